@@ -1,0 +1,26 @@
+"""What a probed process tells the supervisor: one Python literal a line, in a file per process.
+
+Each record is written at once, so that a crash or a kill loses nothing before it.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+# Read now: a repro may clear its environment or freeze the clock.
+FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
+_now = time.time
+
+
+def path(suffix: str) -> str:
+    return os.path.join(FOLDER, f"{os.getpid()}.{suffix}")
+
+
+def write(kind: str, **fields: object) -> None:
+    line = ascii({"kind": kind, "time": _now(), **fields}) + "\n"
+    descriptor = os.open(path("records"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        os.write(descriptor, line.encode())
+    finally:
+        os.close(descriptor)
