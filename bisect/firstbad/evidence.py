@@ -1,0 +1,120 @@
+"""What a probe left behind, before anyone judges it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+SKIP_CODE = 125
+
+
+class Device(StrEnum):
+    CUDA = "cuda"
+    EMULATED = "cpu-emulated"
+    CPU = "cpu"
+
+
+class Ending(StrEnum):
+    OK = "ok"
+    EXCEPTION = "exception"
+    SIGNAL = "signal"
+    EXIT = "exit"
+    SKIP = "skip"
+    TIMEOUT = "timeout"
+    STOPPED = "stopped"
+    """Ended by firstbad or the launcher because another rank had failed."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    """Relative for the repro's own files; installed ones start with `site-packages/`."""
+    line: int
+    function: str
+    code: str = ""
+
+    @property
+    def in_repro(self) -> bool:
+        return not self.file.startswith(("/", "<", "site-packages/", "stdlib/"))
+
+
+@dataclass(frozen=True)
+class RankEvidence:
+    rank: int | None
+    """None for the launcher itself."""
+    ending: Ending
+    type: str = ""
+    message: str = ""
+    frames: tuple[Frame, ...] = ()
+    """Outermost first."""
+    traceback: str = ""
+    time: float = 0.0
+    recovered: bool = False
+    """The exception was still being handled when the rank was stopped."""
+
+    @property
+    def failed(self) -> bool:
+        return self.ending not in (Ending.OK, Ending.SKIP, Ending.STOPPED)
+
+    @property
+    def error(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass(frozen=True)
+class Evidence:
+    ranks: tuple[RankEvidence, ...]
+    """Of the last launch: the first that went wrong, if any did."""
+    device: Device = Device.CPU
+    step: int = 0
+    seconds: float = 0.0
+    longest: float = 0.0
+    """The seconds of the slowest launch."""
+    timeout: float = 0.0
+    invalid: str | None = None
+    """Why this run says nothing about the release, such as another copy being imported."""
+    header_stop: int = 0
+    """Where the script's header ended, which its line numbers depend on."""
+
+    @property
+    def timed_out(self) -> bool:
+        return any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
+
+    def holds_for(self, timeout: float) -> bool:
+        """Whether a run with this timeout would have ended the same way."""
+        if self.timed_out:
+            return timeout <= self.timeout
+        return timeout >= min(self.longest, self.timeout)
+
+    def renumbered(self, filename: str, header_stop: int) -> Evidence:
+        """With the script's line numbers as they are now that its header ends at `header_stop`."""
+        shift = header_stop - self.header_stop
+        if not shift:
+            return self
+        mention = re.compile(rf'(?<=File "{re.escape(filename)}", line )\d+')
+        ranks = tuple(
+            replace(
+                rank,
+                frames=tuple(
+                    replace(frame, line=frame.line + shift) if frame.file == filename else frame
+                    for frame in rank.frames
+                ),
+                traceback=mention.sub(lambda found: str(int(found[0]) + shift), rank.traceback),
+            )
+            for rank in self.ranks
+        )
+        return replace(self, ranks=ranks, header_stop=header_stop)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Evidence:
+        def rank(fields: dict[str, Any]) -> RankEvidence:
+            frames = tuple(Frame(**frame) for frame in fields["frames"])
+            return RankEvidence(**fields | {"ending": Ending(fields["ending"]), "frames": frames})
+
+        ranks = tuple(map(rank, data["ranks"]))
+        return cls(**data | {"ranks": ranks, "device": Device(data["device"])})

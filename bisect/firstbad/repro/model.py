@@ -1,0 +1,86 @@
+"""The repro: everything about what to run, and nothing about where."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from firstbad.errors import BadInput
+
+DEFAULT_TIMEOUT = 300.0
+
+
+class Launcher(StrEnum):
+    DIRECT = "direct"
+    TORCHRUN = "torchrun"
+    ACCELERATE = "accelerate"
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as it was when the command began, so that an edit cannot mix two versions."""
+
+    name: str
+    content: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Repro:
+    name: str
+    origin: str
+    """The script's absolute path."""
+    filename: str
+    script: str
+    header_lines: tuple[int, int] = (0, 0)
+    """The header is `script.split("\\n")[start:stop]`."""
+    requires_python: str = ""
+    dependencies: tuple[str, ...] = ()
+    package: str | None = None
+    good: str | None = None
+    bad: str | None = None
+    expect: tuple[str, ...] = ()
+    expect_in: str | None = None
+    control: tuple[str, ...] = ()
+    hold: tuple[str, ...] = ()
+    ranks: int = 1
+    launcher: Launcher = Launcher.DIRECT
+    launcher_args: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    steps: tuple[tuple[str, ...], ...] = ()
+    files: tuple[File, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    pass_env: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+    title: str | None = None
+    source: str | None = None
+
+    @property
+    def code(self) -> str:
+        """The script without its header, whose keys take effect through the other fields."""
+        start, stop = self.header_lines
+        lines = self.script.split("\n")
+        return "\n".join(lines[:start] + lines[stop:])
+
+    def launches(self, control: bool = False) -> tuple[tuple[str, ...], ...]:
+        """The script's arguments for each launch."""
+        last = self.control if control else ()
+        return tuple((*self.args, *step, *last) for step in self.steps or ((),))
+
+    def required_package(self) -> str:
+        if self.package is None:
+            raise BadInput(
+                f"{self.name} does not say which package to test. "
+                "Pass --package, or set package under [tool.firstbad]."
+            )
+        return self.package
+
+    def depends_on(self, package: str) -> bool:
+        return package == self.package or package in map(name_of, self.dependencies)
+
+
+def name_of(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)

@@ -1,0 +1,117 @@
+"""The search for a good candidate right before a bad one.
+
+In the drawings G is good, B bad, x untestable and ? not probed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from firstbad.search.steps import Answer, Seen, Status, Try, Verdict, gaps, spread, where
+
+PATIENCE = 16
+"""How many untestable candidates to try while looking for an end, before giving up."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The candidates from the good end (0) to the bad end (`count - 1`)."""
+
+    count: int
+    good_given: bool = True
+    """If not, position 0 is merely the oldest candidate."""
+    bad_given: bool = True
+    """If not, the last position is merely the newest."""
+    line_start: int = 0
+    """Where the bad end's own release line begins."""
+
+
+def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
+    """Up to `width` positions to probe, or the answer."""
+    bads = where(seen, Verdict.BAD)
+    if not bads:
+        return _seek_bad(span, seen, width)
+    goods = [position for position in where(seen, Verdict.GOOD) if position < bads[-1]]
+    if not goods:
+        return _seek_good(span, seen, bads)
+    good = goods[-1]
+    bad = next(position for position in bads if position > good)
+    if unknown := gaps(seen, range(good + 1, bad)):
+        return _narrow(span, unknown, good, bad, width)
+    # [G B ? | ? ? B]: the older line may have had the bug backported, and this one start clean.
+    if bad < span.line_start <= bads[-1]:
+        line = range(span.line_start, bads[-1] + 1)
+        first = next(p for p in line if seen.get(p) is not Verdict.UNTESTABLE)
+        if first not in seen:
+            return Try((first,), 1, line_check=True)
+    return Answer.between(good, bad)
+
+
+def boundaries(seen: Seen) -> list[tuple[int, int]]:
+    """Each pair of neighbouring testable probes that disagree. A clean history has one."""
+    testable = sorted(p for p in seen if seen[p] is not Verdict.UNTESTABLE)
+    return [(a, b) for a, b in pairwise(testable) if seen[a] is not seen[b]]
+
+
+def _narrow(span: Span, unknown: list[range], good: int, bad: int, width: int) -> Try:
+    # [G ? ? x ? x ? ? B]: a gap between two x is likely untestable too, so it comes last.
+    gap = max(unknown, key=lambda g: (g.start == good + 1 or g.stop == bad, len(g)))
+    left = sum(map(len, unknown)).bit_length()
+    if width == 1 and span.line_start in gap:
+        # The line's start needs a look in any case: take it now if that costs no extra probe.
+        larger_side = max(span.line_start - gap.start, gap.stop - span.line_start - 1)
+        if larger_side.bit_length() < len(gap).bit_length():
+            return Try((span.line_start,), left)
+    return Try(spread(gap, width), left)
+
+
+def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Answer:
+    top = span.count - 1
+    if top not in seen:
+        ends_first = span.bad_given and span.good_given
+        return Try((top,), max(span.count - 2, 0).bit_length() + 2 if ends_first else None)
+    goods = where(seen, Verdict.GOOD)
+    if not goods:
+        # [? ? ? ? ? x]: move inward, by steps that grow.
+        unknown = gaps(seen, range(span.count))
+        if not unknown or len(seen) >= PATIENCE:
+            return Answer(Status.UNTESTABLE, None, range(int(span.good_given), span.count))
+        stride = _stride_back(top, seen)
+        return Try(spread(max(unknown, key=len), 1) if stride is None else (stride,))
+    if not span.bad_given:
+        # A bug that was fixed may have lived in one release only, so none is stepped over.
+        newest_first = [p for p in range(top, -1, -1) if p not in seen]
+        return Try(tuple(newest_first[:width])) if newest_first else Answer(Status.NOT_REPRODUCED)
+    if goods[-1] == top:
+        return Answer(Status.NOT_REPRODUCED)
+    # [G ? ? x ? x]: the bug may sit between the last good and the untestable end.
+    if unknown := gaps(seen, range(goods[-1] + 1, top)):
+        return Try(spread(unknown[0], width))
+    return Answer(Status.UNTESTABLE, goods[-1], range(goods[-1] + 1, span.count))
+
+
+def _seek_good(span: Span, seen: Seen, bads: list[int]) -> Try | Answer:
+    oldest_bad = bads[0]
+    if span.good_given:
+        # [x ? ? ? B]: the end itself, then its neighbour.
+        for position in range(min(2, oldest_bad)):
+            if position not in seen:
+                return Try((position,), (oldest_bad - 1).bit_length() + 1)
+    else:
+        # Two untestable strides in a row: the script has most likely outrun the package's past.
+        stride = _stride_back(bads[-1], seen)
+        if stride is not None and sum(p < oldest_bad for p in seen) < 2:
+            return Try((stride,))
+    unknown = gaps(seen, range(oldest_bad))
+    if unknown and unknown[-1].stop == oldest_bad:
+        return Try(spread(unknown[-1], 1))
+    if unknown and sum(p < oldest_bad for p in seen) < PATIENCE:
+        return Try(spread(max(unknown, key=len), 1))
+    return Answer(Status.NO_GOOD, None, range(oldest_bad + 1))
+
+
+def _stride_back(start: int, seen: Seen) -> int | None:
+    """The first not yet probed of 1, 2, 4, 8... places before `start`, and then position 0."""
+    strides = (max(start - 2**power, 0) for power in range(start.bit_length() + 1))
+    return next((position for position in strides if position not in seen), None)

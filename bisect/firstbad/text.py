@@ -1,0 +1,46 @@
+"""Text files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import tokenize
+from pathlib import Path
+
+from firstbad.errors import BadInput
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise BadInput(f"{path} is over the limit of {limit >> 20} MB.")
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The file with `\\n` line ends, from UTF-8, UTF-16, a declared coding or Windows-1252."""
+    data = read_bytes(path, limit)
+    try:
+        text = data.decode(_encoding(data))
+    except (UnicodeDecodeError, LookupError):
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if data[1:2] == b"\0":
+        return "utf-16-le"
+    if data[:1] == b"\0":
+        return "utf-16-be"
+    try:
+        return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    except SyntaxError:
+        return "utf-8-sig"
