@@ -1,0 +1,102 @@
+"""Keep torch's rendezvous store off the network.
+
+A master `TCPStore` listens on every interface, whatever host it is given, and asks for no
+credentials. All ranks of a probe share one machine, so loopback is all that they need.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import records
+from .imports import after_import
+
+TYPE_CHECKING = False  # importing typing would slow the start of every process
+if TYPE_CHECKING:
+    from typing import Any
+
+HOST = "127.0.0.1"
+_POSITIONAL = (
+    "host_name",
+    "port",
+    "world_size",
+    "is_master",
+    "timeout",
+    "wait_for_workers",
+    "multi_tenant",
+    "master_listen_fd",
+    "use_libuv",
+)
+
+
+def install() -> None:
+    after_import("torch.distributed", _confine)
+
+
+def _confine(distributed: Any) -> None:
+    if not hasattr(distributed, "TCPStore"):  # a build without distributed support
+        return
+    if "master_listen_fd" in (distributed.TCPStore.__init__.__doc__ or ""):
+        _hand_over_a_socket(distributed.TCPStore)
+    else:
+        _meet_in_a_file(distributed)
+
+
+def _hand_over_a_socket(store: Any) -> None:
+    """torch 2.1 and later serve on a socket that the caller has bound."""
+    import errno
+    import functools
+    import socket
+
+    real = store.__init__
+
+    @functools.wraps(real)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        options = dict(zip(_POSITIONAL, args), **kwargs)
+        # Clients too: torchrun may hand them this machine's public name.
+        options["host_name"] = HOST
+        if options.get("is_master") and options.get("master_listen_fd") is None:
+            with socket.socket() as listener:
+                # The supervisor reserves the port with a socket that is bound the same way.
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                try:
+                    listener.bind((HOST, options["port"]))
+                except OSError as error:
+                    # Something listens there already. torch shares it if it is this process's
+                    # own multi-tenant server, and otherwise reports the busy port.
+                    if error.errno != errno.EADDRINUSE:
+                        raise
+                else:
+                    options["port"] = listener.getsockname()[1]
+                    options["master_listen_fd"] = listener.detach()
+        try:
+            real(self, **options)
+        except NotImplementedError:
+            # From torch 2.4 the default server is libuv's, which at first took no socket.
+            real(self, **{**options, "use_libuv": False})
+
+    store.__init__ = __init__
+
+
+def _meet_in_a_file(distributed: Any) -> None:
+    """torch 2.0 and earlier cannot be told where to listen, so they do not listen at all."""
+    import itertools
+    import os
+
+    real = distributed.TCPStore
+    rendezvous = itertools.count()
+
+    class TCPStore(distributed.FileStore):  # type: ignore[misc]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            options = dict(zip(_POSITIONAL, args), **kwargs)
+            self.host, self.port = HOST, options["port"]
+            # Every rank makes one multi-tenant store for each `init_process_group`, and a
+            # second group must not find the first one's addresses.
+            turn = next(rendezvous) if options.get("multi_tenant") else 0
+            super().__init__(os.path.join(records.FOLDER, f"{self.port}-{turn}.store"), -1)
+            if "timeout" in options:
+                self.set_timeout(options["timeout"])
+
+    for module in (distributed, sys.modules.get("torch.distributed.rendezvous")):
+        if module is not None and vars(module).get("TCPStore") is real:
+            vars(module)["TCPStore"] = TCPStore
