@@ -114,7 +114,7 @@ class Evidence:
     def from_dict(cls, data: dict[str, Any]) -> Evidence:
         def rank(fields: dict[str, Any]) -> RankEvidence:
             frames = tuple(Frame(**frame) for frame in fields["frames"])
-            return RankEvidence(**fields | {"ending": Ending(fields["ending"]), "frames": frames})
+            return replace(RankEvidence(**fields), ending=Ending(fields["ending"]), frames=frames)
 
         ranks = tuple(map(rank, data["ranks"]))
-        return cls(**data | {"ranks": ranks, "device": Device(data["device"])})
+        return replace(cls(**data), ranks=ranks, device=Device(data["device"]))

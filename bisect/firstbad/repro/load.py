@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,19 @@ def load_repro(repro: str | Path, options: Mapping[str, Any]) -> Repro:
     fields = _with_options(fields, options)
     fields["files"] = _snapshot(path.parent, fields.get("files", ()))
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
+
+
+def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[Repro]:
+    """Each script once. Scripts of one name are told apart by their folders."""
+    loaded = list({one.origin: one for one in (load_repro(r, options) for r in repros)}.values())
+    named = []
+    for one in loaded:
+        twins = [other.origin for other in loaded if other.name == one.name]
+        if len(twins) > 1:
+            path = Path(one.origin).relative_to(os.path.commonpath(twins))
+            one = replace(one, name=path.with_suffix("").as_posix())
+        named.append(one)
+    return named
 
 
 def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:

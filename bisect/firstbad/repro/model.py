@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from firstbad.errors import BadInput
 
@@ -78,9 +76,13 @@ class Repro:
             )
         return self.package
 
-    def depends_on(self, package: str) -> bool:
-        return package == self.package or package in map(name_of, self.dependencies)
+    @property
+    def packages(self) -> list[str]:
+        """The names of its dependencies."""
+        return [name_of(requirement) for requirement in self.dependencies]
 
 
 def name_of(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
+    """The normalised name in a valid requirement."""
+    name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -3,21 +3,42 @@
 The supervisor steers it through environment variables:
 
 FIRSTBAD_RECORDS  folder for each process's records
+FIRSTBAD_MODULES  the probed package's modules, whose origin is recorded
+FIRSTBAD_GUARD    set where the environment's files are shared with others
 FIRSTBAD_EMULATE  set where FSDP is to be emulated on CPU
 """
 
 from __future__ import annotations
 
 import os
+import sys
 
 
 def start() -> None:
+    _run_hidden_sitecustomize()
     if "FIRSTBAD_RECORDS" not in os.environ:
         return
-    from . import loopback
+    from . import capture, loopback
 
+    capture.install()
+    if os.environ.get("FIRSTBAD_GUARD"):
+        from . import unshare
+
+        unshare.install()
     loopback.install()
     if os.environ.get("FIRSTBAD_EMULATE"):
         from . import emulation
 
         emulation.install()
+
+
+def _run_hidden_sitecustomize() -> None:
+    """Python imports one sitecustomize only, and ours comes before the environment's own."""
+    ours = os.path.dirname(os.path.dirname(__file__))
+    for folder in sys.path:
+        path = os.path.join(folder, "sitecustomize.py")
+        if folder != ours and os.path.isfile(path):
+            with open(path, "rb") as file:
+                code = compile(file.read(), path, "exec")
+            exec(code, {"__name__": "sitecustomize", "__file__": path})
+            return

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
+_watched: dict[str, Callable[[ModuleSpec], None]] = {}
 
 
 def after_import(name: str, action: Callable[[Any], None]) -> None:
@@ -18,15 +19,26 @@ def after_import(name: str, action: Callable[[Any], None]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
         return
-    if _Finder not in sys.meta_path:  # type: ignore[comparison-overlap]
-        sys.meta_path.insert(0, _Finder)
     _waiting.setdefault(name, []).append(action)
+    _listen()
+
+
+def when_found(name: str, action: Callable[[ModuleSpec], None]) -> None:
+    """Call `action(spec)` whenever `name` is looked up, before any of its code runs."""
+    _watched[name] = action
+    _listen()
+
+
+def _listen() -> None:
+    finders: list[Any] = sys.meta_path
+    if _Finder not in finders:
+        finders.insert(0, _Finder)
 
 
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _waiting:
+        if name not in _waiting and name not in _watched:
             return None
         finders: list[Any] = list(sys.meta_path)
         for finder in finders:
@@ -34,7 +46,9 @@ class _Finder:
                 continue
             spec: ModuleSpec | None = finder.find_spec(name, path, target)
             if spec is not None:
-                if hasattr(spec.loader, "exec_module"):
+                if name in _watched:
+                    _watched[name](spec)
+                if name in _waiting and hasattr(spec.loader, "exec_module"):
                     spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None

@@ -13,8 +13,17 @@ FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
 _now = time.time
 
 
-def path(suffix: str) -> str:
-    return os.path.join(FOLDER, f"{os.getpid()}.{suffix}")
+def path(suffix: str, pid: int | None = None) -> str:
+    return os.path.join(FOLDER, f"{pid or os.getpid()}.{suffix}")
+
+
+def raise_flag(name: str) -> None:
+    """Flags are seen by every process: `failed` once a rank has, `stop` from the supervisor."""
+    os.close(os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def flag_is_up(name: str) -> bool:
+    return os.path.exists(os.path.join(FOLDER, name))
 
 
 def write(kind: str, **fields: object) -> None:

@@ -1,0 +1,3 @@
+from firstbad.cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""What is stored of each answer: enough to write its report without running anything."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from firstbad.indexes import without_credentials
+from firstbad.probe.model import Probe
+from firstbad.repro.model import Repro
+from firstbad.signature import is_echo
+from firstbad.workspace import Workspace
+
+if TYPE_CHECKING:
+    from firstbad.bisection.result import Bisection
+    from firstbad.commands.sweep import Sweep
+
+
+def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection) -> None:
+    sides = {"good": result.good, "bad": result.bad, "fixed": result.fix and result.fix.probe}
+    answer = {
+        **result.to_dict(),
+        **_context(workspace, repro),
+        "command": "bisect",
+        "probes": _probes(result.probes),
+        "control": result.control and result.control.to_dict(),
+        "sides": {name: _side(probe) for name, probe in sides.items() if probe},
+    }
+    workspace.store.add_answer("bisect", repro.name, repro.origin, answer)
+
+
+def keep_sweep(workspace: Workspace, repros: Sequence[Repro], result: Sweep) -> None:
+    counted = _probes(probe for probes in result.outcomes.values() for probe in probes)
+    for repro in repros:
+        context = _context(workspace, repro)
+        answer = {**result.to_dict(), **context, "command": "sweep", "probes": counted}
+        workspace.store.add_answer("sweep", repro.name, repro.origin, answer)
+
+
+def _context(workspace: Workspace, repro: Repro) -> dict[str, Any]:
+    files = [
+        {
+            "name": file.name,
+            "text": file.content[:20_000].decode(errors="replace"),
+            "size": len(file.content),
+        }
+        for file in repro.files
+    ]
+    settings = workspace.settings
+    return {
+        "script": asdict(replace(repro, files=())) | {"files": files},
+        "machine": {
+            "platform": f"{sys.platform} {platform.machine()}",
+            "gpu": workspace.gpus[0].name if workspace.gpus else None,
+            "public_index": workspace.indexes.public,
+            "index_url": settings.index_url and without_credentials(settings.index_url),
+            "torch_backend": settings.torch_backend,
+        },
+    }
+
+
+def _probes(probes: Iterable[Probe]) -> list[dict[str, Any]]:
+    return [probe.to_dict() | {"traceback": probe.traceback} for probe in probes]
+
+
+def _side(probe: Probe) -> dict[str, Any]:
+    assert probe.locked and probe.evidence
+    ranks = [
+        {"rank": rank.rank, "error": rank.error, "traceback": rank.traceback, "echo": is_echo(rank)}
+        for rank in probe.evidence.ranks
+        if rank.failed and rank is not probe.witness
+    ]
+    return {
+        **_probes([probe])[0],
+        "step": probe.evidence.step,
+        "other_ranks": ranks,
+        "pins": probe.locked.versions,
+        "source_only": [pin.name for pin in probe.locked.pins if not pin.has_wheel],
+        "lock_text": probe.locked.as_requirements(),
+    }

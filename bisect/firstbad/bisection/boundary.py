@@ -1,0 +1,160 @@
+"""Search for the boundary, and doubt it before it is believed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from firstbad.bisection.track import Track
+from firstbad.probe.model import Probe, Role
+from firstbad.search.boundary import Span, next_step
+from firstbad.search.flaky import Goal, next_flaky_step
+from firstbad.search.steps import Answer, Status, Try, Verdict, where
+from firstbad.signature import Outcome
+
+# (seconds to spend, fewest runs, most runs). Quick repros can afford a closer look for flakiness.
+_RETRY_PASSING_BAD_END = (15.0, 2, 8)
+_REPEAT_LAST_GOOD = (5.0, 1, 6)
+_REPEAT_FIRST_BAD = (2.0, 0, 2)
+
+_MORE_TIME = 3
+"""The factor by which a timeout grows, to tell a slow release from a hung one."""
+_MOST_SETTLING_RUNS = 40
+
+
+class BoundarySearch:
+    def __init__(self, track: Track, span: Span, goal: Goal, flaky: bool) -> None:
+        self.track = track
+        self.span = span
+        self.goal = goal
+        self.flaky = flaky
+        self.control: Probe | None = None
+        self._prober = track.prober
+        self._warn = track.prober.workspace.warn
+
+    def find(self) -> Answer:
+        while True:
+            answer = self._search()
+            if not self.flaky and self._proves_flaky(answer):
+                continue
+            if answer.status not in (Status.FOUND, Status.RANGE):
+                return answer
+            if self._was_only_slow(answer):
+                continue
+            bad = answer.candidates[-1]
+            if not self._control_fails(bad):
+                return answer
+            newest = self.newest_bad()
+            if bad == newest or self._control_fails(newest):
+                return Answer(Status.CONTROL_FAILED)
+            self.track.discounted.add(bad)
+            self._warn(
+                f"On {self.track.candidates[bad].version} the control fails the same way, "
+                "so that failure is not this bug and counts as untestable."
+            )
+
+    def newest_bad(self) -> int:
+        return where(self.track.seen(0, self.span.count), Verdict.BAD)[-1]
+
+    def settle(self, probe: Probe) -> Probe:
+        """Where the bug is flaky, a pass counts once a failure would very likely have shown."""
+        for _ in range(self.runs_for_a_pass() - 1):
+            if probe.outcome is not Outcome.PASS:
+                break
+            probe = self._prober.again(probe)
+        return probe
+
+    def runs_for_a_pass(self) -> int:
+        if not self.flaky:
+            return 1
+        runs = self.track.all_runs(self.span.count)
+        first = min(position for position, verdict in runs if verdict is Verdict.BAD)
+        after = [v for position, v in runs if position >= first and v is not Verdict.UNTESTABLE]
+        # On the low side: the rate is known only roughly, and these checks come several in a row.
+        rate = after.count(Verdict.BAD) / (len(after) + 3)
+        needed = math.log((1 - self.goal.confidence) / 4) / math.log(1 - rate)
+        return min(math.ceil(needed), _MOST_SETTLING_RUNS)
+
+    def _search(self) -> Answer:
+        while isinstance(step := self._next_step(), Try):
+            self.track.take(step, Role.SEARCH)
+        return step
+
+    def _next_step(self) -> Try | Answer:
+        if self.flaky:
+            return next_flaky_step(self.span, self.track.all_runs(self.span.count), self.goal)
+        width = 1 if self._prober.learning else self._prober.workspace.settings.jobs
+        return next_step(self.span, self.track.seen(0, self.span.count), width)
+
+    def _proves_flaky(self, answer: Answer) -> bool:
+        """Run again the probes that the answer rests on."""
+        track = self.track
+        track.prober.workspace.listener.planned(None)
+        if answer.status is Status.NOT_REPRODUCED:
+            goods = where(track.seen(0, self.span.count), Verdict.GOOD)
+            self._repeat(goods[-1], *_RETRY_PASSING_BAD_END)
+        elif answer.status in (Status.FOUND, Status.RANGE):
+            self._repeat(answer.candidates[0] - 1, *_REPEAT_LAST_GOOD)
+            self._repeat(answer.candidates[-1], *_REPEAT_FIRST_BAD)
+        if (position := track.wavering()) is not None:
+            self.flaky = True
+            probe = track.telling(position)
+            self._warn(
+                f"{probe.package} {probe.version} both passed and failed in one environment, "
+                "so the repro is flaky: switching to the Bayesian search (--flaky)."
+            )
+        return self.flaky
+
+    def _repeat(self, position: int, seconds: float, fewest: int, most: int) -> None:
+        runs = self.track.runs[position]
+        wanted = min(max(int(seconds / max(runs[0].seconds, 0.001)), fewest), most)
+        while len(runs) <= wanted and self.track.wavering() is None:
+            self.track.run(position)
+
+    def _was_only_slow(self, answer: Answer) -> bool:
+        """Where the bug is a hang, give a doubtful one more time. If it ends, search again."""
+        track, prober = self.track, self._prober
+        position = answer.candidates[-1]
+        good, bad = track.telling(answer.candidates[0] - 1), track.telling(position)
+        newest = track.telling(self.newest_bad())
+        if self.flaky or not (good.evidence and bad.evidence and bad.evidence.timed_out):
+            return False
+        timeout = prober.repro.timeout
+        roomy = good.evidence.longest * _MORE_TIME < timeout
+        # A timeout that the user expects, or one in the very place of the bad end's, is the hang.
+        same_place = bad is not newest and _place(bad) == _place(newest)
+        if roomy and (same_place or (bad is newest and prober.repro.expect)):
+            return False
+        original = prober.repro
+        prober.repro = replace(original, timeout=timeout * _MORE_TIME)
+        retried = prober.again(bad)
+        if retried.outcome is Outcome.FAIL:
+            prober.repro = original
+            return False
+        self._warn(
+            f"{bad.package} {bad.version} is slow, not hung: it took {retried.seconds:.0f} s. "
+            f"Searching again with a timeout of {prober.repro.timeout:g} s."
+        )
+        for other in list(track.runs):
+            if any(run.evidence and run.evidence.timed_out for run in track.runs[other]):
+                del track.runs[other]
+        track.runs[position] = [retried]
+        return True
+
+    def _control_fails(self, position: int) -> bool:
+        if not self._prober.repro.control:
+            return False
+        self.control = self.settle(self._prober.control(self.track.telling(position)))
+        if not self.control.outcome.testable:
+            self._warn(
+                f"The control could not be tested on {self.control.version}: {self.control.error}"
+            )
+        return self.control.outcome is Outcome.FAIL
+
+
+def _place(probe: Probe) -> list[object]:
+    """Where a rank hung: the repro's own lines, and the function that the last of them called."""
+    frames = probe.witness.frames if probe.witness else ()
+    own = [n for n, frame in enumerate(frames) if frame.in_repro]
+    called = frames[own[-1] + 1 :][:1] if own else ()
+    return [*((frames[n].file, frames[n].line) for n in own), *(f.function for f in called)]

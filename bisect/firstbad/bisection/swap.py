@@ -1,0 +1,31 @@
+"""The swap test: is it the package that changes the outcome, or what moved along with it?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from firstbad.bisection.result import Swap
+from firstbad.probe.model import Probe, Role
+from firstbad.probe.prober import Prober
+from firstbad.signature import Outcome
+
+Settle = Callable[[Probe], Probe]
+"""Repeats a pass for as long as a flaky bug could still show."""
+
+
+def swap_test(prober: Prober, before: Probe, after: Probe, settle: Settle) -> Swap:
+    """For a pass before a failure, and just as well for a failure before its fix."""
+    assert before.locked and after.locked
+    moved = before.locked.changes_to(after.locked)
+    companions = tuple(change for change in moved if change.package != after.package)
+    if not companions:
+        return Swap((), True)
+    alone = settle(prober.transplant(after.candidate, before.locked, Role.SWAP))
+    if alone.outcome is after.outcome:
+        return Swap(companions, True)
+    # Only the companions' own doing withholds the blame, so it is looked for either way.
+    without = settle(prober.transplant(before.candidate, after.locked, Role.SWAP))
+    if without.outcome is after.outcome:
+        return Swap(companions, False, companions_suffice=True)
+    tested = alone.outcome in (Outcome.PASS, Outcome.FAIL, before.outcome)
+    return Swap(companions, False if tested else None)

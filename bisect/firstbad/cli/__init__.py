@@ -1,0 +1,67 @@
+"""Parse, call, draw. The only place that prints."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from firstbad.cli.commands import firstbad
+from firstbad.cli.exits import Exit
+from firstbad.errors import BadInput, MachineFault
+from firstbad.plain import plain
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+            signal.signal(number, _interrupt)
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        code = firstbad.main(list(arguments), "firstbad", standalone_mode=False)
+        sys.stdout.flush()
+        return int(code or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return Exit.BAD_INPUT
+    except click.ClickException as error:
+        return _fail(error.format_message(), Exit.BAD_INPUT, arguments)
+    except BadInput as error:
+        return _fail(str(error), Exit.BAD_INPUT, arguments)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (MachineFault, OSError) as error:
+        return _fail(str(error), Exit.MACHINE, arguments)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted. The same command resumes where this one stopped.", err=True)
+        return Exit.INTERRUPTED
+    except Exception as error:
+        # Python's own exit code for this, 1, would say that the repro shows its bug.
+        import traceback
+
+        traceback.print_exc()
+        return _fail(f"firstbad itself failed: {error!r}.", Exit.MACHINE, arguments)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    # Once only, so that a second Ctrl-C cannot cut the clean-up short.
+    for other in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(other, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _fail(message: str, code: Exit, arguments: Sequence[str]) -> int:
+    click.echo(f"error: {plain(message)}", err=True)
+    if "--json" in arguments:
+        click.echo(json.dumps({"schema": 1, "status": "error", "message": message}))
+    return code

@@ -1,0 +1,127 @@
+"""Each command: its flags, the function it calls, and its exit code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+import firstbad as api
+from firstbad.cli import draw
+from firstbad.cli.exits import Exit
+from firstbad.cli.flags import (
+    ENDS,
+    FOLDERS,
+    JSON,
+    MACHINE,
+    PACKAGE,
+    SCRIPT,
+    flag,
+    flags,
+    repeatable,
+    switch,
+)
+from firstbad.cli.progress import progress
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="firstbad")
+def firstbad() -> None:
+    """Find the release that brought a bug, and the one that fixed it.
+
+    REPRO is a name in the catalogue (see `firstbad list`) or a script's path.
+    """
+
+
+def _show(as_json: bool, data: Mapping[str, Any], drawing: Callable[[], None]) -> None:
+    if as_json:
+        click.echo(json.dumps({"schema": 1, **data}, indent=2))
+    else:
+        drawing()
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@firstbad.command()
+@click.argument("repro")
+@flag("--version", "VERSION", "The release to run it on.")
+@flag("--in-env", "PYTHON", "Or an environment that you already have.")
+@flags(PACKAGE, SCRIPT, MACHINE)
+def run(repro: str, as_json: bool, **options: Any) -> Exit:
+    """Run a repro once. Exits 0 if it passes, 1 if it shows the bug, 3 if it is untestable."""
+    with progress() as listener:
+        probe = api.run(repro, listener=listener, **_given(options))
+    _show(as_json, probe.to_dict(), lambda: draw.probe(probe))
+    return {"pass": Exit.OK, "fail": Exit.BUG}.get(probe.outcome, Exit.NO_ANSWER)
+
+
+@firstbad.command()
+@click.argument("repro")
+@switch("--fix", "Also find the first later release that passes.")
+@switch("--flaky", "The bug shows only in some runs: search by probability.")
+@flag("--confidence", "P", "For a flaky search. [default: 0.95]", type=float)
+@flag("--max-runs", "N", "The budget of a flaky search. [default: 120]", type=int)
+@flags(PACKAGE, ENDS, SCRIPT, MACHINE)
+def bisect(repro: str, as_json: bool, **options: Any) -> Exit:
+    """Find the first bad release. Exits 0 if it is found, 3 without a definite answer."""
+    with progress() as listener:
+        result = api.bisect(repro, listener=listener, **_given(options))
+    _show(as_json, result.to_dict(), lambda: draw.bisection(result))
+    return Exit.OK if result.status == "found" else Exit.NO_ANSWER
+
+
+@firstbad.command()
+@click.argument("repros", metavar="REPRO...", nargs=-1, required=True)
+@flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
+@flags(PACKAGE, SCRIPT, MACHINE)
+def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
+    """Run every release that matches, and print the affected ranges."""
+    with progress() as listener:
+        result = api.sweep(*repros, listener=listener, **_given(options))
+    _show(as_json, result.to_dict(), lambda: draw.sweep(result))
+    return Exit.OK if result.definite else Exit.NO_ANSWER
+
+
+@firstbad.command()
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json", "parquet"]))
+@repeatable("--repro", "NAME", "Only this repro's probes.")
+@repeatable("--package", "NAME", "Only this package's.")
+@repeatable("--outcome", "OUTCOME", "Only pass, fail, other, unbuildable or skip.")
+@flag("--since", "DATE", "Only those run on or after this day.")
+@flag("--until", "DATE", "Only those run on or before this day.")
+@switch("--matrix", "The latest outcome of each repro on each release.")
+@flags(FOLDERS, JSON)
+def results(form: str | None, as_json: bool, cache: str | None, **options: Any) -> None:
+    """Print the table of stored probes."""
+    from firstbad.cli import tables
+
+    form = "json" if as_json else form or "table"
+    tables.write(api.results(**_given(options)), form, options["matrix"], wrapped=as_json)
+
+
+@firstbad.command("list")
+@flags(FOLDERS, JSON)
+def list_repros(as_json: bool, **unused: Any) -> None:
+    """List the catalogue of repros."""
+    fields = ["name", "package", "good", "bad", "ranks", "title", "source"]
+    rows = [{name: getattr(repro, name) for name in fields} for repro in api.list_repros()]
+    shown = [fields[:-1], *([row[name] or "" for name in fields[:-1]] for row in rows)]
+    _show(as_json, {"repros": rows}, lambda: draw.table(shown))
+
+
+@firstbad.command()
+@flag("--max-disk", "GB", "Keep the most recently used, up to this size.", type=float)
+@flag("--older-than", "DAYS", "Remove those not used for this long.", type=float)
+@flags(FOLDERS, JSON)
+def gc(as_json: bool, home: str | None, **options: Any) -> None:
+    """Remove built environments that are not in use: all, unless limited. Results stay."""
+    done = api.gc(**options)
+    summary = (
+        f"Removed {done.removed} environments ({done.freed_bytes / 1e9:.1f} GB); "
+        f"{done.kept} are left ({done.kept_bytes / 1e9:.1f} GB)."
+    )
+    _show(as_json, done.to_dict(), lambda: click.echo(summary))

@@ -1,0 +1,123 @@
+"""Answers as a person reads them, on standard output."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from firstbad.cli.progress import short
+from firstbad.plain import one_line, plain
+
+if TYPE_CHECKING:
+    from firstbad.bisection.result import Bisection
+    from firstbad.commands.sweep import Sweep
+    from firstbad.probe.model import Probe
+
+Fact = tuple[str, str | None]
+
+_DEVICES = {"cpu-emulated": "cpu-emulated (FSDP ran on CPU ranks, not on GPUs)"}
+_MOST_NAMED = 6
+
+
+def heading(text: str) -> None:
+    click.secho(plain(text), bold=True)
+
+
+def facts(lines: Iterable[Fact]) -> None:
+    for label, value in lines:
+        if value:
+            click.echo(f"  {label:<11} {plain(value)}")
+
+
+def table(rows: Sequence[Sequence[object]]) -> None:
+    """The first row is the header."""
+    cells = [[one_line(str(cell), 100) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    click.secho(lines[0], bold=True)
+    if lines[1:]:
+        click.echo("\n".join(lines[1:]))
+
+
+def probe(result: Probe) -> None:
+    heading(f"{result.repro} on {result.package} {_release(result)}: {result.outcome}")
+    facts(_evidence(result))
+
+
+def bisection(result: Bisection) -> None:
+    heading(f"{result.repro}: {result.status}. {result.message}")
+    facts(_bisection_facts(result))
+
+
+def sweep(result: Sweep) -> None:
+    for repro, probes in result.outcomes.items():
+        ranges = [
+            first if first == last else f"{first} to {last}"
+            for first, last in result.affected[repro]
+        ]
+        failing = sum(probe.outcome == "fail" for probe in probes)
+        heading(f"{repro}: {failing} of {len(probes)} {probes[0].package} releases show the bug")
+        facts(
+            [
+                ("affected", ", ".join(ranges)),
+                ("untestable", ", ".join(result.untestable[repro])),
+                ("avoid with", result.requirements.get(repro)),
+                ("device", ", ".join(sorted({p.device for p in probes if p.evidence}))),
+            ]
+        )
+
+
+def _bisection_facts(result: Bisection) -> Iterator[Fact]:
+    yield "last good", _release(result.good) if result.good else None
+    if result.first_bad and result.bad:
+        yield "first bad", _release(result.bad)
+    elif result.status == "range":
+        yield "first bad", "one of " + ", ".join(map(short, result.candidates))
+    if fix := result.fix:
+        dated = fix.probe and fix.message == fix.probe.version and _release(fix.probe)
+        yield "fixed in", dated or fix.message
+    yield "confidence", f"{result.confidence:.1%}" if result.confidence else None
+    yield "learned", result.signature if result.learned else None
+    if result.control:
+        yield "control", f"{result.control.outcome} on {short(result.control.version)}"
+    yield "swap test", _swap(result)
+    moved = [str(change) for change in result.companions]
+    named = len(moved) if result.confirmed is False else _MOST_NAMED
+    more = f", and {len(moved) - named} more" if len(moved) > named else ""
+    yield "also moved", ", ".join(moved[:named]) + more
+    yield "avoid with", result.requirement
+    if shown := result.bad or (result.probes[0] if result.probes else None):
+        yield from _evidence(shown)
+
+
+def _swap(result: Bisection) -> str | None:
+    if result.status == "companion":
+        return "the companions alone bring the bug"
+    if result.status not in ("found", "range"):
+        return None
+    if result.confirmed:
+        return "confirmed" + ("" if result.companions else ": nothing else moved")
+    return "untestable" if result.confirmed is None else "it takes the newer companions as well"
+
+
+def _evidence(probe: Probe) -> Iterator[Fact]:
+    yield "error", one_line(probe.error, 400)
+    yield "rank", None if probe.rank is None else str(probe.rank)
+    if probe.logs:
+        yield "device", _DEVICES.get(probe.device, probe.device)
+        yield "logs", _near(probe.logs)
+
+
+def _release(probe: Probe) -> str:
+    date = probe.candidate.date
+    notes = [f"{date:%Y-%m-%d}"] if date else []
+    notes += ["yanked"] * probe.candidate.yanked
+    return probe.version + (f" ({', '.join(notes)})" if notes else "")
+
+
+def _near(path: Path) -> str:
+    return str(path.relative_to(os.getcwd()) if path.is_relative_to(os.getcwd()) else path)

@@ -1,0 +1,84 @@
+"""The flags that commands share. Their values are checked by the functions behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+Flag = Callable[[Any], Any]
+
+
+def flag(name: str, metavar: str, help: str, **settings: Any) -> Flag:
+    return click.option(name, metavar=metavar, help=help, **settings)
+
+
+def switch(name: str, help: str) -> Flag:
+    return click.option(name, is_flag=True, help=help)
+
+
+def repeatable(name: str, metavar: str, help: str) -> Flag:
+    """Left out, it is None, so that the header's value stands."""
+    return flag(name, metavar, f"{help} Repeatable.", multiple=True, callback=_or_none)
+
+
+def _or_none(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> object:
+    return [value for value in values if value] if values else None
+
+
+def flags(*groups: Sequence[Flag]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for one in reversed([one for group in groups for one in group]):
+            command = one(command)
+        return command
+
+    return decorate
+
+
+JSON = [click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")]
+
+FOLDERS = [
+    flag("--home", "DIR", "Holds results/ and envs/. [default: the clone, or ./.firstbad]"),
+    flag("--cache", "DIR", "Holds built environments. [default: the user's cache folder]"),
+]
+
+PACKAGE = [flag("--package", "NAME", "The package to test.")]
+
+ENDS = [
+    flag("--good", "VERSION", "A release without the bug. [default: stride back to one]"),
+    flag("--bad", "VERSION", "A release with the bug. [default: the newest that fails]"),
+]
+
+SCRIPT = [
+    repeatable("--expect", "REGEX", "The bug's `Type: message` line."),
+    flag("--expect-in", "FUNCTION", "A function that must be on the traceback."),
+    flag("--control", "ARGS", "Added arguments for a variant that must pass."),
+    repeatable("--hold", "PIN", "A soft pin, dropped where it makes a release untestable."),
+    flag("--ranks", "N", "How many processes.", type=int),
+    flag("--launcher", "NAME", "direct, torchrun or accelerate."),
+    flag("--launcher-args", "ARGS", "Arguments for the launcher."),
+    flag("--args", "ARGS", "Arguments for the script."),
+    repeatable("--steps", "ARGS", "The arguments of one of several launches."),
+    repeatable("--files", "PATH", "A file or folder beside the script that it needs."),
+    repeatable("--env", "NAME=VALUE", "A variable to set."),
+    repeatable("--pass-env", "NAME", "A variable to pass on; * is a wildcard."),
+    flag("--timeout", "SECONDS", "For each launch. [default: 300]", type=float),
+    flag("--title", "TEXT", "The bug in one line."),
+    flag("--source", "URL", "The upstream report."),
+]
+
+MACHINE = [
+    flag("--device", "auto|cuda|cpu", "auto takes GPUs if there is one for each rank."),
+    flag("--python", "VERSION|PATH", "One Python for every probe."),
+    flag("--as-of", "DATE|today", "Resolve all as of one day, not each release's own."),
+    switch("--pre", "Include pre-releases."),
+    flag("--index-url", "URL", "The default package index."),
+    flag("--torch-backend", "NAME", "As uv's: cpu, cu126, auto..."),
+    flag("--jobs", "N", "How many probes at once. [default: 1]", type=int),
+    flag("--max-disk", "GB", "For built environments. [default: 30]", type=float),
+    switch("--rerun", "Use no stored result."),
+    *FOLDERS,
+    *JSON,
+]

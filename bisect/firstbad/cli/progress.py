@@ -1,0 +1,97 @@
+"""Progress on standard error: a line for each probe, and at a terminal a live one below them."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from firstbad.listener import Listener
+from firstbad.plain import one_line, plain
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+    from firstbad.probe.model import Probe, Role
+    from firstbad.releases.model import Candidate
+
+COLOURS = {"pass": "green", "fail": "red"}
+
+
+class Lines(Listener):
+    """For a log: only what has finished, and the start of what takes long."""
+
+    def __init__(self) -> None:
+        self._left: int | None = None
+
+    def planned(self, left: int | None) -> None:
+        self._left = left
+
+    def working(self, candidate: Candidate, role: Role, stage: str) -> None:
+        if stage == "installing":
+            self._print(self._activity(candidate, role, stage))
+
+    def probed(self, probe: Probe) -> None:
+        colour = COLOURS.get(probe.outcome, "yellow")
+        name = f"{probe.package} {short(probe.version)}{' (yanked)' * probe.candidate.yanked}"
+        cost = "stored" if probe.cached else f"{probe.seconds:.1f} s"
+        outcome = click.style(f"{probe.outcome:<11}", fg=colour)
+        line = f"{name:<22} {probe.role:<8} {outcome} {cost:>7}  {one_line(probe.error, 80)}"
+        self._print(line.rstrip())
+
+    def notice(self, message: str) -> None:
+        self._print(click.style(plain(message), fg="yellow"))
+
+    def _activity(self, candidate: Candidate, role: Role, stage: str) -> str:
+        left = f", about {self._left} left" if self._left else ""
+        return f"{candidate.package} {short(candidate.version)}: {stage} ({role}{left})"
+
+    def _print(self, line: str) -> None:
+        click.echo(line, err=True)
+
+
+class Live(Lines):
+    def __init__(self, display: Progress) -> None:
+        super().__init__()
+        self._display = display
+        self._tasks: dict[int, TaskID] = {}
+
+    def working(self, candidate: Candidate, role: Role, stage: str) -> None:
+        self._clear()
+        activity = plain(self._activity(candidate, role, stage))
+        self._tasks[threading.get_ident()] = self._display.add_task(activity, total=None)
+
+    def probed(self, probe: Probe) -> None:
+        self._clear()
+        super().probed(probe)
+
+    def _clear(self) -> None:
+        if (task := self._tasks.pop(threading.get_ident(), None)) is not None:
+            self._display.remove_task(task)
+
+    def _print(self, line: str) -> None:
+        from rich.text import Text
+
+        self._display.console.print(Text.from_ansi(line), soft_wrap=True)
+
+
+def short(version: str) -> str:
+    """A commit's hash, shortened; a version as it is."""
+    return version[:12] if len(version) >= 40 and version.isalnum() else version
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Listener]:
+    if not sys.stderr.isatty():
+        yield Lines()
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        yield Live(display)

@@ -1,0 +1,51 @@
+"""`gc`: free disk."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from firstbad.children import Children
+from firstbad.environments.cache import Cache, size
+from firstbad.environments.uv import Uv
+from firstbad.errors import BadInput
+from firstbad.indexes import discover
+from firstbad.probe.model import SCHEMA
+from firstbad.settings import Settings
+
+
+@dataclass(frozen=True)
+class Collection:
+    removed: int
+    freed_bytes: int
+    kept: int
+    kept_bytes: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        return {"schema": SCHEMA, **asdict(self)}
+
+
+def gc(
+    *,
+    max_disk: float | None = None,
+    older_than: float | None = None,
+    cache: str | Path | None = None,
+) -> Collection:
+    """Remove built environments, but none that is in use and never a result.
+
+    Those go that have not been used for `older_than` days, and then the longest unused until the
+    rest fit in `max_disk` gigabytes. With neither, all go.
+    """
+    if older_than is not None and not older_than >= 0:
+        raise BadInput(f"--older-than must be a number of days, not {older_than!r}.")
+    if max_disk is None:
+        max_disk = 0 if older_than is None else float("inf")
+    settings = Settings.from_options({"cache": cache, "max_disk": max_disk})
+    environments = Cache(settings.cache, Uv(discover(None, os.environ, Path.cwd()), Children()))
+    age = None if older_than is None else older_than * 86_400
+    removed, freed = environments.trim(settings.max_bytes, age)
+    kept = environments.manifests()
+    return Collection(removed, freed, len(kept), size(kept.values()))

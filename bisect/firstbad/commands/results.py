@@ -1,0 +1,82 @@
+"""`results`: the table of probes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.version import InvalidVersion, Version
+
+from firstbad.errors import BadInput, did_you_mean
+from firstbad.repro.model import name_of
+from firstbad.settings import end_of, home_folder, start_of
+from firstbad.signature import Outcome
+from firstbad.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def results(
+    home: str | Path | None = None,
+    *,
+    repro: str | Sequence[str] = (),
+    package: str | Sequence[str] = (),
+    outcome: str | Sequence[str] = (),
+    since: str | date | None = None,
+    until: str | date | None = None,
+    matrix: bool = False,
+) -> pd.DataFrame:
+    """Every stored probe with its traceback, oldest first.
+
+    `since` and `until` are the days, both included, on which the probes ran. With `matrix`, the
+    latest outcome of each repro (columns) on each release (rows).
+    """
+    wanted = {
+        "repro": [name for given in _many(repro) for name in (given, Path(given).stem)],
+        "package": [name_of(name) for name in _many(package)],
+        "outcome": [_outcome(name) for name in _many(outcome)],
+    }
+    start = since and start_of(since, "--since")
+    end = until and end_of(until, "--until")
+    with contextlib.closing(Store(home_folder(home), create=False)) as store:
+        table = store.table()
+    if matrix:
+        # Controls and swaps are other experiments than "this release, as of its day".
+        table = table[~table["role"].isin(["control", "swap"])]
+    for column, values in wanted.items():
+        if values:
+            table = table[table[column].isin(values)]
+    if start:
+        table = table[table["time"] >= start]
+    if end:
+        table = table[table["time"] < end]
+    return _matrix(table) if matrix else table.reset_index(drop=True)
+
+
+def _matrix(table: pd.DataFrame) -> pd.DataFrame:
+    latest = table.drop_duplicates(["repro", "package", "version"], keep="last")
+    pivot = latest.pivot(index=["package", "version"], columns="repro", values="outcome")
+    return pivot.reindex(sorted(pivot.index, key=lambda row: (row[0], _order(row[1]))))
+
+
+def _order(version: str) -> Version:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return Version("9999!0")
+
+
+def _many(value: str | Sequence[str]) -> Sequence[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _outcome(name: str) -> str:
+    if name not in list(Outcome):
+        raise BadInput(
+            f"--outcome must be one of {', '.join(Outcome)}.{did_you_mean(name, Outcome)}"
+        )
+    return name

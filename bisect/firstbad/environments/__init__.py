@@ -1,0 +1,1 @@
+"""Candidate to lock to built environment, through uv."""

@@ -1,0 +1,23 @@
+"""The ladder of build tools for packages that come as source only."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+TOOLS = ("setuptools", "wheel", "cython", "setuptools-scm", "packaging", "flit-core", "poetry-core")
+
+_LAST_DAYS = (
+    datetime(2020, 3, 1, tzinfo=UTC),  # setuptools still has Feature (markupsafe 1.0)
+    datetime(2021, 9, 1, tzinfo=UTC),  # setuptools still has use_2to3
+    datetime(2023, 7, 1, tzinfo=UTC),  # Cython is still 0.29 (PyYAML 5.4.1)
+)
+
+
+def ladder(cutoff: datetime | None) -> list[datetime | None]:
+    """The days to take build tools from, in order: the release's own, later ones, today (None).
+
+    That day's tools may crash on a newer Python or not exist yet, and today's break old sources.
+    """
+    if cutoff is None:
+        return [None, *reversed(_LAST_DAYS)]
+    return [cutoff, *(day for day in _LAST_DAYS if day > cutoff), None]

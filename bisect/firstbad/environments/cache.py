@@ -1,0 +1,119 @@
+"""Built environments on disk, and keeping them within a limit."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from firstbad.environments.contents import Distribution
+from firstbad.environments.uv import Unbuildable, Uv
+from firstbad.errors import MachineFault
+from firstbad.locks import try_lock
+
+_MANIFEST = "firstbad.json"
+_LARGE = 200 << 20
+"""Distributions from this size on are dropped from uv's cache with their last environment."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Written last: uv itself takes a half-installed environment for a whole one."""
+
+    distributions: list[Distribution]
+    bytecode: list[str]
+    checksum: int
+    built_ns: int
+
+
+class Cache:
+    def __init__(self, root: Path, uv: Uv) -> None:
+        self.root = root
+        self.envs = root / "envs"
+        self.bytecode = root / "bytecode"
+        self._uv = uv
+
+    def in_use_lock(self, name: str) -> Path:
+        return self.root / "locks" / f"{name}.use"
+
+    def build_lock(self, name: str) -> Path:
+        return self.root / "locks" / f"{name}.build"
+
+    def manifest(self, name: str) -> Manifest | None:
+        try:
+            data = json.loads((self.envs / name / _MANIFEST).read_text())
+            installed = [Distribution(**one) for one in data["distributions"]]
+            return Manifest(**data | {"distributions": installed})
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
+
+    def mark_complete(self, name: str, manifest: Manifest) -> None:
+        (self.envs / name / _MANIFEST).write_text(json.dumps(asdict(manifest)))
+
+    def mark_used(self, name: str) -> None:
+        os.utime(self.envs / name)
+
+    def mark_broken(self, name: str) -> None:
+        (self.envs / name / _MANIFEST).unlink(missing_ok=True)
+
+    def manifests(self) -> dict[str, Manifest | None]:
+        """Every environment, the longest unused first."""
+        names = os.listdir(self.envs) if self.envs.is_dir() else []
+        return {name: self.manifest(name) for name in sorted(names, key=self._last_used)}
+
+    def trim(self, max_bytes: float, max_age: float | None = None) -> tuple[int, int]:
+        """Remove idle environments, the longest unused first. Returns their count and bytes."""
+        kept = self.manifests()
+        before = left = size(kept.values())
+        removed: list[Manifest | None] = []
+        for name, manifest in list(kept.items()):
+            stale = max_age is not None and time.time() - self._last_used(name) > max_age
+            if (stale or manifest is None or left > max_bytes or not max_bytes) and self._remove(
+                name
+            ):
+                removed.append(kept.pop(name))
+                left = size(kept.values())
+        if any(removed):
+            self._drop_unused([m for m in removed if m], [m for m in kept.values() if m])
+        return len(removed), before - left
+
+    def forget_downloads(self, packages: Iterable[str]) -> None:
+        """Make uv fetch these again. Environments that have them keep their own links."""
+        if names := sorted(packages):
+            with contextlib.suppress(MachineFault, Unbuildable):
+                # Under `uvx`, uv holds its cache's lock for as long as we run.
+                force = ["--force"] if "UV" in os.environ else []
+                self._uv.run("cache", "clean", *force, *names, variables={"UV_LOCK_TIMEOUT": "60"})
+
+    def _last_used(self, name: str) -> float:
+        try:
+            return (self.envs / name).stat().st_mtime
+        except FileNotFoundError:
+            return 0.0
+
+    def _remove(self, name: str) -> bool:
+        with try_lock(self.in_use_lock(name)) as idle, try_lock(self.build_lock(name)) as built:
+            if idle and built:
+                self.mark_broken(name)
+                shutil.rmtree(self.envs / name, ignore_errors=True)
+            return idle and built
+
+    def _drop_unused(self, removed: list[Manifest], kept: list[Manifest]) -> None:
+        needed = {name for manifest in kept for name in manifest.bytecode}
+        for name in {name for manifest in removed for name in manifest.bytecode} - needed:
+            shutil.rmtree(self.bytecode / name, ignore_errors=True)
+        # An environment is links into uv's cache: removing it alone would free nothing.
+        shared = {one.inode for manifest in kept for one in manifest.distributions}
+        gone = (one for manifest in removed for one in manifest.distributions)
+        self.forget_downloads({d.name for d in gone if d.size >= _LARGE and d.inode not in shared})
+
+
+def size(manifests: Iterable[Manifest | None]) -> int:
+    """Bytes on disk, counting what environments share once."""
+    sizes = {one.inode: one.size for m in manifests if m for one in m.distributions}
+    return sum(sizes.values())

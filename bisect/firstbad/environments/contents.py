@@ -1,0 +1,85 @@
+"""What is installed in a built environment, and whether it is still as it was built."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from firstbad.repro.model import name_of
+
+# Shipped by mistake in many wheels, and likely names for a repro's own files.
+_STRAY_MODULES = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "tools", "utils"}
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    version: str
+    modules: list[str]
+    folders: list[str]
+    """The top-level folders that it has files in."""
+    size: int
+    inode: int
+    """Of its largest file. Environments that share this one share the distribution's disk."""
+
+
+def distributions(site: Path) -> list[Distribution]:
+    return [_distribution(site, info) for info in sorted(site.glob("*.dist-info"))]
+
+
+def _distribution(site: Path, info: Path) -> Distribution:
+    name, _, version = info.stem.rpartition("-")
+    with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
+        rows = [row for row in csv.reader(record) if len(row) == 3]
+    sizes = {path: int(size) if size.isdigit() else 0 for path, _, size in rows}
+    files = [path for path in sizes if not path.startswith(("..", f"{info.name}/"))]
+    largest = site / max(files, key=sizes.__getitem__, default=info.name)
+    return Distribution(
+        name_of(name),
+        version,
+        top_modules(files),
+        sorted({path.partition("/")[0] for path in files if "/" in path}),
+        sum(sizes.values()),
+        (largest if largest.exists() else info).stat().st_ino,
+    )
+
+
+def top_modules(files: list[str]) -> list[str]:
+    """The outermost importable names among a distribution's files, below any namespace."""
+    packages = {p.removesuffix("/__init__.py") for p in files if p.endswith("/__init__.py")}
+    modules = {p.partition(".")[0] for p in files if "/" not in p and p.endswith((".py", ".so"))}
+    for package in sorted(packages, key=len):
+        if not any(package.startswith(f"{outer}/") for outer in modules):
+            modules.add(package)
+    return sorted(m.replace("/", ".") for m in modules if m.split("/")[0] not in _STRAY_MODULES)
+
+
+def checksum(site: Path) -> int:
+    """Changes when a file is edited, added or removed. It reads no file, so it is quick."""
+    return sum(stat.st_mtime_ns + stat.st_size for _, stat in _files(str(site)))
+
+
+def edited_links(site: Path, since_ns: int) -> set[str]:
+    """The top-level names under which a file that is shared with uv's cache has been edited."""
+    return {
+        Path(path).relative_to(site).parts[0].partition(".")[0]
+        for path, stat in _files(str(site))
+        if stat.st_nlink > 1 and stat.st_mtime_ns >= since_ns
+    }
+
+
+def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    waiting = [folder]
+    while waiting:
+        try:
+            with os.scandir(waiting.pop()) as entries:
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield entry.path, entry.stat(follow_symlinks=False)
+                    elif entry.name != "__pycache__":
+                        waiting.append(entry.path)
+        except (FileNotFoundError, PermissionError):
+            continue  # the checksum then differs, which is the answer

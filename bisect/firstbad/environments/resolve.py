@@ -1,0 +1,168 @@
+"""From what a probe asks for to a lock, with everything that is not pinned of its day."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from packaging.requirements import Requirement
+
+from firstbad.environments import build_tools
+from firstbad.environments.lock import Lock, Pin
+from firstbad.environments.pythons import Python
+from firstbad.environments.uv import Unbuildable, Uv, timestamp
+from firstbad.repro.model import name_of
+
+DAY = timedelta(hours=24)
+_UNDATED = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date|`([\w.-]+)` has no publish time")
+_NO_PUBLISH_TIME = re.compile(r"([\w.-]+)(?:\{.*?\})?(?:[=<>!~]\S+)? has no publish time")
+
+
+@dataclass(frozen=True)
+class Request:
+    requirements: tuple[str, ...]
+    python: Python
+    cutoff: datetime | None
+    keep: tuple[Pin, ...] = ()
+    """Versions to stay at unless a requirement rules them out."""
+    torch_backend: str | None = None
+
+
+def resolve(request: Request, uv: Uv, warn: Callable[[str], None]) -> Lock:
+    return _Resolution(request, uv, warn).solve()
+
+
+def is_pin(requirement: str) -> bool:
+    return any(clause.operator in ("==", "===") for clause in Requirement(requirement).specifier)
+
+
+@dataclass
+class _Resolution:
+    """Tries the request, and after each failure loosens the date for as little as it can."""
+
+    request: Request
+    uv: Uv
+    warn: Callable[[str], None]
+    exempt: dict[str, datetime | None] = field(default_factory=dict)
+    """Packages with a later cutoff of their own, or with none."""
+    constraints: list[str] = field(default_factory=list)
+    needs_of_pins: dict[str, datetime | None] | None = None
+
+    def solve(self) -> Lock:
+        cutoff = self.request.cutoff
+        for pin in self.request.keep:
+            uploaded = pin.uploaded and datetime.fromisoformat(pin.uploaded)
+            if cutoff and (not uploaded or uploaded >= cutoff):
+                self.exempt[pin.name] = uploaded + timedelta(seconds=1) if uploaded else None
+        self.exempt |= {name_of(pin): None for pin in self._pins()}
+        lock = self._climb()
+        # A wheel for this Python may have come years after the source.
+        if sum(self._admit_late_wheels(p.name, p.version) for p in lock.pins if not p.has_wheel):
+            with contextlib.suppress(Unbuildable):
+                return self._climb()
+        return lock
+
+    def _climb(self) -> Lock:
+        request = self.request
+        days = build_tools.ladder(request.cutoff)
+        while True:
+            try:
+                tools = (
+                    dict.fromkeys(build_tools.TOOLS, days[0]) if days[0] != request.cutoff else {}
+                )
+                return self._compile(request.requirements, request.cutoff, tools | self.exempt)
+            except Unbuildable as failure:
+                if self._go_undated(failure.output):
+                    continue
+                if source := failure.failed_build:
+                    if not self._admit_late_wheels(*source):
+                        days = days[1:]
+                    if not days:
+                        raise
+                elif not self._exempt_needs_of_pins(failure.output):
+                    raise
+
+    def _pins(self) -> tuple[str, ...]:
+        return tuple(filter(is_pin, self.request.requirements))
+
+    def _admit_late_wheels(self, name: str, version: str) -> bool:
+        if not self.request.cutoff or self.exempt.get(name, True) is None or "/" in version:
+            return False
+        self.exempt[name] = None
+        self.constraints.append(f"{name}=={version}")
+        return True
+
+    def _go_undated(self, output: str) -> bool:
+        named = [*map("".join, _UNDATED.findall(output)), *_NO_PUBLISH_TIME.findall(output)]
+        names = {name for name in map(name_of, named) if self.exempt.get(name, True) is not None}
+        for name in sorted(names):
+            self.warn(f"The index has no upload times for {name}, so it is resolved undated.")
+            self.exempt[name] = None
+        return bool(names)
+
+    def _exempt_needs_of_pins(self, output: str) -> bool:
+        """A pin younger than the cutoff may need others that are: torch needs its own NCCL.
+
+        Those come from the pin's day, and only the ones that uv could not do without.
+        """
+        if self.needs_of_pins is None:
+            self.needs_of_pins = {}
+            with contextlib.suppress(Unbuildable):
+                self.needs_of_pins = self._younger_needs()
+        waiting = {n: day for n, day in self.needs_of_pins.items() if n not in self.exempt}
+        missed = re.findall(r"`([\w.-]+)` was filtered by `exclude-newer`", output)
+        self.exempt |= {name: waiting[name] for name in missed if name in waiting} or waiting
+        return bool(waiting)
+
+    def _younger_needs(self) -> dict[str, datetime | None]:
+        cutoff = self.request.cutoff
+        direct = tuple(r for r in self.request.requirements if Requirement(r).url)
+        pins = self._pins() + direct
+        if not cutoff or not pins:
+            return {}
+        uploads = [pin.uploaded for pin in self._compile(pins, None, {}, "--no-deps").pins]
+        dated = [datetime.fromisoformat(upload) for upload in uploads if upload]
+        if len(dated) == len(uploads) and max(dated) < cutoff:
+            return {}
+        day = max(dated) + DAY if len(dated) == len(uploads) else None
+        undated = {name: None for name, own in self.exempt.items() if own is None}
+        return {
+            pin.name: day
+            for pin in self._compile(pins, day, dict(undated)).pins
+            if not pin.uploaded or datetime.fromisoformat(pin.uploaded) >= cutoff
+        }
+
+    def _compile(
+        self,
+        requirements: tuple[str, ...],
+        cutoff: datetime | None,
+        exempt: dict[str, datetime | None],
+        *flags: str,
+    ) -> Lock:
+        request = self.request
+        arguments = ["--python", request.python.path, "--no-header", *flags]
+        if cutoff:
+            arguments.append(f"--exclude-newer={timestamp(cutoff)}")
+        for name, day in exempt.items():
+            if cutoff or day:
+                limit = timestamp(day) if day else "false"
+                arguments.append(f"--exclude-newer-package={name}={limit}")
+        if request.torch_backend:
+            arguments.append(f"--torch-backend={request.torch_backend}")
+        # uv prefers the versions that it finds in its output file.
+        kept = "".join(
+            f'[[packages]]\nname = "{pin.name}"\nversion = "{pin.version}"\n'
+            for pin in request.keep
+        )
+        files = {
+            "wanted.in": "\n".join(requirements),
+            "constraints.txt": "\n".join(self.constraints),
+            "pylock.toml": 'lock-version = "1.0"\ncreated-by = "firstbad"\n'
+            + (kept or "packages = []"),
+        }
+        command = ("pip", "compile", "wanted.in", "-c", "constraints.txt", "-o", "pylock.toml")
+        pylock = self.uv.run(*command, *arguments, files=files)
+        return Lock.parse(pylock, request.python, request.cutoff)

@@ -1,0 +1,114 @@
+"""Run uv with the user's indexes and nothing else of theirs, and read its failures."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from firstbad.children import Children
+from firstbad.errors import MachineFault
+from firstbad.indexes import Indexes, without_credentials
+
+_KEPT_VARIABLES = re.compile(
+    r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|CACHE_DIR|CONCURRENT_\w+|CREDENTIALS_DIR|HTTP_\w+"
+    r"|INSECURE_HOST|KEYRING_PROVIDER|LOCK_TIMEOUT|NATIVE_TLS|SYSTEM_CERTS|OFFLINE"
+    r"|PYTHON_(DOWNLOADS\w*|INSTALL_DIR|INSTALL_MIRROR))"
+)
+_DROPPED_VARIABLES = re.compile(r"UV_\w+|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME)|RUST_LOG")
+
+# Searched in uv's own lines only, since a failed build's output can say anything.
+_NETWORK = re.compile(
+    r"Failed to fetch|Request failed|error sending request|HTTP status|network was disabled"
+    r"|Network connectivity is disabled|\b40[13] (Unauthorized|Forbidden)|Missing credentials"
+    r"|timed out|network timeout|error decoding response|error reading a body|Hash mismatch"
+)
+_MACHINE = re.compile(r"No space left on device|quota exceeded|Cannot allocate memory|SIGKILL")
+_PACKAGE = re.compile(
+    r"No solution found|Failed to (download and )?build|wheel is invalid|Failed to extract"
+    r"|not compatible with|incompatible with|[Mm]etadata|can't be installed|zip (file|archive)"
+)
+
+
+class Unbuildable(Exception):
+    """The packages themselves cannot be resolved or built. The message is the reason."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(reason)
+        self.output = output
+
+    @property
+    def failed_build(self) -> tuple[str, str] | None:
+        """The name and version of the source distribution that would not build."""
+        found = re.search(
+            r"Failed to (?:download and )?build `([\w.-]+)(?:==| @ )(\S+)`", self.output
+        )
+        return (found[1], found[2]) if found else None
+
+
+class Uv:
+    def __init__(self, indexes: Indexes, children: Children) -> None:
+        self.indexes = indexes
+        self._children = children
+
+    def run(
+        self,
+        *arguments: str | Path,
+        files: Mapping[str, str] | None = None,
+        holding: Sequence[int] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> str:
+        """Run in an empty folder that holds `files`; uv inherits the locks in `holding`."""
+        import tomli_w
+        from uv import find_uv_bin
+
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if _KEPT_VARIABLES.fullmatch(name) or not _DROPPED_VARIABLES.fullmatch(name)
+        }
+        if "UV_CACHE_DIR" in kept:
+            kept["UV_CACHE_DIR"] = os.path.abspath(kept["UV_CACHE_DIR"])
+        settings = tomli_w.dumps(self.indexes.uv_settings())
+        with tempfile.TemporaryDirectory(prefix="firstbad-uv-") as folder:
+            for name, text in {**(files or {}), "uv.toml": settings}.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            done = self._children.run(
+                [find_uv_bin(), "--config-file=uv.toml", "--color=never", *arguments],
+                cwd=folder,
+                env={**kept, "UV_NO_WRAP": "1", "UV_NO_PROGRESS": "1", **(variables or {})},
+                pass_fds=holding,
+            )
+        if done.returncode:
+            raise _failure(without_credentials(done.stderr), done.returncode)
+        return done.stdout
+
+
+def timestamp(moment: datetime) -> str:
+    """For --exclude-newer, which would read a bare date in local time."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _failure(output: str, code: int) -> Exception:
+    report = output[max(output.find("error: "), 0) :]
+    own = " ".join(re.findall(r"^ {0,2}(?:error|cause|hint): (.*)", report, re.MULTILINE))
+    reason = _reason(report) or f"uv ended with status {code}"
+    if _MACHINE.search(report):
+        return MachineFault(f"The disk or the memory ran out during an install: {reason}")
+    if _NETWORK.search(own):
+        hints = re.findall(r"^hint: (.*(?:40[13]|network).*)", report, re.MULTILINE)
+        return MachineFault(f"The index cannot be used: {hints[0] if hints else reason}")
+    if code > 0 and _PACKAGE.search(own) and "os error" not in own:
+        return Unbuildable(reason, output)
+    return MachineFault(f"uv failed: {reason}")
+
+
+def _reason(report: str) -> str:
+    """uv's chain of causes on one line, with a failed build's last error."""
+    causes = re.findall(r"^ {0,2}(?:error|cause): (.*)", report, re.MULTILINE)
+    built = re.findall(r"^ {4,}(\S*(?:Error|error)\b:? .*)", report, re.MULTILINE)
+    chain = causes[:1] + built[-1:] if built else causes
+    return ": ".join(dict.fromkeys(part.rstrip(".") for part in chain))[:1000]

@@ -1,0 +1,1 @@
+"""Launch ranks, supervise them, return evidence."""

@@ -1,0 +1,186 @@
+"""From the records that a launch left, to each rank's evidence."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from firstbad.evidence import SKIP_CODE, Ending, Frame, RankEvidence
+from firstbad.execution.job import INSIDE, Job
+from firstbad.execution.launch import Launch, Started
+
+Record = dict[str, Any]
+
+_DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Collected:
+    ranks: tuple[RankEvidence, ...]
+    emulated: bool
+    invalid: str | None
+
+
+def collect(
+    job: Job, launch: Launch, folder: Path, work: Path, secrets: Mapping[str, str]
+) -> Collected:
+    by_pid = {int(path.stem): _read(path) for path in folder.glob("*.records")}
+    records = [record for of_one in by_pid.values() for record in of_one]
+    names = {
+        **secrets,
+        f"{work}/": "",
+        str(job.interpreter.site): "site-packages",
+        str(INSIDE): "site-packages/firstbad/inside",
+        **{record["stdlib"]: "stdlib" for record in _of_kind("start", records)},
+    }
+    found = [
+        _renamed(_evidence(process, by_pid.get(process.pid, []), launch, folder), names)
+        for process in _processes(launch, by_pid)
+    ]
+    ranks = sorted((e for e in found if e.rank is not None), key=lambda e: e.rank or 0)
+    # A launcher's error only repeats a rank's, unless no rank had one.
+    if all(rank.ending in (Ending.OK, Ending.STOPPED) for rank in ranks):
+        ranks += [e for e in found if e.rank is None and e.ending is not Ending.OK]
+    invalid = _wrong_import(job, records, work) or _wrong_count(job, ranks)
+    return Collected(tuple(ranks), bool(_of_kind("emulated", records)), invalid)
+
+
+def _read(path: Path) -> list[Record]:
+    records = []
+    for line in path.read_text().splitlines():
+        with contextlib.suppress(SyntaxError):  # cut short by a kill
+            records.append(ast.literal_eval(line))
+    return records
+
+
+def _of_kind(kind: str, records: list[Record]) -> list[Record]:
+    return [record for record in records if record["kind"] == kind]
+
+
+def _processes(launch: Launch, by_pid: Mapping[int, list[Record]]) -> list[Started]:
+    """Those that we started, and the ranks that a launcher did."""
+    processes = {process.pid: process for process in launch.started}
+    if all(process.rank is not None for process in launch.started):
+        return list(processes.values())
+    exits = {r["pid"]: r for records in by_pid.values() for r in _of_kind("child", records)}
+    first_failure = min(
+        (r["time"] for pid, r in exits.items() if r["code"] and pid in by_pid), default=0.0
+    )
+    for pid, records in by_pid.items():
+        for start in _of_kind("start", records)[-1:]:
+            code, ended = (exits[pid]["code"], exits[pid]["time"]) if pid in exits else (None, 0.0)
+            by_launcher = code in (-signal.SIGTERM, -signal.SIGKILL) and ended > first_failure
+            if pid in launch.stopped or by_launcher:
+                code = None
+            processes.setdefault(pid, Started(pid, start["rank"], code, ended))
+    return list(processes.values())
+
+
+def _evidence(
+    process: Started, records: list[Record], launch: Launch, folder: Path
+) -> RankEvidence:
+    rank, code = process.rank, process.code
+    if code == 0:
+        return RankEvidence(rank, Ending.OK)
+    exit_call = (_of_kind("exit", records) or [{"frames": [], "said": ""}])[-1]
+    if code == SKIP_CODE:
+        return RankEvidence(rank, Ending.SKIP, "Exit", str(code), _frames(exit_call))
+    hung = code is None and launch.timed_out and process.pid in launch.stopped
+    # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
+    raised = [r for r in _of_kind("exception", records) if not (r["recovered"] and hung)]
+    if raised:
+        error = min(raised, key=lambda record: record["recovered"])
+        return RankEvidence(
+            rank,
+            Ending.EXCEPTION,
+            error["type"],
+            error["message"],
+            _frames(error),
+            error["traceback"],
+            error["time"],
+            error["recovered"],
+        )
+    dump = _dump(folder / f"{process.pid}.stacks")
+    if hung:
+        text = f"{dump}\nTimeout\n".lstrip()
+        return RankEvidence(rank, Ending.TIMEOUT, "Timeout", "", _stack(dump, False), text)
+    if code is None:
+        return RankEvidence(rank, Ending.STOPPED, frames=_stack(dump, False), traceback=dump)
+    if code < 0:
+        name, frames = _signal_name(-code), _stack(dump, True)
+        text = f"{dump}\nSignal: {name}\n".lstrip()
+        return RankEvidence(rank, Ending.SIGNAL, "Signal", name, frames, text, process.ended)
+    frames = _frames(exit_call)
+    lines = [f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames]
+    text = "\n".join(filter(None, [*lines, exit_call["said"], f"Exit: {code}\n"]))
+    return RankEvidence(rank, Ending.EXIT, "Exit", str(code), frames, text, process.ended)
+
+
+def _frames(record: Record) -> tuple[Frame, ...]:
+    return tuple(Frame(*frame) for frame in record["frames"])
+
+
+def _dump(path: Path) -> str:
+    try:
+        text = path.read_text(errors="replace")[:100_000]
+    except FileNotFoundError:
+        return ""
+    # faulthandler escapes every character of a path that is not ASCII.
+    escapes = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-f]{4})")
+    text = escapes.sub(lambda found: chr(int(found[1] or found[2], 16)), text)
+    return text.partition("\nExtension modules:")[0]
+
+
+def _stack(dump: str, crashed: bool) -> tuple[Frame, ...]:
+    """The thread that crashed, or else the main one, which faulthandler lists last."""
+    threads = [block for block in dump.split("\n\n") if _DUMPED_FRAME.search(block)]
+    current = [block for block in threads if crashed and "Current thread" in block]
+    frames = _DUMPED_FRAME.findall((current or threads or [""])[-1])
+    return tuple(Frame(file, int(line), function) for file, line, function in reversed(frames))
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return str(number)
+
+
+def _renamed(rank: RankEvidence, names: Mapping[str, str]) -> RankEvidence:
+    """Without secrets, and without the folders of this one run."""
+
+    def clean(text: str) -> str:
+        for old in sorted(names, key=len, reverse=True):
+            text = text.replace(old, names[old])
+        return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+    frames = tuple(replace(f, file=clean(f.file), code=clean(f.code)) for f in rank.frames)
+    return replace(
+        rank, message=clean(rank.message), traceback=clean(rank.traceback), frames=frames
+    )
+
+
+def _wrong_import(job: Job, records: list[Record], work: Path) -> str | None:
+    home = job.interpreter.home
+    for record in _of_kind("import", records):
+        origin = record["origin"]
+        if home and origin and not Path(os.path.abspath(work / origin)).is_relative_to(home):
+            return (
+                f"{record['module']} was imported from {origin.removeprefix(f'{work}/')}, "
+                "not from the release under test"
+            )
+    return None
+
+
+def _wrong_count(job: Job, ranks: list[RankEvidence]) -> str | None:
+    count = len({rank.rank for rank in ranks})
+    if count != job.repro.ranks and all(rank.ending is Ending.OK for rank in ranks):
+        return f"the launcher started {count} of {job.repro.ranks} ranks"
+    return None

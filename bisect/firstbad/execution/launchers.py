@@ -1,0 +1,48 @@
+"""The processes that one launch starts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from firstbad.execution.job import Job
+from firstbad.execution.variables import LOOPBACK, rank_variables
+from firstbad.repro.model import Launcher
+
+# Without one of these, `accelerate launch` starts a single process on a machine without GPUs.
+_ACCELERATE_MODES = ("multi_gpu", "use_fsdp", "use_deepspeed", "use_megatron_lm", "config_file")
+
+
+@dataclass(frozen=True)
+class Command:
+    rank: int | None
+    """None for a launcher."""
+    argv: tuple[str, ...]
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def commands(job: Job, arguments: tuple[str, ...], script: str, port: int) -> list[Command]:
+    repro, python = job.repro, job.interpreter.python
+    if repro.launcher is not Launcher.DIRECT:
+        program = str(python.with_name(repro.launcher))
+        flags = launcher_arguments(repro.launcher, repro.launcher_args, repro.ranks, port)
+        return [Command(None, (program, *flags, script, *arguments))]
+    argv = (str(python), script, *arguments)
+    if repro.ranks == 1:
+        return [Command(0, argv)]
+    return [Command(n, argv, rank_variables(n, repro.ranks, port)) for n in range(repro.ranks)]
+
+
+def launcher_arguments(
+    launcher: Launcher, theirs: tuple[str, ...], ranks: int, port: int | None
+) -> tuple[str, ...]:
+    """What stands between the launcher and the script. Ours come last, so they win."""
+    if launcher is Launcher.ACCELERATE:
+        named = {word.lstrip("-").replace("-", "_").partition("=")[0] for word in theirs}
+        mode = ("--multi_gpu",) if ranks > 1 and named.isdisjoint(_ACCELERATE_MODES) else ()
+        place = ("--main_process_ip", LOOPBACK, "--main_process_port", str(port)) if port else ()
+        count = ("--num_processes", str(ranks), "--num_machines", "1")
+        return ("launch", *theirs, *mode, *count, *place)
+    # --standalone would pick a rendezvous of its own, under the machine's public name.
+    kept = (word for word in theirs if word != "--standalone")
+    place = ("--master_addr", LOOPBACK, "--master_port", str(port)) if port else ()
+    return (*kept, "--nnodes", "1", "--nproc_per_node", str(ranks), *place)

@@ -1,0 +1,158 @@
+"""The process between firstbad and the ranks.
+
+It reads a pickled `Job` from standard input, runs it, and leaves `evidence.json` beside the logs.
+When its input closes, which also happens if firstbad is killed, it ends every rank and exits.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import pickle
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from firstbad.evidence import Device, Ending, Evidence, RankEvidence
+from firstbad.execution import cleanup
+from firstbad.execution.collect import collect
+from firstbad.execution.job import Job
+from firstbad.execution.launch import Abandoned, launch
+from firstbad.execution.launchers import Command, commands
+from firstbad.execution.logs import Log
+from firstbad.execution.variables import LOOPBACK, probe_variables, secrets
+from firstbad.repro.model import File
+
+EVIDENCE_FILE = "evidence.json"
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_USE_EVERY_GPU = """
+import torch
+torch.cuda.init()
+for index in range(torch.cuda.device_count()):
+    torch.ones(1, device=index).add(1).item()
+"""
+
+
+def main() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _abandon)
+    cleanup.adopt_orphans()
+    try:
+        job = pickle.load(sys.stdin.buffer)
+        evidence = supervise(job)
+        (job.logs / EVIDENCE_FILE).write_text(json.dumps(evidence.to_dict()))
+    except (Abandoned, EOFError):
+        sys.exit("it was stopped")
+    except OSError as error:
+        sys.exit(str(error))
+
+
+def _abandon(number: int, frame: object) -> None:
+    for other in _STOP_SIGNALS:
+        signal.signal(other, signal.SIG_IGN)  # so that a second one cannot cut the clean-up short
+    raise Abandoned
+
+
+def supervise(job: Job) -> Evidence:
+    repro = job.repro
+    hidden = secrets(repro, os.environ)
+    with _scratch(job) as scratch:
+        variables = probe_variables(job, scratch, os.environ)
+        if reason := _unusable_gpus(job, variables):
+            return Evidence((RankEvidence(0, Ending.SKIP, "Skip", reason),), Device.CUDA)
+        work = scratch / "work"
+        device = Device.CUDA if job.gpus else Device.CPU
+        times = []
+        for step, arguments in enumerate(repro.launches(job.control)):
+            records = scratch / f"records-{step}"
+            records.mkdir()
+            open_log = functools.partial(_open_log, job, step, hidden)
+            with _free_port() as port:
+                starts = commands(job, arguments, str(work / repro.filename), port)
+                if not shutil.which(program := starts[0].argv[0]):
+                    missing = f"the environment has no {Path(program).name}; add it to dependencies"
+                    return Evidence((), device, invalid=missing)
+                ran = launch(starts, variables, work, records, open_log, repro.timeout)
+            found = collect(job, ran, records, work, hidden)
+            times.append(ran.seconds)
+            if found.emulated:
+                device = Device.EMULATED
+            if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
+                break
+    return Evidence(
+        found.ranks,
+        device,
+        step,
+        seconds=sum(times),
+        longest=max(times),
+        timeout=repro.timeout,
+        invalid=found.invalid,
+        header_stop=repro.header_lines[1],
+    )
+
+
+@contextlib.contextmanager
+def _scratch(job: Job) -> Iterator[Path]:
+    """A folder with a home, a place for temporary files, and a copy of the repro in `work`."""
+    with tempfile.TemporaryDirectory(prefix="firstbad-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        for folder in ("home", "tmp", "work"):
+            (scratch / folder).mkdir()
+        script = File(job.repro.filename, job.repro.script.encode())
+        for file in (*job.repro.files, script):
+            path = scratch / "work" / file.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file.content)
+            path.chmod(0o755 if file.executable else 0o644)
+        try:
+            yield scratch
+        finally:
+            if bytecode := job.interpreter.bytecode:
+                shutil.rmtree(bytecode / scratch.relative_to("/"), ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _free_port() -> Iterator[int]:
+    """On Linux it stays reserved: a bound socket that does not listen lets the rendezvous bind."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind((LOOPBACK, 0))
+        port = reservation.getsockname()[1]
+        if sys.platform != "linux":
+            reservation.close()
+        yield port
+
+
+def _open_log(job: Job, step: int, hidden: Mapping[str, str], command: Command) -> Log:
+    name = "launcher" if command.rank is None else f"rank{command.rank}"
+    prefix = f"step{step + 1}-" if len(job.repro.steps) > 1 else ""
+    return Log(job.logs / f"{prefix}{name}.log", hidden)
+
+
+def _unusable_gpus(job: Job, variables: Mapping[str, str]) -> str | None:
+    """A torch too old for the card, or too new for the driver, may quietly fall back to CPU."""
+    if not (job.gpus and job.interpreter.has_torch):
+        return None
+    check = subprocess.run(
+        [job.interpreter.python, "-c", _USE_EVERY_GPU],
+        env=variables,
+        cwd=variables["HOME"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=max(job.repro.timeout, 120),
+    )
+    if check.returncode == 0:
+        return None
+    errors = [line for line in check.stderr.splitlines() if "Error" in line] or ["no message"]
+    if "out of memory" in errors[-1] or "busy or unavailable" in errors[-1]:
+        raise OSError(f"the GPU is in use by another program ({errors[-1]})")
+    return f"this torch cannot drive the GPU ({errors[-1]})"

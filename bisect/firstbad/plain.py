@@ -1,0 +1,21 @@
+"""Text from a repro stays text: no escape sequences, no control characters."""
+
+from __future__ import annotations
+
+import re
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# With the marks that reorder text, and what XML 1.0 cannot hold.
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def plain(text: str) -> str:
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str | None, width: int = 200) -> str:
+    line = " ".join(plain((text or "")[: width * 20]).split())
+    return line if len(line) <= width else line[: width - 3] + "..."

@@ -1,0 +1,1 @@
+"""One candidate end to end, through the store."""

@@ -1,0 +1,56 @@
+"""Resolve through the store, and keep each lock under `envs/`."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from firstbad.digests import digest
+from firstbad.environments.lock import Lock
+from firstbad.environments.resolve import Request, resolve
+from firstbad.environments.uv import Unbuildable
+from firstbad.releases.model import Candidate
+from firstbad.workspace import Workspace
+
+
+def request_key(request: Request, candidate: Candidate, workspace: Workspace) -> str:
+    machine = (sys.platform, platform.machine())
+    return digest("lock", repr(request), candidate.files, workspace.indexes.identity, machine)
+
+
+def lock_for(request: Request, candidate: Candidate, workspace: Workspace) -> Lock:
+    """Raises Unbuildable. Only the public index is trusted to answer as it did before."""
+    key = request_key(request, candidate, workspace)
+    settled = workspace.indexes.public and not workspace.settings.rerun
+    before = workspace.store.memo(key)
+    memo = before if settled or workspace.offline else None
+    if memo is None:
+        warnings: list[str] = []
+        try:
+            memo = {"lock": resolve(request, workspace.uv, warnings.append).to_dict()}
+        except Unbuildable as failure:
+            memo = {"reason": str(failure)}
+        memo["warnings"] = warnings
+        if memo != before:
+            workspace.store.set_memo(key, memo)
+    for warning in memo["warnings"]:
+        workspace.warn(warning)
+    if "reason" in memo:
+        raise Unbuildable(memo["reason"])
+    return Lock.from_dict(memo["lock"])
+
+
+def safe_name(*parts: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", "-".join(part[:60] for part in parts if part)).lstrip(".")
+
+
+def save_lock(lock: Lock, candidate: Candidate, home: Path) -> None:
+    path = home / "envs" / f"{safe_name(candidate.package, candidate.version, lock.id)}.txt"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
+        partial.write_text(lock.as_requirements())
+        partial.replace(path)

@@ -1,0 +1,209 @@
+"""The probes of one repro in one command: which environment each gets, and what was seen."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from packaging.requirements import Requirement
+
+from firstbad.environments.lock import Lock
+from firstbad.environments.pythons import OWN, Python
+from firstbad.environments.resolve import DAY, Request
+from firstbad.environments.uv import Unbuildable
+from firstbad.errors import BadInput
+from firstbad.execution import gpus
+from firstbad.fingerprint import Fingerprint
+from firstbad.probe.locking import lock_for
+from firstbad.probe.model import Probe, Role
+from firstbad.probe.runs import Run, unbuildable
+from firstbad.releases.model import Candidate
+from firstbad.repro.model import Repro, name_of
+from firstbad.signature import Outcome, Signature
+from firstbad.workspace import Workspace
+
+
+class Prober:
+    def __init__(self, repro: Repro, workspace: Workspace, learn: bool = False) -> None:
+        """With `learn`, and no `expect`, the first failure becomes the signature."""
+        self.repro = repro
+        self.workspace = workspace
+        self.signature = Signature(repro.expect, repro.expect_in)
+        self.learning = learn and not repro.expect
+        self.probes: list[Probe] = []
+        """Every run, in order."""
+        self._near = OWN.minor
+        self._first_runs: dict[tuple[str, float], Probe] = {}
+        self._attempts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        # Bad input is refused before any work.
+        gpus.plan(workspace.gpus, workspace.settings.device, repro.ranks, has_torch=True)
+        fixed = workspace.pythons.fixed
+        if fixed and not any(workspace.pythons.choices(repro.requires_python, [])):
+            raise BadInput(
+                f"--python is {fixed.version}, and {repro.name} requires {repro.requires_python}."
+            )
+
+    def settle_python(self, ends: Sequence[Candidate]) -> None:
+        """Prefer, for the whole search, a Python that both ends admit."""
+        pythons = self.workspace.pythons
+        if shared := next(pythons.choices(self.repro.requires_python, ends, fetch=False), None):
+            self._near = shared.minor
+
+    def probe(self, candidate: Candidate, role: Role) -> Probe:
+        """The candidate among the companions of its day, loosening what makes it untestable."""
+        holds = tuple(pin for pin in self.repro.hold if name_of(pin) != candidate.package)
+        ran: list[Probe] = []
+        for held in dict.fromkeys([holds, ()]):
+            try:
+                ran.append(self._on_some_python(candidate, held, role))
+            except Unbuildable as failure:
+                reason = str(failure)
+                continue
+            if ran[-1].outcome.testable:
+                break
+        return self._learn(ran[-1]) if ran else self._unbuildable(candidate, role, reason)
+
+    def transplant(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
+        """The candidate, and only what it strictly requires, put into another environment."""
+        others = tuple(pin for pin in into.pins if pin.name != candidate.package)
+        requirements = self._requirements(candidate, [pin.name for pin in others])
+        days = (into.cutoff, self._cutoff(candidate))
+        cutoff = max(day for day in days if day) if all(days) else None
+        pythons = self.workspace.pythons
+        choices = pythons.choices(self.repro.requires_python, [candidate], into.python.minor)
+        try:
+            python = next(choices, into.python)
+            request = Request(requirements, python, cutoff, others, self._backend)
+            return self._learn(self.resolved(candidate, request, role))
+        except Unbuildable as failure:
+            return self._unbuildable(candidate, role, str(failure))
+
+    def resolved(self, candidate: Candidate, request: Request, role: Role) -> Probe:
+        """Raises Unbuildable."""
+        self.workspace.listener.working(candidate, role, "resolving")
+        return self._first_run(candidate, lock_for(request, candidate, self.workspace), role)
+
+    def control(self, probe: Probe) -> Probe:
+        assert probe.locked
+        return self._first_run(probe.candidate, probe.locked, Role.CONTROL)
+
+    def controlled(self, probe: Probe) -> Probe:
+        """The probe, made `other` if its control fails the same way."""
+        if probe.outcome is not Outcome.FAIL or not self.repro.control:
+            return probe
+        if self.control(probe).outcome is not Outcome.FAIL:
+            return probe
+        self.workspace.warn(
+            f"{probe.repro}: on {probe.package} {probe.version} the control fails the same way, "
+            "so that failure is not this bug."
+        )
+        discounted = replace(probe, outcome=Outcome.OTHER)
+        if probe in self.probes:
+            self.probes[self.probes.index(probe)] = discounted
+        return discounted
+
+    def again(self, probe: Probe) -> Probe:
+        """One more run in the same environment."""
+        assert probe.locked
+        role = Role.CONTROL if probe.role is Role.CONTROL else Role.REPEAT
+        run = self._run(probe.candidate, probe.locked, role)
+        with self._lock:
+            self._attempts[run.key] += 1
+            attempt = self._attempts[run.key]
+        return self._learn(self._record(replace(run, attempt=attempt).probe()))
+
+    def _on_some_python(self, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
+        script, pythons = self.repro.requires_python, self.workspace.pythons
+        requirements = self._requirements(candidate, held)
+
+        def on(python: Python) -> Probe:
+            request = Request(requirements, python, self._cutoff(candidate), (), self._backend)
+            return self.resolved(candidate, request, role)
+
+        failures = []
+        for python in pythons.choices(script, [candidate], self._near):
+            try:
+                probe = on(python)
+            except Unbuildable as failure:
+                failures.append(failure)
+                continue
+            suspect = probe.outcome is Outcome.OTHER or self.learning
+            older = suspect and _suggests_new_python(probe) and pythons.of_day(script, candidate)
+            if older and older.minor < python.minor:
+                try:
+                    retried = on(older)
+                except Unbuildable:
+                    return probe
+                differs = retried.outcome.testable and not _fail_alike(probe, retried)
+                return retried if differs else probe
+            return probe
+        wanted = " and ".join(filter(None, [script, candidate.requires_python]))
+        raise failures[0] if failures else Unbuildable(f"No Python at hand is {wanted}")
+
+    def _requirements(self, candidate: Candidate, extra: Sequence[str]) -> tuple[str, ...]:
+        """The candidate takes the place of whatever the script says of its package."""
+        own = [r for r in self.repro.dependencies if name_of(r) == candidate.package]
+        extras = ",".join(sorted({name for r in own for name in Requirement(r).extras}))
+        name = f"{candidate.package}[{extras}]" if extras else candidate.package
+        pin = f"{name} @ {candidate.wheel}" if candidate.wheel else f"{name}=={candidate.version}"
+        return (pin, *(r for r in self.repro.dependencies if r not in own), *extra)
+
+    def _cutoff(self, candidate: Candidate) -> datetime | None:
+        return self.workspace.settings.as_of or (candidate.date and candidate.date + DAY)
+
+    @property
+    def _backend(self) -> str | None:
+        return self.workspace.settings.torch_backend
+
+    def _run(self, candidate: Candidate, lock: Lock, role: Role) -> Run:
+        return Run(self.workspace, self.repro, self.signature, candidate, lock, role)
+
+    def _first_run(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
+        """Two ways to the same lock, such as with and without `hold`, make one run."""
+        run = self._run(candidate, lock, role)
+        key = (run.key, self.repro.timeout)
+        if key not in self._first_runs:
+            self._first_runs[key] = self._record(run.probe())
+        return self._first_runs[key]
+
+    def _unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
+        return self._record(unbuildable(self.workspace, self.repro, candidate, role, reason))
+
+    def _record(self, probe: Probe) -> Probe:
+        self.probes.append(probe)
+        self.workspace.listener.probed(probe)
+        return probe
+
+    def _learn(self, probe: Probe) -> Probe:
+        if self.learning and probe.outcome is Outcome.FAIL and probe.witness:
+            self.learning = False
+            self.signature = replace(self.signature, learned=Fingerprint.of(probe.witness))
+            self.workspace.listener.notice(
+                f"Learned the signature from {probe.package} {probe.version}: {self.signature}"
+            )
+        return probe
+
+
+def _fail_alike(one: Probe, other: Probe) -> bool:
+    return bool(
+        one.witness and other.witness and Fingerprint.of(one.witness).matches(other.witness)
+    )
+
+
+def _suggests_new_python(probe: Probe) -> bool:
+    """Whether it failed as old code does on a Python that came after it."""
+    rank = probe.witness
+    if not rank or not rank.frames:
+        return False
+    installed = (frame for frame in rank.frames if frame.file.startswith("site-packages/"))
+    on_import = any(frame.function == "<module>" for frame in installed)
+    in_stdlib = rank.frames[-1].file.startswith("stdlib/")
+    gone = re.match(
+        r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module ", rank.error
+    )
+    return on_import or in_stdlib or bool(gone)

@@ -1,0 +1,1 @@
+"""List a package's releases, with dates and yanks."""

@@ -1,0 +1,107 @@
+"""The machine's side of a command: folders, indexes, devices."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from firstbad.errors import BadInput, did_you_mean
+from firstbad.options import Options
+from firstbad.repro.catalog import clone
+
+DEVICES = ("auto", "cuda", "cpu")
+DEFAULT_MAX_DISK = 30.0
+MAX_JOBS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    cache: Path
+    index_url: str | None
+    device: str
+    python: str | None
+    as_of: datetime | None
+    torch_backend: str | None
+    jobs: int
+    max_bytes: float
+    pre: bool
+    rerun: bool
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Settings:
+        for name in options.keys() - Options.__optional_keys__:
+            raise BadInput(
+                f"{name} is not an option.{did_you_mean(name, Options.__optional_keys__)}"
+            )
+        given = {name: value for name, value in options.items() if value is not None}
+        device, jobs = given.get("device", "auto"), given.get("jobs", 1)
+        max_disk = given.get("max_disk", DEFAULT_MAX_DISK)
+        if device not in DEVICES:
+            raise BadInput(f"--device must be one of {', '.join(DEVICES)}, not {device!r}.")
+        if not isinstance(jobs, int) or not 1 <= jobs <= MAX_JOBS:
+            raise BadInput(f"--jobs must be a whole number from 1 to {MAX_JOBS}, not {jobs!r}.")
+        if not isinstance(max_disk, int | float) or not max_disk >= 0:
+            raise BadInput(f"--max-disk must be a number of gigabytes, not {max_disk!r}.")
+        return cls(
+            home=home_folder(given.get("home")),
+            cache=_folder("--cache", given.get("cache") or user_cache_path("firstbad")),
+            index_url=given.get("index_url"),
+            device=device,
+            python=str(given["python"]) if "python" in given else None,
+            as_of=end_of(given["as_of"], "--as-of") if "as_of" in given else None,
+            torch_backend=given.get("torch_backend"),
+            jobs=jobs,
+            max_bytes=max_disk * 1e9,
+            pre=bool(given.get("pre")),
+            rerun=bool(given.get("rerun")),
+        )
+
+
+def home_folder(home: str | Path | None) -> Path:
+    return _folder("--home", home or clone() or ".firstbad")
+
+
+def end_of(when: str | date, what: str) -> datetime:
+    """A moment as it stands; for a day, the midnight UTC that ends it."""
+    moment = _moment(when, what)
+    return moment if isinstance(moment, datetime) else _midnight(moment + timedelta(days=1))
+
+
+def start_of(when: str | date, what: str) -> datetime:
+    moment = _moment(when, what)
+    return moment if isinstance(moment, datetime) else _midnight(moment)
+
+
+def _moment(when: str | date, what: str) -> date:
+    if isinstance(when, str):
+        text = when.strip()
+        try:
+            if text.lower() == "today":
+                return datetime.now(UTC).date()
+            when = date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+        except ValueError:
+            raise BadInput(
+                f"{what} must be a date such as 2024-05-19, or today, not {text!r}."
+            ) from None
+    if isinstance(when, datetime):
+        return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
+    return when
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def _folder(flag: str, path: str | Path) -> Path:
+    folder = Path(os.path.realpath(os.path.expanduser(path)))
+    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if not existing.is_dir():
+        raise BadInput(f"{flag}: {existing} is a file, not a folder.")
+    return folder

@@ -1,0 +1,81 @@
+"""`nox -s COMMAND -- ...` is `firstbad COMMAND ...`, after setting everything up."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".nox" / "firstbad"
+COMMANDS = {
+    "run": "Run a repro once.",
+    "bisect": "Find the first bad release.",
+    "sweep": "Run every release that matches.",
+    "results": "Print the table of stored probes.",
+    "list": "List the catalogue of repros.",
+    "gc": "Free the disk of built environments.",
+}
+
+nox.needs_version = ">=2024.3.2"
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "tests"]
+
+
+def tool(session: nox.Session, name: str, *groups: str) -> str:
+    """A program in the one environment that all sessions share, installing what is missing."""
+    python = VENV / "bin" / "python"
+    wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
+    stamps = [VENV / f".installed-{group}-{wanted}" for group in ("project", *groups)]
+    VENV.parent.mkdir(exist_ok=True)
+    with (VENV.parent / "firstbad.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (python.exists() and all(stamp.exists() for stamp in stamps)):
+            if not (python.exists() and stamps[0].exists()):
+                session.run(sys.executable, "-m", "virtualenv", "--clear", VENV, silent=True)
+                session.run(python, "-m", "pip", "install", "uv", silent=True)
+            install = [VENV / "bin" / "uv", "pip", "install", "--python", python, "-e", ROOT]
+            session.run(*install, *(f"--group={group}" for group in groups), silent=True)
+            for stamp in stamps:
+                stamp.touch()
+    return str(VENV / "bin" / name)
+
+
+def add_command(name: str, summary: str) -> None:
+    def command(session: nox.Session) -> None:
+        firstbad = tool(session, "firstbad")
+        # session.run would turn every exit code into 1 and cut the clean-up after Ctrl-C short.
+        os.chdir(session.invoked_from)
+        os.execv(firstbad, [firstbad, name, *session.posargs])
+
+    command.__doc__ = summary
+    nox.session(name=name)(command)
+
+
+for command_name, command_summary in COMMANDS.items():
+    add_command(command_name, command_summary)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code and strict mypy on the package."""
+    ruff = tool(session, "ruff", "lint")
+    session.run(ruff, "check")
+    session.run(ruff, "format", "--check")
+    session.run(tool(session, "mypy", "lint"))
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests that need no torch."""
+    session.run(tool(session, "pytest", "test"), "-n", "auto", *session.posargs)
+
+
+@nox.session
+def e2e(session: nox.Session) -> None:
+    """Run the real FSDP bisections and the emulation's faithfulness tests."""
+    session.run(tool(session, "pytest", "test"), "-m", "e2e", "-v", *session.posargs)
