@@ -72,7 +72,7 @@ def _hand_over_a_socket(store: Any) -> None:
         try:
             real(self, **options)
         except NotImplementedError:
-            # From torch 2.4 the default server is libuv's, which at first took no socket.
+            # torch 2.4 to 2.7 default to a libuv server that takes no socket; the older one does.
             real(self, **{**options, "use_libuv": False})
 
     store.__init__ = __init__

@@ -21,9 +21,11 @@ def patch(torch: Any) -> None:
         rewrite(owner, "init_process_group", backend=lambda b: _gloo(b or "nccl"), device_id=_none)
         rewrite(owner, "new_group", backend=_gloo, device_id=_none)
         rewrite(owner, "barrier", device_ids=_none)
+        wrap(owner, "all_gather", _all_gather)
         wrap(owner, "all_reduce", _all_reduce)
         wrap(owner, "all_gather_into_tensor", _all_gather_into_tensor)
         wrap(owner, "reduce_scatter_tensor", _reduce_scatter_tensor)
+    wrap(dist, "_broadcast_coalesced", _broadcast_coalesced)
     # All versions: DDP, which an FSDP repro may compare against, is told its GPU.
     ddp = torch.nn.parallel.DistributedDataParallel
     rewrite(ddp, "__init__", device_ids=_none, output_device=_none)
@@ -41,6 +43,34 @@ def _none(value: object) -> None:
 def _patch_mesh(module: Any) -> None:
     """torch 2.2 and later: a mesh of "cuda" devices, which is also `fully_shard`'s default."""
     rewrite(module.DeviceMesh, "__init__", device_type=on_cpu)
+
+
+def _carried(tensor: Any) -> Any:
+    """gloo in torch 2.0 and 2.1 lacks bfloat16, but carries its bits as float16 unchanged."""
+    torch = sys.modules["torch"]
+    return tensor.detach().view(torch.float16) if tensor.dtype == torch.bfloat16 else tensor
+
+
+def _broadcast_coalesced(real: Any, group: Any, tensors: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """How `sync_module_states` sends rank 0's weights."""
+    return real(group, [_carried(tensor) for tensor in tensors], *args, **kwargs)
+
+
+def _all_gather(
+    real: Any, tensor_list: Any, tensor: Any, group: Any = None, async_op: bool = False
+) -> Any:
+    """NCCL gathers parts of unequal size, as FSDP 1 in torch 2.0 needs. No gloo does."""
+    dist = sys.modules["torch"].distributed
+    tensor, *tensor_list = map(_carried, (tensor, *tensor_list))
+    if len({part.shape for part in tensor_list}) <= 1:
+        return real(tensor_list, tensor, group, async_op)
+    mark_emulated()
+    tensor_list[dist.get_rank(group)].detach().copy_(tensor.detach())
+    sources = dist.get_process_group_ranks(group or dist.group.WORLD)
+    for source, part in zip(sources, tensor_list):
+        work = dist.broadcast(part, source, group, async_op=True)
+        work.wait()
+    return work if async_op else None
 
 
 def _all_reduce(
@@ -74,11 +104,9 @@ def _all_gather_into_tensor(
         if not _DECLINED.search(str(error)):
             raise
     mark_emulated()
-    torch = sys.modules["torch"]
-    dist = torch.distributed
-    # As bytes, since that gloo lacks bfloat16 too.
-    whole, part = (t.detach().view(-1).view(torch.uint8) for t in (output_tensor, input_tensor))
-    return dist.all_gather(list(whole.chunk(dist.get_world_size(group))), part, group, async_op)
+    dist = sys.modules["torch"].distributed
+    parts = output_tensor.detach().view(dist.get_world_size(group), *input_tensor.shape)
+    return dist.all_gather(list(parts), input_tensor, group, async_op)
 
 
 def _reduce_scatter_tensor(

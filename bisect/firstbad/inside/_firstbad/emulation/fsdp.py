@@ -1,7 +1,8 @@
-"""The places where FSDP 1 insists that its compute device is a GPU. FSDP 2 has none of its own."""
+"""The places where FSDP itself counts on its compute device being a GPU."""
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -21,6 +22,7 @@ def patch() -> None:
     after_import("torch.distributed.fsdp.flat_param", _patch_handle)  # to 2.1
     after_import("torch.distributed.fsdp._flat_param", _patch_handle)
     after_import("torch.distributed.remote_device", _patch_placement)
+    after_import("torch.distributed._composable.fsdp._fsdp_param_group", _patch_copy_out)
 
 
 def _patch_init(module: Any) -> None:
@@ -51,3 +53,17 @@ def _patch_placement(module: Any) -> None:
         self._device = on_cpu(self._device)
 
     wrap(module._remote_device, "__init__", place)
+
+
+def _patch_copy_out(module: Any) -> None:
+    """FSDP 2 in torch 2.4 and 2.5: CUDA's kernel refills gathered weights unseen by autograd."""
+    unseen = sys.modules["torch.autograd.grad_mode"]._unsafe_preserve_version_counter
+
+    def copy_out(real: Any, result: Any, parameters: Any, /, *args: Any, **kwargs: Any) -> None:
+        with contextlib.ExitStack() as stack:
+            for parameter in parameters:
+                for tensor in getattr(parameter, "all_gather_outputs", ()):
+                    stack.enter_context(unseen(tensor))
+            real(result, parameters, *args, **kwargs)
+
+    wrap(module, "foreach_all_gather_copy_out", copy_out)

@@ -38,15 +38,15 @@ def patch(torch: Any) -> None:
 
 def _patch_factories(torch: Any) -> None:
     devices = importlib.import_module("torch.utils._device")
-    builtins = importlib.import_module("torch.jit._builtins")
+    builtins = sys.modules.get("torch.jit._builtins")
     # `with torch.device("cuda")` and `torch.set_default_device("cuda")`.
     rewrite(devices.DeviceContext, "__init__", device=on_cpu)
     # torch caches this list, and must do so before the wrappers replace its members.
     names = {factory.__name__ for factory in devices._device_constructors()}
     for name in names.union(f"{name}_like" for name in _LIKE) & vars(torch).keys():
-        operator = builtins._find_builtin(getattr(torch, name))
+        operator = builtins and builtins._find_builtin(getattr(torch, name))
         wrap(torch, name, _create)
-        if operator:  # TorchScript knows its operators by identity
+        if builtins and operator:  # TorchScript knows its operators by identity
             builtins._register_builtin(getattr(torch, name), operator)
 
 
