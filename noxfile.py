@@ -71,8 +71,14 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests that need no torch."""
+    """Run the quick tests, which need no torch."""
     session.run(tool(session, "pytest", "test"), "-n", "auto", *session.posargs)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Bisect real regressions of light packages, and run the soak tests."""
+    session.run(tool(session, "pytest", "test"), "-m", "slow", "-n", "auto", *session.posargs)
 
 
 @nox.session

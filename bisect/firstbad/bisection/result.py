@@ -20,6 +20,8 @@ class Swap:
     confirmed: bool | None = None
     """Whether the package's move alone changes the outcome. None if that could not be tested."""
     companions_suffice: bool = False
+    required: tuple[Change, ...] = ()
+    """The companions that the package could not be moved without."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class Bisection:
             "fix_companions": [_change(change) for change in fix.companions],
             "confirmed": self.confirmed,
             "companions": [_change(change) for change in self.companions],
+            "required": [_change(change) for change in self.swap.required],
             "confidence": self.confidence,
             "suspects": [],
             "signature": self.signature,

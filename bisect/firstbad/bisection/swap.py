@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from firstbad.bisection.result import Swap
+from firstbad.environments.lock import Change
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
 from firstbad.signature import Outcome
@@ -16,16 +17,21 @@ Settle = Callable[[Probe], Probe]
 def swap_test(prober: Prober, before: Probe, after: Probe, settle: Settle) -> Swap:
     """For a pass before a failure, and just as well for a failure before its fix."""
     assert before.locked and after.locked
-    moved = before.locked.changes_to(after.locked)
-    companions = tuple(change for change in moved if change.package != after.package)
+    companions = _companions(before, after)
     if not companions:
         return Swap((), True)
     alone = settle(prober.transplant(after.candidate, before.locked, Role.SWAP))
     if alone.outcome is after.outcome:
-        return Swap(companions, True)
+        return Swap(companions, True, required=_companions(before, alone))
     # Only the companions' own doing withholds the blame, so it is looked for either way.
     without = settle(prober.transplant(before.candidate, after.locked, Role.SWAP))
     if without.outcome is after.outcome:
         return Swap(companions, False, companions_suffice=True)
     tested = alone.outcome in (Outcome.PASS, Outcome.FAIL, before.outcome)
     return Swap(companions, False if tested else None)
+
+
+def _companions(before: Probe, after: Probe) -> tuple[Change, ...]:
+    assert before.locked and after.locked
+    moved = before.locked.changes_to(after.locked)
+    return tuple(change for change in moved if change.package != after.package)

@@ -99,6 +99,8 @@ def _swap(result: Bisection) -> str | None:
         return "the companions alone bring the bug"
     if result.status not in ("found", "range"):
         return None
+    if required := result.swap.required:
+        return f"confirmed, along with what it requires: {', '.join(map(str, required))}"
     if result.confirmed:
         return "confirmed" + ("" if result.companions else ": nothing else moved")
     return "untestable" if result.confirmed is None else "it takes the newer companions as well"

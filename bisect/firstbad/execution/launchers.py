@@ -9,7 +9,14 @@ from firstbad.execution.variables import LOOPBACK, rank_variables
 from firstbad.repro.model import Launcher
 
 # Without one of these, `accelerate launch` starts a single process on a machine without GPUs.
-_ACCELERATE_MODES = ("multi_gpu", "use_fsdp", "use_deepspeed", "use_megatron_lm", "config_file")
+_ACCELERATE_MODES = (
+    "multi_gpu",
+    "use_fsdp",
+    "use_deepspeed",
+    "use_megatron_lm",
+    "config_file",
+    "cpu",
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Command:
 def commands(job: Job, arguments: tuple[str, ...], script: str, port: int) -> list[Command]:
     repro, python = job.repro, job.interpreter.python
     if repro.launcher is not Launcher.DIRECT:
-        program = str(python.with_name(repro.launcher))
+        program = str(python.with_name(repro.launcher.value))
         flags = launcher_arguments(repro.launcher, repro.launcher_args, repro.ranks, port)
         return [Command(None, (program, *flags, script, *arguments))]
     argv = (str(python), script, *arguments)

@@ -3,8 +3,8 @@
 The model: candidates before the boundary never show the bug, and from the boundary on each run
 shows it with one unknown rate. So one failure proves a candidate bad, while a pass proves little.
 
-With a uniform prior on the rate, f failures and s passes at or after a boundary have the
-likelihood B(f + 1, s + 1), the Beta function; passes before it have likelihood 1. A boundary
+With a Beta(a, 1) prior on the rate, f failures and s passes at or after a boundary have the
+likelihood B(f + a, s + 1), the Beta function; passes before it have likelihood 1. A boundary
 after any failure is impossible. Position 0 is a boundary too: "the good end is already bad".
 """
 
@@ -27,9 +27,12 @@ DEFAULT_MAX_RUNS = 120
 _SEEKING_RUNS = 60
 """Enough to see, 19 times in 20, a bug that shows once in 20 runs."""
 
+_A = 0.25
+"""Leans to low rates, so that one lucky failure does not make a few passes look like proof."""
+
 _MARGIN = 4
-"""The search stops at a quarter of the allowed error, because real rates are not uniform: the
-stated confidence is then a floor for rare bugs too, for about four more runs."""
+"""The search stops at this fraction of the allowed error. A posterior is right on average over
+the prior; the margin makes the stated confidence hold for each rate, down to one in ten."""
 
 
 @dataclass(frozen=True)
@@ -85,20 +88,21 @@ def _posterior(
     f = fails.total()
     before = accumulate((passes[p] for p in range(bad)), initial=0)
     after = [passes.total() - count for count in before]
-    logs = [math.lgamma(s + 1) - math.lgamma(f + s + 2) for s in after]
+    logs = [math.lgamma(s + 1) - math.lgamma(f + _A + s + 1) for s in after]
     weights = [math.exp(log - logs[-1]) for log in logs]
     total = sum(weights)
-    return [weight / total for weight in weights], [(f + 1) / (f + s + 2) for s in after]
+    return [weight / total for weight in weights], [(f + _A) / (f + _A + s + 1) for s in after]
 
 
 def _most_telling(testable: list[int], chances: list[float], rates: list[float]) -> int:
     """The position whose next run says most about the boundary.
 
     That is the mutual information: H(the run) minus the mean over boundaries of H(the run | it).
+    The known bad position is a choice too: its runs pin the rate down, which gives passes weight.
     """
     failing = list(accumulate(c * rate for c, rate in zip(chances, rates, strict=True)))
     noise = list(accumulate(c * _entropy(rate) for c, rate in zip(chances, rates, strict=True)))
-    return max(testable[:-1], key=lambda p: _entropy(failing[p]) - noise[p])
+    return max(testable, key=lambda p: _entropy(failing[p]) - noise[p])
 
 
 def _entropy(chance: float) -> float:

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from firstbad.cli import invoke
+from support.index import Index
+from support.lab import Lab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def caches(tmp_path_factory):
+    return tmp_path_factory.mktemp("caches")
+
+
+@pytest.fixture
+def index():
+    index = Index()
+    yield index
+    index.close()
+
+
+@pytest.fixture
+def lab(tmp_path, caches, index, monkeypatch):
+    """Cut off from the user's own uv settings, and from every index but its own."""
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_CACHE_DIR", str(caches / "uv"))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
+    monkeypatch.chdir(tmp_path)
+    return Lab(tmp_path, caches / "firstbad", index)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process, and returns its exit code, output and errors."""
+
+    def run(*arguments):
+        code = invoke([str(argument) for argument in arguments])
+        return code, *capsys.readouterr()
+
+    return run

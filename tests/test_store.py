@@ -1,0 +1,91 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from firstbad import BadInput
+
+
+def test_a_changed_expect_rejudges_without_running(lab):
+    lab.history("B")
+    assert lab.run(lab.script()).outcome == "fail"
+    probe = lab.run(lab.script(expect="nope", title="Two more lines in the header"))
+    assert (probe.outcome, probe.cached) == ("other", True)
+    line = lab.script(expect="nope", title="x").read_text().splitlines().index("lib.work()") + 1
+    assert f'File "bug.py", line {line},' in probe.traceback
+    assert lab.results()["outcome"].tolist() == ["other"]
+
+
+@pytest.mark.parametrize(
+    "change", ["script", "file", "args", "env", "passed", "ranks", "wheel", "companion", "rerun"]
+)
+def test_whatever_can_change_a_result_makes_it_run_again(lab, monkeypatch, change):
+    lab.history(".")
+    lab.index.add("dep", "1")
+    (lab.folder / "conf.yaml").write_text("a")
+    keys = {"files": ["conf.yaml"], "pass_env": ["NCCL_*"], "dependencies": ["lib", "dep"]}
+    script = lab.script(**keys)
+    assert not lab.run(script).cached
+    assert lab.run(script).cached
+    options = {"args": "-x", "env": {"A": "1"}, "ranks": 2, "rerun": True}
+    {
+        "script": lambda: lab.script("import lib  # edited", **keys),
+        "file": lambda: (lab.folder / "conf.yaml").write_text("b"),
+        "passed": lambda: monkeypatch.setenv("NCCL_P2P_DISABLE", "1"),
+        "wheel": lambda: lab.index.add("lib", "1.0.0", "def work(): 'rebuilt'"),
+        "companion": lambda: lab.index.add("dep", "1", "# rebuilt"),
+    }.get(change, lambda: None)()
+    assert not lab.run(script, **{k: v for k, v in options.items() if k == change}).cached
+
+
+def test_a_probe_is_reused_only_under_a_timeout_that_it_would_have_met(lab):
+    lab.history(".")
+    script = lab.script("import time; time.sleep(1)")
+    runs = [lab.run(script, timeout=seconds) for seconds in (0.6, 0.5, 30, 20, 0.8)]
+    assert [(probe.error, probe.cached) for probe in runs] == [
+        ("Timeout", False),
+        ("Timeout", True),
+        (None, False),
+        (None, True),
+        ("Timeout", False),
+    ]
+
+
+def test_results_without_a_store_are_empty_and_create_nothing(lab):
+    assert {"repro", "version", "outcome", "error", "traceback"} <= set(lab.results().columns)
+    assert not lab.home.exists()
+
+
+def test_filters_and_the_matrix(lab):
+    lab.history(".B")
+    lab.index.add("lib", "1.0.10", "def work(): pass")
+    lab.sweep(lab.script(), lab.script("pass", name="fine"))
+    assert len(lab.results(package="LIB", since="today", until="today")) == 6
+    assert lab.results(repro="bug", outcome="fail")["version"].tolist() == ["1.0.1"]
+    assert lab.results(until="2020-01-01").empty
+    matrix = lab.results(matrix=True).loc["lib"]
+    assert matrix.index.tolist() == ["1.0.0", "1.0.1", "1.0.10"]
+    assert matrix.to_dict("list") == {"bug": ["pass", "fail", "pass"], "fine": ["pass"] * 3}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("PRAGMA user_version = 99", "Upgrade firstbad"),
+        ("PRAGMA application_id = 7", "not a firstbad store"),
+        ("DROP TABLE memos", "is damaged"),
+        (None, "is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_store_is_refused_and_left_alone(lab, damage, message):
+    lab.probe("pass")
+    path = lab.home / "results" / "firstbad.db"
+    if damage:
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            db.execute(damage)
+    else:
+        path.write_bytes(b"not a database" * 100)
+    before = path.read_bytes()
+    with pytest.raises(BadInput, match=message):
+        lab.probe("pass")
+    assert path.read_bytes() == before
