@@ -286,3 +286,11 @@ def test_gc_removes_by_age_or_all_and_keeps_results(lab):
     assert firstbad.gc(cache=lab.cache).removed == 2
     assert lab.run(script).cached
     assert lab.run(script, rerun=True).outcome == "pass"
+
+
+def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab):
+    lab.history("...")
+    lab.index.add("big", "1", "# shared by all three")
+    body = "import big, os; raise ValueError(os.stat(big.__file__).st_ino)"
+    probes = lab.sweep(lab.script(body, dependencies=["lib", "big"])).probes
+    assert len({probe.error for probe in probes}) == 1

@@ -193,7 +193,8 @@ def test_a_log_hides_a_secret_split_between_chunks(tmp_path):
 
 
 def test_a_flood_of_output_keeps_its_head_and_tail(lab):
-    body = "import os\nprint('head')\n[os.write(1, b'\\xff' * 2**20) for _ in range(300)]\nprint('tail')"
+    body = "import os\nprint('head')\n[os.write(1, b'\\xff' * 2**20) for _ in range(300)]"
+    body += "\nprint('tail')"
     log = (lab.probe(body).logs / "rank0.log").read_bytes()
     assert log.startswith(b"head\n") and log.endswith(b"tail\n")
     assert len(log) < 2 * KEPT_BYTES + 100

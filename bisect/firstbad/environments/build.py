@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from packaging.version import Version
@@ -15,7 +16,7 @@ from firstbad import locks
 from firstbad.environments import build_tools, bytecode, contents
 from firstbad.environments.cache import Cache, Manifest
 from firstbad.environments.lock import Lock
-from firstbad.environments.uv import Unbuildable, Uv, timestamp
+from firstbad.environments.uv import Unbuildable, Uv, limits
 from firstbad.errors import MachineFault
 
 _UNPACKED = 2
@@ -98,19 +99,21 @@ class Builder:
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
-        days = build_tools.ladder(lock.cutoff)
-        for day in days:
-            try:
-                self._uv.run(
-                    *("pip", "sync", "--allow-empty-requirements", "-p", root, "pylock.toml"),
-                    *([f"--exclude-newer={timestamp(day)}"] if day else []),
-                    files={"pylock.toml": lock.pylock},
-                    holding=[building],
-                )
-                return
-            except Unbuildable as failure:
-                if not failure.failed_build or day is days[-1]:
-                    raise
+        def attempt(tools_day: datetime | None) -> None:
+            # The day is for build tools. Each pin sees its locked files, and no later wheel.
+            days = {pin.name: pin.visible_from for pin in lock.pins}
+            for tool in build_tools.TOOLS:
+                if own := days.get(tool):
+                    days[tool] = tools_day and max(own, tools_day)
+            # Not from a pylock.toml, for which uv downloads every wheel again each time.
+            self._uv.run(
+                *("pip", "sync", "--allow-empty-requirements", "-p", root, "lock.txt"),
+                *limits(tools_day, days, lock.torch_backend),
+                files={"lock.txt": lock.as_requirements(urls=True)},
+                holding=[building],
+            )
+
+        build_tools.climb(lock.cutoff, attempt)
 
     def _check_room(self, lock: Lock) -> None:
         manifests = [manifest for manifest in self._cache.manifests().values() if manifest]

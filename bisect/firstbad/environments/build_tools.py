@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from datetime import UTC, datetime
+
+from firstbad.environments.uv import Unbuildable
 
 TOOLS = ("setuptools", "wheel", "cython", "setuptools-scm", "packaging", "flit-core", "poetry-core")
 
@@ -21,3 +25,15 @@ def ladder(cutoff: datetime | None) -> list[datetime | None]:
     if cutoff is None:
         return [None, *reversed(_LAST_DAYS)]
     return [cutoff, *(day for day in _LAST_DAYS if day > cutoff), None]
+
+
+def climb(cutoff: datetime | None, attempt: Callable[[datetime | None], None]) -> None:
+    """Try each day in turn, for as long as it is a build that fails."""
+    *earlier, last = ladder(cutoff)
+    for day in earlier:
+        try:
+            return attempt(day)
+        except Unbuildable as failure:
+            if not re.search(r"Failed to (download and )?build", failure.output):
+                raise
+    return attempt(last)

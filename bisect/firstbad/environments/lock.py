@@ -8,7 +8,8 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from firstbad.digests import digest
@@ -26,9 +27,18 @@ class Pin:
     size: int = 0
     """Of the download, where the index says."""
     has_wheel: bool = True
+    url: str | None = None
+    """Where it comes from, if not from an index."""
 
     def __str__(self) -> str:
         return f"{self.name}=={self.version}"
+
+    @property
+    def visible_from(self) -> datetime | None:
+        """The earliest cutoff that admits all its files."""
+        return (
+            datetime.fromisoformat(self.uploaded) + timedelta(seconds=1) if self.uploaded else None
+        )
 
 
 @dataclass(frozen=True)
@@ -51,13 +61,15 @@ class Lock:
     pins: tuple[Pin, ...]
     cutoff: datetime | None
     """The day that it was resolved as of, which build tools start from too."""
-    pylock: str
-    """What uv installs from. It names download hosts, so it stays in the store."""
+    torch_backend: str | None = None
 
     @classmethod
-    def parse(cls, pylock: str, python: Python, cutoff: datetime | None) -> Lock:
+    def parse(
+        cls, pylock: str, python: Python, cutoff: datetime | None, torch_backend: str | None
+    ) -> Lock:
+        """From uv's pylock.toml, which names the files that fit this machine."""
         pins = tuple(map(_pin, tomllib.loads(pylock).get("packages", [])))
-        return cls(python, pins, cutoff, pylock)
+        return cls(python, pins, cutoff, torch_backend)
 
     @functools.cached_property
     def id(self) -> str:
@@ -76,11 +88,12 @@ class Lock:
             if before.get(name) != after.get(name):
                 yield Change(name, before.get(name), after.get(name))
 
-    def as_requirements(self) -> str:
-        """A file for `uv pip sync` that names no host."""
+    def as_requirements(self, urls: bool = False) -> str:
+        """A file for `uv pip sync`. Without `urls`, it names no host and no path."""
         lines = [f"# Python {self.python.version}, {sys.platform} {platform.machine()}"]
         for pin in self.pins:
-            lines.append(" ".join([str(pin), *(f"--hash=sha256:{one}" for one in pin.hashes)]))
+            named = f"{pin.name} @ {pin.url}" if urls and pin.url else str(pin)
+            lines.append(" ".join([named, *(f"--hash=sha256:{one}" for one in pin.hashes)]))
         return "\n".join(lines) + "\n"
 
     def to_dict(self) -> dict[str, Any]:
@@ -90,7 +103,7 @@ class Lock:
     def from_dict(cls, data: dict[str, Any]) -> Lock:
         pins = tuple(Pin(**pin | {"hashes": tuple(pin["hashes"])}) for pin in data["pins"])
         cutoff = data["cutoff"] and datetime.fromisoformat(data["cutoff"])
-        return cls(Python(**data["python"]), pins, cutoff, data["pylock"])
+        return cls(Python(**data["python"]), pins, cutoff, data["torch_backend"])
 
 
 def _pin(package: dict[str, Any]) -> Pin:
@@ -108,4 +121,15 @@ def _pin(package: dict[str, Any]) -> Pin:
         max(times).isoformat() if times else None,
         max((file.get("size", 0) for file in files), default=0),
         has_wheel="sdist" not in package or "wheels" in package,
+        url=_url(package),
     )
+
+
+def _url(package: dict[str, Any]) -> str | None:
+    for kind in ("archive", "vcs", "directory"):
+        if source := package.get(kind):
+            url: str = source.get("url") or Path(source["path"]).absolute().as_uri()
+            url = f"git+{url}@{source['commit-id']}" if kind == "vcs" else url
+            inner = source.get("subdirectory")
+            return f"{url}#subdirectory={inner}" if inner else url
+    return None

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from firstbad.environments import build_tools
 from firstbad.environments.lock import Lock, Pin
 from firstbad.environments.pythons import Python
-from firstbad.environments.uv import Unbuildable, Uv, timestamp
+from firstbad.environments.uv import Unbuildable, Uv, limits
 from firstbad.repro.model import name_of
 
 DAY = timedelta(hours=24)
@@ -39,6 +39,10 @@ def is_pin(requirement: str) -> bool:
     return any(clause.operator in ("==", "===") for clause in Requirement(requirement).specifier)
 
 
+def _after(pin: Pin, cutoff: datetime) -> bool:
+    return not pin.visible_from or pin.visible_from > cutoff
+
+
 @dataclass
 class _Resolution:
     """Tries the request, and after each failure loosens the date for as little as it can."""
@@ -54,9 +58,8 @@ class _Resolution:
     def solve(self) -> Lock:
         cutoff = self.request.cutoff
         for pin in self.request.keep:
-            uploaded = pin.uploaded and datetime.fromisoformat(pin.uploaded)
-            if cutoff and (not uploaded or uploaded >= cutoff):
-                self.exempt[pin.name] = uploaded + timedelta(seconds=1) if uploaded else None
+            if cutoff and _after(pin, cutoff):
+                self.exempt[pin.name] = pin.visible_from
         self.exempt |= {name_of(pin): None for pin in self._pins()}
         lock = self._climb()
         # A wheel for this Python may have come years after the source.
@@ -123,8 +126,8 @@ class _Resolution:
         pins = self._pins() + direct
         if not cutoff or not pins:
             return {}
-        uploads = [pin.uploaded for pin in self._compile(pins, None, {}, "--no-deps").pins]
-        dated = [datetime.fromisoformat(upload) for upload in uploads if upload]
+        uploads = [pin.visible_from for pin in self._compile(pins, None, {}, "--no-deps").pins]
+        dated = [upload for upload in uploads if upload]
         if len(dated) == len(uploads) and max(dated) < cutoff:
             return {}
         day = max(dated) + DAY if len(dated) == len(uploads) else None
@@ -132,7 +135,7 @@ class _Resolution:
         return {
             pin.name: day
             for pin in self._compile(pins, day, dict(undated)).pins
-            if not pin.uploaded or datetime.fromisoformat(pin.uploaded) >= cutoff
+            if _after(pin, cutoff)
         }
 
     def _compile(
@@ -144,14 +147,7 @@ class _Resolution:
     ) -> Lock:
         request = self.request
         arguments = ["--python", request.python.path, "--no-header", *flags]
-        if cutoff:
-            arguments.append(f"--exclude-newer={timestamp(cutoff)}")
-        for name, day in exempt.items():
-            if cutoff or day:
-                limit = timestamp(day) if day else "false"
-                arguments.append(f"--exclude-newer-package={name}={limit}")
-        if request.torch_backend:
-            arguments.append(f"--torch-backend={request.torch_backend}")
+        arguments += limits(cutoff, exempt, request.torch_backend)
         # uv prefers the versions that it finds in its output file.
         kept = "".join(
             f'[[packages]]\nname = "{pin.name}"\nversion = "{pin.version}"\n'
@@ -165,4 +161,4 @@ class _Resolution:
         }
         command = ("pip", "compile", "wanted.in", "-c", "constraints.txt", "-o", "pylock.toml")
         pylock = self.uv.run(*command, *arguments, files=files)
-        return Lock.parse(pylock, request.python, request.cutoff)
+        return Lock.parse(pylock, request.python, request.cutoff, request.torch_backend)

@@ -87,13 +87,28 @@ class Uv:
         return done.stdout
 
 
-def timestamp(moment: datetime) -> str:
-    """For --exclude-newer, which would read a bare date in local time."""
+def limits(
+    cutoff: datetime | None,
+    own_cutoffs: Mapping[str, datetime | None] | None = None,
+    torch_backend: str | None = None,
+) -> list[str]:
+    """The flags that say which files uv may see. None is no cutoff."""
+    flags = [f"--exclude-newer={_timestamp(cutoff)}"] if cutoff else []
+    for name, day in (own_cutoffs or {}).items():
+        if cutoff or day:
+            flags.append(f"--exclude-newer-package={name}={_timestamp(day) if day else 'false'}")
+    return flags + ([f"--torch-backend={torch_backend}"] if torch_backend else [])
+
+
+def _timestamp(moment: datetime) -> str:
+    """uv would read a bare date in local time."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _failure(output: str, code: int) -> Exception:
-    report = output[max(output.find("error: "), 0) :]
+    # `uv build` passes a backend's output through, before its own report.
+    starts = [found.start() for found in re.finditer(r"^error: ", output, re.MULTILINE)]
+    report = output[starts[-1] if starts else 0 :]
     own = " ".join(re.findall(r"^ {0,2}(?:error|cause|hint): (.*)", report, re.MULTILINE))
     reason = _reason(report) or f"uv ended with status {code}"
     if _MACHINE.search(report):

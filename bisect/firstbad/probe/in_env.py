@@ -54,4 +54,4 @@ def inspect(given: str | Path, package: str, children: Children) -> Existing:
     interpreter = Interpreter(
         python, Path(site), None, modules, home and Path(home), has_torch="torch" in found
     )
-    return Existing(Lock(Python(version, str(python)), pins, None, ""), interpreter)
+    return Existing(Lock(Python(version, str(python)), pins, None), interpreter)
