@@ -16,6 +16,8 @@ COMMANDS = {
     "run": "Run a repro once.",
     "bisect": "Find the first bad release.",
     "sweep": "Run every release that matches.",
+    "qualify": "Compare a candidate with a baseline release.",
+    "report": "Print the upstream report of a repro's latest answer.",
     "results": "Print the table of stored probes.",
     "list": "List the catalogue of repros.",
     "gc": "Free the disk of built environments.",
@@ -58,6 +60,12 @@ def add_command(name: str, summary: str) -> None:
 
 for command_name, command_summary in COMMANDS.items():
     add_command(command_name, command_summary)
+
+
+@nox.session
+def catalog(session: nox.Session) -> None:
+    """Bisect the whole catalogue again, and rewrite its published table, reports and locks."""
+    session.run(tool(session, "python"), "tools/publish_catalog.py", *session.posargs)
 
 
 @nox.session

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from firstbad.commands.bisect import bisect as bisect
     from firstbad.commands.gc import gc as gc
     from firstbad.commands.list_repros import list_repros as list_repros
+    from firstbad.commands.qualify import qualify as qualify
+    from firstbad.commands.report import report as report
     from firstbad.commands.results import results as results
     from firstbad.commands.run import run as run
     from firstbad.commands.sweep import Sweep as Sweep
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from firstbad.errors import MachineFault as MachineFault
     from firstbad.listener import Listener as Listener
     from firstbad.probe.model import Probe as Probe
+    from firstbad.qualification.result import Qualification as Qualification
     from firstbad.repro.model import Repro as Repro
     from firstbad.search.steps import Status as Status
     from firstbad.signature import Outcome as Outcome
@@ -35,12 +38,15 @@ _HOMES = {
     "MachineFault": "errors",
     "Outcome": "signature",
     "Probe": "probe.model",
+    "Qualification": "qualification.result",
     "Repro": "repro.model",
     "Status": "search.steps",
     "Sweep": "commands.sweep",
     "bisect": "commands.bisect",
     "gc": "commands.gc",
     "list_repros": "commands.list_repros",
+    "qualify": "commands.qualify",
+    "report": "commands.report",
     "results": "commands.results",
     "run": "commands.run",
     "sweep": "commands.sweep",

@@ -26,6 +26,7 @@ def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection) -> Non
         **_context(workspace, repro),
         "command": "bisect",
         "probes": _probes(result.probes),
+        "releases": result.releases,
         "control": result.control and result.control.to_dict(),
         "sides": {name: _side(probe) for name, probe in sides.items() if probe},
     }

@@ -74,13 +74,13 @@ class Workspace:
         return [future.result() for future in futures]
 
     def releases(
-        self, package: str, *naming: str | None, similar: Iterable[str] = ()
+        self, package: str, *naming: str | None, similar: Iterable[str] = (), fresh: bool = False
     ) -> list[Candidate]:
-        """Oldest first. A recent list is reused if it has the versions in `naming`."""
+        """Oldest first. Unless `fresh`, a recent list is reused if it has those in `naming`."""
         key = digest("releases", package, self.indexes.identity)
         memo = self.store.memo(key)
         known = [Candidate.from_dict(one) for one in memo["releases"]] if memo else []
-        recent = memo and time.time() - memo["time"] < _LISTING_LIFETIME
+        recent = memo and not fresh and time.time() - memo["time"] < _LISTING_LIFETIME
         if not (recent and self.indexes.public and not self.settings.rerun and _has(known, naming)):
             known = self._fetch(package, key, known)
         if not known:

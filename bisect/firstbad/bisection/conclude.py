@@ -47,6 +47,7 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
         swap=swap,
         fix=found_fix,
         confidence=answer.confidence,
+        releases=tuple(c.version for c in track.candidates[min(track.runs) : max(track.runs) + 1]),
         warnings=tuple(prober.workspace.warnings),
         probes=tuple(prober.probes),
     )

@@ -52,6 +52,8 @@ class Bisection:
     confidence: float | None = None
     requirement: str | None = None
     """Keeps clear of the releases that have the bug, or may have."""
+    releases: tuple[str, ...] = field(default=(), repr=False)
+    """Every candidate from the first that was run to the last."""
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
 

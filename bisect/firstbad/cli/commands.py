@@ -80,10 +80,41 @@ def bisect(repro: str, as_json: bool, **options: Any) -> Exit:
 @flags(PACKAGE, SCRIPT, MACHINE)
 def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     """Run every release that matches, and print the affected ranges."""
-    with progress() as listener:
+    with progress(several=len(repros) > 1) as listener:
         result = api.sweep(*repros, listener=listener, **_given(options))
     _show(as_json, result.to_dict(), lambda: draw.sweep(result))
     return Exit.OK if result.definite else Exit.NO_ANSWER
+
+
+@firstbad.command()
+@click.argument("candidate")
+@click.argument("repros", metavar="[REPRO]...", nargs=-1)
+@flag("--baseline", "VERSION", "[default: the newest release before the candidate]")
+@click.option("--with", "along", metavar="CANDIDATE", multiple=True, help="A further candidate.")
+@flag("--junit", "FILE", "Also write JUnit XML.")
+@flag("--markdown", "FILE", "Also write Markdown.")
+@flag("--html", "FILE", "Also write one HTML page.")
+@flags(SCRIPT, MACHINE)
+def qualify(candidate: str, repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
+    """Compare a requirement, wheel, folder or git URL with a baseline release.
+
+    Runs the given repros, or all in the catalogue that depend on the package. Exits 0 if the
+    candidate qualifies, 1 if it regressed, 3 if nothing was testable.
+    """
+    with progress(several=True) as listener:
+        result = api.qualify(candidate, *repros, listener=listener, **_given(options))
+    _show(as_json, result.to_dict(), lambda: draw.qualification(result))
+    return {"qualified": Exit.OK, "regressed": Exit.BUG}.get(result.status, Exit.NO_ANSWER)
+
+
+@firstbad.command()
+@click.argument("repro")
+@click.option("--format", "form", type=click.Choice(["md", "html"]), default="md")
+@flags(FOLDERS, JSON)
+def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | None) -> None:
+    """Print the upstream report of a repro's latest bisection or sweep."""
+    text = api.report(repro, form, home=home)
+    _show(as_json, {"format": form, "report": text}, lambda: click.echo(text.encode(), nl=False))
 
 
 @firstbad.command()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from firstbad.bisection.result import Bisection
     from firstbad.commands.sweep import Sweep
     from firstbad.probe.model import Probe
+    from firstbad.qualification.result import Qualification
 
 Fact = tuple[str, str | None]
 
@@ -69,6 +70,18 @@ def sweep(result: Sweep) -> None:
                 ("device", ", ".join(sorted({p.device for p in probes if p.evidence}))),
             ]
         )
+
+
+def qualification(result: Qualification) -> None:
+    rows = [
+        (row.repro, row.baseline.outcome, row.candidate.outcome, row.change, row.detail or "")
+        for row in result.rows
+    ]
+    if rows:
+        table([("repro", "baseline", "candidate", "change", "error"), *rows])
+    heading(f"{result.status}. {result.summary}")
+    facts((row.change, row.repro) for row in result.rows if row.change.disqualifies)
+    facts([("device", ", ".join(sorted({p.device for p in result.probes if p.evidence})))])
 
 
 def _bisection_facts(result: Bisection) -> Iterator[Fact]:

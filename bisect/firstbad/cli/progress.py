@@ -25,7 +25,9 @@ COLOURS = {"pass": "green", "fail": "red"}
 class Lines(Listener):
     """For a log: only what has finished, and the start of what takes long."""
 
-    def __init__(self) -> None:
+    def __init__(self, several: bool) -> None:
+        """With `several` repros in one command, each line names its own."""
+        self._several = several
         self._left: int | None = None
 
     def planned(self, left: int | None) -> None:
@@ -41,7 +43,7 @@ class Lines(Listener):
         cost = "stored" if probe.cached else f"{probe.seconds:.1f} s"
         outcome = click.style(f"{probe.outcome:<11}", fg=colour)
         line = f"{name:<22} {probe.role:<8} {outcome} {cost:>7}  {one_line(probe.error, 80)}"
-        self._print(line.rstrip())
+        self._print((f"{plain(probe.repro):<32} {line}" if self._several else line).rstrip())
 
     def notice(self, message: str) -> None:
         self._print(click.style(plain(message), fg="yellow"))
@@ -55,8 +57,8 @@ class Lines(Listener):
 
 
 class Live(Lines):
-    def __init__(self, display: Progress) -> None:
-        super().__init__()
+    def __init__(self, display: Progress, several: bool) -> None:
+        super().__init__(several)
         self._display = display
         self._tasks: dict[int, TaskID] = {}
 
@@ -85,13 +87,13 @@ def short(version: str) -> str:
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Listener]:
+def progress(several: bool = False) -> Iterator[Listener]:
     if not sys.stderr.isatty():
-        yield Lines()
+        yield Lines(several)
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        yield Live(display)
+        yield Live(display, several)

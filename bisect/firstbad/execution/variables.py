@@ -30,7 +30,7 @@ _MACHINE = (
     "SSL_CERT_*",
     "*_CA_BUNDLE",
 )
-_SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 LOOPBACK = "127.0.0.1"
 
 
@@ -47,7 +47,7 @@ def secrets(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
     return {
         value: f"${name}"
         for name, value in passed
-        if len(value) >= (4 if _SECRET_NAME.search(name) else 8)
+        if len(value) >= (4 if SECRET_NAME.search(name) else 8)
     }
 
 

@@ -23,12 +23,15 @@ from firstbad.probe.model import Probe, Role
 from firstbad.probe.runs import Run, unbuildable
 from firstbad.releases.model import Candidate
 from firstbad.repro.model import Repro, name_of
+from firstbad.settings import end_of
 from firstbad.signature import Outcome, Signature
 from firstbad.workspace import Workspace
 
 
 class Prober:
-    def __init__(self, repro: Repro, workspace: Workspace, learn: bool = False) -> None:
+    def __init__(
+        self, repro: Repro, workspace: Workspace, learn: bool = False, as_of: datetime | None = None
+    ) -> None:
         """With `learn`, and no `expect`, the first failure becomes the signature."""
         self.repro = repro
         self.workspace = workspace
@@ -36,6 +39,7 @@ class Prober:
         self.learning = learn and not repro.expect
         self.probes: list[Probe] = []
         """Every run, in order."""
+        self._as_of = as_of or workspace.settings.as_of
         self._near = OWN.minor
         self._first_runs: dict[tuple[str, float], Probe] = {}
         self._attempts: Counter[str] = Counter()
@@ -146,15 +150,10 @@ class Prober:
         raise failures[0] if failures else Unbuildable(f"No Python at hand is {wanted}")
 
     def _requirements(self, candidate: Candidate, extra: Sequence[str]) -> tuple[str, ...]:
-        """The candidate takes the place of whatever the script says of its package."""
-        own = [r for r in self.repro.dependencies if name_of(r) == candidate.package]
-        extras = ",".join(sorted({name for r in own for name in Requirement(r).extras}))
-        name = f"{candidate.package}[{extras}]" if extras else candidate.package
-        pin = f"{name} @ {candidate.wheel}" if candidate.wheel else f"{name}=={candidate.version}"
-        return (pin, *(r for r in self.repro.dependencies if r not in own), *extra)
+        return (*pinning(self.repro.dependencies, candidate), *extra)
 
     def _cutoff(self, candidate: Candidate) -> datetime | None:
-        return self.workspace.settings.as_of or (candidate.date and candidate.date + DAY)
+        return self._as_of or day_of(candidate)
 
     @property
     def _backend(self) -> str | None:
@@ -187,6 +186,22 @@ class Prober:
                 f"Learned the signature from {probe.package} {probe.version}: {self.signature}"
             )
         return probe
+
+
+def pinning(dependencies: Sequence[str], candidate: Candidate) -> tuple[str, ...]:
+    """The candidate takes the place of whatever the script says of its package, but for extras."""
+    own = [r for r in dependencies if name_of(r) == candidate.package]
+    extras = ",".join(sorted({name for r in own for name in Requirement(r).extras}))
+    name = f"{candidate.package}[{extras}]" if extras else candidate.package
+    pin = f"{name} @ {candidate.wheel}" if candidate.wheel else f"{name}=={candidate.version}"
+    return (pin, *(r for r in dependencies if r not in own))
+
+
+def day_of(candidate: Candidate) -> datetime | None:
+    """The cutoff for a candidate's companions: a day after a release, today for a local wheel."""
+    if candidate.date:
+        return candidate.date + DAY
+    return end_of("today", "") if candidate.wheel else None
 
 
 def _fail_alike(one: Probe, other: Probe) -> bool:

@@ -1,0 +1,1 @@
+"""A candidate against a baseline, repro by repro."""

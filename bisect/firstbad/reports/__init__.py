@@ -1,0 +1,1 @@
+"""Stored probes to Markdown, HTML and JUnit. Nothing here runs anything."""

@@ -1,0 +1,1 @@
+"""Candidates that come from no index: wheels, source folders and commits."""

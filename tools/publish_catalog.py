@@ -1,0 +1,104 @@
+"""Bisect the catalogue from an empty store, and rewrite results/catalog/ and envs/catalog/."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+import firstbad
+from firstbad.cli.progress import Lines
+from firstbad.releases.model import eligible
+from firstbad.reports.markup import table, words
+from firstbad.workspace import open_workspace
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / ".nox" / "catalog-home"
+RESULTS = ROOT / "results" / "catalog"
+LOCKS = ROOT / "envs" / "catalog"
+
+INTRODUCTION = """\
+# The catalogue's results
+
+Written by `nox -s catalog` from real runs; firstbad never reads these files back. Each name leads
+to its upstream report, and the locks at each boundary are in [`envs/catalog/`](../../envs/catalog).
+"Newest" is the outcome on the package's newest release, with that day's companions and no `hold`.
+"""
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--resume", is_flag=True, help="Keep the probes of an interrupted run.")
+def main(names: tuple[str, ...], resume: bool) -> None:
+    """Publish the repros NAMES, or all."""
+    repros = {repro.name: repro for repro in firstbad.list_repros()}
+    if unknown := set(names) - repros.keys():
+        raise click.BadParameter(f"not in the catalogue: {', '.join(sorted(unknown))}")
+    if not resume:
+        shutil.rmtree(HOME, ignore_errors=True)
+    for name in names or repros:
+        publish(repros[name])
+    for folder in (*RESULTS.iterdir(), *LOCKS.iterdir()):
+        if folder.is_dir() and folder.name not in repros:
+            shutil.rmtree(folder)
+    summaries = [json.loads(path.read_text()) for path in sorted(RESULTS.glob("*/summary.json"))]
+    header = [
+        "Repro",
+        "Package",
+        "Last good",
+        "First bad",
+        "Fixed in",
+        "Device",
+        "Newest",
+        "Run on",
+    ]
+    (RESULTS / "README.md").write_text(f"{INTRODUCTION}\n{table(header, map(row, summaries))}\n")
+
+
+def publish(repro: firstbad.Repro) -> None:
+    listener = Lines(several=True)
+    result = firstbad.bisect(repro.name, fix=True, home=HOME, listener=listener)
+    if not (result.good and result.bad) or result.status not in ("found", "range"):
+        raise click.ClickException(f"{repro.name}: {result.message}")
+    with open_workspace({"home": HOME}) as workspace:
+        version = eligible(workspace.releases(result.package), pre=False)[-1].version
+    newest = firstbad.run(repro.name, version, hold=[], as_of="today", home=HOME, listener=listener)
+
+    for folder in (RESULTS / repro.name, LOCKS / repro.name):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+    (RESULTS / repro.name / "README.md").write_text(firstbad.report(repro.name, home=HOME))
+    sides = {"good": result.good, "bad": result.bad, "fixed": result.fix and result.fix.probe}
+    for side, probe in sides.items():
+        if probe and probe.locked:
+            lock = LOCKS / repro.name / f"{side}-{probe.package}-{probe.version}.txt"
+            lock.write_text(probe.locked.as_requirements())
+    keys = ("repro", "package", "last_good", "candidates", "first_fixed", "fix_status", "confirmed")
+    summary = {key: result.to_dict()[key] for key in keys} | {
+        "device": result.bad.device,
+        "newest": {"version": newest.version, "outcome": newest.outcome},
+        "date": f"{datetime.now(UTC):%Y-%m-%d}",
+    }
+    (RESULTS / repro.name / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def row(summary: dict[str, Any]) -> list[str]:
+    candidates = summary["candidates"]
+    return [
+        f"[{words(summary['repro'])}]({summary['repro']}/README.md)",
+        summary["package"],
+        summary["last_good"],
+        "one of " * (len(candidates) > 1) + ", ".join(candidates),
+        summary["first_fixed"] or summary["fix_status"].replace("-", " "),
+        summary["device"],
+        "{outcome} ({version})".format(**summary["newest"]),
+        summary["date"],
+    ]
+
+
+if __name__ == "__main__":
+    main()
