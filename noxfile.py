@@ -23,6 +23,7 @@ COMMANDS = {
     "gc": "Free the disk of built environments.",
 }
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every start of firstbad would compile it again
 nox.needs_version = ">=2024.3.2"
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "tests"]

@@ -35,7 +35,6 @@ class Children:
             finally:
                 self._running.discard(child)
                 _end(child)
-        self.pause(0)
 
     def run(self, argv: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[str]:
         pipe = subprocess.PIPE
@@ -43,6 +42,7 @@ class Children:
             argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, **options
         ) as child:
             out, err = (data.decode(errors="replace") for data in child.communicate())
+        self.pause(0)
         return subprocess.CompletedProcess(argv, child.returncode, out, err)
 
     def pause(self, seconds: float) -> None:

@@ -18,6 +18,7 @@ from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Uv
 from firstbad.errors import BadInput, MachineFault, did_you_mean
 from firstbad.execution import gpus
+from firstbad.execution.runner import Supervisors
 from firstbad.indexes import discover
 from firstbad.listener import Listener
 from firstbad.releases.model import Candidate, find
@@ -39,6 +40,7 @@ class Workspace:
         self.offline = False
         """The index could not be reached, and stored answers stand in for it."""
         self.children = Children()
+        self.supervisors = Supervisors(self.children)
         self.indexes = discover(settings.index_url, os.environ, Path.cwd())
         self.uv = Uv(self.indexes, self.children)
         self.pythons = Pythons(self.uv, self.children, settings.python)
@@ -127,6 +129,7 @@ def open_workspace(options: Mapping[str, Any]) -> Iterator[Workspace]:
                 yield workspace
             finally:
                 workspace.children.stop()
+                workspace.supervisors.close()
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise MachineFault(f"{error.strerror or error}{where}.") from error

@@ -158,5 +158,6 @@ class _Output:
         try:
             self.pump_until(lambda: not self.pump(0), 1.0)
         finally:
+            self._selector.close()
             for log in self._logs:
                 log.close()

@@ -1,6 +1,6 @@
 """The process between firstbad and the ranks.
 
-It reads a pickled `Job` from standard input, runs it, and leaves `evidence.json` beside the logs.
+It reads each pickled `Job` from standard input, runs it, and prints its evidence as one line.
 When its input closes, which also happens if firstbad is killed, it ends every rank and exits.
 """
 
@@ -30,7 +30,6 @@ from firstbad.execution.logs import Log
 from firstbad.execution.variables import LOOPBACK, probe_variables, secrets
 from firstbad.repro.model import File
 
-EVIDENCE_FILE = "evidence.json"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _USE_EVERY_GPU = """
 import torch
@@ -45,10 +44,12 @@ def main() -> None:
         signal.signal(number, _abandon)
     cleanup.adopt_orphans()
     try:
-        job = pickle.load(sys.stdin.buffer)
-        evidence = supervise(job)
-        (job.logs / EVIDENCE_FILE).write_text(json.dumps(evidence.to_dict()))
-    except (Abandoned, EOFError):
+        while True:
+            evidence = supervise(pickle.load(sys.stdin.buffer))
+            print(json.dumps(evidence.to_dict()), flush=True)
+    except EOFError:
+        return
+    except Abandoned:
         sys.exit("it was stopped")
     except OSError as error:
         sys.exit(str(error))

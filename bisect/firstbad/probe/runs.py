@@ -16,7 +16,6 @@ from firstbad.errors import MachineFault
 from firstbad.evidence import Evidence
 from firstbad.execution import gpus
 from firstbad.execution.job import INSIDE, Interpreter, Job
-from firstbad.execution.runner import execute
 from firstbad.execution.variables import passed_on
 from firstbad.probe.locking import safe_name, save_lock
 from firstbad.probe.model import Probe, Role
@@ -119,7 +118,7 @@ class Run:
         with gpus.reserve(self._gpus, repro.ranks, locks, workspace.children.pause) as held:
             self._stage("running")
             job = Job(repro, interpreter, logs, token, self.role is Role.CONTROL, held)
-            return execute(job, workspace.children), logs
+            return workspace.supervisors.execute(job), logs
 
     def _judged(self, evidence: Evidence, logs: Path, cached: bool) -> Probe:
         judgement = judge(evidence, self.signature)

@@ -60,7 +60,11 @@ class Redactor:
     def text(self, text: str) -> str:
         text = without_credentials(plain(text))
         for secret in sorted(self._exact, key=len, reverse=True):
-            whole = rf"{re.escape(secret)}(?![\w-])" if secret[0] == "/" else re.escape(secret)
+            whole = (
+                rf"(?<![\w.-]){re.escape(secret)}(?![\w-])"
+                if secret[0] == "/"
+                else re.escape(secret)
+            )
             text = re.sub(whole, self._exact[secret].replace("\\", ""), text)
         for pattern, stand_in in (*_PATTERNS, *self._words):
             text = pattern.sub(stand_in, text)

@@ -5,6 +5,7 @@ The supervisor steers it through environment variables:
 FIRSTBAD_RECORDS  folder for each process's records
 FIRSTBAD_MODULES  the probed package's modules, whose origin is recorded
 FIRSTBAD_GUARD    set where the environment's files are shared with others
+FIRSTBAD_TRACE    the folder of those modules, set where their executed lines are wanted
 FIRSTBAD_EMULATE  set where FSDP is to be emulated on CPU
 """
 
@@ -25,6 +26,10 @@ def start() -> None:
         from . import unshare
 
         unshare.install()
+    if os.environ.get("FIRSTBAD_TRACE"):
+        from . import trace
+
+        trace.install(os.environ["FIRSTBAD_TRACE"], os.environ["FIRSTBAD_MODULES"].split())
     loopback.install()
     if os.environ.get("FIRSTBAD_EMULATE"):
         from . import emulation

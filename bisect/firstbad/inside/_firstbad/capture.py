@@ -47,6 +47,7 @@ def install() -> None:
         return
     os.environ["FIRSTBAD_RANK_PID"] = str(_PID)
     _watch_exit()
+    imports.after_import("_pytest.config", _watch_pytest)
     if int(os.environ.get("WORLD_SIZE") or 1) > 1:
         signal.signal(signal.SIGTERM, _on_sigterm)
         os.register_at_fork(after_in_child=_restore_sigterm)
@@ -106,6 +107,12 @@ def _watch_exit() -> None:
         real_exit(status)
 
     sys.exit = exit
+
+
+def _watch_pytest(config: Any) -> None:
+    # Through the variable, since pytest looks for its own list of plugins in its own package.
+    named = os.environ.get("PYTEST_PLUGINS")
+    os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [named, "_firstbad.pytest_failures"]))
 
 
 def _watch_children(subprocess: Any) -> None:
