@@ -16,10 +16,12 @@ COMMANDS = {
     "run": "Run a repro once.",
     "bisect": "Find the first bad release.",
     "sweep": "Run every release that matches.",
+    "culprit": "Find which dependency broke it.",
     "qualify": "Compare a candidate with a baseline release.",
     "report": "Print the upstream report of a repro's latest answer.",
     "results": "Print the table of stored probes.",
     "list": "List the catalogue of repros.",
+    "new": "Write the skeleton of a repro.",
     "gc": "Free the disk of built environments.",
 }
 

@@ -12,14 +12,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from firstbad.bisection.result import Bisection as Bisection
     from firstbad.commands.bisect import bisect as bisect
+    from firstbad.commands.culprit import culprit as culprit
     from firstbad.commands.gc import gc as gc
     from firstbad.commands.list_repros import list_repros as list_repros
+    from firstbad.commands.new import new as new
     from firstbad.commands.qualify import qualify as qualify
     from firstbad.commands.report import report as report
     from firstbad.commands.results import results as results
     from firstbad.commands.run import run as run
     from firstbad.commands.sweep import Sweep as Sweep
     from firstbad.commands.sweep import sweep as sweep
+    from firstbad.culprits.result import Culprits as Culprits
     from firstbad.errors import BadInput as BadInput
     from firstbad.errors import FirstbadError as FirstbadError
     from firstbad.errors import MachineFault as MachineFault
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BadInput": "errors",
     "Bisection": "bisection.result",
+    "Culprits": "culprits.result",
     "FirstbadError": "errors",
     "Listener": "listener",
     "MachineFault": "errors",
@@ -43,8 +47,10 @@ _HOMES = {
     "Status": "search.steps",
     "Sweep": "commands.sweep",
     "bisect": "commands.bisect",
+    "culprit": "commands.culprit",
     "gc": "commands.gc",
     "list_repros": "commands.list_repros",
+    "new": "commands.new",
     "qualify": "commands.qualify",
     "report": "commands.report",
     "results": "commands.results",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from firstbad.indexes import without_credentials
 from firstbad.probe.model import Probe
-from firstbad.repro.model import Repro
+from firstbad.repro.model import File, Repro
 from firstbad.signature import is_echo
 from firstbad.workspace import Workspace
 
@@ -19,18 +19,21 @@ if TYPE_CHECKING:
     from firstbad.commands.sweep import Sweep
 
 
-def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection) -> None:
+def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection, repo: str | None) -> None:
     sides = {"good": result.good, "bad": result.bad, "fixed": result.fix and result.fix.probe}
     answer = {
         **result.to_dict(),
         **_context(workspace, repro),
         "command": "bisect",
         "probes": _probes(result.probes),
+        "repo": repo and without_credentials(repo),
         "releases": result.releases,
         "control": result.control and result.control.to_dict(),
         "sides": {name: _side(probe) for name, probe in sides.items() if probe},
     }
-    workspace.store.add_answer("bisect", repro.name, repro.origin, answer)
+    workspace.store.add_answer(
+        "bisect --repo" if repo else "bisect", repro.name, repro.origin, answer
+    )
 
 
 def keep_sweep(workspace: Workspace, repros: Sequence[Repro], result: Sweep) -> None:
@@ -46,9 +49,9 @@ def _context(workspace: Workspace, repro: Repro) -> dict[str, Any]:
         {
             "name": file.name,
             "text": file.content[:20_000].decode(errors="replace"),
-            "size": len(file.content),
+            "whole": not file.source and len(file.content) <= 20_000,
         }
-        for file in repro.files
+        for file in _shown_files(repro)
     ]
     settings = workspace.settings
     return {
@@ -61,6 +64,13 @@ def _context(workspace: Workspace, repro: Repro) -> dict[str, Any]:
             "torch_backend": settings.torch_backend,
         },
     }
+
+
+def _shown_files(repro: Repro) -> list[File]:
+    """A command takes its whole folder along; a report shows only the files that it names."""
+    words = {word.rpartition("=")[2] for word in (*repro.launcher_args, *repro.command)}
+    named = (file for file in repro.files if not repro.command or file.name in words)
+    return [file for file in named if file.name != repro.filename]
 
 
 def _probes(probes: Iterable[Probe]) -> list[dict[str, Any]]:

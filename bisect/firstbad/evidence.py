@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -77,6 +77,8 @@ class Evidence:
     """Why this run says nothing about the release, such as another copy being imported."""
     header_stop: int = 0
     """Where the script's header ended, which its line numbers depend on."""
+    executed: dict[str, list[int]] = field(default_factory=dict)
+    """If traced: the lines of the package that any rank ran, by file below site-packages."""
 
     @property
     def timed_out(self) -> bool:

@@ -46,6 +46,10 @@ class ScriptOptions(MachineOptions, total=False):
     title: str | None
     source: str | None
     package: str | None
+    command: str | Sequence[str] | None
+    dependencies: str | Sequence[str] | None
+    """As `--with`."""
+    requirements: str | Path | Sequence[str | Path] | None
 
 
 class Options(ScriptOptions, total=False):

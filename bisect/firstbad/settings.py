@@ -51,7 +51,7 @@ class Settings:
             raise BadInput(f"--max-disk must be a number of gigabytes, not {max_disk!r}.")
         return cls(
             home=home_folder(given.get("home")),
-            cache=_folder("--cache", given.get("cache") or user_cache_path("firstbad")),
+            cache=cache_folder(given.get("cache")),
             index_url=given.get("index_url"),
             device=device,
             python=str(given["python"]) if "python" in given else None,
@@ -66,6 +66,16 @@ class Settings:
 
 def home_folder(home: str | Path | None) -> Path:
     return _folder("--home", home or clone() or ".firstbad")
+
+
+def cache_folder(cache: str | Path | None) -> Path:
+    return _folder("--cache", cache or user_cache_path("firstbad"))
+
+
+def own_folders(options: Mapping[str, Any]) -> tuple[Path, ...]:
+    """Where firstbad writes, which is never part of what it tests."""
+    home = home_folder(options.get("home"))
+    return home / "results", home / "envs", cache_folder(options.get("cache"))
 
 
 def end_of(when: str | date, what: str) -> datetime:

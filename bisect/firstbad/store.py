@@ -150,13 +150,16 @@ class Store:
                 (_now(), command, repro, origin, json.dumps(answer)),
             )
 
-    def latest_answer(self, repro: str, origin: str | None) -> dict[str, Any] | None:
+    def latest_answer(
+        self, repro: str, origin: str | None, command: str | None = None
+    ) -> dict[str, Any] | None:
         """For the script at `origin`; without one, for any script of that name."""
         with self._transaction() as db:
             row = db.execute(
-                "SELECT json, time FROM answers WHERE origin = :origin"
-                " OR (:origin IS NULL AND repro = :repro) ORDER BY id DESC LIMIT 1",
-                {"repro": repro, "origin": origin},
+                "SELECT json, time FROM answers WHERE command = coalesce(:command, command)"
+                " AND (origin = :origin OR (:origin IS NULL AND repro = :repro))"
+                " ORDER BY id DESC LIMIT 1",
+                {"repro": repro, "origin": origin, "command": command},
             ).fetchone()
         return json.loads(row[0]) | {"time": row[1]} if row else None
 

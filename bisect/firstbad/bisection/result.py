@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from firstbad.environments.lock import Change
 from firstbad.probe.model import SCHEMA, Probe
 from firstbad.search.fix import FixStatus
 from firstbad.search.steps import Status
+from firstbad.sources.history import Commit
+from firstbad.suspects.rank import Suspect
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Bisection:
     """Keeps clear of the releases that have the bug, or may have."""
     releases: tuple[str, ...] = field(default=(), repr=False)
     """Every candidate from the first that was run to the last."""
+    suspects: tuple[Suspect, ...] = field(default=(), repr=False)
+    commits: tuple[Commit, ...] = ()
+    """With a repository, what is known of the candidates."""
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
 
@@ -97,19 +102,19 @@ class Bisection:
             "fix_status": str(self.fix.status) if self.fix else None,
             "fix_message": self.fix.message if self.fix else None,
             "fix_confirmed": fix.confirmed,
-            "fix_companions": [_change(change) for change in fix.companions],
+            "fix_companions": [asdict(change) for change in fix.companions],
             "confirmed": self.confirmed,
-            "companions": [_change(change) for change in self.companions],
-            "required": [_change(change) for change in self.swap.required],
+            "companions": [asdict(change) for change in self.companions],
+            "required": [asdict(change) for change in self.swap.required],
             "confidence": self.confidence,
-            "suspects": [],
+            "suspects": [asdict(suspect) for suspect in self.suspects],
+            "commits": [
+                {"hash": one.hash, "subject": one.subject, "pull_request": one.pull_request}
+                for one in self.commits
+            ],
             "signature": self.signature,
             "learned": self.learned,
             "requirement": self.requirement,
             "warnings": list(self.warnings),
             "probes": [probe.to_dict() for probe in self.probes],
         }
-
-
-def _change(change: Change) -> dict[str, str | None]:
-    return {"package": change.package, "before": change.before, "after": change.after}

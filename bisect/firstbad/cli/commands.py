@@ -12,12 +12,14 @@ import firstbad as api
 from firstbad.cli import draw
 from firstbad.cli.exits import Exit
 from firstbad.cli.flags import (
+    COMMAND,
     ENDS,
     FOLDERS,
     JSON,
     MACHINE,
     PACKAGE,
     SCRIPT,
+    WITH,
     flag,
     flags,
     repeatable,
@@ -47,11 +49,11 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @firstbad.command()
-@click.argument("repro")
+@click.argument("repro", required=False)
 @flag("--version", "VERSION", "The release to run it on.")
 @flag("--in-env", "PYTHON", "Or an environment that you already have.")
-@flags(PACKAGE, SCRIPT, MACHINE)
-def run(repro: str, as_json: bool, **options: Any) -> Exit:
+@flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
+def run(repro: str | None, as_json: bool, **options: Any) -> Exit:
     """Run a repro once. Exits 0 if it passes, 1 if it shows the bug, 3 if it is untestable."""
     with progress() as listener:
         probe = api.run(repro, listener=listener, **_given(options))
@@ -60,13 +62,15 @@ def run(repro: str, as_json: bool, **options: Any) -> Exit:
 
 
 @firstbad.command()
-@click.argument("repro")
+@click.argument("repro", required=False)
 @switch("--fix", "Also find the first later release that passes.")
 @switch("--flaky", "The bug shows only in some runs: search by probability.")
+@switch("--suspects", "Also rank the changed functions that the failing run executed.")
+@flag("--repo", "URL|PATH", "Search commits; --good and --bad are refs, or releases with a tag.")
 @flag("--confidence", "P", "For a flaky search. [default: 0.95]", type=float)
 @flag("--max-runs", "N", "The budget of a flaky search. [default: 120]", type=int)
-@flags(PACKAGE, ENDS, SCRIPT, MACHINE)
-def bisect(repro: str, as_json: bool, **options: Any) -> Exit:
+@flags(COMMAND, WITH, PACKAGE, ENDS, SCRIPT, MACHINE)
+def bisect(repro: str | None, as_json: bool, **options: Any) -> Exit:
     """Find the first bad release. Exits 0 if it is found, 3 without a definite answer."""
     with progress() as listener:
         result = api.bisect(repro, listener=listener, **_given(options))
@@ -75,15 +79,28 @@ def bisect(repro: str, as_json: bool, **options: Any) -> Exit:
 
 
 @firstbad.command()
-@click.argument("repros", metavar="REPRO...", nargs=-1, required=True)
+@click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
-@flags(PACKAGE, SCRIPT, MACHINE)
+@flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
 def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     """Run every release that matches, and print the affected ranges."""
     with progress(several=len(repros) > 1) as listener:
         result = api.sweep(*repros, listener=listener, **_given(options))
     _show(as_json, result.to_dict(), lambda: draw.sweep(result))
     return Exit.OK if result.definite else Exit.NO_ANSWER
+
+
+@firstbad.command()
+@click.argument("repro", required=False)
+@flag("--good", "ENV", "A freeze, requirements, lock, environment folder or date.", required=True)
+@flag("--bad", "ENV", "Likewise, where it fails.", required=True)
+@flags(COMMAND, WITH, SCRIPT, MACHINE)
+def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
+    """Find which dependency broke it, between two environments or dates."""
+    with progress() as listener:
+        result = api.culprit(repro, listener=listener, **_given(options))
+    _show(as_json, result.to_dict(), lambda: draw.culprits(result))
+    return Exit.OK if result.status == "found" else Exit.NO_ANSWER
 
 
 @firstbad.command()
@@ -94,7 +111,7 @@ def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
 @flag("--junit", "FILE", "Also write JUnit XML.")
 @flag("--markdown", "FILE", "Also write Markdown.")
 @flag("--html", "FILE", "Also write one HTML page.")
-@flags(SCRIPT, MACHINE)
+@flags(COMMAND, SCRIPT, MACHINE)
 def qualify(candidate: str, repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     """Compare a requirement, wheel, folder or git URL with a baseline release.
 
@@ -156,3 +173,14 @@ def gc(as_json: bool, home: str | None, **options: Any) -> None:
         f"{done.kept} are left ({done.kept_bytes / 1e9:.1f} GB)."
     )
     _show(as_json, done.to_dict(), lambda: click.echo(summary))
+
+
+@firstbad.command()
+@click.argument("name")
+@click.option("--from", "issue", metavar="FILE", help="A pasted upstream issue to fill it in from.")
+@flags(FOLDERS, JSON)
+def new(name: str, issue: str | None, as_json: bool, **unused: Any) -> None:
+    """Write the skeleton of a repro to NAME.py."""
+    made = api.new(name, issue=issue)
+    summary = f"Wrote {made.path}. Marked TODO: {', '.join(made.missing) or 'read the code'}."
+    _show(as_json, made.to_dict(), lambda: click.echo(summary))

@@ -15,6 +15,7 @@ from firstbad.plain import one_line, plain
 if TYPE_CHECKING:
     from firstbad.bisection.result import Bisection
     from firstbad.commands.sweep import Sweep
+    from firstbad.culprits.result import Culprits
     from firstbad.probe.model import Probe
     from firstbad.qualification.result import Qualification
 
@@ -22,6 +23,7 @@ Fact = tuple[str, str | None]
 
 _DEVICES = {"cpu-emulated": "cpu-emulated (FSDP ran on CPU ranks, not on GPUs)"}
 _MOST_NAMED = 6
+_DIFF_LINES = 14
 
 
 def heading(text: str) -> None:
@@ -52,6 +54,33 @@ def probe(result: Probe) -> None:
 def bisection(result: Bisection) -> None:
     heading(f"{result.repro}: {result.status}. {result.message}")
     facts(_bisection_facts(result))
+    if result.suspects:
+        heading("Leads, not proof: changed functions that the failing run executed")
+    for number, suspect in enumerate(result.suspects[:5], 1):
+        click.echo(plain(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
+        diff = suspect.diff.split("\n")
+        more = [f"({len(diff) - _DIFF_LINES} more lines in the report)"] * (len(diff) > _DIFF_LINES)
+        for line in diff[:_DIFF_LINES] + more:
+            colour = {"+": "green", "-": "red"}.get(line[:1])
+            click.secho(f"       {plain(line)[:140]}", fg=colour)
+
+
+def culprits(result: Culprits) -> None:
+    heading(f"{result.repro}: {result.status}. {one_line(result.message, 1000)}")
+    facts([("changed", f"{len(result.changes)} packages" if result.changes else None)])
+    for one in result.culprits:
+        found = one.first_bad or "one of " * bool(one.candidates) + ", ".join(one.candidates)
+        ends = [f"last good {one.last_good}"] * bool(one.last_good) + [f"first bad {found}"] * bool(
+            found
+        )
+        facts(
+            [
+                ("culprit", ", ".join([one.package, *ends])),
+                ("moves with", ", ".join(map(str, one.along))),
+            ]
+        )
+    if result.bad:
+        facts(_evidence(result.bad))
 
 
 def sweep(result: Sweep) -> None:
@@ -90,6 +119,9 @@ def _bisection_facts(result: Bisection) -> Iterator[Fact]:
         yield "first bad", _release(result.bad)
     elif result.status == "range":
         yield "first bad", "one of " + ", ".join(map(short, result.candidates))
+    for commit in result.commits[-10:]:
+        number = f" (pull request {commit.pull_request})" if commit.pull_request else ""
+        yield "commit", f"{commit.hash[:12]} {commit.subject}{number}"
     if fix := result.fix:
         dated = fix.probe and fix.message == fix.probe.version and _release(fix.probe)
         yield "fixed in", dated or fix.message
@@ -99,7 +131,7 @@ def _bisection_facts(result: Bisection) -> Iterator[Fact]:
         yield "control", f"{result.control.outcome} on {short(result.control.version)}"
     yield "swap test", _swap(result)
     moved = [str(change) for change in result.companions]
-    named = len(moved) if result.confirmed is False else _MOST_NAMED
+    named = _MOST_NAMED if result.confirmed else len(moved)
     more = f", and {len(moved) - named} more" if len(moved) > named else ""
     yield "also moved", ", ".join(moved[:named]) + more
     yield "avoid with", result.requirement

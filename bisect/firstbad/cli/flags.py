@@ -46,6 +46,17 @@ FOLDERS = [
 
 PACKAGE = [flag("--package", "NAME", "The package to test.")]
 
+COMMAND = [
+    flag("--command", "LINE", "Your own command, in the place of REPRO."),
+    repeatable("--requirements", "FILE", "A file of further dependencies."),
+]
+
+WITH = [
+    click.option(
+        "--with", "dependencies", metavar="PACKAGE", multiple=True, help="A further dependency."
+    )
+]
+
 ENDS = [
     flag("--good", "VERSION", "A release without the bug. [default: stride back to one]"),
     flag("--bad", "VERSION", "A release with the bug. [default: the newest that fails]"),

@@ -34,7 +34,7 @@ class Lines(Listener):
         self._left = left
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
-        if stage == "installing":
+        if stage in ("installing", "building"):
             self._print(self._activity(candidate, role, stage))
 
     def probed(self, probe: Probe) -> None:

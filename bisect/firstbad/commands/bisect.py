@@ -9,6 +9,7 @@ from typing import Unpack
 
 from firstbad.answers import keep_bisection
 from firstbad.bisection.boundary import BoundarySearch
+from firstbad.bisection.commits import CommitSearch
 from firstbad.bisection.conclude import conclude
 from firstbad.bisection.result import Bisection
 from firstbad.bisection.track import Track
@@ -21,38 +22,76 @@ from firstbad.repro.load import load_repro
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
 from firstbad.search.steps import Status
+from firstbad.sources.git import Repository
+from firstbad.sources.history import resolve_end
+from firstbad.suspects.find import find_suspects
 from firstbad.workspace import open_workspace
 
 
 def bisect(
-    repro: str | Path,
+    repro: str | Path | None = None,
     *,
     fix: bool = False,
     flaky: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
     max_runs: int = DEFAULT_MAX_RUNS,
+    suspects: bool = False,
+    repo: str | Path | None = None,
     **options: Unpack[Options],
 ) -> Bisection:
-    """Find the first bad release; with `fix`, also the first later one that passes.
+    """Find the first bad release, or with `repo` the first bad commit.
 
-    `confidence` and `max_runs` steer the Bayesian search, which `flaky` starts with and an
-    ordinary search switches to when one environment gives both outcomes.
+    `fix` also finds the first later one that passes, and `suspects` the changed functions most
+    likely at fault. `confidence` and `max_runs` steer the Bayesian search, which `flaky` starts
+    with and an ordinary search switches to when one environment gives both outcomes.
     """
     script = load_repro(repro, options)
-    package, goal = script.required_package(), _goal(confidence, max_runs)
+    goal = _goal(confidence, max_runs)
+    script.required_package()
     with open_workspace(options) as workspace:
         prober = Prober(script, workspace, learn=True)
-        releases = workspace.releases(package, script.good, script.bad, similar=script.packages)
-        good = find(releases, script.good, "good") if script.good else None
-        bad = find(releases, script.bad, "bad") if script.bad else None
-        releases = eligible(releases, workspace.settings.pre, good, bad)
-        candidates, span = _span(releases, good, bad)
-        prober.settle_python([end for end in (good, candidates[span.count - 1]) if end])
-        track = Track(prober, candidates, prober.probe)
-        result = conclude(BoundarySearch(track, span, goal, flaky), fix)
-        result = replace(result, requirement=_requirement(releases, result))
-        keep_bisection(workspace, prober.repro, result)
+        if repo:
+            repository = Repository(str(repo), workspace.settings.cache, workspace.children)
+            good, bad = _commit_ends(prober, repository, options.get("good"), options.get("bad"))
+            result = CommitSearch(prober, repository, goal, flaky).run(good, bad, fix)
+        else:
+            result = _over_releases(prober, goal, flaky, fix)
+        if suspects and result.candidates and result.good and result.bad:
+            result = replace(
+                result,
+                suspects=find_suspects(prober, result.good, result.bad),
+                warnings=tuple(workspace.warnings),
+                probes=tuple(prober.probes),
+            )
+        keep_bisection(workspace, prober.repro, result, str(repo) if repo else None)
         return result
+
+
+def _over_releases(prober: Prober, goal: Goal, flaky: bool, fix: bool) -> Bisection:
+    script, workspace = prober.repro, prober.workspace
+    package = script.required_package()
+    releases = workspace.releases(package, script.good, script.bad, similar=script.packages)
+    good = find(releases, script.good, "good") if script.good else None
+    bad = find(releases, script.bad, "bad") if script.bad else None
+    releases = eligible(releases, workspace.settings.pre, good, bad)
+    candidates, span = _span(releases, good, bad)
+    prober.settle_python([end for end in (good, candidates[span.count - 1]) if end])
+    track = Track(prober, candidates, prober.probe)
+    result = conclude(BoundarySearch(track, span, goal, flaky), fix)
+    return replace(result, requirement=_requirement(releases, result))
+
+
+def _commit_ends(
+    prober: Prober, repository: Repository, good: str | None, bad: str | None
+) -> tuple[str | None, str]:
+    """The flags; else the boundary of the repro's latest answer over releases; else the header."""
+    script = prober.repro
+    answer = prober.workspace.store.latest_answer(script.name, script.origin, "bisect")
+    if not (good or bad) and answer and answer["status"] in (Status.FOUND, Status.RANGE):
+        good, bad = answer["last_good"], answer["candidates"][-1]
+    good, bad, package = good or script.good, bad or script.bad, script.required_package()
+    last = resolve_end(repository, bad or "HEAD", package, "bad")
+    return resolve_end(repository, good, package, "good") if good else None, last
 
 
 def _goal(confidence: float, max_runs: int) -> Goal:

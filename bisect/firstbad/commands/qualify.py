@@ -42,12 +42,13 @@ def qualify(
     Without `repros`, over all in the catalogue that depend on its package. `along` are further
     candidates (`--with`). `junit`, `markdown` and `html` are files to write.
     """
-    scripts = load_repros(_scripts(repros) or catalog().values(), options)
+    own = bool(repros or options.get("command"))
+    scripts = load_repros(_scripts(repros) if own else catalog().values(), options)
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
     outputs = [(_writable(path), render) for path, render in wanted if path]
     with open_workspace(options) as workspace:
         named = [str(one) for one in (candidate, *([along] if isinstance(along, str) else along))]
-        result = _qualify(named, baseline, scripts, not repros, workspace)
+        result = _qualify(named, baseline, scripts, not own, workspace)
         _write(outputs, result, scripts, workspace)
         return result
 

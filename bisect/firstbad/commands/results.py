@@ -46,7 +46,7 @@ def results(
         table = store.table()
     if matrix:
         # Controls and swaps are other experiments than "this release, as of its day".
-        table = table[~table["role"].isin(["control", "swap"])]
+        table = table[~table["role"].isin(["control", "swap", "trace"])]
     for column, values in wanted.items():
         if values:
             table = table[table[column].isin(values)]

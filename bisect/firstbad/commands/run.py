@@ -21,7 +21,7 @@ from firstbad.workspace import Workspace, open_workspace
 
 
 def run(
-    repro: str | Path,
+    repro: str | Path | None = None,
     version: str | None = None,
     *,
     in_env: str | Path | None = None,

@@ -62,8 +62,6 @@ class Sweep:
 
 def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Sweep:
     """Run each repro on every release that matches `versions`, such as `">=4.40,<4.42"`."""
-    if not repros:
-        raise BadInput("sweep needs at least one repro.")
     scripts = load_repros(repros, options)
     with open_workspace(options) as workspace:
         pre = workspace.settings.pre

@@ -34,6 +34,10 @@ class Pin:
         return f"{self.name}=={self.version}"
 
     @property
+    def requirement(self) -> str:
+        return f"{self.name} @ {self.url}" if self.url else str(self)
+
+    @property
     def visible_from(self) -> datetime | None:
         """The earliest cutoff that admits all its files."""
         return (
@@ -92,7 +96,7 @@ class Lock:
         """A file for `uv pip sync`. Without `urls`, it names no host and no path."""
         lines = [f"# Python {self.python.version}, {sys.platform} {platform.machine()}"]
         for pin in self.pins:
-            named = f"{pin.name} @ {pin.url}" if urls and pin.url else str(pin)
+            named = pin.requirement if urls else str(pin)
             lines.append(" ".join([named, *(f"--hash=sha256:{one}" for one in pin.hashes)]))
         return "\n".join(lines) + "\n"
 

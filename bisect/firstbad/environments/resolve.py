@@ -29,6 +29,7 @@ class Request:
     keep: tuple[Pin, ...] = ()
     """Versions to stay at unless a requirement rules them out."""
     torch_backend: str | None = None
+    constraints: tuple[str, ...] = ()
 
 
 def resolve(request: Request, uv: Uv, warn: Callable[[str], None]) -> Lock:
@@ -155,7 +156,7 @@ class _Resolution:
         )
         files = {
             "wanted.in": "\n".join(requirements),
-            "constraints.txt": "\n".join(self.constraints),
+            "constraints.txt": "\n".join([*request.constraints, *self.constraints]),
             "pylock.toml": 'lock-version = "1.0"\ncreated-by = "firstbad"\n'
             + (kept or "packages = []"),
         }

@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from typing import Any
 from firstbad.evidence import SKIP_CODE, Ending, Frame, RankEvidence
 from firstbad.execution.job import INSIDE, Job
 from firstbad.execution.launch import Launch, Started
+from firstbad.repro.model import Launcher
 
 Record = dict[str, Any]
 
+_MOST_ERRORS = 50
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
@@ -41,15 +43,24 @@ def collect(
         **{record["stdlib"]: "stdlib" for record in _of_kind("start", records)},
     }
     found = [
-        _renamed(_evidence(process, by_pid.get(process.pid, []), launch, folder), names)
+        _renamed(evidence, names)
         for process in _processes(launch, by_pid)
+        for evidence in _all_evidence(process, by_pid.get(process.pid, []), launch, folder)
     ]
     ranks = sorted((e for e in found if e.rank is not None), key=lambda e: e.rank or 0)
     # A launcher's error only repeats a rank's, unless no rank had one.
     if all(rank.ending in (Ending.OK, Ending.STOPPED) for rank in ranks):
         ranks += [e for e in found if e.rank is None and e.ending is not Ending.OK]
+    if not ranks and job.repro.launcher is Launcher.DIRECT:
+        ranks = found  # a shell that started no Python
     invalid = _wrong_import(job, records, work) or _wrong_count(job, ranks)
     return Collected(tuple(ranks), bool(_of_kind("emulated", records)), invalid)
+
+
+def executed_lines(folder: Path) -> Iterator[tuple[str, int]]:
+    for path in folder.glob("*.lines"):
+        for line, file in re.findall(r"^(\d+) (.*)\n", path.read_text(), re.MULTILINE):
+            yield file, int(line)
 
 
 def _read(path: Path) -> list[Record]:
@@ -73,14 +84,28 @@ def _processes(launch: Launch, by_pid: Mapping[int, list[Record]]) -> list[Start
     first_failure = min(
         (r["time"] for pid, r in exits.items() if r["code"] and pid in by_pid), default=0.0
     )
+    # A shell does not tell how each of its children ended, only how it did itself.
+    succeeded = all(process.code == 0 for process in launch.started)
     for pid, records in by_pid.items():
         for start in _of_kind("start", records)[-1:]:
             code, ended = (exits[pid]["code"], exits[pid]["time"]) if pid in exits else (None, 0.0)
             by_launcher = code in (-signal.SIGTERM, -signal.SIGKILL) and ended > first_failure
-            if pid in launch.stopped or by_launcher:
+            if succeeded:
+                code = 0
+            elif pid in launch.stopped or by_launcher:
                 code = None
             processes.setdefault(pid, Started(pid, start["rank"], code, ended))
     return list(processes.values())
+
+
+def _all_evidence(
+    process: Started, records: list[Record], launch: Launch, folder: Path
+) -> list[RankEvidence]:
+    """One as a rule; under pytest, one for each test that failed."""
+    raised = [record for record in _of_kind("exception", records) if not record["recovered"]]
+    if len(raised) < 2 or process.code in (0, SKIP_CODE):
+        return [_evidence(process, records, launch, folder)]
+    return [_evidence(process, [record], launch, folder) for record in raised[:_MOST_ERRORS]]
 
 
 def _evidence(
@@ -181,6 +206,7 @@ def _wrong_import(job: Job, records: list[Record], work: Path) -> str | None:
 
 def _wrong_count(job: Job, ranks: list[RankEvidence]) -> str | None:
     count = len({rank.rank for rank in ranks})
-    if count != job.repro.ranks and all(rank.ending is Ending.OK for rank in ranks):
+    told = job.repro.launcher is not Launcher.DIRECT
+    if told and count != job.repro.ranks and all(rank.ending is Ending.OK for rank in ranks):
         return f"the launcher started {count} of {job.repro.ranks} ranks"
     return None

@@ -34,3 +34,4 @@ class Job:
     """Marks every process of this probe, in its environment variables."""
     control: bool = False
     gpus: tuple[str, ...] = ()
+    trace: bool = False

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from firstbad.execution.job import Job
 from firstbad.execution.variables import LOOPBACK, rank_variables
-from firstbad.repro.model import Launcher
+from firstbad.repro.model import SHELLS, Launcher
 
 # Without one of these, `accelerate launch` starts a single process on a machine without GPUs.
 _ACCELERATE_MODES = (
@@ -27,13 +28,20 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def commands(job: Job, arguments: tuple[str, ...], script: str, port: int) -> list[Command]:
+def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> list[Command]:
     repro, python = job.repro, job.interpreter.python
     if repro.launcher is not Launcher.DIRECT:
         program = str(python.with_name(repro.launcher.value))
         flags = launcher_arguments(repro.launcher, repro.launcher_args, repro.ranks, port)
-        return [Command(None, (program, *flags, script, *arguments))]
-    argv = (str(python), script, *arguments)
+        script = repro.command or (str(work / repro.filename),)
+        return [Command(None, (program, *flags, *script, *arguments))]
+    program, *words = repro.command or ("python", str(work / repro.filename))
+    if program in SHELLS or "/" in program:
+        # Whatever Python processes it starts are the ranks.
+        found = str(work / program) if "/" in program else program
+        return [Command(None, (found, *words, *arguments))]
+    # Never from the machine's PATH, where it would belong to another Python.
+    argv = (str(python if program == "python" else python.with_name(program)), *words, *arguments)
     if repro.ranks == 1:
         return [Command(0, argv)]
     return [Command(n, argv, rank_variables(n, repro.ranks, port)) for n in range(repro.ranks)]

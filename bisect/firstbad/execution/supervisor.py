@@ -22,7 +22,7 @@ from pathlib import Path
 
 from firstbad.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.execution import cleanup
-from firstbad.execution.collect import collect
+from firstbad.execution.collect import collect, executed_lines
 from firstbad.execution.job import Job
 from firstbad.execution.launch import Abandoned, launch
 from firstbad.execution.launchers import Command, commands
@@ -71,18 +71,21 @@ def supervise(job: Job) -> Evidence:
         work = scratch / "work"
         device = Device.CUDA if job.gpus else Device.CPU
         times = []
+        executed: dict[str, set[int]] = {}
         for step, arguments in enumerate(repro.launches(job.control)):
             records = scratch / f"records-{step}"
             records.mkdir()
             open_log = functools.partial(_open_log, job, step, hidden)
             with _free_port() as port:
-                starts = commands(job, arguments, str(work / repro.filename), port)
+                starts = commands(job, arguments, work, port)
                 if not shutil.which(program := starts[0].argv[0]):
                     missing = f"the environment has no {Path(program).name}; add it to dependencies"
                     return Evidence((), device, invalid=missing)
                 ran = launch(starts, variables, work, records, open_log, repro.timeout)
             found = collect(job, ran, records, work, hidden)
             times.append(ran.seconds)
+            for file, line in executed_lines(records):
+                executed.setdefault(file, set()).add(line)
             if found.emulated:
                 device = Device.EMULATED
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
@@ -96,6 +99,7 @@ def supervise(job: Job) -> Evidence:
         timeout=repro.timeout,
         invalid=found.invalid,
         header_stop=repro.header_lines[1],
+        executed={file: sorted(executed[file]) for file in sorted(executed)},
     )
 
 
@@ -106,11 +110,14 @@ def _scratch(job: Job) -> Iterator[Path]:
         scratch = Path(name).resolve()
         for folder in ("home", "tmp", "work"):
             (scratch / folder).mkdir()
-        script = File(job.repro.filename, job.repro.script.encode())
-        for file in (*job.repro.files, script):
+        script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]
+        for file in (f for f in (*job.repro.files, *script) if not os.path.isabs(f.name)):
             path = scratch / "work" / file.name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file.content)
+            if file.source:
+                shutil.copyfile(file.source, path)
+            else:
+                path.write_bytes(file.content)
             path.chmod(0o755 if file.executable else 0o644)
         try:
             yield scratch

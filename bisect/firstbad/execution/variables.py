@@ -80,6 +80,8 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "FIRSTBAD_PROBE": job.token,
         "FIRSTBAD_MODULES": " ".join(interpreter.modules),
     }
+    if job.trace:
+        variables["FIRSTBAD_TRACE"] = str(interpreter.site)
     if not job.gpus:
         variables["FIRSTBAD_EMULATE"] = "1"
     if interpreter.bytecode:

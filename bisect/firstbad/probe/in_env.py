@@ -23,7 +23,11 @@ found = {}
 for dist in metadata.distributions():
     name = re.sub(r"[-_.]+", "-", dist.metadata["Name"] or "").lower()
     files = [file.as_posix() for file in dist.files or ()] if name == sys.argv[1] else []
-    found.setdefault(name, [dist.version, str(dist.locate_file("")), files])
+    direct = json.loads(dist.read_text("direct_url.json") or "{}")
+    url = "conda" if "conda" in (dist.read_text("INSTALLER") or "") else direct.get("url")
+    if "vcs_info" in direct:
+        url = "{vcs}+{0}@{commit_id}".format(url, **direct["vcs_info"])
+    found.setdefault(name, [dist.version, str(dist.locate_file("")), files, url])
 print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), found]))
 """
 
@@ -48,8 +52,10 @@ def inspect(given: str | Path, package: str, children: Children) -> Existing:
         raise BadInput(
             f"{given} is neither a Python 3.8 or later nor an environment's folder."
         ) from None
-    pins = tuple(Pin(name_of(name), found[name][0]) for name in sorted(found) if name)
-    _, home, files = found.get(package, (None, None, []))
+    pins = tuple(
+        Pin(name_of(name), found[name][0], url=found[name][3]) for name in sorted(found) if name
+    )
+    _, home, files, _ = found.get(package, (None, None, [], None))
     modules = tuple(top_modules([file for file in files if not file.startswith("..")]))
     interpreter = Interpreter(
         python, Path(site), None, modules, home and Path(home), has_torch="torch" in found

@@ -22,6 +22,7 @@ class Role(StrEnum):
     SWAP = "swap"
     REPEAT = "repeat"
     LINE = "line"
+    TRACE = "trace"
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Prober:
         self._lock = threading.Lock()
         # Bad input is refused before any work.
         gpus.plan(workspace.gpus, workspace.settings.device, repro.ranks, has_torch=True)
+        for note in repro.notes:
+            workspace.warn(note)
         fixed = workspace.pythons.fixed
         if fixed and not any(workspace.pythons.choices(repro.requires_python, [])):
             raise BadInput(
@@ -70,31 +72,37 @@ class Prober:
                 continue
             if ran[-1].outcome.testable:
                 break
-        return self._learn(ran[-1]) if ran else self._unbuildable(candidate, role, reason)
+        return self.learn(ran[-1]) if ran else self.unbuildable(candidate, role, reason)
 
     def transplant(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
         """The candidate, and only what it strictly requires, put into another environment."""
         others = tuple(pin for pin in into.pins if pin.name != candidate.package)
-        requirements = self._requirements(candidate, [pin.name for pin in others])
-        days = (into.cutoff, self._cutoff(candidate))
-        cutoff = max(day for day in days if day) if all(days) else None
+        requirements = self._requirements(
+            candidate,
+            [
+                pin.requirement if pin.url and pin.name not in self.repro.packages else pin.name
+                for pin in others
+            ],
+        )
+        day = self._cutoff(candidate)
+        cutoff = day and max(day, into.cutoff or day)
         pythons = self.workspace.pythons
         choices = pythons.choices(self.repro.requires_python, [candidate], into.python.minor)
         try:
             python = next(choices, into.python)
             request = Request(requirements, python, cutoff, others, self._backend)
-            return self._learn(self.resolved(candidate, request, role))
+            return self.learn(self.resolved(candidate, request, role))
         except Unbuildable as failure:
-            return self._unbuildable(candidate, role, str(failure))
+            return self.unbuildable(candidate, role, str(failure))
 
     def resolved(self, candidate: Candidate, request: Request, role: Role) -> Probe:
         """Raises Unbuildable."""
         self.workspace.listener.working(candidate, role, "resolving")
-        return self._first_run(candidate, lock_for(request, candidate, self.workspace), role)
+        return self.in_lock(candidate, lock_for(request, candidate, self.workspace), role)
 
     def control(self, probe: Probe) -> Probe:
         assert probe.locked
-        return self._first_run(probe.candidate, probe.locked, Role.CONTROL)
+        return self.in_lock(probe.candidate, probe.locked, Role.CONTROL)
 
     def controlled(self, probe: Probe) -> Probe:
         """The probe, made `other` if its control fails the same way."""
@@ -119,7 +127,16 @@ class Prober:
         with self._lock:
             self._attempts[run.key] += 1
             attempt = self._attempts[run.key]
-        return self._learn(self._record(replace(run, attempt=attempt).probe()))
+        return self.learn(self._record(replace(run, attempt=attempt).probe()))
+
+    def traced(self, probe: Probe, control: bool, attempt: int = 0) -> Probe:
+        """A run in the same environment that notes each line of the package that it executes."""
+        assert probe.locked
+        run = self._run(probe.candidate, probe.locked, Role.CONTROL if control else Role.TRACE)
+        # Tracing is slow, but a hang has shown all that it will by the usual timeout.
+        hangs = probe.evidence and probe.evidence.timed_out and not control
+        slower = replace(self.repro, timeout=self.repro.timeout * (1 if hangs else 3))
+        return self._record(replace(run, repro=slower, trace=True, attempt=attempt).probe())
 
     def _on_some_python(self, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
         script, pythons = self.repro.requires_python, self.workspace.pythons
@@ -162,15 +179,18 @@ class Prober:
     def _run(self, candidate: Candidate, lock: Lock, role: Role) -> Run:
         return Run(self.workspace, self.repro, self.signature, candidate, lock, role)
 
-    def _first_run(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
-        """Two ways to the same lock, such as with and without `hold`, make one run."""
+    def in_lock(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
+        """Two ways to the same lock, such as with and without `hold`, make one run.
+
+        Raises Unbuildable.
+        """
         run = self._run(candidate, lock, role)
         key = (run.key, self.repro.timeout)
         if key not in self._first_runs:
             self._first_runs[key] = self._record(run.probe())
         return self._first_runs[key]
 
-    def _unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
+    def unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
         return self._record(unbuildable(self.workspace, self.repro, candidate, role, reason))
 
     def _record(self, probe: Probe) -> Probe:
@@ -178,7 +198,7 @@ class Prober:
         self.workspace.listener.probed(probe)
         return probe
 
-    def _learn(self, probe: Probe) -> Probe:
+    def learn(self, probe: Probe) -> Probe:
         if self.learning and probe.outcome is Outcome.FAIL and probe.witness:
             self.learning = False
             self.signature = replace(self.signature, learned=Fingerprint.of(probe.witness))

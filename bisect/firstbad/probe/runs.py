@@ -37,6 +37,7 @@ class Run:
     role: Role
     attempt: int = 0
     """Which run of this very thing it is. Repeats are stored apart, so that they replay too."""
+    trace: bool = False
 
     @functools.cached_property
     def _gpus(self) -> tuple[gpus.Gpu, ...]:
@@ -53,6 +54,7 @@ class Run:
             (repro.env, repro.pass_env, passed_on(repro, os.environ), repro.ranks),
             (self.candidate.package, self.candidate.version, self.lock.id),
             (self._gpus[0].name if self._gpus else "cpu", _injected_code()),
+            *([(repro.command, self.trace)] if repro.command or self.trace else []),
         )
 
     def probe(self) -> Probe:
@@ -117,7 +119,7 @@ class Run:
         locks = workspace.settings.cache / "locks"
         with gpus.reserve(self._gpus, repro.ranks, locks, workspace.children.pause) as held:
             self._stage("running")
-            job = Job(repro, interpreter, logs, token, self.role is Role.CONTROL, held)
+            job = Job(repro, interpreter, logs, token, self.role is Role.CONTROL, held, self.trace)
             return workspace.supervisors.execute(job), logs
 
     def _judged(self, evidence: Evidence, logs: Path, cached: bool) -> Probe:

@@ -42,6 +42,9 @@ def boundary(answer: Data) -> list[tuple[str, str]]:
     elif answer["status"] == "range":
         names = ", ".join(answer["candidates"])
         lines.append(("First bad", f"one of {names}; all but the last are untestable"))
+    for commit in answer["commits"][-10:]:
+        number = f", pull request {commit['pull_request']}" if commit["pull_request"] else ""
+        lines.append(("Commit", f"{commit['hash'][:12]} {commit['subject']}{number}"))
     if "fixed" in sides:
         note = answer["fix_message"].removeprefix(answer["first_fixed"])
         lines.append(("Fixed in", release(sides["fixed"]) + note))

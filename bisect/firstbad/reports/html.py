@@ -54,6 +54,7 @@ def answer_page(answer: Data) -> str:
         matrices=[] if bisected else list(_matrices(probes)),
         probes=probes,
         listed=bisected,
+        suspects=answer.get("suspects", [])[:5],
         script=answer["script"],
     )
 

@@ -84,6 +84,8 @@ def _sections(answer: Data, room: _Room) -> Iterator[str | None]:
     if bisected:
         yield from _checks(answer)
     yield _probe_table(probes, room.rows)
+    if bisected and answer["suspects"] and room.details:
+        yield from _leads(answer["suspects"][:5], room)
 
 
 def _system(answer: Data, probe: Data) -> str:
@@ -109,13 +111,15 @@ def _system(answer: Data, probe: Data) -> str:
 
 def _reproduction(answer: Data, room: _Room) -> Iterator[str]:
     script = answer["script"]
-    if room.script:
+    if not script["script"]:
+        yield "It runs in the reporter's own project."
+    elif room.script:
         yield f"Save this as {code(script['filename'])}:"
         yield block(script["script"], "python")
     else:
         yield f"{code(script['filename'])} is too long for an issue's text: attach it."
     for file in script["files"][:20]:
-        if room.details and file["size"] <= 20_000 and "\ufffd" not in file["text"]:
+        if room.details and file["whole"] and "\ufffd" not in file["text"]:
             yield f"And beside it, {code(file['name'])}:"
             yield block(file["text"])
         else:
@@ -170,6 +174,14 @@ def _checks(answer: Data) -> Iterator[str | None]:
     learned = ", learned from the bad end" if answer["learned"] else ""
     bullets.append(f"**Signature**{learned}: {code(answer['signature'])}")
     yield "\n".join(f"- {bullet}" for bullet in bullets)
+
+
+def _leads(suspects: list[Data], room: _Room) -> Iterator[str]:
+    yield "## Leads"
+    yield "Changed functions that the failing run executed, likeliest first. They are not proof."
+    for number, one in enumerate(suspects, 1):
+        yield f"{number}\\. {code(one['function'])} in {code(one['file'])}: {words(one['reason'])}"
+        yield folded("Diff", block(shortened(one["diff"], room.traceback // 5), "diff"))
 
 
 def _probe_table(probes: list[Data], most: int) -> str:

@@ -1,49 +1,46 @@
-"""From a name or a path, and the flags, to a `Repro`."""
+"""From a name, a path or a command line, and the flags, to a `Repro`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from firstbad.errors import BadInput, did_you_mean
-from firstbad.repro import keys
+from firstbad.repro import keys, snapshot
 from firstbad.repro.catalog import locate
-from firstbad.repro.header import parse_header
-from firstbad.repro.model import File, Launcher, Repro, name_of
-from firstbad.text import read_bytes, read_text
+from firstbad.repro.command import parse_command
+from firstbad.repro.header import Header, parse_header
+from firstbad.repro.model import Launcher, Repro, name_of
+from firstbad.repro.requirements import read_requirements
+from firstbad.settings import own_folders
+from firstbad.text import read_text
 
 MAX_SCRIPT_BYTES = 1 << 20
-MAX_FILES_BYTES = 32 << 20
 
 
-def load_repro(repro: str | Path, options: Mapping[str, Any]) -> Repro:
-    """Read a script. Options that name a key of the header win over it; others are ignored."""
+def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
+    """Options that name a key of the header win over it; those that are no key are ignored."""
+    if (repro is None) == (options.get("command") is None):
+        raise BadInput("Give either a repro or --command, and not both.")
+    if repro is None:
+        return _from_command(options)
     path = locate(repro)
     script = read_text(path, MAX_SCRIPT_BYTES)
     header = parse_header(script, str(repro))
-
-    def in_header(key: str) -> str:
-        return f"{repro}:{header.line_of(key)}: {key}"
-
-    table = dict(header.table)
-    tools = table.pop("tool", {})
-    ours = tools.get("firstbad", {}) if isinstance(tools, dict) else None
-    if not isinstance(ours, dict):
-        raise BadInput(f"{in_header('tool')} must be a table, as in [tool.firstbad].")
-    if misplaced := next((key for key in table if key in keys.TOOL_KEYS), None):
-        raise BadInput(f"{in_header(misplaced)} belongs under a [tool.firstbad] line.")
-    fields = _read(table, keys.SCRIPT_KEYS, in_header) | _read(ours, keys.TOOL_KEYS, in_header)
-    fields = _with_options(fields, options)
-    fields["files"] = _snapshot(path.parent, fields.get("files", ()))
+    fields = _with_options(_from_header(header, str(repro)), options)
+    files = snapshot.named(path.parent, fields.get("files", ()))
+    fields["files"] = snapshot.snapshot(path.parent, files)
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
 
 
 def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[Repro]:
-    """Each script once. Scripts of one name are told apart by their folders."""
-    loaded = list({one.origin: one for one in (load_repro(r, options) for r in repros)}.values())
+    """Each script once, or else the command. Namesakes are told apart by their folders."""
+    given: list[str | Path | None] = [*repros] or [None]
+    loaded = list({one.origin: one for one in (load_repro(r, options) for r in given)}.values())
     named = []
     for one in loaded:
         twins = [other.origin for other in loaded if other.name == one.name]
@@ -54,17 +51,79 @@ def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> lis
     return named
 
 
+def _from_command(options: Mapping[str, Any]) -> Repro:
+    """It runs in a copy of the current folder. A header in its script still counts."""
+    folder = Path.cwd()
+    line = parse_command(options["command"], folder)
+    word = next(
+        (w.partition("::")[0] for w in line.words if w.partition("::")[0].endswith(".py")), ""
+    )
+    if word and line.words[0] != "sh" and not (folder / word).is_file() and word in line.words[:2]:
+        raise BadInput(
+            f"--command names {word}, which is not in {folder}."
+            + did_you_mean(word, os.listdir(folder))
+        )
+    path = folder / word if os.path.isfile(folder / word) else None
+    script = read_text(path, MAX_SCRIPT_BYTES) if path else ""
+    fields = _from_header(parse_header(script, word), word)
+    for key in ("args", "steps", "files"):
+        fields.pop(key, None)
+    fields |= {"launcher": line.launcher, "launcher_args": line.launcher_args, "ranks": line.ranks}
+    fields["env"] = tuple(sorted(dict([*fields.get("env", ()), *line.env]).items()))
+    fields = _with_options(fields, options)
+    if fields["ranks"] is None:
+        raise BadInput("--command does not say how many processes to start. Pass --ranks.")
+    _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
+    dependencies = fields.get("dependencies", ())
+    missing = [name for name in line.needs if name not in map(name_of, dependencies)]
+    fields["dependencies"] = (*dependencies, *missing)
+    if "files" in fields:
+        chosen = snapshot.named(folder, fields["files"])
+    else:
+        chosen = snapshot.below(folder, own_folders(options))
+    on_line = snapshot.mentioned(folder, (*line.launcher_args, *line.words))
+    fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
+    name = path.stem if path else Path(line.words[0]).stem
+    return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def _from_header(header: Header, where: str) -> dict[str, Any]:
+    def place(key: str) -> str:
+        return f"{where}:{header.line_of(key)}: {key}"
+
+    table = dict(header.table)
+    tools = table.pop("tool", {})
+    ours = tools.get("firstbad", {}) if isinstance(tools, dict) else None
+    if not isinstance(ours, dict):
+        raise BadInput(f"{place('tool')} must be a table, as in [tool.firstbad].")
+    if misplaced := next((key for key in table if key in keys.TOOL_KEYS), None):
+        raise BadInput(f"{place(misplaced)} belongs under a [tool.firstbad] line.")
+    return _read(table, keys.SCRIPT_KEYS, place) | _read(ours, keys.TOOL_KEYS, place)
+
+
 def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
     flags = _read({k: v for k, v in given.items() if k in keys.TOOL_KEYS}, keys.TOOL_KEYS, _flag)
     if "env" in flags:
         flags["env"] = tuple(sorted((dict(fields.get("env", ())) | dict(flags["env"])).items()))
     fields = fields | flags
-    if "package" not in fields and len(fields.get("dependencies", ())) == 1:
+    paths = given.get("requirements", ())
+    for path in [paths] if isinstance(paths, str | Path) else paths:
+        listed = read_requirements(Path(path).expanduser())
+        fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
+        fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))
+    added = _read({"with": given.get("dependencies", ())}, {"with": keys.requirements}, _flag)
+    fields["dependencies"] = _replacing(fields.get("dependencies", ()), added["with"])
+    if "package" not in fields and len(fields["dependencies"]) == 1:
         fields["package"] = name_of(fields["dependencies"][0])
     if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:
         raise BadInput("launcher-args needs a launcher: torchrun or accelerate.")
     return fields
+
+
+def _replacing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    names = set(map(name_of, new))
+    return (*(requirement for requirement in old if name_of(requirement) not in names), *new)
 
 
 def _flag(key: str) -> str:
@@ -83,31 +142,3 @@ def _read(
         except ValueError as error:
             raise BadInput(f"{place(key)} {error}") from None
     return fields
-
-
-def _snapshot(folder: Path, names: tuple[str, ...]) -> tuple[File, ...]:
-    files: dict[str, File] = {}
-    room = MAX_FILES_BYTES
-    for name in names:
-        for path in _expand(folder, name):
-            content = read_bytes(path, MAX_FILES_BYTES)
-            room -= len(content)
-            if room < 0:
-                raise BadInput(f"files hold over the limit of {MAX_FILES_BYTES >> 20} MB together.")
-            relative = path.relative_to(folder).as_posix()
-            files[relative] = File(relative, content, os.access(path, os.X_OK))
-    return tuple(files[name] for name in sorted(files))
-
-
-def _expand(folder: Path, name: str) -> Iterator[Path]:
-    path = Path(os.path.normpath(folder / name))
-    if not path.is_relative_to(folder):
-        raise BadInput(f"files names {name}, which is not in the script's folder or below it.")
-    if not path.exists():
-        raise BadInput(
-            f"files names {name}, which is not beside the script."
-            + did_you_mean(name, os.listdir(folder))
-        )
-    for found in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if found.is_file() and "__pycache__" not in found.parts:
-            yield found

@@ -9,6 +9,7 @@ from enum import StrEnum
 from firstbad.errors import BadInput
 
 DEFAULT_TIMEOUT = 300.0
+SHELLS = ("sh", "bash", "make")
 
 
 class Launcher(StrEnum):
@@ -24,6 +25,8 @@ class File:
     name: str
     content: bytes
     executable: bool = False
+    source: str | None = None
+    """Where a large file is copied from. `content` then only says which state of it this is."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Repro:
     timeout: float = DEFAULT_TIMEOUT
     title: str | None = None
     source: str | None = None
+    command: tuple[str, ...] = ()
+    """What runs in the script's place, after the launcher if there is one."""
+    notes: tuple[str, ...] = ()
+    """Warnings about how it was read."""
 
     @property
     def code(self) -> str:

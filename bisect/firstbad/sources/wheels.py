@@ -21,6 +21,7 @@ from firstbad.environments.pythons import OWN
 from firstbad.environments.uv import limits
 from firstbad.errors import BadInput
 from firstbad.releases.model import Candidate
+from firstbad.settings import own_folders
 from firstbad.sources.git import Repository, git
 from firstbad.workspace import Workspace
 
@@ -130,8 +131,7 @@ def _describe(path: Path) -> Candidate:
 
 def _source_files(folder: Path, workspace: Workspace) -> Iterator[str]:
     """What git does not ignore; outside git, all but what tools leave behind."""
-    settings = workspace.settings
-    ours = (settings.home / "results", settings.home / "envs", settings.cache)
+    ours = own_folders({"home": workspace.settings.home, "cache": workspace.settings.cache})
     names = ["."]
     if (folder / ".git").exists():
         listed = git(workspace.children, folder, "ls-files", "-coz", "--exclude-standard")

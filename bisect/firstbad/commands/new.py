@@ -1,0 +1,44 @@
+"""`new`: scaffold a repro."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from firstbad.errors import BadInput
+from firstbad.scaffold.issue import Stated, read_issue
+from firstbad.scaffold.skeleton import skeleton
+from firstbad.text import read_text
+
+MAX_ISSUE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Scaffold:
+    path: Path
+    missing: tuple[str, ...]
+    """What is marked TODO in it."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        return {"schema": 1, "path": str(self.path), "missing": list(self.missing)}
+
+
+def new(name: str | Path, *, issue: str | Path | None = None) -> Scaffold:
+    """Write `name`.py, filled in from the file `issue` (`--from`) as far as that goes.
+
+    Nothing from that file is run or installed.
+    """
+    if not Path(name).name.removesuffix(".py"):
+        raise BadInput("Give the new repro a name, such as my_bug.")
+    path = Path(str(name).removesuffix(".py") + ".py").expanduser()
+    stated = read_issue(read_text(Path(issue).expanduser(), MAX_ISSUE_BYTES)) if issue else Stated()
+    text, missing = skeleton(stated)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
+    return Scaffold(path, tuple(missing))

@@ -1,0 +1,1 @@
+"""Which dependency broke it, between two environments."""

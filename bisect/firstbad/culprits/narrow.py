@@ -1,0 +1,107 @@
+"""From all that changed to the packages that matter, and then to their releases."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from firstbad.bisection.boundary import BoundarySearch
+from firstbad.bisection.conclude import conclude
+from firstbad.bisection.track import Track, verdict_of
+from firstbad.culprits.mixtures import Mixtures
+from firstbad.culprits.result import Culprit
+from firstbad.environments.lock import Change, Lock
+from firstbad.environments.uv import Unbuildable
+from firstbad.errors import BadInput
+from firstbad.probe.model import Probe, Role
+from firstbad.probe.prober import Prober
+from firstbad.releases.model import Candidate, eligible, find, line_start
+from firstbad.search.boundary import Span
+from firstbad.search.flaky import Goal
+from firstbad.search.steps import Status
+from firstbad.search.subset import smallest_failing
+from firstbad.signature import Outcome
+
+
+def find_culprits(prober: Prober, mixtures: Mixtures) -> list[Culprit]:
+    prober.workspace.listener.planned(None)
+    needed = smallest_failing(mixtures.changes, lambda made: verdict_of(mixtures.probe(made)))
+    for position in range(len(needed)):
+        needed[position] = _innermost(mixtures, needed, position)
+    needed = list(dict.fromkeys(needed))
+    return [_examine(prober, mixtures, change, needed) for change in needed]
+
+
+def _innermost(mixtures: Mixtures, needed: Sequence[Change], position: int) -> Change:
+    """A change may fail only through what it drags along. Of those that move as one, the leader."""
+    change, others = needed[position], [*needed[:position], *needed[position + 1 :]]
+    dragged = mixtures.moved(mixtures.lock(needed))
+    group = [change]
+    for other in (one for one in dragged if one not in needed):
+        with contextlib.suppress(Unbuildable):
+            moved = mixtures.moved(mixtures.lock([*others, other]))
+            if moved == dragged:
+                group.append(other)
+            elif set(moved) < set(dragged) and _fails(mixtures, [*others, other]):
+                return _innermost(mixtures, [other, *others], 0)
+    if len(group) > 1:
+        for leader in sorted(group, key=lambda one: -mixtures.reach(one, group)):
+            if _fails(mixtures, [*others, leader]):
+                return leader
+    return change
+
+
+def _fails(mixtures: Mixtures, made: Sequence[Change]) -> bool:
+    return mixtures.probe(made).outcome is Outcome.FAIL
+
+
+def _examine(prober: Prober, mixtures: Mixtures, change: Change, needed: list[Change]) -> Culprit:
+    without = mixtures.probe([other for other in needed if other != change])
+    if not without.locked:
+        message = f"{change} may be needed; without it, nothing can be built."
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message)
+    moved = without.locked.changes_to(mixtures.lock(needed))
+    along = tuple(other for other in moved if other.package != change.package)
+    if releases := _releases_between(prober, change):
+        return replace(_bisect(prober, releases, without.locked), along=along)
+    if without.outcome is not Outcome.PASS:
+        message = f"{change} may be needed; without it, the repro is untestable."
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along)
+    message = f"{change} brings the bug."
+    return Culprit(change.package, change.before, change.after, Status.FOUND, message, along=along)
+
+
+def _releases_between(prober: Prober, change: Change) -> list[Candidate]:
+    """From the good version to the bad one, also downwards. Empty if the index lacks either."""
+    if not (change.before and change.after) or change.package == "python":
+        return []
+    workspace = prober.workspace
+    try:
+        releases = workspace.releases(change.package, change.before, change.after)
+        good, bad = (find(releases, version, "") for version in (change.before, change.after))
+    except BadInput:
+        return []
+    releases = eligible(releases, workspace.settings.pre, good, bad)
+    low, high = sorted(map(releases.index, (good, bad)))
+    downgrade = Version(bad.version) < Version(good.version)
+    return releases[low : high + 1][:: -1 if downgrade else 1]
+
+
+def _bisect(prober: Prober, releases: list[Candidate], held: Lock) -> Culprit:
+    def among_the_rest(candidate: Candidate, role: Role) -> Probe:
+        return prober.transplant(candidate, held, role)
+
+    span = Span(len(releases), line_start=line_start(releases))
+    search = BoundarySearch(Track(prober, releases, among_the_rest), span, Goal(), flaky=False)
+    result = conclude(search, fix=False)
+    return Culprit(
+        result.package,
+        result.last_good,
+        result.first_bad,
+        result.status,
+        result.message,
+        result.candidates,
+    )

@@ -1,0 +1,1 @@
+"""Which changed functions are most likely at fault."""
