@@ -7,28 +7,8 @@ from firstbad import MachineFault
 from firstbad.execution.launchers import launcher_arguments
 from firstbad.execution.logs import KEPT_BYTES, Log
 from firstbad.repro.model import Launcher
-from support.lab import alive
+from support.lab import TORCHRUN, alive
 
-# As torchrun does: a session for each worker, and SIGTERM for the rest once one has failed.
-TORCHRUN = """
-import os, subprocess, sys, time
-def main():
-    count = int(sys.argv[sys.argv.index("--nproc_per_node") + 1])
-    command = [sys.executable, *sys.argv[sys.argv.index("--master_port") + 2 :]]
-    workers = [
-        subprocess.Popen(
-            command, env={**os.environ, "RANK": str(n), "WORLD_SIZE": str(count)},
-            start_new_session=True,
-        )
-        for n in range(count)
-    ]
-    while not any([w.poll() for w in workers]) and None in [w.poll() for w in workers]:
-        time.sleep(0.01)
-    for worker in workers:
-        worker.terminate()
-    if any([worker.wait() for worker in workers]):
-        raise RuntimeError("a worker failed")
-"""
 RANK = "import os, sys, time\nrank = int(os.environ['RANK'])\n"
 
 

@@ -1,4 +1,4 @@
-"""Real regressions of light packages, on the public index. A plain binary search misses three."""
+"""Real regressions of light packages, on the public index."""
 
 from pathlib import Path
 
@@ -39,3 +39,13 @@ def test_a_sweep_shows_a_backport_as_a_range_of_its_own(folders):
     versions = "5.0.12,5.0.13,5.0.14,5.1,5.1.6,5.1.7,5.1.8,5.1.9"
     result = firstbad.sweep(script("django_wordwrap"), versions=versions, **folders)
     assert result.affected == {"django_wordwrap": [("5.0.13", "5.0.14"), ("5.1.7", "5.1.8")]}
+
+
+@pytest.mark.parametrize("ends", ["files", "dates"])
+def test_culprit(folders, ends):
+    cases = Path(__file__).parent / "cases"
+    good, bad = cases / "flask_werkzeug_good.txt", cases / "flask_werkzeug_bad.txt"
+    if ends == "dates":
+        good, bad = "2022-09-01", "2024-06-01"
+    result = firstbad.culprit(script("flask_werkzeug"), good=good, bad=bad, **folders)
+    assert [(one.package, one.first_bad) for one in result.culprits] == [("werkzeug", "3.0.0")]

@@ -19,6 +19,27 @@ BEHAVIOURS = {
     "s": "def work(): raise SystemExit(125)",
 }
 
+# As torchrun does: a session for each worker, and SIGTERM for the rest once one has failed.
+TORCHRUN = """
+import os, subprocess, sys, time
+def main():
+    count = int(sys.argv[sys.argv.index("--nproc_per_node") + 1])
+    command = [sys.executable, *sys.argv[sys.argv.index("--master_port") + 2 :]]
+    workers = [
+        subprocess.Popen(
+            command, env={**os.environ, "RANK": str(n), "WORLD_SIZE": str(count)},
+            start_new_session=True,
+        )
+        for n in range(count)
+    ]
+    while not any([w.poll() for w in workers]) and None in [w.poll() for w in workers]:
+        time.sleep(0.01)
+    for worker in workers:
+        worker.terminate()
+    if any([worker.wait() for worker in workers]):
+        raise RuntimeError("a worker failed")
+"""
+
 
 class Lab:
     def __init__(self, folder, cache, index):

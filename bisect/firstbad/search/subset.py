@@ -20,15 +20,20 @@ def smallest_failing(changes: Sequence[T], test: Callable[[Sequence[T]], Verdict
     """
     kept: list[T] = []
     rest = list(changes)
-    alone = Verdict.GOOD
+    alone, guessed = Verdict.GOOD, False
     while rest and alone is not Verdict.BAD:
         seen = {0: Verdict.GOOD, len(rest): Verdict.BAD}
         while isinstance(step := next_step(Span(len(rest) + 1), seen), Try):
             seen |= {count: test([*rest[:count], *kept]) for count in step.positions}
         # More than one where the mixtures in between are untestable.
         first, last = step.candidates[0] - 1, step.candidates[-1]
+        guessed |= last - first > 1
         kept, rest = rest[first:last] + kept, rest[:first]
         alone = test(kept) if rest else Verdict.BAD
+    # Changes that are untestable apart can only be dropped together.
+    for change in kept if guessed else ():
+        if test([change]) is Verdict.BAD:
+            return [change]
     for change in list(kept):
         without = [other for other in kept if other != change]
         if without and test(without) is Verdict.BAD:

@@ -1,0 +1,105 @@
+"""bisect --repo."""
+
+import pytest
+
+import firstbad
+from firstbad import BadInput
+from support.lab import BEHAVIOURS
+from support.repository import Repository
+
+GOOD, BUG, BROKEN = (BEHAVIOURS[letter] for letter in ".Bx")
+NO_BUILD = "raise RuntimeError('does not build')"
+
+
+@pytest.fixture
+def repository(lab):
+    repository = Repository(lab.folder / "upstream")
+    repository.commit("Start", GOOD)
+    repository.git("tag", "v1.0")
+    lab.index.add("lib", "9", "raise ImportError('from the index')")
+    return repository
+
+
+def bisect(lab, repository, **options):
+    return lab.bisect(lab.script(expect="the bug"), repo=repository.folder, **options)
+
+
+def merge(repository, branch, code):
+    repository.git("checkout", "--quiet", "main")
+    repository.git("merge", "--quiet", "--no-ff", "--no-commit", "--strategy=ours", branch)
+    return repository.commit(f"Merge pull request #7 from {branch}", code)
+
+
+def test_a_bug_inside_a_merged_branch_past_a_broken_stretch(lab, repository):
+    repository.commit("Break the build", GOOD, NO_BUILD)
+    repository.commit("Break it otherwise", BROKEN)
+    repository.commit("Mend", GOOD)
+    repository.git("checkout", "--quiet", "-b", "feature")
+    before = repository.commit("Prepare")
+    culprit = repository.commit("Speed it up (#12) (#345)", BUG)
+    repository.commit("Polish")
+    repository.git("checkout", "--quiet", "main")
+    repository.commit("Break main just before the merge", BROKEN)
+    merge(repository, "feature", BUG)
+    bad = repository.commit("Release")
+    fixed = repository.commit("Fix", GOOD)
+    (repository.folder / "unsaved.txt").write_text("the user's")
+    state = repository.git("status", "--porcelain"), repository.git("reflog")
+
+    result = bisect(lab, repository, good="1.0.0", bad=bad[:10], fix=True)
+    assert (result.status, result.last_good, result.first_bad) == ("found", before, culprit)
+    assert result.first_fixed == fixed
+    assert result.to_dict()["commits"] == [
+        {"hash": culprit, "subject": "Speed it up (#12) (#345)", "pull_request": 345}
+    ]
+    assert (repository.git("status", "--porcelain"), repository.git("reflog")) == state
+    assert "pull request 345" in firstbad.report(lab.folder / "bug.py", home=lab.home)
+    assert all(p.cached for p in bisect(lab, repository, good="v1.0", bad=bad, fix=True).probes)
+
+
+@pytest.mark.parametrize(("code", "status"), [(GOOD, "found"), (BROKEN, "range")])
+def test_a_merge_is_blamed_only_if_what_it_merged_is_cleared(lab, repository, code, status):
+    repository.git("checkout", "--quiet", "-b", "feature")
+    inner = repository.commit("Work", code)
+    merged = merge(repository, "feature", BUG)
+    result = bisect(lab, repository, good="v1.0")
+    assert (result.status, result.candidates) == (status, (inner, merged)[status == "found" :])
+
+
+def test_the_tags_of_the_release_boundary_are_the_default_ends_even_across_branches(
+    lab, repository
+):
+    lab.history(".B")
+    lab.bisect(lab.script(expect="the bug"), good="1.0.0", bad="1.0.1")
+    repository.git("tag", "--delete", "v1.0")
+    repository.git("checkout", "--quiet", "-b", "patches")
+    repository.commit("Patch release")
+    repository.git("tag", "lib-1.0.0")
+    repository.git("checkout", "--quiet", "main")
+    culprit = repository.commit("Bug", BUG)
+    repository.git("tag", "v1.0.1")
+    repository.commit("Later", GOOD)
+    assert bisect(lab, repository).first_bad == culprit
+
+
+def test_dependencies_are_held_at_one_lock(lab, repository):
+    lab.index.add("dep", "1")
+    repository.commit("Bug", BUG)
+    script = lab.script(dependencies=["lib", "dep"])
+    result = lab.bisect(script, repo=repository.folder.as_uri())
+    assert (result.status, result.companions) == ("found", ())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"good": "v1.1"}, "Did you mean v1.0"), ({"good": "HEAD", "bad": "v1.0"}, "Swap them")],
+)
+def test_bad_ends(lab, repository, options, message):
+    repository.commit("Bug", BUG)
+    with pytest.raises(BadInput, match=message):
+        bisect(lab, repository, **options)
+
+
+def test_a_folder_that_is_no_repository(lab):
+    with pytest.raises(BadInput, match="cannot be cloned"):
+        lab.bisect(lab.script(), repo=lab.folder)
