@@ -85,13 +85,19 @@ def test_a_bad_key_is_refused_with_its_place_and_cause(path, line, message):
         ("# /// script\n# dependecies = []\n# ///\n", "Did you mean dependencies"),
         ("#" * (2 << 20), "over the limit of 1 MB"),
         ("ab\0\0", "not a text file"),
+        ("\n", "is empty"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_script_is_refused(path, text, message):
     path.write_text(text)
     with pytest.raises(BadInput, match=message):
         load_repro(path, {})
+
+
+def test_a_header_copied_from_a_web_page_is_read(path):
+    path.write_text(SCRIPT.replace("# ", "#\xa0").replace(" = ", "\xa0=\xa0"))
+    assert load_repro(path, {}).good == "v1.0"
 
 
 def test_an_unknown_repro_names_the_nearest():

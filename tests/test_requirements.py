@@ -76,6 +76,11 @@ def test_a_bad_line_is_refused_with_its_place(read):
         read("a==1\ntorch = 2\n")
 
 
+def test_a_lock_with_a_bad_name_is_refused_not_misread(read):
+    with pytest.raises(BadInput, match="name is invalid"):
+        read('[[packages]]\nname = "two words"\nversion = "1"\n')
+
+
 PIECES = st.sampled_from([*FORMS.values(), "\n", "\\", "#", " ", "-r", "[[package]]\n", "=="])
 
 

@@ -57,7 +57,7 @@ def _checked(search: BoundarySearch, position: int) -> Fix:
     last = next(probe for probe in earlier if probe.outcome is Outcome.FAIL)
     message = fixed.version
     if last is not earlier[0]:
-        message += f" (the first to pass; those after {last.version} are untestable)"
+        message += f", the first to pass; those between it and {last.version} are untestable"
     if swap.confirmed is False:
         message += ", together with newer companions"
     return Fix(FixStatus.FOUND, message, fixed, swap)

@@ -11,7 +11,7 @@ from firstbad.plain import one_line
 def words(text: str, width: int = 1000) -> str:
     """Running text: no markup, no HTML, no mention of a user or an issue."""
     escaped = re.sub(
-        r"[\\`*\[\]<>|~$&!#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", one_line(text, width)
+        r"^>|[\\`*\[\]<|~$&#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", one_line(text, width)
     )
     return escaped.replace("@", "@&#8203;")
 

@@ -39,7 +39,9 @@ def parse_header(script: str, where: str) -> Header:
         if _CLOSING.fullmatch(lines[stop]):
             # Padded so that the parser's line numbers are the script's.
             toml = "\n" * (start + 1) + "\n".join(
-                line[1:].removeprefix(" ") for line in lines[start + 1 : stop]
+                # A script copied from a web page has no-break spaces.
+                line[1:].replace("\xa0", " ").removeprefix(" ")
+                for line in lines[start + 1 : stop]
             )
             try:
                 return Header(tomllib.loads(toml), start, tuple(lines[start : stop + 1]))

@@ -30,6 +30,8 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
         return _from_command(options)
     path = locate(repro)
     script = read_text(path, MAX_SCRIPT_BYTES)
+    if not script.strip():
+        raise BadInput(f"{repro} is empty.")
     header = parse_header(script, str(repro))
     fields = _with_options(_from_header(header, str(repro)), options)
     files = snapshot.named(path.parent, fields.get("files", ()))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from firstbad.errors import BadInput
 from firstbad.indexes import without_credentials
@@ -90,7 +91,8 @@ def _locked(text: str, path: Path) -> Iterator[tuple[str, bool]]:
     try:
         yield from _locked_table(tomllib.loads(text))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BadInput(f"{path} is neither a uv.lock nor a pylock.toml ({error}).") from None
+        cause = f"no key {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise BadInput(f"{path} is not a valid uv.lock or pylock.toml: {cause}.") from None
 
 
 def _locked_table(table: dict[str, Any]) -> Iterator[tuple[str, bool]]:
@@ -107,7 +109,7 @@ def _locked_table(table: dict[str, Any]) -> Iterator[tuple[str, bool]]:
 
 
 def _locked_entry(package: dict[str, Any]) -> tuple[str, str, list[str], bool]:
-    name, source = name_of(package["name"]), package.get("source", {})
+    name, source = canonicalize_name(package["name"], validate=True), package.get("source", {})
     if "virtual" in source:
         return "", "", [], False  # a project that is never installed itself
     local = {"editable", "directory", "path"} & source.keys() or {"directory"} & package.keys()

@@ -30,7 +30,7 @@ _SEEKING_RUNS = 60
 _A = 0.25
 """Leans to low rates, so that one lucky failure does not make a few passes look like proof."""
 
-_MARGIN = 4
+_MARGIN = 3
 """The search stops at this fraction of the allowed error. A posterior is right on average over
 the prior; the margin makes the stated confidence hold for each rate, down to one in ten."""
 
