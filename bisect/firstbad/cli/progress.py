@@ -46,13 +46,13 @@ class Lines(Listener):
         self._print((f"{plain(probe.repro):<32} {line}" if self._several else line).rstrip())
 
     def notice(self, message: str) -> None:
-        self._print(click.style(plain(message), fg="yellow"))
+        self._print(click.style(plain(message), fg="yellow"), whole=True)
 
     def _activity(self, candidate: Candidate, role: Role, stage: str) -> str:
         left = f", about {self._left} left" if self._left else ""
         return f"{candidate.package} {short(candidate.version)}: {stage} ({role}{left})"
 
-    def _print(self, line: str) -> None:
+    def _print(self, line: str, whole: bool = False) -> None:
         click.echo(line, err=True)
 
 
@@ -75,10 +75,10 @@ class Live(Lines):
         if (task := self._tasks.pop(threading.get_ident(), None)) is not None:
             self._display.remove_task(task)
 
-    def _print(self, line: str) -> None:
+    def _print(self, line: str, whole: bool = False) -> None:
         from rich.text import Text
 
-        self._display.console.print(Text.from_ansi(line), soft_wrap=True)
+        self._display.console.print(Text.from_ansi(line), no_wrap=not whole, overflow="ellipsis")
 
 
 def short(version: str) -> str:
