@@ -50,12 +50,12 @@ def test_a_script_and_a_package_name_are_enough(lab):
     script.write_text("import lib\nlib.work()\n")
     result = lab.bisect(script, package="LIB", fix=True)
     assert (result.first_bad, result.first_fixed) == ("1.0.4", "1.0.6")
-    assert (result.signature, result.learned) == ("ValueError: the bug", True)
+    assert (result.signature, result.learned) == ("ValueError: the bug (at bare.py:2)", True)
 
 
 def test_a_learned_signature_tells_two_checks_of_one_script_apart(lab):
     lab.history(".1.122", **{".": "A = B = 0", "1": "A, B = 1, 0", "2": "A, B = 0, 1"})
-    for check in ("assert not {}", "if {}: sys.exit(1)"):
+    for check in ("assert not {}", "if {}: sys.exit(1)", "[0][{}]"):
         body = f"import lib, sys\n{check.format('lib.A')}\n{check.format('lib.B')}"
         result = lab.bisect(lab.script(body, good="1.0.0", bad="1.0.5"))
         assert (result.status, result.candidates) == ("range", ("1.0.3", "1.0.4"))

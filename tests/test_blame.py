@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.lab import BEHAVIOURS
+
 WORK = "import dep\nNEW = {new}\ndef work():\n    if {when}: raise ValueError('the bug')"
 
 
@@ -34,7 +36,7 @@ def test_a_swap_moves_only_what_the_release_requires(lab):
     lab.index.add("bystander", "1")
     lab.index.add("bystander", "2", day=5)
     result = lab.bisect(lab.script(dependencies=["lib", "bystander"]))
-    (swap,) = (probe for probe in result.probes if probe.role == "swap")
+    swap = next(probe for probe in result.probes if probe.role == "swap")
     assert swap.locked.versions == {"lib": "2", "dep": "2", "bystander": "1"}
 
 
@@ -44,6 +46,7 @@ def test_a_companion_that_the_release_insists_on_is_named_with_the_blame(lab):
     result = lab.bisect(lab.script())
     assert (result.first_bad, result.confirmed) == ("2", True)
     assert list(map(str, result.swap.required)) == ["dep 1 -> 2"]
+    assert "comes from what it now requires (dep 1 -> 2)" in result.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +59,25 @@ def test_a_fix_is_swap_tested_too(lab, when, fix_status, first_fixed):
     result = lab.bisect(lab.script(good="0", bad="1"), fix=True)
     assert (result.first_bad, result.fix_status) == ("1", fix_status)
     assert result.first_fixed == first_fixed
+
+
+def test_a_companion_that_only_hid_the_fix_is_not_credited_with_it(lab):
+    lab.history(".B..")
+    for version, day, code in [("1", 0, ""), ("2", 15, "raise KeyError"), ("3", 25, "")]:
+        lab.index.add("dep", version, code, day=day)
+    script = lab.script("import dep, lib; lib.work()", dependencies=["lib", "dep"])
+    result = lab.bisect(script, good="1.0.0", bad="1.0.1", fix=True)
+    assert (result.first_fixed, result.fix.swap.confirmed) == ("1.0.3", True)
+
+
+def test_what_a_hold_breaks_is_not_learned_as_the_bug(lab):
+    lab.index.add("dep", "1")
+    lab.index.add("dep", "2", "NEW = 1")
+    needs = "from dep import NEW\n"
+    lab.history(".NM", N=needs + BEHAVIOURS["."], M=needs + BEHAVIOURS["B"])
+    result = lab.bisect(lab.script(dependencies=["lib", "dep"], hold=["dep==1"]))
+    assert (result.first_bad, result.signature[:19]) == ("1.0.2", "ValueError: the bug")
+    assert {probe.error for probe in result.probes if probe.outcome == "fail"} == {result.bad.error}
 
 
 CONTROLLED = {
@@ -80,11 +102,13 @@ def test_a_failure_that_the_control_shares_is_not_this_bug(lab, letters, status,
     result = lab.bisect(script, good="1.0.0")
     assert (result.status, result.candidates) == (status, candidates)
     affected = [("1.0.%d" % letters.index("B"),) * 2] if "B" in letters else []  # noqa: UP031
+    assert lab.run(script, "1.0.2").outcome == ("fail" if letters[2] == "B" else "other")
     assert lab.sweep(script).affected == {"bug": affected}
 
 
 TIMES = {
     "H": "import time\ndef spin(): time.sleep(600)\nwork = spin",
+    "L": "import time\ndef work(): time.sleep(2); raise ValueError('the bug')",
     "S": "import time\ndef work(): time.sleep(2.5)",
 }
 
@@ -94,8 +118,9 @@ TIMES = {
     [
         ("..H", {"expect": "^Timeout"}, "found", ("1.0.2",)),
         (".SB", {}, "range", ("1.0.1", "1.0.2")),
-        (".S", {}, "not-reproduced", ()),
-        (".SH", {"expect": "^Timeout"}, "found", ("1.0.2",)),
+        (".SL", {}, "found", ("1.0.2",)),
+        pytest.param(".S", {}, "not-reproduced", (), marks=pytest.mark.slow),
+        pytest.param(".SH", {"expect": "^Timeout"}, "found", ("1.0.2",), marks=pytest.mark.slow),
     ],
 )
 def test_hangs_are_bisected_and_slow_releases_are_not_blamed(
@@ -110,7 +135,7 @@ def test_hangs_are_bisected_and_slow_releases_are_not_blamed(
 def test_a_crash_is_bisected(lab):
     lab.history(".xC", C="import ctypes\ndef work(): ctypes.string_at(0)")
     result = lab.bisect(lab.script())
-    assert (result.signature, result.candidates) == ("Signal: SIGSEGV", ("1.0.1", "1.0.2"))
+    assert (result.signature[:15], result.candidates) == ("Signal: SIGSEGV", ("1.0.1", "1.0.2"))
 
 
 def every_other_time(lab, first):

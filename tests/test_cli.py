@@ -37,7 +37,7 @@ def test_bisect_for_a_person(lab, cli):
         "  last good   1.0.0 (2024-01-01)\n"
         "  first bad   1.0.1 (2024-01-11)\n"
         "  fixed in    1.0.2 (2024-01-21)\n"
-        "  learned     ValueError: the bug\n"
+        "  learned     ValueError: the bug (at bug.py:10)\n"
         "  swap test   confirmed: nothing else moved\n"
         "  avoid with  lib!=1.0.1\n"
         "  error       ValueError: the bug\n"

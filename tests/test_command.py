@@ -54,7 +54,7 @@ def test_any_line_is_a_command_or_bad_input(words):
         "python train.py",
         "python3.11 -m train",
         "torchrun --standalone --nproc_per_node 2 train.py",
-        "echo starting && python train.py",
+        "python train.py 2>&1 | tee log; echo done",
     ],
 )
 def test_it_runs_with_evidence_and_leaves_the_folder_alone(lab, project, command):
@@ -80,12 +80,33 @@ def test_an_edit_never_gives_a_stale_result(lab, project, name, text):
     assert not run(lab, "python train.py").cached
 
 
-def test_an_edit_outside_the_folder_is_noticed_if_the_line_names_the_file(lab, project):
-    (lab.folder / "far.yaml").write_text("a")
-    (project / "show.py").write_text("import sys; raise ValueError(open(sys.argv[1]).read())")
-    assert run(lab, "python show.py ../far.yaml").error == "ValueError: a"
-    (lab.folder / "far.yaml").write_text("b")
-    assert run(lab, "python show.py ../far.yaml").error == "ValueError: b"
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"command": "python show.py ../far/a.yaml"},
+        {"command": "python show.py --dir=../far"},
+        {"command": "python show.py FAR/a.yaml 2>&1"},
+        {"command": "python show.py", "env": "A=FAR"},
+        {"args": "FAR/a.yaml"},
+    ],
+)
+def test_an_edit_outside_the_folder_is_noticed_if_anything_names_it(lab, project, how):
+    far = lab.folder / "far"
+    far.mkdir()
+    (project / "show.py").write_text(f"raise ValueError(open('{far}/a.yaml').read())")
+    options = {name: value.replace("FAR", str(far)) for name, value in how.items()}
+    for text in ("a", "bb"):
+        (far / "a.yaml").write_text(text)
+        probe = lab.run(None if "command" in how else "show.py", package="lib", **options)
+        assert probe.error == f"ValueError: {text}"
+
+
+def test_a_shell_line_must_say_where_the_control_goes(lab, project):
+    (project / "t.py").write_text("import lib, sys; '--off' in sys.argv or lib.work()")
+    options = {"package": "lib", "control": "--off"}
+    with pytest.raises(BadInput, match=r'put "\$@"'):
+        lab.run(None, "1.0.1", command="python t.py > log", **options)
+    assert lab.run(None, "1.0.1", command='python t.py "$@" > log', **options).outcome == "fail"
 
 
 @pytest.mark.slow
@@ -97,7 +118,7 @@ def test_a_failing_pytest_tests_exception_is_its_signature(lab, project):
         options = {"package": "lib", "index_url": None, "as_of": "today", "good": "1.0.0"}
         one = lab.bisect(None, command="pytest test_lib.py::test_it", **options)
         both = lab.bisect(None, command="pytest -q", expect="the bug", **options)
-    assert (one.first_bad, one.signature) == ("1.0.1", "ValueError: the bug")
+    assert (one.first_bad, one.signature) == ("1.0.1", "ValueError: the bug (at test_lib.py:3)")
     assert (both.first_bad, both.bad.error) == ("1.0.1", "ValueError: the bug")
 
 

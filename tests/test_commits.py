@@ -70,7 +70,8 @@ def test_the_tags_of_the_release_boundary_are_the_default_ends_even_across_branc
     lab, repository
 ):
     lab.history(".B")
-    lab.bisect(lab.script(expect="the bug"), good="1.0.0", bad="1.0.1")
+    script = lab.script(expect="the bug")
+    lab.bisect(script, good="1.0.0", bad="1.0.1")
     repository.git("tag", "--delete", "v1.0")
     repository.git("checkout", "--quiet", "-b", "patches")
     repository.commit("Patch release")
@@ -79,7 +80,24 @@ def test_the_tags_of_the_release_boundary_are_the_default_ends_even_across_branc
     culprit = repository.commit("Bug", BUG)
     repository.git("tag", "v1.0.1")
     repository.commit("Later", GOOD)
-    assert bisect(lab, repository).first_bad == culprit
+    assert lab.bisect(script, repo=repository.folder).first_bad == culprit
+    script = lab.script(expect="the bug", good="1.0.1", bad="main")
+    assert lab.bisect(script, repo=repository.folder).status == "not-reproduced"
+
+
+def test_a_fix_is_unknown_where_the_bad_end_is_off_the_main_line(lab, repository):
+    repository.git("checkout", "--quiet", "-b", "patches")
+    repository.commit("Bug", BUG)
+    repository.git("checkout", "--quiet", "main")
+    repository.commit("Other work")
+    assert bisect(lab, repository, bad="patches", fix=True).fix_status == "unknown"
+
+
+def test_a_shallow_clone(lab, repository):
+    repository.commit("Last good")
+    culprit = repository.commit("Bug", BUG)
+    repository.git("clone", "--quiet", "--depth=2", repository.folder.as_uri(), "../shallow")
+    assert lab.bisect(lab.script(), repo=lab.folder / "shallow").first_bad == culprit
 
 
 def test_dependencies_are_held_at_one_lock(lab, repository):

@@ -74,6 +74,20 @@ def test_a_package_that_drags_the_culprit_along_is_not_blamed(world):
     assert world("v['f'] >= 3", {"a": ["f>={}"]})[1] == [("f", "2", "3")]
 
 
+def test_nor_is_one_that_drags_along_two_that_only_fail_together(world):
+    found = world("v['b'] >= 2 and v['c'] >= 3", {"a": ["b>={}", "c>={}"]})[1]
+    assert found == [("b", "1", "2"), ("c", "2", "3")]
+
+
+def test_freeze_lines_that_the_index_lacks_are_named_and_the_search_goes_on(lab, world):
+    (lab.folder / "bad.txt").write_text("a==2+cu121\npython-apt==2.4\n")
+    result, found = world(
+        "v['a'] > 1", good=freeze(lab, "good.txt", "a1"), bad="bad.txt", names="a"
+    )
+    assert found == [("a", "1", "2")]
+    assert all(line in " ".join(result.warnings) for line in ("a==2+cu121", "python-apt==2.4"))
+
+
 def test_a_group_that_moves_as_one_is_named_by_its_leader(world):
     result, found = world("v['d'] >= 3", {"d": ["a=={}", "f=={}"]})
     assert found == [("d", "2", "3")]

@@ -261,7 +261,7 @@ def test_an_edit_from_python_never_reaches_a_shared_file(lab):
 
 def test_environments_share_their_bytecode(lab):
     lab.history("..")
-    lab.index.add("dep", "1")
+    lab.index.add("dep", "1", "# compiled once")
     body = "import dep, os\nraise ValueError(os.stat(dep.__cached__).st_ino)"
     one, other = lab.sweep(lab.script(body, dependencies=["lib", "dep"])).probes
     assert one.lock != other.lock
@@ -294,3 +294,25 @@ def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab):
     body = "import big, os; raise ValueError(os.stat(big.__file__).st_ino)"
     probes = lab.sweep(lab.script(body, dependencies=["lib", "big"])).probes
     assert len({probe.error for probe in probes}) == 1
+
+
+def test_a_failed_build_is_tried_again_once_a_compiler_is_installed(lab, monkeypatch):
+    check = "import os; assert 'tools' in os.environ['PATH']"
+    lab.index.upload("lib", sdist("lib", "1.0.0", check=check))
+    script = lab.script("import lib")
+    assert lab.run(script, python=sys.executable).outcome == "unbuildable"
+    (lab.folder / "tools").mkdir()
+    (lab.folder / "tools" / "cargo").touch(0o755)
+    monkeypatch.setenv("PATH", str(lab.folder / "tools"), prepend=":")
+    assert lab.run(script, python=sys.executable).outcome == "pass"
+
+
+def test_a_local_wheel_is_known_by_content_and_a_local_folder_is_refused(lab):
+    lab.history(".")
+    for number in (1, 2):
+        name, data = wheel("mine", "1", f"raise ValueError({number})")
+        (lab.folder / name).write_bytes(data)
+        script = lab.script("import mine", dependencies=[f"mine @ {(lab.folder / name).as_uri()}"])
+        assert lab.run(script).error == f"ValueError: {number}"
+    with pytest.raises(BadInput, match="Build a wheel"):
+        lab.run(lab.script(dependencies=[f"mine @ {lab.folder.as_uri()}"]))

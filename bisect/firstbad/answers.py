@@ -70,7 +70,7 @@ def _shown_files(repro: Repro) -> list[File]:
     """A command takes its whole folder along; a report shows only the files that it names."""
     words = {word.rpartition("=")[2] for word in (*repro.launcher_args, *repro.command)}
     named = (file for file in repro.files if not repro.command or file.name in words)
-    return [file for file in named if file.name != repro.filename]
+    return [file for file in named if file.name != repro.filename and file.name[0] != "/"]
 
 
 def _probes(probes: Iterable[Probe]) -> list[dict[str, Any]]:

@@ -45,19 +45,17 @@ class Fingerprint:
     type: str
     message: str
     place: tuple[tuple[str, int], ...] = ()
-    """The repro's own frames, where the message alone does not tell one failure from another."""
+    """The repro's own frames, which do not drift, and tell two stock messages apart."""
 
     @classmethod
     def of(cls, rank: RankEvidence) -> Fingerprint:
         kind = rank.type.rpartition(".")[2]
         place = tuple((frame.file, frame.line) for frame in rank.frames if frame.in_repro)
         if rank.ending is not Ending.EXCEPTION:
-            return cls(kind, rank.message, place if rank.ending is Ending.EXIT else ())
+            # A hang is caught wherever it happens to be.
+            return cls(kind, rank.message, () if rank.ending is Ending.TIMEOUT else place)
         message = _steady(rank.message)
-        if _is_own_check(rank):
-            return cls(kind, _without_values(message), place)
-        vague = kind == "AssertionError" or not re.search(r"[A-Za-z]{2}", message)
-        return cls(kind, message, place if vague else ())
+        return cls(kind, _without_values(message) if _is_own_check(rank) else message, place)
 
     def matches(self, rank: RankEvidence) -> bool:
         return self == Fingerprint.of(rank)

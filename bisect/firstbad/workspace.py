@@ -25,7 +25,7 @@ from firstbad.releases.model import Candidate, find
 from firstbad.settings import Settings
 from firstbad.store import Store
 
-_LISTING_LIFETIME = 600
+LISTING_LIFETIME = 600
 """Seconds for which the public index itself lets its lists be cached."""
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class Workspace:
         key = digest("releases", package, self.indexes.identity)
         memo = self.store.memo(key)
         known = [Candidate.from_dict(one) for one in memo["releases"]] if memo else []
-        recent = memo and not fresh and time.time() - memo["time"] < _LISTING_LIFETIME
+        recent = memo and not fresh and time.time() - memo["time"] < LISTING_LIFETIME
         if not (recent and self.indexes.public and not self.settings.rerun and _has(known, naming)):
             known = self._fetch(package, key, known)
         if not known:

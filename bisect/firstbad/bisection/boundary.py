@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from firstbad.bisection.track import Track
 from firstbad.probe.model import Probe, Role
+from firstbad.probe.prober import MORE_TIME
 from firstbad.search.boundary import Span, next_step
 from firstbad.search.flaky import Goal, next_flaky_step
 from firstbad.search.steps import Answer, Status, Try, Verdict, where
@@ -14,11 +14,9 @@ from firstbad.signature import Outcome
 
 # (seconds to spend, fewest runs, most runs). Quick repros can afford a closer look for flakiness.
 _RETRY_PASSING_BAD_END = (15.0, 2, 8)
-_REPEAT_LAST_GOOD = (5.0, 1, 6)
-_REPEAT_FIRST_BAD = (2.0, 0, 2)
+_REPEAT_LAST_GOOD = (5.0, 2, 6)
+_REPEAT_FIRST_BAD = (2.0, 1, 2)
 
-_MORE_TIME = 3
-"""The factor by which a timeout grows, to tell a slow release from a hung one."""
 _MOST_SETTLING_RUNS = 40
 
 
@@ -35,12 +33,13 @@ class BoundarySearch:
     def find(self) -> Answer:
         while True:
             answer = self._search()
+            located = answer.status in (Status.FOUND, Status.RANGE)
+            if not self.flaky and located and self._was_only_slow(answer):
+                continue
             if not self.flaky and self._proves_flaky(answer):
                 continue
-            if answer.status not in (Status.FOUND, Status.RANGE):
+            if not located:
                 return answer
-            if self._was_only_slow(answer):
-                continue
             bad = answer.candidates[-1]
             if not self._control_fails(bad):
                 return answer
@@ -116,25 +115,17 @@ class BoundarySearch:
         track, prober = self.track, self._prober
         position = answer.candidates[-1]
         good, bad = track.telling(answer.candidates[0] - 1), track.telling(position)
-        newest = track.telling(self.newest_bad())
-        if self.flaky or not (good.evidence and bad.evidence and bad.evidence.timed_out):
+        if not (good.evidence and bad.evidence and bad.evidence.timed_out):
+            return False
+        # The bad end's hang is the user's word, or had more time before it was learned.
+        roomy = good.evidence.longest * MORE_TIME < prober.repro.timeout
+        if roomy and position == self.newest_bad():
             return False
         timeout = prober.repro.timeout
-        roomy = good.evidence.longest * _MORE_TIME < timeout
-        # A timeout that the user expects, or one in the very place of the bad end's, is the hang.
-        same_place = bad is not newest and _place(bad) == _place(newest)
-        if roomy and (same_place or (bad is newest and prober.repro.expect)):
+        retried = prober.with_more_time(bad)
+        if prober.repro.timeout == timeout:
+            track.runs[position].append(retried)
             return False
-        original = prober.repro
-        prober.repro = replace(original, timeout=timeout * _MORE_TIME)
-        retried = prober.again(bad)
-        if retried.outcome is Outcome.FAIL:
-            prober.repro = original
-            return False
-        self._warn(
-            f"{bad.package} {bad.version} is slow, not hung: it took {retried.seconds:.0f} s. "
-            f"Searching again with a timeout of {prober.repro.timeout:g} s."
-        )
         for other in list(track.runs):
             if any(run.evidence and run.evidence.timed_out for run in track.runs[other]):
                 del track.runs[other]
@@ -150,11 +141,3 @@ class BoundarySearch:
                 f"The control could not be tested on {self.control.version}: {self.control.error}"
             )
         return self.control.outcome is Outcome.FAIL
-
-
-def _place(probe: Probe) -> list[object]:
-    """Where a rank hung: the repro's own lines, and the function that the last of them called."""
-    frames = probe.witness.frames if probe.witness else ()
-    own = [n for n, frame in enumerate(frames) if frame.in_repro]
-    called = frames[own[-1] + 1 :][:1] if own else ()
-    return [*((frames[n].file, frames[n].line) for n in own), *(f.function for f in called)]

@@ -8,16 +8,18 @@ from dataclasses import replace
 
 from firstbad.bisection.boundary import BoundarySearch
 from firstbad.bisection.conclude import conclude
-from firstbad.bisection.result import Bisection
+from firstbad.bisection.result import Bisection, Fix
 from firstbad.bisection.track import Track
 from firstbad.digests import digest
 from firstbad.environments.lock import Lock
 from firstbad.environments.uv import Unbuildable
 from firstbad.errors import BadInput
+from firstbad.probe.memos import unless_it_failed
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
 from firstbad.releases.model import Candidate
 from firstbad.search.boundary import Span
+from firstbad.search.fix import FixStatus
 from firstbad.search.flaky import Goal
 from firstbad.search.steps import Status
 from firstbad.sources import history
@@ -46,6 +48,9 @@ class CommitSearch:
         after = history.line(repository, bad, repository.commit("HEAD")) if fix else []
         later = after[1:] if after and after[0].hash == bad else []
         result = self._along(path, later, good is not None, fix)
+        if after and after[0].hash != bad:
+            message = "unknown: the bad end is not an ancestor of the repository's HEAD"
+            result = replace(result, fix=Fix(FixStatus.UNKNOWN, message))
         found = (
             history.commits(repository, "--no-walk=unsorted", *result.candidates[-200:])
             if result.candidates
@@ -115,14 +120,10 @@ class CommitSearch:
     def _built(self, candidate: Candidate) -> Candidate:
         workspace = self._prober.workspace
         key = digest("commit", candidate.version, repr(workspace.pythons.fixed))
-        if not workspace.settings.rerun and (reason := workspace.store.memo(key)):
-            raise Unbuildable(reason)
         workspace.listener.working(candidate, Role.SEARCH, "building")
-        try:
-            wheel = from_commit(self._repository, candidate.version, workspace)
-        except Unbuildable as failure:
-            workspace.store.set_memo(key, str(failure))
-            raise
+        wheel = unless_it_failed(
+            workspace, key, lambda: from_commit(self._repository, candidate.version, workspace)
+        )
         if wheel.package != self._package:
             raise Unbuildable(f"this commit builds {wheel.package}, not {self._package}")
         return replace(wheel, version=candidate.version, date=candidate.date)

@@ -44,8 +44,8 @@ def _checked(search: BoundarySearch, position: int) -> Fix:
     track = search.track
     fixed = track.telling(position)
     earlier = [track.telling(p) for p in sorted(track.runs, reverse=True) if p < position]
-    # A release that never ran shows nothing, so the comparison is with the last one that did.
-    before = next(p for p in earlier if p.outcome in (Outcome.FAIL, Outcome.OTHER))
+    # Not with an untestable one in between, which may have the fix already.
+    before = next(probe for probe in earlier if probe.outcome is Outcome.FAIL)
     swap = swap_test(track.prober, before, fixed, search.settle)
     if swap.companions_suffice:
         return Fix(
@@ -54,10 +54,9 @@ def _checked(search: BoundarySearch, position: int) -> Fix:
             f"so the fix is theirs ({', '.join(map(str, swap.companions))})",
             swap=swap,
         )
-    last = next(probe for probe in earlier if probe.outcome is Outcome.FAIL)
     message = fixed.version
-    if last is not earlier[0]:
-        message += f", the first to pass; those between it and {last.version} are untestable"
+    if before is not earlier[0]:
+        message += f", the first to pass; those between it and {before.version} are untestable"
     if swap.confirmed is False:
         message += ", together with newer companions"
     return Fix(FixStatus.FOUND, message, fixed, swap)

@@ -8,7 +8,6 @@ from firstbad.bisection.result import Swap
 from firstbad.environments.lock import Change
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
-from firstbad.signature import Outcome
 
 Settle = Callable[[Probe], Probe]
 """Repeats a pass for as long as a flaky bug could still show."""
@@ -22,13 +21,21 @@ def swap_test(prober: Prober, before: Probe, after: Probe, settle: Settle) -> Sw
         return Swap((), True)
     alone = settle(prober.transplant(after.candidate, before.locked, Role.SWAP))
     if alone.outcome is after.outcome:
-        return Swap(companions, True, required=_companions(before, alone))
+        required = _companions(before, alone)
+        if required and alone.locked:
+            old = settle(prober.transplant(before.candidate, alone.locked, Role.SWAP))
+            if old.outcome is after.outcome:
+                prober.workspace.warn(
+                    f"The change in {after.package} {after.version} comes from what it now "
+                    f"requires ({', '.join(map(str, required))}): with those, {before.version} "
+                    f"is `{old.outcome}` too."
+                )
+        return Swap(companions, True, required=required)
     # Only the companions' own doing withholds the blame, so it is looked for either way.
     without = settle(prober.transplant(before.candidate, after.locked, Role.SWAP))
     if without.outcome is after.outcome:
         return Swap(companions, False, companions_suffice=True)
-    tested = alone.outcome in (Outcome.PASS, Outcome.FAIL, before.outcome)
-    return Swap(companions, False if tested else None)
+    return Swap(companions, False if alone.outcome.testable else None)
 
 
 def _companions(before: Probe, after: Probe) -> tuple[Change, ...]:

@@ -87,8 +87,11 @@ def _commit_ends(
     """The flags; else the boundary of the repro's latest answer over releases; else the header."""
     script = prober.repro
     answer = prober.workspace.store.latest_answer(script.name, script.origin, "bisect")
-    if not (good or bad) and answer and answer["status"] in (Status.FOUND, Status.RANGE):
+    asked = answer and (answer["script"]["script"], answer["package"])
+    located = answer and answer["status"] in (Status.FOUND, Status.RANGE)
+    if answer and located and asked == (script.script, script.package) and not (good or bad):
         good, bad = answer["last_good"], answer["candidates"][-1]
+        prober.workspace.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
     good, bad, package = good or script.good, bad or script.bad, script.required_package()
     last = resolve_end(repository, bad or "HEAD", package, "bad")
     return resolve_end(repository, good, package, "good") if good else None, last

@@ -36,7 +36,8 @@ def run(
             return _run_in_env(script, in_env, workspace)
         prober = Prober(script, workspace)
         releases = workspace.releases(script.required_package(), version, similar=script.packages)
-        return prober.probe(find(releases, str(version), "--version"), Role.SEARCH)
+        release = find(releases, str(version), "--version")
+        return prober.controlled(prober.probe(release, Role.SEARCH))
 
 
 def _run_in_env(script: Repro, python: str | Path, workspace: Workspace) -> Probe:

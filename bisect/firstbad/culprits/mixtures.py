@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,8 +20,12 @@ from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
 from firstbad.releases.model import Candidate
 from firstbad.repro.model import name_of
+from firstbad.workspace import Workspace
 
 _NAMED_IN_LABEL = 3
+_NOT_ON_INDEX = re.compile(
+    r"([\w.-]+) was not found in the|there is no version of ([\w.-]+)==(?:0\.0\.0\b|[\w.]+(\+))"
+)
 
 
 def probe_side(prober: Prober, side: Side, label: str, near: int | None = None) -> Probe:
@@ -36,10 +41,36 @@ def probe_side(prober: Prober, side: Side, label: str, near: int | None = None) 
         backend = workspace.settings.torch_backend
         request = Request((*side.requirements, *own), python, side.cutoff, (), backend)
         try:
-            return prober.learn(prober.resolved(_labelled(label), request, Role.SEARCH))
+            lock = _as_far_as_the_index_goes(request, own, label, workspace)
+            return prober.learn(prober.in_lock(_labelled(label), lock, Role.SEARCH))
         except Unbuildable as failure:
             reason = reason if number else str(failure)
     return prober.unbuildable(_labelled(label), Role.SEARCH, reason)
+
+
+def _as_far_as_the_index_goes(
+    request: Request, own: Sequence[str], label: str, workspace: Workspace
+) -> Lock:
+    """A freeze lists system packages that no index has, and builds such as torch 2.3.0+cu121."""
+    workspace.listener.working(_labelled(label), Role.SEARCH, "resolving")
+    while True:
+        try:
+            return lock_for(request, _labelled(label), workspace)
+        except Unbuildable as failure:
+            found = _NOT_ON_INDEX.search(str(failure))
+            name = found and (found[1] or found[2])
+            lines = [r for r in request.requirements if name_of(r) == name and r not in own]
+            if not (found and lines):
+                raise
+            public = [re.sub(r"\+[\w.]+", "", line) for line in lines] if found[3] else []
+            if public == lines:
+                raise
+            fate = f"{public[0]} stands in for it" if public else "it is left out"
+            workspace.warn(
+                f"The index does not have {lines[0]} of the {label} environment; {fate}."
+            )
+            kept = (r for r in request.requirements if r not in lines)
+            request = replace(request, requirements=(*kept, *public))
 
 
 def loosened(requirement: str) -> str:

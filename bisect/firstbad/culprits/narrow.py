@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,30 +27,49 @@ from firstbad.signature import Outcome
 
 def find_culprits(prober: Prober, mixtures: Mixtures) -> list[Culprit]:
     prober.workspace.listener.planned(None)
-    needed = smallest_failing(mixtures.changes, lambda made: verdict_of(mixtures.probe(made)))
-    for position in range(len(needed)):
-        needed[position] = _innermost(mixtures, needed, position)
-    needed = list(dict.fromkeys(needed))
+    needed = _smallest(mixtures, mixtures.changes)
+    needed = _without_draggers(mixtures, needed)
+    needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
     return [_examine(prober, mixtures, change, needed) for change in needed]
 
 
-def _innermost(mixtures: Mixtures, needed: Sequence[Change], position: int) -> Change:
-    """A change may fail only through what it drags along. Of those that move as one, the leader."""
-    change, others = needed[position], [*needed[:position], *needed[position + 1 :]]
+def _smallest(mixtures: Mixtures, changes: Sequence[Change]) -> list[Change]:
+    return smallest_failing(changes, lambda made: verdict_of(mixtures.probe(made)))
+
+
+def _without_draggers(mixtures: Mixtures, needed: list[Change]) -> list[Change]:
+    """A change may fail only through what it drags along."""
     dragged = mixtures.moved(mixtures.lock(needed))
-    group = [change]
-    for other in (one for one in dragged if one not in needed):
-        with contextlib.suppress(Unbuildable):
-            moved = mixtures.moved(mixtures.lock([*others, other]))
-            if moved == dragged:
-                group.append(other)
-            elif set(moved) < set(dragged) and _fails(mixtures, [*others, other]):
-                return _innermost(mixtures, [other, *others], 0)
+    for change in needed:
+        rest = [one for one in dragged if one != change and not _moves(mixtures, one, change)]
+        if set(rest) - set(needed) and _fails(mixtures, rest):
+            fewer = _smallest(mixtures, rest)
+            if len(mixtures.moved(mixtures.lock(fewer))) < len(dragged):
+                return _without_draggers(mixtures, fewer)
+    return needed
+
+
+def _leader(mixtures: Mixtures, change: Change, needed: list[Change]) -> Change:
+    """Of packages that can only move as one, the one that depends on the others."""
+    dragged = mixtures.moved(mixtures.lock(needed))
+    group = [
+        change,
+        *(one for one in dragged if one not in needed and _moves(mixtures, one, change)),
+    ]
+    others = [one for one in needed if one != change]
     if len(group) > 1:
         for leader in sorted(group, key=lambda one: -mixtures.reach(one, group)):
             if _fails(mixtures, [*others, leader]):
                 return leader
     return change
+
+
+def _moves(mixtures: Mixtures, one: Change, other: Change) -> bool:
+    """Whether making one change forces the other."""
+    try:
+        return other in mixtures.moved(mixtures.lock([one]))
+    except Unbuildable:
+        return True
 
 
 def _fails(mixtures: Mixtures, made: Sequence[Change]) -> bool:

@@ -90,10 +90,11 @@ def _processes(launch: Launch, by_pid: Mapping[int, list[Record]]) -> list[Start
         for start in _of_kind("start", records)[-1:]:
             code, ended = (exits[pid]["code"], exits[pid]["time"]) if pid in exits else (None, 0.0)
             by_launcher = code in (-signal.SIGTERM, -signal.SIGKILL) and ended > first_failure
-            if succeeded:
-                code = 0
-            elif pid in launch.stopped or by_launcher:
+            if pid in launch.stopped or by_launcher:
                 code = None
+            raised = any(not record["recovered"] for record in _of_kind("exception", records))
+            if code is None and succeeded and not raised:
+                code = 0
             processes.setdefault(pid, Started(pid, start["rank"], code, ended))
     return list(processes.values())
 

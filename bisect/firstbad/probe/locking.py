@@ -6,14 +6,16 @@ import os
 import platform
 import re
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from firstbad.digests import digest
 from firstbad.environments.lock import Lock
 from firstbad.environments.resolve import Request, resolve
 from firstbad.environments.uv import Unbuildable
+from firstbad.probe import memos
 from firstbad.releases.model import Candidate
-from firstbad.workspace import Workspace
+from firstbad.workspace import LISTING_LIFETIME, Workspace
 
 
 def request_key(request: Request, candidate: Candidate, workspace: Workspace) -> str:
@@ -24,17 +26,21 @@ def request_key(request: Request, candidate: Candidate, workspace: Workspace) ->
 def lock_for(request: Request, candidate: Candidate, workspace: Workspace) -> Lock:
     """Raises Unbuildable. Only the public index is trusted to answer as it did before."""
     key = request_key(request, candidate, workspace)
-    settled = workspace.indexes.public and not workspace.settings.rerun
-    before = workspace.store.memo(key)
-    memo = before if settled or workspace.offline else None
+    # What is behind a URL can change, but for the candidate's wheel, which is named by content.
+    urls = [r for r in request.requirements if "@" in r and not r.endswith(candidate.wheel or "@")]
+    settled = workspace.indexes.public and not urls
+    memo = memos.recall(workspace, key) if settled or workspace.offline else None
     if memo is None:
         warnings: list[str] = []
         try:
             memo = {"lock": resolve(request, workspace.uv, warnings.append).to_dict()}
         except Unbuildable as failure:
             memo = {"reason": str(failure)}
+            memo |= memos.expiring(memos.BUILD_FAILURE_LIFETIME) if failure.failed_build else {}
+        if request.cutoff and request.cutoff > datetime.now(UTC):
+            memo |= memos.expiring(LISTING_LIFETIME)
         memo["warnings"] = warnings
-        if memo != before:
+        if memo != workspace.store.memo(key):
             workspace.store.set_memo(key, memo)
     for warning in memo["warnings"]:
         workspace.warn(warning)

@@ -20,12 +20,15 @@ from firstbad.execution import gpus
 from firstbad.fingerprint import Fingerprint
 from firstbad.probe.locking import lock_for
 from firstbad.probe.model import Probe, Role
-from firstbad.probe.runs import Run, unbuildable
+from firstbad.probe.runs import Run, rejudged, unbuildable
 from firstbad.releases.model import Candidate
 from firstbad.repro.model import Repro, name_of
 from firstbad.settings import end_of
 from firstbad.signature import Outcome, Signature
 from firstbad.workspace import Workspace
+
+MORE_TIME = 3
+"""The factor by which a timeout grows, to tell a slow release from a hung one."""
 
 
 class Prober:
@@ -70,8 +73,11 @@ class Prober:
             except Unbuildable as failure:
                 reason = str(failure)
                 continue
-            if ran[-1].outcome.testable:
+            # A failure to learn from may be the hold's own doing.
+            if ran[-1].outcome is Outcome.PASS or (ran[-1].outcome.testable and not self.learning):
                 break
+        if len(ran) == 2 and ran[0].outcome is Outcome.FAIL and not _blames_hold(*ran):
+            ran.pop()
         return self.learn(ran[-1]) if ran else self.unbuildable(candidate, role, reason)
 
     def transplant(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
@@ -121,21 +127,24 @@ class Prober:
 
     def again(self, probe: Probe) -> Probe:
         """One more run in the same environment."""
+        return self.learn(self._repeat(probe))
+
+    def _repeat(self, probe: Probe) -> Probe:
         assert probe.locked
         role = Role.CONTROL if probe.role is Role.CONTROL else Role.REPEAT
         run = self._run(probe.candidate, probe.locked, role)
         with self._lock:
             self._attempts[run.key] += 1
             attempt = self._attempts[run.key]
-        return self.learn(self._record(replace(run, attempt=attempt).probe()))
+        return self._record(replace(run, attempt=attempt).probe())
 
     def traced(self, probe: Probe, control: bool, attempt: int = 0) -> Probe:
         """A run in the same environment that notes each line of the package that it executes."""
         assert probe.locked
         run = self._run(probe.candidate, probe.locked, Role.CONTROL if control else Role.TRACE)
         # Tracing is slow, but a hang has shown all that it will by the usual timeout.
-        hangs = probe.evidence and probe.evidence.timed_out and not control
-        slower = replace(self.repro, timeout=self.repro.timeout * (1 if hangs else 3))
+        hangs = _timed_out(probe) and not control
+        slower = replace(self.repro, timeout=self.repro.timeout * (1 if hangs else MORE_TIME))
         return self._record(replace(run, repro=slower, trace=True, attempt=attempt).probe())
 
     def _on_some_python(self, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
@@ -154,7 +163,7 @@ class Prober:
                 failures.append(failure)
                 continue
             suspect = probe.outcome is Outcome.OTHER or self.learning
-            older = suspect and _suggests_new_python(probe) and pythons.of_day(script, candidate)
+            older = suspect and _looks_incompatible(probe) and pythons.of_day(script, candidate)
             if older and older.minor < python.minor:
                 try:
                     retried = on(older)
@@ -199,13 +208,36 @@ class Prober:
         return probe
 
     def learn(self, probe: Probe) -> Probe:
+        """The probe that counts: one that timed out first gets the chance to end."""
+        if self.learning and probe.outcome is Outcome.FAIL and _timed_out(probe):
+            timeout = self.repro.timeout
+            longer = self.with_more_time(probe)
+            probe = probe if self.repro.timeout == timeout else longer
         if self.learning and probe.outcome is Outcome.FAIL and probe.witness:
             self.learning = False
             self.signature = replace(self.signature, learned=Fingerprint.of(probe.witness))
             self.workspace.listener.notice(
                 f"Learned the signature from {probe.package} {probe.version}: {self.signature}"
             )
+            self.probes = [rejudged(one, self.signature) for one in self.probes]
+            self._first_runs = {
+                k: rejudged(one, self.signature) for k, one in self._first_runs.items()
+            }
         return probe
+
+    def with_more_time(self, probe: Probe) -> Probe:
+        """Run a probe that timed out once more. If it is only slow, the longer timeout stays."""
+        usual = self.repro
+        self.repro = replace(usual, timeout=usual.timeout * MORE_TIME)
+        longer = self._repeat(probe)
+        if _timed_out(longer) or not longer.evidence or longer.evidence.longest <= usual.timeout:
+            self.repro = usual
+        else:
+            self.workspace.warn(
+                f"{probe.package} {probe.version} is slow, not hung: {longer.seconds:.0f} s. "
+                f"Going on with a timeout of {self.repro.timeout:g} s."
+            )
+        return longer
 
 
 def pinning(dependencies: Sequence[str], candidate: Candidate) -> tuple[str, ...]:
@@ -224,14 +256,25 @@ def day_of(candidate: Candidate) -> datetime | None:
     return end_of("today", "") if candidate.wheel else None
 
 
+def _timed_out(probe: Probe) -> bool:
+    return bool(probe.evidence and probe.evidence.timed_out)
+
+
+def _blames_hold(held: Probe, free: Probe) -> bool:
+    """A bug may need the held versions, so a pass without them counts only after a bad import."""
+    if free.outcome is Outcome.FAIL:
+        return not _fail_alike(held, free)
+    return free.outcome is Outcome.PASS and _looks_incompatible(held)
+
+
 def _fail_alike(one: Probe, other: Probe) -> bool:
     return bool(
         one.witness and other.witness and Fingerprint.of(one.witness).matches(other.witness)
     )
 
 
-def _suggests_new_python(probe: Probe) -> bool:
-    """Whether it failed as old code does on a Python that came after it."""
+def _looks_incompatible(probe: Probe) -> bool:
+    """Whether it failed as code does on a Python, or beside a package, that it was not made for."""
     rank = probe.witness
     if not rank or not rank.frames:
         return False

@@ -11,13 +11,13 @@ from typing import Any
 
 from firstbad.digests import digest
 from firstbad.environments.lock import Lock
-from firstbad.environments.uv import Unbuildable
 from firstbad.errors import MachineFault
 from firstbad.evidence import Evidence
 from firstbad.execution import gpus
 from firstbad.execution.job import INSIDE, Interpreter, Job
 from firstbad.execution.variables import passed_on
 from firstbad.probe.locking import safe_name, save_lock
+from firstbad.probe.memos import unless_it_failed
 from firstbad.probe.model import Probe, Role
 from firstbad.releases.model import Candidate
 from firstbad.repro.model import Repro
@@ -61,7 +61,8 @@ class Run:
         """Raises Unbuildable."""
         save_lock(self.lock, self.candidate, self.workspace.settings.home)
         stored = None if self.workspace.settings.rerun else self._stored()
-        return stored or self._build_and_run()
+        build = digest("build", self.lock.id)
+        return stored or unless_it_failed(self.workspace, build, self._build_and_run)
 
     def run_in(self, interpreter: Interpreter) -> Probe:
         workspace = self.workspace
@@ -90,25 +91,17 @@ class Run:
         return None
 
     def _build_and_run(self) -> Probe:
-        workspace = self.workspace
-        failure_key = digest("build", self.lock.id)
-        if not workspace.settings.rerun and (reason := workspace.store.memo(failure_key)):
-            raise Unbuildable(reason)
-        try:
-            with workspace.builder.use(self.lock, lambda: self._stage("installing")) as built:
-                probed = built.distributions.get(self.candidate.package)
-                interpreter = Interpreter(
-                    built.python,
-                    built.site,
-                    built.bytecode,
-                    modules=tuple(probed.modules) if probed else (),
-                    home=built.site,
-                    has_torch="torch" in built.distributions,
-                )
-                return self.run_in(interpreter)
-        except Unbuildable as failure:
-            workspace.store.set_memo(failure_key, str(failure))
-            raise
+        with self.workspace.builder.use(self.lock, lambda: self._stage("installing")) as built:
+            probed = built.distributions.get(self.candidate.package)
+            interpreter = Interpreter(
+                built.python,
+                built.site,
+                built.bytecode,
+                modules=tuple(probed.modules) if probed else (),
+                home=built.site,
+                has_torch="torch" in built.distributions,
+            )
+            return self.run_in(interpreter)
 
     def _execute(self, interpreter: Interpreter) -> tuple[Evidence, Path]:
         workspace, repro, token = self.workspace, self.repro, secrets.token_hex(8)
@@ -123,16 +116,20 @@ class Run:
             return workspace.supervisors.execute(job), logs
 
     def _judged(self, evidence: Evidence, logs: Path, cached: bool) -> Probe:
-        judgement = judge(evidence, self.signature)
-        probe = Probe(
-            self.repro.name, self.candidate, self.role, judgement.outcome, cached, self.lock
-        )
-        return replace(
-            probe, evidence=evidence, witness=judgement.witness, reason=evidence.invalid, logs=logs
+        probe = Probe(self.repro.name, self.candidate, self.role, Outcome.OTHER, cached, self.lock)
+        return rejudged(
+            replace(probe, evidence=evidence, reason=evidence.invalid, logs=logs), self.signature
         )
 
     def _stage(self, stage: str) -> None:
         self.workspace.listener.working(self.candidate, self.role, stage)
+
+
+def rejudged(probe: Probe, signature: Signature) -> Probe:
+    if not probe.evidence:
+        return probe
+    judgement = judge(probe.evidence, signature)
+    return replace(probe, outcome=judgement.outcome, witness=judgement.witness)
 
 
 def unbuildable(

@@ -13,6 +13,7 @@ from firstbad.errors import BadInput
 from firstbad.repro.model import SHELLS, Launcher
 from firstbad.text import read_text
 
+SHELL_LINE = ("bash", "-o", "pipefail", "-c")
 _TORCHRUN_MODULES = ("torch.distributed.run",)
 _COUNT_FLAGS = ("nproc_per_node", "num_processes")
 # Where and how many is firstbad's to say: one machine, on loopback, on a free port.
@@ -44,7 +45,8 @@ def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
             raise BadInput(f"--command cannot be split into arguments: {error}.") from None
         unquoted = re.sub(r"""'[^']*'|"(\\.|[^"\\])*"|\\.""", "", text)
         if re.search(r"[;&|<>`$]", unquoted):
-            return CommandLine(("sh", "-c", text))
+            # With pipefail, `| tee log` hides no failure. The last word is the shell's $0.
+            return CommandLine((*SHELL_LINE, text, "bash"))
     else:
         words = list(text)
     env = []

@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -56,11 +57,18 @@ def patterns(value: object) -> tuple[str, ...]:
 
 def requirements(value: object) -> tuple[str, ...]:
     try:
-        return tuple(str(Requirement(line)) for line in texts(value))
+        parsed = [Requirement(line) for line in texts(value)]
     except InvalidRequirement as error:
         cause, _, place = str(error).partition("\n")
         line = place.partition("\n")[0].strip()
         raise ValueError(f"has a bad requirement, {line!r}: {cause}.") from None
+    for one in parsed:
+        if one.url and os.path.isdir(unquote(one.url.removeprefix("file://").partition("#")[0])):
+            raise ValueError(
+                f"names a folder for {one.name}, whose edits could not be told from a stored "
+                "result. Build a wheel (uv build) and name that."
+            )
+    return tuple(map(str, parsed))
 
 
 def specifier(value: object) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from firstbad.errors import BadInput, did_you_mean
 from firstbad.repro import keys, snapshot
 from firstbad.repro.catalog import locate
-from firstbad.repro.command import parse_command
+from firstbad.repro.command import SHELL_LINE, parse_command
 from firstbad.repro.header import Header, parse_header
 from firstbad.repro.model import Launcher, Repro, name_of
 from firstbad.repro.requirements import read_requirements
@@ -35,7 +36,9 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     header = parse_header(script, str(repro))
     fields = _with_options(_from_header(header, str(repro)), options)
     files = snapshot.named(path.parent, fields.get("files", ()))
-    fields["files"] = snapshot.snapshot(path.parent, files)
+    elsewhere = snapshot.mentioned(path.parent, (w for w in _words(fields) if w.startswith("/")))
+    watched = snapshot.snapshot(Path(os.devnull), elsewhere)  # by their absolute names
+    fields["files"] = snapshot.snapshot(path.parent, files) + watched
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
 
 
@@ -57,10 +60,11 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
     """It runs in a copy of the current folder. A header in its script still counts."""
     folder = Path.cwd()
     line = parse_command(options["command"], folder)
+    shell_text = line.words[-2] if line.words[:-2] == SHELL_LINE else None
     word = next(
         (w.partition("::")[0] for w in line.words if w.partition("::")[0].endswith(".py")), ""
     )
-    if word and line.words[0] != "sh" and not (folder / word).is_file() and word in line.words[:2]:
+    if word and not shell_text and not (folder / word).is_file() and word in line.words[:2]:
         raise BadInput(
             f"--command names {word}, which is not in {folder}."
             + did_you_mean(word, os.listdir(folder))
@@ -76,6 +80,8 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
     if fields["ranks"] is None:
         raise BadInput("--command does not say how many processes to start. Pass --ranks.")
     _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
+    if shell_text and "$@" not in shell_text and any(map(fields.get, ("args", "steps", "control"))):
+        raise BadInput('--command is a shell line: put "$@" where added arguments belong.')
     dependencies = fields.get("dependencies", ())
     missing = [name for name in line.needs if name not in map(name_of, dependencies)]
     fields["dependencies"] = (*dependencies, *missing)
@@ -83,10 +89,19 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
         chosen = snapshot.named(folder, fields["files"])
     else:
         chosen = snapshot.below(folder, own_folders(options))
-    on_line = snapshot.mentioned(folder, (*line.launcher_args, *line.words))
+    words = [*line.words, *re.findall(r"""[^\s;&|<>'"()]+""", shell_text or ""), *_words(fields)]
+    on_line = snapshot.mentioned(folder, words)
     fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
     name = path.stem if path else Path(line.words[0]).stem
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def _words(fields: Mapping[str, Any]) -> Iterator[str]:
+    """All that may name a file which the repro reads."""
+    for key in ("args", "control", "launcher_args"):
+        yield from (word.rpartition("=")[2] for word in fields.get(key, ()))
+    yield from (word.rpartition("=")[2] for step in fields.get("steps", ()) for word in step)
+    yield from (part for _, value in fields.get("env", ()) for part in value.split(os.pathsep))
 
 
 def _from_header(header: Header, where: str) -> dict[str, Any]:

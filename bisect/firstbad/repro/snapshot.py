@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from firstbad.errors import BadInput, did_you_mean
@@ -22,7 +24,7 @@ _LITTER = {"__pycache__", "node_modules", "wandb"}
 def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
     """Small files are read now. Large ones are known by size and time, and copied for each probe.
 
-    A file outside the folder keeps its absolute name, and is only watched for changes.
+    What is outside the folder keeps its absolute name, and is only watched for changes.
     """
     files: dict[str, File] = {}
     held = total = 0
@@ -30,6 +32,10 @@ def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
         inside = path.is_relative_to(folder)
         name = path.relative_to(folder).as_posix() if inside else str(path)
         if name in files:
+            continue
+        if path.is_dir():
+            state = _stamp(islice(below(path, ()), MAX_FILES))
+            files[str(path)] = File(str(path), state, source=str(path))
             continue
         stat, executable = path.stat(), os.access(path, os.X_OK)
         total += stat.st_size * inside
@@ -43,8 +49,7 @@ def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
             held += stat.st_size
             files[name] = File(name, read_bytes(path, 2 * _HELD_EACH), executable)
         else:
-            stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}".encode()
-            files[name] = File(name, stamp, executable, source=str(path))
+            files[name] = File(name, _stamp([path]), executable, source=str(path))
     return tuple(files[name] for name in sorted(files))
 
 
@@ -63,13 +68,25 @@ def named(folder: Path, names: Iterable[str]) -> Iterator[Path]:
 
 
 def mentioned(folder: Path, words: Iterable[str]) -> Iterator[Path]:
-    """The files that a command line names, and the modules beside a script among them."""
-    for word in words:
-        path = folder / word.rpartition("=")[2].partition("::")[0]
+    """The files that some words name, the modules beside a script, and folders elsewhere."""
+    for word in filter(None, words):
+        path = Path(os.path.normpath(folder / word.rpartition("=")[2].partition("::")[0]))
         if os.path.isfile(path):
-            yield Path(os.path.normpath(path))
+            yield path
             if path.suffix == ".py":
                 yield from filter(Path.is_file, sorted(path.parent.glob("*.py")))
+        elif os.path.isdir(path) and (word.startswith("/") or not path.is_relative_to(folder)):
+            yield path
+
+
+def _stamp(paths: Iterable[Path]) -> bytes:
+    """Changes when one of the files does, without reading them."""
+    stamp = hashlib.sha256()
+    for path in paths:
+        with contextlib.suppress(OSError):
+            stat = path.stat()
+            stamp.update(ascii((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+    return stamp.digest()
 
 
 def below(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:

@@ -49,7 +49,7 @@ class Repository:
             # The URL is given each time, so that its credentials are never written down.
             refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default"]
             refs += ["+refs/remotes/*:refs/remotes/*"]
-            self._fetch(url, refs, "--prune")
+            self._fetch(url, refs, "--prune", "--update-shallow")
         self._url = url
 
     def git(self, *arguments: str | Path) -> str:

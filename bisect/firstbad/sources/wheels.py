@@ -56,14 +56,13 @@ def from_commit(
     commit: str,
     workspace: Workspace,
     subdirectory: str = "",
-    day: datetime | None = None,
 ) -> Candidate:
-    """`day` is where the ladder of build tools starts. Raises Unbuildable."""
+    """Raises Unbuildable."""
 
     def check_out(tree: Path) -> None:
         repository.check_out(commit, tree)
 
-    return _built(digest(commit, subdirectory), workspace, check_out, subdirectory, day)
+    return _built(digest(commit, subdirectory), workspace, check_out, subdirectory)
 
 
 def _built(
@@ -71,7 +70,6 @@ def _built(
     workspace: Workspace,
     lay_out: Callable[[Path], None],
     subdirectory: str = "",
-    day: datetime | None = None,
 ) -> Candidate:
     python = workspace.pythons.fixed or OWN
 
@@ -88,7 +86,7 @@ def _built(
                     variables={"GIT_OPTIONAL_LOCKS": "0"},
                 )
 
-            build_tools.climb(day, attempt)
+            build_tools.climb(None, attempt)
 
     return _kept(digest(identity, python.minor), workspace, build)
 
