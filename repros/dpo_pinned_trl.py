@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.9"
-# dependencies = ["transformers", "trl==0.11.1", "accelerate", "datasets", "rich", "torch"]
+# dependencies = ["transformers", "trl==0.11.1", "accelerate", "datasets", "rich", "torch==2.3.0"]
 #
 # [tool.firstbad]
 # title = "A new Trainer method collides with one in trl 0.11's DPOTrainer"
@@ -8,7 +8,6 @@
 # package = "transformers"
 # good = "4.45.2"
 # bad = "4.48.0"
-# hold = ["torch==2.3.0"]
 # expect = [
 #     "AttributeError: 'generator' object has no attribute 'generate'",
 #     'TypeError: .*get_batch_samples\(\) takes 3 positional arguments but 4 were given',

@@ -268,13 +268,21 @@ def test_environments_share_their_bytecode(lab):
     assert one.error == other.error and one.error.startswith("ValueError")
 
 
-def test_a_sweep_stays_within_its_disk(lab):
-    cache = lab.folder / "own-cache"
-    for patch in range(6):
-        lab.index.add("lib", f"1.0.{patch}", f"DATA = '{'x' * 1_000_000}'", day=patch)
-    body = f"import os; assert len(os.listdir('{cache}/envs')) <= 2"
-    result = lab.sweep(lab.script(body), cache=cache, max_disk=0.0025)
-    assert [probe.outcome for probe in result.probes] == ["pass"] * 6
+def test_a_sweep_stays_within_its_disk_in_uvs_cache_too_and_keeps_what_it_shares(lab, monkeypatch):
+    cache, downloads = lab.folder / "own-cache", lab.folder / "own-downloads"
+    monkeypatch.setenv("UV_CACHE_DIR", str(downloads))
+    for patch in range(8):
+        lab.index.add("big", str(patch // 2), files={"big/data": "x" * 11_000_000}, day=patch // 2)
+        lab.index.add("lib", f"1.0.{patch}", day=patch, requires=[f"big=={patch // 2}"])
+    body = f"""
+        import big, glob, os
+        assert len(glob.glob("{downloads}/archive-*/*/big")) <= 2
+        raise SystemExit(print(os.stat(big.__file__).st_mtime_ns))
+    """
+    probes = lab.sweep(lab.script(body), cache=cache, max_disk=0.025).probes
+    assert [probe.outcome for probe in probes] == ["pass"] * 8
+    assert len({(probe.logs / "rank0.log").read_text() for probe in probes}) == 4
+    assert lab.run(lab.script("import big"), cache=cache).outcome == "pass"
 
 
 def test_gc_removes_by_age_or_all_and_keeps_results(lab):

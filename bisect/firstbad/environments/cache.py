@@ -15,9 +15,10 @@ from firstbad.environments.contents import Distribution
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.errors import MachineFault
 from firstbad.locks import try_lock
+from firstbad.repro.model import name_of
 
 _MANIFEST = "firstbad.json"
-_LARGE = 200 << 20
+_LARGE = 10 << 20
 """Distributions from this size on are dropped from uv's cache with their last environment."""
 
 
@@ -107,10 +108,25 @@ class Cache:
         needed = {name for manifest in kept for name in manifest.bytecode}
         for name in {name for manifest in removed for name in manifest.bytecode} - needed:
             shutil.rmtree(self.bytecode / name, ignore_errors=True)
-        # An environment is links into uv's cache: removing it alone would free nothing.
-        shared = {one.inode for manifest in kept for one in manifest.distributions}
         gone = (one for manifest in removed for one in manifest.distributions)
-        self.forget_downloads({d.name for d in gone if d.size >= _LARGE and d.inode not in shared})
+        if large := {(one.name, one.version) for one in gone if one.size >= _LARGE}:
+            self._drop_downloads(large)
+
+    def _drop_downloads(self, releases: set[tuple[str, str]]) -> None:
+        """An environment is links into uv's cache, so removing it alone would free nothing.
+
+        `uv cache clean` would take every version of a package, and have the torch that is in use
+        downloaded again for each environment. So the unpacked wheels that nothing links to any
+        more are removed here; uv fetches a missing one again.
+        """
+        for info in Path(self._uv.run("cache", "dir").strip()).glob("archive-v*/*/*.dist-info"):
+            name, _, version = info.stem.rpartition("-")
+            with contextlib.suppress(OSError):
+                if (name_of(name), version) in releases and (
+                    info / "METADATA"
+                ).stat().st_nlink == 1:
+                    # Renamed first, so that uv never sees half of it.
+                    shutil.rmtree(info.parent.rename(f"{info.parent}.removed"))
 
 
 def size(manifests: Iterable[Manifest | None]) -> int:
