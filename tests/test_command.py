@@ -118,6 +118,9 @@ def test_a_failing_pytest_tests_exception_is_its_signature(lab, project):
         options = {"package": "lib", "index_url": None, "as_of": "today", "good": "1.0.0"}
         one = lab.bisect(None, command="pytest test_lib.py::test_it", **options)
         both = lab.bisect(None, command="pytest -q", expect="the bug", **options)
+        (project / "test_skip.py").write_text("import pytest\ndef test_it(): pytest.skip()")
+        options = {"package": "lib", "index_url": None, "as_of": "today"}
+        assert lab.run(None, command="pytest test_skip.py", **options).outcome == "skip"
     assert (one.first_bad, one.signature) == ("1.0.1", "ValueError: the bug (at test_lib.py:3)")
     assert (both.first_bad, both.bad.error) == ("1.0.1", "ValueError: the bug")
 

@@ -1,9 +1,13 @@
 import contextlib
+import json
 import sqlite3
+from pathlib import Path
 
 import pytest
 
+import firstbad
 from firstbad import BadInput
+from firstbad.evidence import Evidence
 
 
 def test_a_changed_expect_rejudges_without_running(lab):
@@ -89,3 +93,22 @@ def test_a_newer_or_damaged_store_is_refused_and_left_alone(lab, damage, message
     with pytest.raises(BadInput, match=message):
         lab.probe("pass")
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("dump", sorted((Path(__file__).parent / "fixtures").glob("store-*.sql")))
+def test_a_store_of_each_released_format_opens_whole(lab, dump):
+    (lab.home / "results").mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(lab.home / "results" / "firstbad.db")) as db:
+        db.executescript(dump.read_text())
+        (count,) = db.execute("SELECT count(*) FROM probes").fetchone()
+        evidence = [json.loads(text) for (text,) in db.execute("SELECT json FROM evidence")]
+    table = lab.results()
+    assert len(table) == count
+    assert set(table["outcome"]) == {"pass", "fail", "other", "unbuildable"}
+    assert table[table["outcome"] == "fail"]["traceback"].str.contains("in work").all()
+    assert all(len(Evidence.from_dict(one).ranks) in (1, 2) for one in evidence)
+    for form in ("md", "html"):
+        assert "regression in one of lib 1.0.1 to 1.0.2" in firstbad.report(
+            "bug", form, home=lab.home
+        )
+        assert "1.0.2 to 1.0.3" in firstbad.report("swept", form, home=lab.home)

@@ -17,8 +17,10 @@ from firstbad.environments.uv import Unbuildable, Uv, limits
 from firstbad.repro.model import name_of
 
 DAY = timedelta(hours=24)
-_UNDATED = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date|`([\w.-]+)` has no publish time")
-_NO_PUBLISH_TIME = re.compile(r"([\w.-]+)(?:\{.*?\})?(?:[=<>!~]\S+)? has no publish time")
+_UNDATED = re.compile(
+    r"([\w.-]+?)-\d\S* is missing an upload date"
+    r"|([\w.-]+)`?(?:\{.*?\})?(?:[=<>!~]\S+)? has no publish time"
+)
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class _Resolution:
         return True
 
     def _go_undated(self, output: str) -> bool:
-        named = [*map("".join, _UNDATED.findall(output)), *_NO_PUBLISH_TIME.findall(output)]
+        named = map("".join, _UNDATED.findall(output))
         names = {name for name in map(name_of, named) if self.exempt.get(name, True) is not None}
         for name in sorted(names):
             self.warn(f"The index has no upload times for {name}, so it is resolved undated.")

@@ -18,14 +18,14 @@ from firstbad.releases.model import Candidate
 from firstbad.workspace import LISTING_LIFETIME, Workspace
 
 
-def request_key(request: Request, candidate: Candidate, workspace: Workspace) -> str:
+def _request_key(request: Request, candidate: Candidate, workspace: Workspace) -> str:
     machine = (sys.platform, platform.machine())
     return digest("lock", repr(request), candidate.files, workspace.indexes.identity, machine)
 
 
 def lock_for(request: Request, candidate: Candidate, workspace: Workspace) -> Lock:
     """Raises Unbuildable. Only the public index is trusted to answer as it did before."""
-    key = request_key(request, candidate, workspace)
+    key = _request_key(request, candidate, workspace)
     # What is behind a URL can change, but for the candidate's wheel, which is named by content.
     urls = [r for r in request.requirements if "@" in r and not r.endswith(candidate.wheel or "@")]
     settled = workspace.indexes.public and not urls

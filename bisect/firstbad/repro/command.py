@@ -14,7 +14,6 @@ from firstbad.repro.model import SHELLS, Launcher
 from firstbad.text import read_text
 
 SHELL_LINE = ("bash", "-o", "pipefail", "-c")
-_TORCHRUN_MODULES = ("torch.distributed.run",)
 _COUNT_FLAGS = ("nproc_per_node", "num_processes")
 # Where and how many is firstbad's to say: one machine, on loopback, on a free port.
 _PLACE_FLAGS = re.compile(
@@ -57,7 +56,7 @@ def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
         raise BadInput("--command is empty.")
     words = [_within(word, folder) for word in words]
     program = re.sub(r"^python[\d.]*$", "python", os.path.basename(words[0]))
-    if program == "python" and words[1:2] == ["-m"] and words[2:3] == [*_TORCHRUN_MODULES]:
+    if program == "python" and words[1:3] == ["-m", "torch.distributed.run"]:
         program, words = "torchrun", words[2:]
     if program == "torchrun":
         return _launched(Launcher.TORCHRUN, words[1:], env, "torch", folder)
