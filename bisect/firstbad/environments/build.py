@@ -74,8 +74,8 @@ class Builder:
             one.name for one in manifest.distributions if edited & {*one.folders, *one.modules}
         )
         for name in manifest.bytecode:
-            for compiled in (self._cache.bytecode / name).rglob("*.pyc"):
-                compiled.unlink(missing_ok=True)
+            shutil.rmtree(self._cache.bytecode / name, ignore_errors=True)
+            (self._cache.bytecode / name).mkdir(parents=True, exist_ok=True)
         return False
 
     def _build(self, lock: Lock, root: Path, site: Path, building: int) -> Manifest:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import shutil
@@ -119,7 +120,9 @@ class Cache:
         downloaded again for each environment. So the unpacked wheels that nothing links to any
         more are removed here; uv fetches a missing one again.
         """
-        for info in Path(self._uv.run("cache", "dir").strip()).glob("archive-v*/*/*.dist-info"):
+        root = Path(self._uv.run("cache", "dir").strip())
+        # Unlike Path.glob, this survives another process removing a folder meanwhile.
+        for info in map(root.joinpath, glob.glob("archive-v*/*/*.dist-info", root_dir=root)):
             name, _, version = info.stem.rpartition("-")
             with contextlib.suppress(OSError):
                 if (name_of(name), version) in releases and (
