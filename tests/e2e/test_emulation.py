@@ -51,4 +51,5 @@ def test_nothing_listens_beyond_loopback(run, torch, launcher):
 
 @pytest.mark.parametrize("torch", TORCHES)
 def test_a_repro_without_fsdp_is_untouched(run, torch):
-    assert run("untouched", torch) == "cpu"
+    # The transformers of torch 2.0.1's own day did not use accelerate yet.
+    assert run("untouched", torch, as_of="2023-08-01" if torch == "2.0.1" else None) == "cpu"
