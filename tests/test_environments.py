@@ -136,6 +136,13 @@ def test_an_old_release_that_breaks_on_import_gets_a_python_of_its_day(lab, olde
     assert lab.run(lab.script("import lib", expect="the bug")).outcome == "pass"
 
 
+def test_an_undeclared_setuptools_is_supplied_where_a_venv_would_have_had_it(lab):
+    lab.index.add("lib", "1.0.0", "import setuptools")
+    lab.index.add("setuptools", "60")
+    probe = lab.run(lab.script("import lib", expect="the bug"))
+    assert (probe.outcome == "pass") == (probe.locked.python.minor < 12)
+
+
 def test_a_python_that_cannot_be_had(lab):
     lab.index.add("lib", "1.0.0", python=">=3.99")
     assert lab.run(lab.script()).error == "No Python at hand is >=3.99"

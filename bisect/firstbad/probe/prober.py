@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import threading
 from collections import Counter
@@ -153,7 +154,12 @@ class Prober:
 
         def on(python: Python) -> Probe:
             request = Request(requirements, python, self._cutoff(candidate), (), self._backend)
-            return self.resolved(candidate, request, role)
+            probe = self.resolved(candidate, request, role)
+            if (probe.outcome is Outcome.OTHER or self.learning) and _misses_setuptools(probe):
+                seeded = replace(request, requirements=(*requirements, "setuptools"))
+                with contextlib.suppress(Unbuildable):
+                    return self.resolved(candidate, seeded, role)
+            return probe
 
         failures = []
         for python in pythons.choices(script, [candidate], self._near):
@@ -254,6 +260,12 @@ def day_of(candidate: Candidate) -> datetime | None:
     if candidate.date:
         return candidate.date + DAY
     return end_of("today", "") if candidate.wheel else None
+
+
+def _misses_setuptools(probe: Probe) -> bool:
+    """Before Python 3.12 every venv had it, so packages (triton, for one) use it undeclared."""
+    missing = re.search(r"No module named '(setuptools|pkg_resources)'", probe.error or "")
+    return bool(missing and probe.locked and probe.locked.python.minor < 12)
 
 
 def _timed_out(probe: Probe) -> bool:
