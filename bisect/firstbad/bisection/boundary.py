@@ -115,7 +115,7 @@ class BoundarySearch:
         track, prober = self.track, self._prober
         position = answer.candidates[-1]
         good, bad = track.telling(answer.candidates[0] - 1), track.telling(position)
-        if not (good.evidence and bad.evidence and bad.evidence.timed_out):
+        if not (good.evidence and bad.timed_out):
             return False
         # The bad end's hang is the user's word, or had more time before it was learned.
         roomy = good.evidence.longest * MORE_TIME < prober.repro.timeout
@@ -127,7 +127,7 @@ class BoundarySearch:
             track.runs[position].append(retried)
             return False
         for other in list(track.runs):
-            if any(run.evidence and run.evidence.timed_out for run in track.runs[other]):
+            if any(run.timed_out for run in track.runs[other]):
                 del track.runs[other]
         track.runs[position] = [retried]
         return True

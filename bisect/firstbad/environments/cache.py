@@ -12,11 +12,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from firstbad.environments.contents import Distribution
+from firstbad.environments.contents import Distribution, release_of
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.errors import MachineFault
 from firstbad.locks import try_lock
-from firstbad.repro.model import name_of
 
 _MANIFEST = "firstbad.json"
 _LARGE = 10 << 20
@@ -123,11 +122,8 @@ class Cache:
         root = Path(self._uv.run("cache", "dir").strip())
         # Unlike Path.glob, this survives another process removing a folder meanwhile.
         for info in map(root.joinpath, glob.glob("archive-v*/*/*.dist-info", root_dir=root)):
-            name, _, version = info.stem.rpartition("-")
             with contextlib.suppress(OSError):
-                if (name_of(name), version) in releases and (
-                    info / "METADATA"
-                ).stat().st_nlink == 1:
+                if release_of(info) in releases and (info / "METADATA").stat().st_nlink == 1:
                     # Renamed first, so that uv never sees half of it.
                     shutil.rmtree(info.parent.rename(f"{info.parent}.removed"))
 

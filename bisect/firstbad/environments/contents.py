@@ -30,16 +30,20 @@ def distributions(site: Path) -> list[Distribution]:
     return [_distribution(site, info) for info in sorted(site.glob("*.dist-info"))]
 
 
-def _distribution(site: Path, info: Path) -> Distribution:
+def release_of(info: Path) -> tuple[str, str]:
+    """The name and version of a dist-info folder."""
     name, _, version = info.stem.rpartition("-")
+    return name_of(name), version
+
+
+def _distribution(site: Path, info: Path) -> Distribution:
     with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
         rows = [row for row in csv.reader(record) if len(row) == 3]
     sizes = {path: int(size) if size.isdigit() else 0 for path, _, size in rows}
     files = [path for path in sizes if not path.startswith(("..", f"{info.name}/"))]
     largest = site / max(files, key=sizes.__getitem__, default=info.name)
     return Distribution(
-        name_of(name),
-        version,
+        *release_of(info),
         top_modules(files),
         sorted({path.partition("/")[0] for path in files if "/" in path}),
         sum(sizes.values()),

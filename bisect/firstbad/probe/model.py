@@ -74,6 +74,10 @@ class Probe:
         return self.evidence.device if self.evidence else Device.CPU
 
     @property
+    def timed_out(self) -> bool:
+        return bool(self.evidence and self.evidence.timed_out)
+
+    @property
     def traceback(self) -> str | None:
         """The witness's traceback; for a hang, every rank's stack."""
         if self.evidence and self.evidence.timed_out:

@@ -144,7 +144,7 @@ class Prober:
         assert probe.locked
         run = self._run(probe.candidate, probe.locked, Role.CONTROL if control else Role.TRACE)
         # Tracing is slow, but a hang has shown all that it will by the usual timeout.
-        hangs = _timed_out(probe) and not control
+        hangs = probe.timed_out and not control
         slower = replace(self.repro, timeout=self.repro.timeout * (1 if hangs else MORE_TIME))
         return self._record(replace(run, repro=slower, trace=True, attempt=attempt).probe())
 
@@ -215,7 +215,7 @@ class Prober:
 
     def learn(self, probe: Probe) -> Probe:
         """The probe that counts: one that timed out first gets the chance to end."""
-        if self.learning and probe.outcome is Outcome.FAIL and _timed_out(probe):
+        if self.learning and probe.outcome is Outcome.FAIL and probe.timed_out:
             timeout = self.repro.timeout
             longer = self.with_more_time(probe)
             probe = probe if self.repro.timeout == timeout else longer
@@ -236,7 +236,7 @@ class Prober:
         usual = self.repro
         self.repro = replace(usual, timeout=usual.timeout * MORE_TIME)
         longer = self._repeat(probe)
-        if _timed_out(longer) or not longer.evidence or longer.evidence.longest <= usual.timeout:
+        if longer.timed_out or not longer.evidence or longer.evidence.longest <= usual.timeout:
             self.repro = usual
         else:
             self.workspace.warn(
@@ -266,10 +266,6 @@ def _misses_setuptools(probe: Probe) -> bool:
     """Before Python 3.12 every venv had it, so packages (triton, for one) use it undeclared."""
     missing = re.search(r"No module named '(setuptools|pkg_resources)'", probe.error or "")
     return bool(missing and probe.locked and probe.locked.python.minor < 12)
-
-
-def _timed_out(probe: Probe) -> bool:
-    return bool(probe.evidence and probe.evidence.timed_out)
 
 
 def _blames_hold(held: Probe, free: Probe) -> bool:
