@@ -5,6 +5,8 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -52,7 +54,8 @@ def tool(session: nox.Session, name: str, *groups: str) -> str:
 
 def add_command(name: str, summary: str) -> None:
     def command(session: nox.Session) -> None:
-        firstbad = tool(session, "firstbad")
+        on_ray = any(word.partition("=")[0] == "--ray" for word in session.posargs)
+        firstbad = tool(session, "firstbad", *["ray"] * on_ray)
         # session.run would turn every exit code into 1 and cut the clean-up after Ctrl-C short.
         os.chdir(session.invoked_from)
         os.execv(firstbad, [firstbad, name, *session.posargs])
@@ -69,6 +72,12 @@ for command_name, command_summary in COMMANDS.items():
 def catalog(session: nox.Session) -> None:
     """Bisect the whole catalogue again, and rewrite its published table, reports and locks."""
     session.run(tool(session, "python"), "tools/publish_catalog.py", *session.posargs)
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Time firstbad against a loop by hand, and on a large store. Takes names, and --pairs."""
+    session.run(tool(session, "python", "ray"), "-m", "benchmarks", *session.posargs)
 
 
 @nox.session
@@ -90,6 +99,15 @@ def tests(session: nox.Session) -> None:
 def slow(session: nox.Session) -> None:
     """Bisect real regressions of light packages, and run the soak tests."""
     session.run(tool(session, "pytest", "test"), "-m", "slow", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def cluster(session: nox.Session) -> None:
+    """Run the tests that start Ray, in a network namespace with nothing but loopback."""
+    pytest = tool(session, "pytest", "test", "ray")
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rn", "true"]).returncode:
+        session.skip("this machine allows no network namespace")
+    session.run("unshare", "-rn", pytest, "-m", "cluster", *session.posargs, external=True)
 
 
 @nox.session

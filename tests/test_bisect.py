@@ -85,7 +85,7 @@ def test_only_a_pass_is_a_fix(lab, letters, status):
 
 
 def test_the_bad_ends_own_line_comes_first_and_other_boundaries_are_mentioned(lab):
-    lab.history(".BBBBBB")
+    lab.history(".BBBBB")
     lab.index.add("lib", "1.1.0", "def work(): pass")
     lab.index.add("lib", "1.1.1", "def work(): raise ValueError('the bug')")
     result = lab.bisect(lab.script(good="1.0.0", bad="1.1.1"))

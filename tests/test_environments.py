@@ -266,15 +266,6 @@ def test_an_edit_from_python_never_reaches_a_shared_file(lab):
     assert lab.probe(body).outcome == "pass"
 
 
-def test_environments_share_their_bytecode(lab):
-    lab.history("..")
-    lab.index.add("dep", "1", "# compiled once")
-    body = "import dep, os\nraise ValueError(os.stat(dep.__cached__).st_ino)"
-    one, other = lab.sweep(lab.script(body, dependencies=["lib", "dep"])).probes
-    assert one.lock != other.lock
-    assert one.error == other.error and one.error.startswith("ValueError")
-
-
 def test_a_sweep_stays_within_its_disk_in_uvs_cache_too_and_keeps_what_it_shares(lab, monkeypatch):
     cache, downloads = lab.folder / "own-cache", lab.folder / "own-downloads"
     monkeypatch.setenv("UV_CACHE_DIR", str(downloads))

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from firstbad import BadInput
-from firstbad.execution.gpus import Gpu, parse_inventory, plan
+from firstbad.execution.gpus import Gpu, kind_for, parse_inventory
 
 LISTING = "".join(f"{n}, GPU-{n}{n}{n}, NVIDIA A100\n" for n in range(4))
 FOUR = parse_inventory(LISTING, None)
@@ -25,13 +25,19 @@ def test_cuda_visible_devices_is_honoured(visible, ids):
 
 
 def test_planning():
-    assert plan(FOUR, "auto", 4, has_torch=True) == FOUR
-    assert plan(FOUR, "auto", 5, has_torch=True) == ()
-    assert plan(FOUR, "auto", 1, has_torch=False) == ()
-    assert plan(FOUR, "cpu", 1, has_torch=True) == ()
-    assert plan((Gpu("GPU-9", "T4"), *FOUR), "cuda", 2, has_torch=False) == FOUR
+    def plan(device, ranks, has_torch, *machines):
+        return kind_for(lambda: machines or [FOUR], device, ranks, has_torch)
+
+    assert plan("auto", 4, True) == "NVIDIA A100"
+    assert plan("auto", 5, True) is None
+    assert plan("auto", 1, False) is None
+    assert plan("cpu", 1, True) is None
+    t4 = Gpu("GPU-9", "T4")
+    assert plan("cuda", 2, False, (t4, *FOUR)) == "NVIDIA A100"
+    assert plan("cuda", 2, False, *[[t4]] * 9, FOUR) == "NVIDIA A100"
+    assert plan("cuda", 1, False, *[[t4]] * 9, FOUR) == "T4"
     with pytest.raises(BadInput, match=r"needs 5 GPUs.*offers 4"):
-        plan(FOUR, "cuda", 5, has_torch=True)
+        plan("cuda", 5, True, FOUR, FOUR)
 
 
 @pytest.fixture

@@ -54,9 +54,17 @@ def test_a_clean_history_costs_a_binary_search_and_its_two_ends():
         for boundary in range(1, count):
             for line_start in {0, 1, count // 3, count - 2, count - 1}:
                 history = "." * boundary + "B" * (count - boundary)
-                answer, _, cost = search(history, line_start=line_start)
+                lines = frozenset({line_start, *range(count % 5, line_start, 7)})
+                answer, _, cost = search(history, line_start=line_start, new_lines=lines)
                 assert (answer.status, answer.candidates[0]) == (Status.FOUND, boundary)
                 assert cost <= math.ceil(math.log2(count)) + 2
+
+
+def test_the_first_release_of_a_line_is_found_in_fewer_probes():
+    lines = frozenset(range(4, 24, 4))
+    histories = ["." * start + "B" * (24 - start) for start in lines]
+    costs = [sum(search(one, new_lines=known)[2] for one in histories) for known in (lines, ())]
+    assert costs[0] < costs[1]
 
 
 @settings(max_examples=1000)

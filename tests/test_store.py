@@ -8,6 +8,7 @@ import pytest
 import firstbad
 from firstbad import BadInput
 from firstbad.evidence import Evidence
+from firstbad.store import FORMAT
 
 
 def test_a_changed_expect_rejudges_without_running(lab):
@@ -95,18 +96,26 @@ def test_a_newer_or_damaged_store_is_refused_and_left_alone(lab, damage, message
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("dump", sorted((Path(__file__).parent / "fixtures").glob("store-*.sql")))
-def test_a_store_of_each_released_format_opens_whole(lab, dump):
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_a_store_of_each_released_format_opens_whole(lab, format):
+    dump = Path(__file__).parent / "fixtures" / f"store-format-{format}.sql"
     (lab.home / "results").mkdir(parents=True)
     with contextlib.closing(sqlite3.connect(lab.home / "results" / "firstbad.db")) as db:
         db.executescript(dump.read_text())
         (count,) = db.execute("SELECT count(*) FROM probes").fetchone()
         evidence = [json.loads(text) for (text,) in db.execute("SELECT json FROM evidence")]
+    before = (lab.home / "results" / "firstbad.db").read_bytes()
     table = lab.results()
     assert len(table) == count
     assert set(table["outcome"]) == {"pass", "fail", "other", "unbuildable"}
     assert table[table["outcome"] == "fail"]["traceback"].str.contains("in work").all()
     assert all(len(Evidence.from_dict(one).ranks) in (1, 2) for one in evidence)
+    path = lab.home / "results" / "firstbad.db"
+    assert path.read_bytes() == before, "reading must not migrate it"
+    assert lab.probe("pass", name="later").outcome == "pass"
+    assert lab.results()[:count].equals(table)
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
     for form in ("md", "html"):
         assert "regression in one of lib 1.0.1 to 1.0.2" in firstbad.report(
             "bug", form, home=lab.home

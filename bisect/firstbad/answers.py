@@ -23,7 +23,7 @@ def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection, repo: 
     sides = {"good": result.good, "bad": result.bad, "fixed": result.fix and result.fix.probe}
     answer = {
         **result.to_dict(),
-        **_context(workspace, repro),
+        **_context(workspace, repro, result.probes),
         "command": "bisect",
         "probes": _probes(result.probes),
         "repo": repo and without_credentials(repo),
@@ -39,12 +39,12 @@ def keep_bisection(workspace: Workspace, repro: Repro, result: Bisection, repo: 
 def keep_sweep(workspace: Workspace, repros: Sequence[Repro], result: Sweep) -> None:
     counted = _probes(probe for probes in result.outcomes.values() for probe in probes)
     for repro in repros:
-        context = _context(workspace, repro)
+        context = _context(workspace, repro, result.probes)
         answer = {**result.to_dict(), **context, "command": "sweep", "probes": counted}
         workspace.store.add_answer("sweep", repro.name, repro.origin, answer)
 
 
-def _context(workspace: Workspace, repro: Repro) -> dict[str, Any]:
+def _context(workspace: Workspace, repro: Repro, probes: Iterable[Probe]) -> dict[str, Any]:
     files = [
         {
             "name": file.name,
@@ -58,7 +58,7 @@ def _context(workspace: Workspace, repro: Repro) -> dict[str, Any]:
         "script": asdict(replace(repro, files=())) | {"files": files},
         "machine": {
             "platform": f"{sys.platform} {platform.machine()}",
-            "gpu": workspace.gpus[0].name if workspace.gpus else None,
+            "gpu": next((p.gpu for p in probes if p.gpu and p.repro == repro.name), None),
             "public_index": workspace.indexes.public,
             "index_url": settings.index_url and without_credentials(settings.index_url),
             "torch_backend": settings.torch_backend,

@@ -79,6 +79,11 @@ class Evidence:
     """Where the script's header ended, which its line numbers depend on."""
     executed: dict[str, list[int]] = field(default_factory=dict)
     """If traced: the lines of the package that any rank ran, by file below site-packages."""
+    gpu: str | None = None
+    """The kind that each rank had."""
+    cpu_seconds: float = 0.0
+    peak_bytes: int = 0
+    """At most this much memory was held by the ranks together."""
 
     @property
     def timed_out(self) -> bool:

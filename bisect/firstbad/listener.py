@@ -16,7 +16,7 @@ class Listener:
         """About `left` probes remain, or an unknown number."""
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
-        """A probe has reached a stage: resolving, installing, waiting for GPUs or running."""
+        """A probe has reached a stage, such as resolving, installing, submitted or running."""
 
     def probed(self, probe: Probe) -> None:
         """A probe has its outcome."""

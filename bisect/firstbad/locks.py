@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 
 @contextlib.contextmanager
-def lock(path: Path, shared: bool = False) -> Iterator[int]:
-    """Wait for the lock, and yield its file descriptor."""
+def lock(
+    path: Path, shared: bool = False, pause: Callable[[float], None] = time.sleep
+) -> Iterator[int]:
+    """Wait for the lock, and yield its file descriptor. `pause` may raise to give up."""
     with _open(path) as file:
-        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        while not _taken(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
+            pause(0.01)
         yield file.fileno()
 
 
@@ -25,12 +29,15 @@ def lock(path: Path, shared: bool = False) -> Iterator[int]:
 def try_lock(path: Path) -> Iterator[bool]:
     """Take the lock if nobody holds it, and yield whether that was so."""
     with _open(path) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            taken = True
-        except BlockingIOError:
-            taken = False
-        yield taken
+        yield _taken(file, fcntl.LOCK_EX)
+
+
+def _taken(file: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _open(path: Path) -> IO[bytes]:

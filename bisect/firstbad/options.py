@@ -24,6 +24,9 @@ class MachineOptions(TypedDict, total=False):
     max_disk: float | None
     pre: bool
     rerun: bool
+    plain: bool
+    ray: str | None
+    exec_prefix: str | Sequence[str] | None
     listener: Listener | None
 
 

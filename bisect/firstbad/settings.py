@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -29,10 +32,14 @@ class Settings:
     python: str | None
     as_of: datetime | None
     torch_backend: str | None
-    jobs: int
+    jobs: int | None
+    """None is 1, or as many as a Ray cluster holds."""
     max_bytes: float
     pre: bool
     rerun: bool
+    plain: bool
+    ray: str | None
+    exec_prefix: tuple[str, ...]
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Settings:
@@ -41,14 +48,16 @@ class Settings:
                 f"{name} is not an option.{did_you_mean(name, Options.__optional_keys__)}"
             )
         given = {name: value for name, value in options.items() if value is not None}
-        device, jobs = given.get("device", "auto"), given.get("jobs", 1)
+        device, jobs = given.get("device", "auto"), given.get("jobs")
         max_disk = given.get("max_disk", DEFAULT_MAX_DISK)
         if device not in DEVICES:
             raise BadInput(f"--device must be one of {', '.join(DEVICES)}, not {device!r}.")
-        if not isinstance(jobs, int) or not 1 <= jobs <= MAX_JOBS:
+        if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= MAX_JOBS):
             raise BadInput(f"--jobs must be a whole number from 1 to {MAX_JOBS}, not {jobs!r}.")
         if not isinstance(max_disk, int | float) or not max_disk >= 0:
             raise BadInput(f"--max-disk must be a number of gigabytes, not {max_disk!r}.")
+        if {"ray", "exec_prefix"} <= given.keys():
+            raise BadInput("--ray and --exec-prefix both say where probes run. Pass one of them.")
         return cls(
             home=home_folder(given.get("home")),
             cache=cache_folder(given.get("cache")),
@@ -61,7 +70,33 @@ class Settings:
             max_bytes=max_disk * 1e9,
             pre=bool(given.get("pre")),
             rerun=bool(given.get("rerun")),
+            plain=bool(given.get("plain")),
+            ray=_address(given["ray"]) if "ray" in given else None,
+            exec_prefix=_prefix(given["exec_prefix"]) if "exec_prefix" in given else (),
         )
+
+
+def _address(given: object) -> str:
+    address = str(given).strip()
+    named = re.fullmatch(r"(?:ray://)?(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", address)
+    if address != "auto" and not (named and int(named[1]) < 65536):
+        raise BadInput(
+            f"--ray must name a running cluster as HOST:PORT, ray://HOST:PORT or auto, "
+            f"not {address!r}."
+        )
+    return address
+
+
+def _prefix(given: str | Sequence[str]) -> tuple[str, ...]:
+    try:
+        words = shlex.split(given) if isinstance(given, str) else [str(word) for word in given]
+    except ValueError as error:
+        raise BadInput(f"--exec-prefix: {str(error).lower()} in {given!r}.") from None
+    if not words:
+        raise BadInput('--exec-prefix must be a command, such as "srun --gpus 2".')
+    if not shutil.which(program := os.path.expanduser(words[0])):
+        raise BadInput(f"--exec-prefix: there is no program {words[0]} here.")
+    return (program, *words[1:])
 
 
 def home_folder(home: str | Path | None) -> Path:

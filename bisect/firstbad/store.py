@@ -6,7 +6,7 @@ import contextlib
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,6 @@ from firstbad.errors import BadInput, MachineFault
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"1bad")
 
 COLUMNS = (
@@ -38,6 +37,7 @@ COLUMNS = (
     "yanked",
     "signature",
     "logs",
+    "traceback",
 )
 
 _SCHEMA = (
@@ -56,8 +56,13 @@ _SCHEMA = (
     # Release lists and resolutions: what could be asked again, were the index at hand.
     "CREATE TABLE memos (key TEXT PRIMARY KEY, json TEXT NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
 )
+
+_STEPS = (_SCHEMA,)
+"""What leads from nothing to format 1, and from each format to the next."""
+FORMAT = len(_STEPS)
+_TABLES = {"probes", "evidence", "tracebacks", "answers", "memos"}
+_PART = 10_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Store:
     """
 
     def __init__(self, home: Path, create: bool = True) -> None:
+        """Without `create`, nothing is written, and an older format is read as it is."""
         self.path = home / "results" / "firstbad.db"
         self._lock = threading.Lock()
         if create:
@@ -86,7 +92,7 @@ class Store:
                 check_same_thread=False,
             )
         try:
-            self._open()
+            self._open(upgrade=create or not self.path.exists())
         except BaseException:
             self.close()
             raise
@@ -98,7 +104,7 @@ class Store:
     def add_probe(
         self, key: str, attempt: int, row: Mapping[str, Any], evidence: Mapping[str, Any] | None
     ) -> None:
-        """`row` has a value for each of COLUMNS but the time, and a traceback."""
+        """`row` has a value for each of COLUMNS but the time."""
         with self._transaction(write=True) as db:
             values = {name: row[name] for name in COLUMNS[1:]}
             values |= {"key": key, "attempt": attempt, "time": _now()}
@@ -163,38 +169,54 @@ class Store:
             ).fetchone()
         return json.loads(row[0]) | {"time": row[1]} if row else None
 
-    def table(self) -> pd.DataFrame:
+    def table(self, tracebacks: bool = True) -> pd.DataFrame:
         import pandas as pd
 
+        names = [name for name in COLUMNS if tracebacks or name != "traceback"]
         with self._transaction() as db:
-            query = f"SELECT {', '.join(COLUMNS)}, traceback FROM probes ORDER BY id"
-            texts = dict(db.execute("SELECT digest, text FROM tracebacks"))
-            rows = db.execute(query).fetchall()
-        # Plain objects, so that probes with the same traceback share one string.
-        tracebacks = pd.Series([texts.get(row[-1]) for row in rows], dtype=object)
-        table = pd.DataFrame(rows, columns=[*COLUMNS, "traceback"])
-        table["traceback"] = tracebacks
-        for name in ("time", "released"):
-            table[name] = pd.to_datetime(table[name], utc=True, format="ISO8601")
-        return table.astype({"rank": "Int64", "seconds": "float64", "yanked": "bool"})
+            have = {row[1] for row in db.execute("PRAGMA table_info(probes)")}
+            wanted = ", ".join(name if name in have else "NULL" for name in names)
+            rows = db.execute(f"SELECT {wanted} FROM probes ORDER BY id")
+            parts = [_columns(names, part) for part in iter(lambda: rows.fetchmany(_PART), [])]
+            texts = dict(db.execute("SELECT digest, text FROM tracebacks")) if tracebacks else {}
+        table = pd.concat(parts or [_columns(names, [])], ignore_index=True)
+        if tracebacks:
+            # Plain objects, so that probes with the same traceback share one string.
+            kept = table["traceback"].tolist()
+            table["traceback"] = pd.Series([texts.get(name) for name in kept], dtype=object)
+        return table
 
-    def _open(self) -> None:
+    def _open(self, upgrade: bool) -> None:
         with self._transaction() as db:
-            empty = _is_empty(db)
-        if empty:
+            version = self._format(db)
+        if version < FORMAT and (upgrade or not version):
             with self._transaction(write=True) as db:
-                for statement in _SCHEMA if _is_empty(db) else ():
-                    db.execute(statement)
-        with self._transaction() as db:
-            (owner,) = db.execute("PRAGMA application_id").fetchone()
-            (version,) = db.execute("PRAGMA user_version").fetchone()
+                for step in _STEPS[self._format(db) :]:
+                    for statement in step:
+                        db.execute(statement)
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _format(self, db: sqlite3.Connection) -> int:
+        """0 for a new file."""
+        names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        (owner,) = db.execute("PRAGMA application_id").fetchone()
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if (names or version) and owner != _APPLICATION_ID:
+            raise BadInput(f"{self.path} is not a firstbad store. Move it, or use another --home.")
         if version > FORMAT:
             raise BadInput(
                 f"{self.path} has format {version}, and this firstbad reads up to {FORMAT}. "
                 "Upgrade firstbad, or use another --home."
             )
-        if owner != _APPLICATION_ID:
-            raise BadInput(f"{self.path} is not a firstbad store. Move it, or use another --home.")
+        if (names or version) and not (version > 0 and names >= _TABLES):
+            raise self._damaged("a table or its format is missing")
+        return version
+
+    def _damaged(self, how: object) -> BadInput:
+        return BadInput(
+            f"{self.path} is damaged ({how}), and was left as it is. Move it away to "
+            "start afresh, salvage it with sqlite3's .recover, or use another --home."
+        )
 
     @contextlib.contextmanager
     def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -209,16 +231,26 @@ class Store:
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-                raise BadInput(
-                    f"{self.path} is damaged ({error}), and was left as it is. Move it away to "
-                    "start afresh, salvage it with sqlite3's .recover, or use another --home."
-                ) from None
+                raise self._damaged(error) from None
             raise MachineFault(f"Cannot use the store {self.path}: {error}.") from None
 
 
-def _is_empty(db: sqlite3.Connection) -> bool:
-    tables = db.execute("SELECT 1 FROM sqlite_master").fetchone()
-    return not tables and not db.execute("PRAGMA user_version").fetchone()[0]
+def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFrame:
+    """Through Arrow, which is quicker at it, and gives every part the same types."""
+    import pandas as pd
+    import pyarrow as pa
+
+    kinds = {"rank": pa.int64(), "seconds": pa.float64(), "yanked": pa.int8()}
+    moment = pa.timestamp("us", "UTC")
+    casts = {"time": moment, "released": moment, "yanked": pa.bool_()}
+    columns = {}
+    for name, values in zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True):
+        column = pa.array(values, kinds.get(name, pa.large_string()))
+        columns[name] = column.cast(casts[name]) if name in casts else column
+    table: pd.DataFrame = pa.table(columns).to_pandas(
+        types_mapper={pa.int64(): pd.Int64Dtype()}.get
+    )
+    return table
 
 
 def _keep_traceback(db: sqlite3.Connection, text: str | None) -> str | None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from firstbad.background import Background
 from firstbad.children import Children
 from firstbad.digests import digest
 from firstbad.environments.build import Builder
@@ -17,10 +18,10 @@ from firstbad.environments.cache import Cache
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Uv
 from firstbad.errors import BadInput, MachineFault, did_you_mean
-from firstbad.execution import gpus
-from firstbad.execution.runner import Supervisors
 from firstbad.indexes import discover
 from firstbad.listener import Listener
+from firstbad.machines.local import Local
+from firstbad.machines.model import Machines
 from firstbad.releases.model import Candidate, find
 from firstbad.settings import Settings
 from firstbad.store import Store
@@ -40,17 +41,43 @@ class Workspace:
         self.offline = False
         """The index could not be reached, and stored answers stand in for it."""
         self.children = Children()
-        self.supervisors = Supervisors(self.children)
+        self.background = Background()
         self.indexes = discover(settings.index_url, os.environ, Path.cwd())
         self.uv = Uv(self.indexes, self.children)
         self.pythons = Pythons(self.uv, self.children, settings.python)
         self.cache = Cache(settings.cache, self.uv)
         self.builder = Builder(self.cache, self.uv, settings.max_bytes)
         self.store = Store(settings.home)
+        self._asking: dict[str, threading.Lock] = {}
+        self._answers: dict[str, Any] = {}
 
-    @functools.cached_property
-    def gpus(self) -> tuple[gpus.Gpu, ...]:
-        return () if self.settings.device == "cpu" else gpus.inventory()
+    def __enter__(self) -> Workspace:
+        self.machines = self._machines()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.children.stop()
+        self.background.close()
+        self.machines.close()
+
+    def _machines(self) -> Machines:
+        if self.settings.ray:
+            from firstbad.machines.cluster import Cluster
+
+            return Cluster(self.settings.ray, self.settings, self.uv)
+        if self.settings.exec_prefix:
+            from firstbad.machines.prefixed import Prefixed
+
+            return Prefixed(self.settings, self.builder, self.children, self.listener.notice)
+        return Local(self.settings, self.builder, self.children)
+
+    def once(self, key: str, ask: Callable[[], T]) -> T:
+        """One answer for the whole command, however many threads ask."""
+        with self._asking.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                self._answers[key] = ask()
+        answer: T = self._answers[key]
+        return answer
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -60,11 +87,11 @@ class Workspace:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each item, in order, up to `--jobs` at a time."""
         items = list(items)
-        if self.settings.jobs == 1 or len(items) < 2:
+        if len(items) < 2 or self.machines.threads == 1:
             return [function(item) for item in items]
         from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-        with ThreadPoolExecutor(self.settings.jobs) as pool:
+        with ThreadPoolExecutor(self.machines.threads) as pool:
             futures = [pool.submit(function, item) for item in items]
             try:
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
@@ -124,12 +151,8 @@ def _has(releases: list[Candidate], versions: Iterable[str | None]) -> bool:
 def open_workspace(options: Mapping[str, Any]) -> Iterator[Workspace]:
     try:
         workspace = Workspace(Settings.from_options(options), options.get("listener") or Listener())
-        with contextlib.closing(workspace.store):
-            try:
-                yield workspace
-            finally:
-                workspace.children.stop()
-                workspace.supervisors.close()
+        with contextlib.closing(workspace.store), workspace:
+            yield workspace
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise MachineFault(f"{error.strerror or error}{where}.") from error

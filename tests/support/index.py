@@ -85,7 +85,8 @@ class Index:
         """Called for each request; may return an HTTP status to answer with instead."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self._server.handle_error = lambda *_: None  # clients are killed on purpose
-        self.url = f"http://127.0.0.1:{self._server.server_port}/simple"
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}/simple"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):

@@ -100,7 +100,8 @@ class Lab:
 
     def finish(self, *arguments):
         process = self.start(*arguments)
-        out, _ = process.communicate(timeout=120)
+        out, err = process.communicate(timeout=120)
+        assert out, (process.returncode, err)
         return process.returncode, json.loads(out)
 
 

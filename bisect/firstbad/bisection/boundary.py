@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
+from firstbad.bisection.swap import fails_alone, prepare_swap
 from firstbad.bisection.track import Track
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import MORE_TIME
-from firstbad.search.boundary import Span, next_step
+from firstbad.search.boundary import Span, following, next_step
 from firstbad.search.flaky import Goal, next_flaky_step
-from firstbad.search.steps import Answer, Status, Try, Verdict, where
+from firstbad.search.steps import Answer, Seen, Status, Try, Verdict, where
 from firstbad.signature import Outcome
 
 # (seconds to spend, fewest runs, most runs). Quick repros can afford a closer look for flakiness.
@@ -18,6 +19,8 @@ _REPEAT_LAST_GOOD = (5.0, 2, 6)
 _REPEAT_FIRST_BAD = (2.0, 1, 2)
 
 _MOST_SETTLING_RUNS = 40
+_USUAL_WIDTH = 7
+"""Without `--jobs`, on a cluster: a round then does the work of three steps."""
 
 
 class BoundarySearch:
@@ -53,7 +56,7 @@ class BoundarySearch:
             )
 
     def newest_bad(self) -> int:
-        return where(self.track.seen(0, self.span.count), Verdict.BAD)[-1]
+        return where(self._seen, Verdict.BAD)[-1]
 
     def settle(self, probe: Probe) -> Probe:
         """Where the bug is flaky, a pass counts once a failure would very likely have shown."""
@@ -76,25 +79,46 @@ class BoundarySearch:
 
     def _search(self) -> Answer:
         while isinstance(step := self._next_step(), Try):
+            if not self.flaky and len(step.positions) == 1:
+                self.track.foresee(following(self.span, self._seen, step.positions[0]))
             self.track.take(step, Role.SEARCH)
         return step
+
+    @property
+    def _seen(self) -> Seen:
+        return self.track.seen(0, self.span.count)
+
+    @property
+    def _width(self) -> int:
+        """How many probes a round. Only one at a time can teach the signature."""
+        prober = self._prober
+        slots = 1 if prober.learning else prober.workspace.machines.slots(prober.repro.ranks)
+        return slots if prober.workspace.settings.jobs else min(slots, _USUAL_WIDTH)
 
     def _next_step(self) -> Try | Answer:
         if self.flaky:
             return next_flaky_step(self.span, self.track.all_runs(self.span.count), self.goal)
-        width = 1 if self._prober.learning else self._prober.workspace.settings.jobs
-        return next_step(self.span, self.track.seen(0, self.span.count), width)
+        return next_step(self.span, self._seen, self._width)
 
     def _proves_flaky(self, answer: Answer) -> bool:
         """Run again the probes that the answer rests on."""
         track = self.track
         track.prober.workspace.listener.planned(None)
         if answer.status is Status.NOT_REPRODUCED:
-            goods = where(track.seen(0, self.span.count), Verdict.GOOD)
-            self._repeat(goods[-1], *_RETRY_PASSING_BAD_END)
+            goods = where(self._seen, Verdict.GOOD)
+            self._run(self._repeats(goods[-1], *_RETRY_PASSING_BAD_END))
         elif answer.status in (Status.FOUND, Status.RANGE):
-            self._repeat(answer.candidates[0] - 1, *_REPEAT_LAST_GOOD)
-            self._repeat(answer.candidates[-1], *_REPEAT_FIRST_BAD)
+            good, bad = answer.candidates[0] - 1, answer.candidates[-1]
+            sides = (track.prober, track.telling(good), track.telling(bad))
+            prepare_swap(*sides)
+            waiting = self._repeats(good, *_REPEAT_LAST_GOOD)
+            of_bad = self._repeats(bad, *_REPEAT_FIRST_BAD)
+            if self._width == 1 and len(of_bad) == 1:
+                # The swap test runs the first bad release again, so a failure there is its repeat.
+                self._run(waiting)
+                waiting = []
+                of_bad = [] if track.wavering() is None and fails_alone(*sides) else of_bad
+            self._run(waiting + of_bad)
         if (position := track.wavering()) is not None:
             self.flaky = True
             probe = track.telling(position)
@@ -104,11 +128,17 @@ class BoundarySearch:
             )
         return self.flaky
 
-    def _repeat(self, position: int, seconds: float, fewest: int, most: int) -> None:
+    def _repeats(self, position: int, seconds: float, fewest: int, most: int) -> list[int]:
+        """The position, once for each run that it still needs."""
         runs = self.track.runs[position]
         wanted = min(max(int(seconds / max(runs[0].seconds, 0.001)), fewest), most)
-        while len(runs) <= wanted and self.track.wavering() is None:
-            self.track.run(position)
+        return [position] * (wanted + 1 - len(runs))
+
+    def _run(self, positions: list[int]) -> None:
+        """Until one environment has given both outcomes."""
+        for start in range(0, len(positions), width := self._width):
+            if self.track.wavering() is None:
+                self._prober.workspace.map(self.track.run, positions[start : start + width])
 
     def _was_only_slow(self, answer: Answer) -> bool:
         """Where the bug is a hang, give a doubtful one more time. If it ends, search again."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from firstbad.bisection.result import Swap
@@ -36,6 +37,21 @@ def swap_test(prober: Prober, before: Probe, after: Probe, settle: Settle) -> Sw
     if without.outcome is after.outcome:
         return Swap(companions, False, companions_suffice=True)
     return Swap(companions, False if alone.outcome.testable else None)
+
+
+def prepare_swap(prober: Prober, before: Probe, after: Probe) -> None:
+    """Have its first environment built while other probes run."""
+    if _companions(before, after):
+        chore = functools.partial(prober.prepare, after.candidate, before.locked)
+        prober.workspace.background.plan([chore])
+
+
+def fails_alone(prober: Prober, good: Probe, bad: Probe) -> bool:
+    """Whether the swap test has a first run, and that fails. It is not made twice."""
+    assert good.locked
+    if not _companions(good, bad):
+        return False
+    return prober.transplant(bad.candidate, good.locked, Role.SWAP).outcome is bad.outcome
 
 
 def _companions(before: Probe, after: Probe) -> tuple[Change, ...]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
@@ -20,14 +21,29 @@ def verdict_of(probe: Probe) -> Verdict:
 
 
 class Track:
-    def __init__(self, prober: Prober, candidates: Sequence[Candidate], first: FirstProbe) -> None:
-        """`first` gives a candidate its environment and its first run."""
+    def __init__(
+        self,
+        prober: Prober,
+        candidates: Sequence[Candidate],
+        first: FirstProbe,
+        prepare: Callable[..., None] | None = None,
+    ) -> None:
+        """`first` gives a candidate its environment and its first run; `prepare` works ahead."""
         self.prober = prober
         self.candidates = candidates
         self.runs: dict[int, list[Probe]] = {}
         self.discounted: set[int] = set()
         """Positions whose failure has turned out not to be this bug."""
         self._first = first
+        self._prepare = prepare
+
+    def foresee(self, positions: Collection[int]) -> None:
+        """One of these comes next. Resolving mostly waits, but a build in vain costs a core."""
+        workspace = self.prober.workspace
+        build = len(positions) == 1 or workspace.machines.has_idle_core(self.prober.repro.ranks)
+        if self._prepare:
+            new = (self.candidates[position] for position in positions if position not in self.runs)
+            workspace.background.plan(partial(self._prepare, one, build=build) for one in new)
 
     def take(self, step: Try, role: Role) -> None:
         workspace = self.prober.workspace

@@ -14,7 +14,7 @@ import click
 from firstbad.cli.commands import firstbad
 from firstbad.cli.exits import Exit
 from firstbad.errors import BadInput, MachineFault
-from firstbad.plain import plain
+from firstbad.printable import printable
 
 
 def main() -> NoReturn:
@@ -61,7 +61,7 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _fail(message: str, code: Exit, arguments: Sequence[str]) -> int:
-    click.echo(f"error: {plain(message)}", err=True)
+    click.echo(f"error: {printable(message)}", err=True)
     if "--json" in arguments:
         click.echo(json.dumps({"schema": 1, "status": "error", "message": message}))
     return code

@@ -148,7 +148,8 @@ def results(form: str | None, as_json: bool, cache: str | None, **options: Any) 
     from firstbad.cli import tables
 
     form = "json" if as_json else form or "table"
-    tables.write(api.results(**_given(options)), form, options["matrix"], wrapped=as_json)
+    table = api.results(tracebacks=form != "table", **_given(options))
+    tables.write(table, form, options["matrix"], wrapped=as_json)
 
 
 @firstbad.command("list")

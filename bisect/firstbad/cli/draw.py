@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firstbad.cli.progress import short
-from firstbad.plain import one_line, plain
+from firstbad.printable import one_line, printable
 
 if TYPE_CHECKING:
     from firstbad.bisection.result import Bisection
@@ -27,23 +27,32 @@ _DIFF_LINES = 14
 
 
 def heading(text: str) -> None:
-    click.secho(plain(text), bold=True)
+    click.secho(printable(text), bold=True)
 
 
 def facts(lines: Iterable[Fact]) -> None:
     for label, value in lines:
         if value:
-            click.echo(f"  {label:<11} {plain(value)}")
+            click.echo(f"  {label:<11} {printable(value)}")
 
 
 def table(rows: Sequence[Sequence[object]]) -> None:
     """The first row is the header."""
-    cells = [[one_line(str(cell), 100) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    columns(zip(*rows, strict=True))
+
+
+def columns(cells: Iterable[Sequence[object]]) -> None:
+    """A table, given column by column."""
+    padded = []
+    for column in ([*map(str, column)] for column in cells):
+        shown = {cell: one_line(cell, 100) for cell in set(column)}
+        width = max(map(len, shown.values()))
+        shown = {cell: text.ljust(width) for cell, text in shown.items()}
+        padded.append([shown[cell] for cell in column])
+    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
     click.secho(lines[0], bold=True)
     if lines[1:]:
-        click.echo("\n".join(lines[1:]))
+        print("\n".join(lines[1:]))
 
 
 def probe(result: Probe) -> None:
@@ -57,12 +66,12 @@ def bisection(result: Bisection) -> None:
     if result.suspects:
         heading("Leads, not proof: changed functions that the failing run executed")
     for number, suspect in enumerate(result.suspects[:5], 1):
-        click.echo(plain(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
+        click.echo(printable(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
         diff = suspect.diff.split("\n")
         more = [f"({len(diff) - _DIFF_LINES} more lines in the report)"] * (len(diff) > _DIFF_LINES)
         for line in diff[:_DIFF_LINES] + more:
             colour = {"+": "green", "-": "red"}.get(line[:1])
-            click.secho(f"       {plain(line)[:140]}", fg=colour)
+            click.secho(f"       {printable(line)[:140]}", fg=colour)
 
 
 def culprits(result: Culprits) -> None:
@@ -96,7 +105,7 @@ def sweep(result: Sweep) -> None:
                 ("affected", ", ".join(ranges)),
                 ("untestable", ", ".join(result.untestable[repro])),
                 ("avoid with", result.requirements.get(repro)),
-                ("device", ", ".join(sorted({p.device for p in probes if p.evidence}))),
+                ("device", ", ".join(sorted({_device(p) for p in probes if p.evidence}))),
             ]
         )
 
@@ -110,7 +119,7 @@ def qualification(result: Qualification) -> None:
         table([("repro", "baseline", "candidate", "change", "error"), *rows])
     heading(f"{result.status}. {result.summary}")
     facts((row.change, row.repro) for row in result.rows if row.change.disqualifies)
-    facts([("device", ", ".join(sorted({p.device for p in result.probes if p.evidence})))])
+    facts([("device", ", ".join(sorted({_device(p) for p in result.probes if p.evidence})))])
 
 
 def _bisection_facts(result: Bisection) -> Iterator[Fact]:
@@ -155,8 +164,12 @@ def _evidence(probe: Probe) -> Iterator[Fact]:
     yield "error", one_line(probe.error, 400)
     yield "rank", None if probe.rank is None else str(probe.rank)
     if probe.logs:
-        yield "device", _DEVICES.get(probe.device, probe.device)
+        yield "device", _DEVICES.get(probe.device, _device(probe))
         yield "logs", _near(probe.logs)
+
+
+def _device(probe: Probe) -> str:
+    return f"{probe.device} ({probe.gpu})" if probe.gpu else probe.device
 
 
 def _release(probe: Probe) -> str:

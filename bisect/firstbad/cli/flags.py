@@ -87,9 +87,14 @@ MACHINE = [
     switch("--pre", "Include pre-releases."),
     flag("--index-url", "URL", "The default package index."),
     flag("--torch-backend", "NAME", "As uv's: cpu, cu126, auto..."),
-    flag("--jobs", "N", "How many probes at once. [default: 1]", type=int),
+    flag(
+        "--jobs", "N", "The most probes at once. [default: 1; with --ray, all that fit]", type=int
+    ),
+    flag("--ray", "ADDRESS", "Run the probes on this Ray cluster."),
+    flag("--exec-prefix", "COMMAND", "Run each probe through this, such as 'srun --gpus 2'."),
     flag("--max-disk", "GB", "For built environments. [default: 30]", type=float),
     switch("--rerun", "Use no stored result."),
+    switch("--plain", "Take none of the shortcuts that make probes quick."),
     *FOLDERS,
     *JSON,
 ]

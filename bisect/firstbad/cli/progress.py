@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firstbad.listener import Listener
-from firstbad.plain import one_line, plain
+from firstbad.printable import one_line, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -34,7 +34,7 @@ class Lines(Listener):
         self._left = left
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
-        if stage in ("installing", "building"):
+        if stage in ("installing", "building", "submitted"):
             self._print(self._activity(candidate, role, stage))
 
     def probed(self, probe: Probe) -> None:
@@ -43,10 +43,10 @@ class Lines(Listener):
         cost = "stored" if probe.cached else f"{probe.seconds:.1f} s"
         outcome = click.style(f"{probe.outcome:<11}", fg=colour)
         line = f"{name:<22} {probe.role:<8} {outcome} {cost:>7}  {one_line(probe.error, 80)}"
-        self._print((f"{plain(probe.repro):<32} {line}" if self._several else line).rstrip())
+        self._print((f"{printable(probe.repro):<32} {line}" if self._several else line).rstrip())
 
     def notice(self, message: str) -> None:
-        self._print(click.style(plain(message), fg="yellow"), whole=True)
+        self._print(click.style(printable(message), fg="yellow"), whole=True)
 
     def _activity(self, candidate: Candidate, role: Role, stage: str) -> str:
         left = f", about {self._left} left" if self._left else ""
@@ -64,7 +64,7 @@ class Live(Lines):
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         self._clear()
-        activity = plain(self._activity(candidate, role, stage))
+        activity = printable(self._activity(candidate, role, stage))
         self._tasks[threading.get_ident()] = self._display.add_task(activity, total=None)
 
     def probed(self, probe: Probe) -> None:
@@ -88,9 +88,12 @@ def short(version: str) -> str:
 
 @contextlib.contextmanager
 def progress(several: bool = False) -> Iterator[Listener]:
-    if not sys.stderr.isatty():
-        yield Lines(several)
-        return
+    # Standard output is for the result alone, and Ray prints its warnings there.
+    with contextlib.redirect_stdout(sys.stderr):
+        yield from _live(several) if sys.stderr.isatty() else [Lines(several)]
+
+
+def _live(several: bool) -> Iterator[Listener]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 

@@ -4,57 +4,100 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import Any
 
 import click
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from firstbad.cli import draw
 from firstbad.errors import BadInput
-from firstbad.plain import plain
-
-if TYPE_CHECKING:
-    import pandas as pd
+from firstbad.printable import printable
 
 _SHOWN = ["time", "repro", "package", "version", "role", "outcome", "device", "seconds", "error"]
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
-_CHUNK = 2000
+_ORDINARY = r"^( *[!-*,.-<>?A-~][ -~\n]*)?$"
+"""A cell that `_inert` would leave as it is."""
+_CHUNK = 5000
 
 
 def write(table: pd.DataFrame, form: str, matrix: bool, wrapped: bool) -> None:
     """To standard output, a part at a time, so that a large table is never held twice."""
     table = table.reset_index() if matrix else table
-    parts = (table[start : start + _CHUNK] for start in range(0, len(table) or 1, _CHUNK))
     if form == "parquet":
-        if sys.stdout.isatty():
-            raise BadInput(
-                "Parquet is binary. Send it to a file: --format parquet > probes.parquet"
-            )
-        sys.stdout.buffer.write(
-            table.astype(dict.fromkeys({"traceback"} & {*table}, "category")).to_parquet(
-                index=False
-            )
-        )
+        _parquet(table)
     elif form == "csv":
-        for number, part in enumerate(parts):
-            part.map(_inert).to_csv(sys.stdout, index=False, header=not number, lineterminator="\n")
+        _csv(table)
     elif form == "json":
         name = json.dumps("matrix" if matrix else "probes")
         sys.stdout.write(f'{{"schema": 1, {name}: [' if wrapped else "[")
-        for number, part in enumerate(parts):
-            records = part.to_json(orient="records", date_format="iso", date_unit="s")
-            sys.stdout.write("," * bool(number) + records[1:-1])
+        for number, part in enumerate(_parts(table)):
+            part = part.assign(**{name: _times(part[name], "T", "Z") for name in _dated(part)})
+            sys.stdout.write("," * bool(number) + part.to_json(orient="records")[1:-1])
         sys.stdout.write("]}\n" if wrapped else "]\n")
     elif table.empty:
         click.echo("No stored probe matches.")
     else:
         if not matrix:
-            times = table["time"].dt.tz_localize(None).astype(str).str[:16]
+            times = _times(table["time"], " ", "").str[:16]
             table = table[_SHOWN].assign(time=times, seconds=table["seconds"].round(1))
-        draw.table([list(table.columns), *table.astype(object).fillna("").to_numpy().tolist()])
+        draw.columns([name, *table[name].fillna("").tolist()] for name in table)
 
 
-def _inert(cell: object) -> object:
+def _parts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (table[start : start + _CHUNK] for start in range(0, len(table) or 1, _CHUNK))
+
+
+def _dated(table: pd.DataFrame) -> list[str]:
+    return list(table.select_dtypes("datetimetz"))  # type: ignore[arg-type]
+
+
+def _times(column: pd.Series[Any], between: str, after: str) -> pd.Series[Any]:
+    """To the second, in UTC. pandas itself takes a hundred times as long."""
+    text = pa.array(column).cast(pa.timestamp("s"), safe=False).cast(pa.string())
+    text = pc.binary_join_element_wise(pc.replace_substring(text, " ", between), after, "")
+    return pd.Series(text.to_pylist(), index=column.index, dtype=object)
+
+
+def _parquet(table: pd.DataFrame) -> None:
+    import pyarrow.parquet as pq
+
+    if sys.stdout.isatty():
+        raise BadInput("Parquet is binary. Send it to a file: --format parquet > probes.parquet")
+    schema = pa.Schema.from_pandas(table[:0], preserve_index=False)
+    for number, field in enumerate(schema):
+        if field.type == pa.null():  # a column of Python's own strings
+            schema = schema.set(number, field.with_type(pa.large_string()))
+    with pq.ParquetWriter(sys.stdout.buffer, schema) as writer:
+        for part in _parts(table):
+            writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False))
+
+
+def _csv(table: pd.DataFrame) -> None:
+    print(",".join(_cells(pd.Series(table.columns)).to_pylist()))
+    dated = _dated(table)
+    for part in _parts(table):
+        part = part.assign(**{name: _times(part[name], " ", "+00:00") for name in dated})
+        lines = pc.binary_join_element_wise(*(_cells(part[name]) for name in part), ",")
+        sys.stdout.write("".join(line + "\n" for line in lines.to_pylist()))
+
+
+def _cells(column: pd.Series[Any]) -> Any:
+    """As CSV has them."""
+    is_text = not pd.api.types.is_numeric_dtype(column)
+    text = pa.chunked_array([pa.array(column if is_text else column.astype("string"))])
+    text = text.cast(pa.string()).combine_chunks().fill_null("")
+    if not is_text:
+        return text
+    odd = pc.invert(pc.match_substring_regex(text, _ORDINARY))
+    tamed = pa.array(map(_inert, text.filter(odd).to_pylist()), pa.string())
+    text = pc.replace_with_mask(text, odd, tamed)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[",\n]'), quoted, text)
+
+
+def _inert(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    if not isinstance(cell, str):
-        return cell
-    return "'" * (cell.startswith(_FORMULA) or cell.lstrip().startswith(_FORMULA)) + plain(cell)
+    return "'" * (cell.startswith(_FORMULA) or cell.lstrip().startswith(_FORMULA)) + printable(cell)

@@ -17,7 +17,7 @@ from firstbad.errors import BadInput
 from firstbad.options import Options
 from firstbad.probe.prober import Prober
 from firstbad.releases.avoid import requirement_avoiding
-from firstbad.releases.model import Candidate, eligible, find, line_start
+from firstbad.releases.model import Candidate, eligible, find, line_start, new_lines
 from firstbad.repro.load import load_repro
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
@@ -75,8 +75,8 @@ def _over_releases(prober: Prober, goal: Goal, flaky: bool, fix: bool) -> Bisect
     bad = find(releases, script.bad, "bad") if script.bad else None
     releases = eligible(releases, workspace.settings.pre, good, bad)
     candidates, span = _span(releases, good, bad)
-    prober.settle_python([end for end in (good, candidates[span.count - 1]) if end])
-    track = Track(prober, candidates, prober.probe)
+    prober.requests.settle_python([end for end in (good, candidates[span.count - 1]) if end])
+    track = Track(prober, candidates, prober.probe, prober.prepare)
     result = conclude(BoundarySearch(track, span, goal, flaky), fix)
     return replace(result, requirement=_requirement(releases, result))
 
@@ -122,7 +122,8 @@ def _span(
             f"good ({good.version}) must come before bad ({bad.version}). {advice}".strip()
         )
     searched = releases[first : last + 1]
-    return releases[first:], Span(len(searched), bool(good), bool(bad), line_start(searched))
+    lines = line_start(searched), new_lines(searched)
+    return releases[first:], Span(len(searched), bool(good), bool(bad), *lines)
 
 
 def _requirement(releases: Sequence[Candidate], result: Bisection) -> str | None:

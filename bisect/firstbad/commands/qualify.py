@@ -15,7 +15,7 @@ from firstbad.errors import BadInput
 from firstbad.indexes import without_credentials
 from firstbad.options import ScriptOptions
 from firstbad.probe.model import Probe
-from firstbad.probe.prober import day_of
+from firstbad.probe.requests import day_of
 from firstbad.qualification.compare import compare
 from firstbad.qualification.result import Qualification, Row
 from firstbad.releases.model import Candidate, eligible, find

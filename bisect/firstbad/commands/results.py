@@ -29,11 +29,13 @@ def results(
     since: str | date | None = None,
     until: str | date | None = None,
     matrix: bool = False,
+    tracebacks: bool = True,
 ) -> pd.DataFrame:
     """Every stored probe with its traceback, oldest first.
 
     `since` and `until` are the days, both included, on which the probes ran. With `matrix`, the
-    latest outcome of each repro (columns) on each release (rows).
+    latest outcome of each repro (columns) on each release (rows). Without `tracebacks`, a large
+    table takes half the memory.
     """
     wanted = {
         "repro": [name for given in _many(repro) for name in (given, Path(given).stem)],
@@ -43,7 +45,7 @@ def results(
     start = since and start_of(since, "--since")
     end = until and end_of(until, "--until")
     with contextlib.closing(Store(home_folder(home), create=False)) as store:
-        table = store.table()
+        table = store.table(tracebacks and not matrix)
     if matrix:
         # Controls and swaps are other experiments than "this release, as of its day".
         table = table[~table["role"].isin(["control", "swap", "trace"])]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -17,7 +18,7 @@ from firstbad.releases.avoid import requirement_avoiding
 from firstbad.releases.model import Candidate, eligible, matching
 from firstbad.repro.load import load_repros
 from firstbad.signature import Outcome
-from firstbad.workspace import open_workspace
+from firstbad.workspace import Workspace, open_workspace
 
 MAX_RELEASES = 2000
 
@@ -77,19 +78,11 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
                     f"--versions matches {len(chosen)} releases, over the limit of {MAX_RELEASES}."
                 )
             known[script.name] = eligible(releases, pre, *chosen)
-            prober.settle_python([chosen[0], chosen[-1]])
+            prober.requests.settle_python([chosen[0], chosen[-1]])
             work += [(prober, release) for release in chosen]
         # By date, so that probes which share a torch run in a row and an evicted one is done with.
         work.sort(key=lambda item: item[1].date.timestamp() if item[1].date else 0)
-        waiting = list(work)
-
-        def probe(item: tuple[Prober, Candidate]) -> Probe:
-            workspace.listener.planned(len(waiting))
-            result = item[0].controlled(item[0].probe(item[1], Role.SEARCH))
-            waiting.pop()
-            return result
-
-        done = {(p.repro, p.candidate): p for p in workspace.map(probe, work)}
+        done = {(probe.repro, probe.candidate): probe for probe in _probe_all(work, workspace)}
         outcomes = {
             name: [done[name, release] for release in releases if (name, release) in done]
             for name, releases in known.items()
@@ -103,6 +96,21 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
         result = Sweep(outcomes, requirements, tuple(workspace.warnings), probes)
         keep_sweep(workspace, scripts, result)
         return result
+
+
+def _probe_all(work: Sequence[tuple[Prober, Candidate]], workspace: Workspace) -> list[Probe]:
+    waiting = list(work)
+
+    def probe(position: int) -> Probe:
+        prober, release = work[position]
+        workspace.listener.planned(len(waiting))
+        following = work[position + workspace.machines.threads :][:2]
+        workspace.background.plan(functools.partial(p.prepare, one) for p, one in following)
+        result = prober.controlled(prober.probe(release, Role.SEARCH))
+        waiting.pop()
+        return result
+
+    return workspace.map(probe, range(len(work)))
 
 
 def _ranges(probes: Sequence[Probe]) -> list[tuple[str, str]]:

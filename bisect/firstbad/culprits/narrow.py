@@ -17,7 +17,7 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.errors import BadInput
 from firstbad.probe.model import Probe, Role
 from firstbad.probe.prober import Prober
-from firstbad.releases.model import Candidate, eligible, find, line_start
+from firstbad.releases.model import Candidate, eligible, find, line_start, new_lines
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
 from firstbad.search.steps import Status
@@ -112,7 +112,7 @@ def _bisect(prober: Prober, releases: list[Candidate], held: Lock) -> Culprit:
     def among_the_rest(candidate: Candidate, role: Role) -> Probe:
         return prober.transplant(candidate, held, role)
 
-    span = Span(len(releases), line_start=line_start(releases))
+    span = Span(len(releases), line_start=line_start(releases), new_lines=new_lines(releases))
     search = BoundarySearch(Track(prober, releases, among_the_rest), span, Goal(), flaky=False)
     result = conclude(search, fix=False)
     return Culprit(

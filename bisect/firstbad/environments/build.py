@@ -6,6 +6,7 @@ import contextlib
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,29 +14,30 @@ from pathlib import Path
 from packaging.version import Version
 
 from firstbad import locks
-from firstbad.environments import build_tools, bytecode, contents
+from firstbad.environments import build_tools, contents
 from firstbad.environments.cache import Cache, Manifest
-from firstbad.environments.lock import Lock
+from firstbad.environments.lock import Lock, Pin
 from firstbad.environments.uv import Unbuildable, Uv, limits
 from firstbad.errors import MachineFault
 
 _UNPACKED = 2
 """Wheels take about twice their download once they are unpacked."""
+_MODEST = 200e6
+"""The most that is downloaded for an environment that may never be used."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Environment:
     root: Path
     site: Path
+    bytecode: Path
     distributions: dict[str, contents.Distribution]
+    edited: bool = False
+    """Once its use has ended: whether its files changed meanwhile."""
 
     @property
     def python(self) -> Path:
         return self.root / "bin" / "python"
-
-    @property
-    def bytecode(self) -> Path:
-        return self.root / "bytecode"
 
 
 class Builder:
@@ -47,55 +49,74 @@ class Builder:
     @contextlib.contextmanager
     def use(self, lock: Lock, on_install: Callable[[], None]) -> Iterator[Environment]:
         """The environment, built if need be, and safe from `gc` until the block ends."""
-        cache = self._cache
-        root = cache.envs / lock.id
-        site = root / "lib" / f"python3.{lock.python.minor}" / "site-packages"
-        with locks.lock(cache.in_use_lock(lock.id), shared=True):
-            with locks.lock(cache.build_lock(lock.id)) as building:
+        cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
+        with contextlib.ExitStack() as held:
+            held.enter_context(self._lock(lock, "use", shared=True))
+            with self._lock(lock, "build") as building:
                 manifest = cache.manifest(lock.id)
                 usable = manifest and (root / "bin" / "python").exists()
-                if not (manifest and usable and self._unchanged(lock, manifest, site)):
+                if not (manifest and usable and self._unchanged(lock, manifest)):
                     on_install()
-                    manifest = self._build(lock, root, site, building)
-                    cache.trim(self._max_bytes)
+                    manifest = self._build(lock, building)
+                held.enter_context(self._lock(lock, "run", shared=True))
             cache.mark_used(lock.id)
+            installed = {one.name: one for one in manifest.distributions}
+            environment = Environment(root, site, cache.bytecode, installed)
             try:
-                yield Environment(root, site, {one.name: one for one in manifest.distributions})
+                yield environment
             finally:
-                self._unchanged(lock, manifest, site)
+                environment.edited = not self._unchanged(lock, manifest)
 
-    def _unchanged(self, lock: Lock, manifest: Manifest, site: Path) -> bool:
+    def prepare(self, lock: Lock) -> None:
+        """Build it ahead of its use, unless that takes a large download or a compiler."""
+        if self._cache.manifest(lock.id):
+            return
+        missing = self._missing(lock)
+        if all(pin.has_wheel for pin in missing) and sum(pin.size for pin in missing) < _MODEST:
+            with self._lock(lock, "use", shared=True), self._lock(lock, "build") as building:
+                if not self._cache.manifest(lock.id):
+                    self._build(lock, building)
+
+    def _lock(self, lock: Lock, purpose: str, shared: bool = False) -> AbstractContextManager[int]:
+        return locks.lock(self._cache.lock_file(lock.id, purpose), shared, self._uv.children.pause)
+
+    def _site(self, lock: Lock) -> Path:
+        return self._cache.envs / lock.id / "lib" / f"python3.{lock.python.minor}" / "site-packages"
+
+    def _unchanged(self, lock: Lock, manifest: Manifest) -> bool:
         """If a repro has edited the environment, retire it and whatever it shared the edit with."""
+        site = self._site(lock)
         if contents.checksum(site) == manifest.checksum:
             return True
         self._cache.mark_broken(lock.id)
-        edited = contents.edited_links(site, manifest.built_ns)
-        self._cache.forget_downloads(
-            one.name for one in manifest.distributions if edited & {*one.folders, *one.modules}
-        )
-        for name in manifest.bytecode:
-            shutil.rmtree(self._cache.bytecode / name, ignore_errors=True)
-            (self._cache.bytecode / name).mkdir(parents=True, exist_ok=True)
+        if edited := contents.edited_links(site, manifest.built_ns):
+            self._cache.forget_downloads(
+                one.name for one in manifest.distributions if edited & {*one.folders, *one.modules}
+            )
+            self._cache.mark_all_broken()
         return False
 
-    def _build(self, lock: Lock, root: Path, site: Path, building: int) -> Manifest:
-        self._cache.mark_broken(lock.id)
-        shutil.rmtree(root, ignore_errors=True)
+    def _build(self, lock: Lock, building: int) -> Manifest:
+        cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
+        cache.mark_broken(lock.id)
+        with self._lock(lock, "run"):  # never from under a probe
+            shutil.rmtree(root, ignore_errors=True)
         self._check_room(lock)
+        generation = cache.generation()
         try:
             self._uv.run("venv", "--no-project", "-p", lock.python.path, root, holding=[building])
             self._install(lock, root, building)
             installed = contents.distributions(site)
             _check_versions(lock, installed)
-            shared = bytecode.link(root / "bytecode", self._cache.bytecode, site, lock, installed)
             # File times tick more coarsely than the clock, so the mark is taken from a file.
             (root / "pyvenv.cfg").touch()
             built_ns = min((root / "pyvenv.cfg").stat().st_mtime_ns, time.time_ns())
-            manifest = Manifest(installed, shared, contents.checksum(site), built_ns)
-        except (Unbuildable, MachineFault, OSError):
+            manifest = Manifest(installed, contents.checksum(site), built_ns, generation)
+            cache.mark_complete(lock.id, manifest)
+        except BaseException:
             shutil.rmtree(root, ignore_errors=True)
             raise
-        self._cache.mark_complete(lock.id, manifest)
+        cache.trim(self._max_bytes)
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
@@ -115,10 +136,14 @@ class Builder:
 
         build_tools.climb(lock.cutoff, attempt)
 
-    def _check_room(self, lock: Lock) -> None:
+    def _missing(self, lock: Lock) -> list[Pin]:
+        """What no built environment has, and so may need a download."""
         manifests = [manifest for manifest in self._cache.manifests().values() if manifest]
         here = {(one.name, one.version) for m in manifests for one in m.distributions}
-        needed = _UNPACKED * sum(p.size for p in lock.pins if (p.name, p.version) not in here)
+        return [pin for pin in lock.pins if (pin.name, pin.version) not in here]
+
+    def _check_room(self, lock: Lock) -> None:
+        needed = _UNPACKED * sum(pin.size for pin in self._missing(lock))
         free = shutil.disk_usage(self._cache.root).free
         if needed > free:
             raise MachineFault(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import json
 import os
@@ -27,9 +28,9 @@ class Manifest:
     """Written last: uv itself takes a half-installed environment for a whole one."""
 
     distributions: list[Distribution]
-    bytecode: list[str]
     checksum: int
     built_ns: int
+    generation: int
 
 
 class Cache:
@@ -39,19 +40,27 @@ class Cache:
         self.bytecode = root / "bytecode"
         self._uv = uv
 
-    def in_use_lock(self, name: str) -> Path:
-        return self.root / "locks" / f"{name}.use"
-
-    def build_lock(self, name: str) -> Path:
-        return self.root / "locks" / f"{name}.build"
+    def lock_file(self, name: str, purpose: str) -> Path:
+        """`use` keeps an environment from `gc`, `run` from a rebuild, `build` from two builders."""
+        return self.root / "locks" / f"{name}.{purpose}"
 
     def manifest(self, name: str) -> Manifest | None:
         try:
-            data = json.loads((self.envs / name / _MANIFEST).read_text())
-            installed = [Distribution(**one) for one in data["distributions"]]
-            return Manifest(**data | {"distributions": installed})
+            manifest = _parse((self.envs / name / _MANIFEST).read_bytes())
         except (OSError, ValueError, TypeError, KeyError):
             return None
+        return manifest if manifest.generation == self.generation() else None
+
+    def generation(self) -> int:
+        try:
+            return (self.root / "generation").stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def mark_all_broken(self) -> None:
+        """Also those still being built, which may be linking to an edited file at this moment."""
+        with (self.root / "generation").open("a") as file:
+            file.write(".")
 
     def mark_complete(self, name: str, manifest: Manifest) -> None:
         (self.envs / name / _MANIFEST).write_text(json.dumps(asdict(manifest)))
@@ -74,9 +83,8 @@ class Cache:
         removed: list[Manifest | None] = []
         for name, manifest in list(kept.items()):
             stale = max_age is not None and time.time() - self._last_used(name) > max_age
-            if (stale or manifest is None or left > max_bytes or not max_bytes) and self._remove(
-                name
-            ):
+            unwanted = stale or manifest is None or left > max_bytes or not max_bytes
+            if unwanted and self._remove(name, unless_whole=manifest is None):
                 removed.append(kept.pop(name))
                 left = size(kept.values())
         if any(removed):
@@ -97,20 +105,31 @@ class Cache:
         except FileNotFoundError:
             return 0.0
 
-    def _remove(self, name: str) -> bool:
-        with try_lock(self.in_use_lock(name)) as idle, try_lock(self.build_lock(name)) as built:
-            if idle and built:
-                self.mark_broken(name)
-                shutil.rmtree(self.envs / name, ignore_errors=True)
-            return idle and built
+    def _remove(self, name: str, unless_whole: bool) -> bool:
+        use, build = self.lock_file(name, "use"), self.lock_file(name, "build")
+        with try_lock(use) as idle, try_lock(build) as built:
+            if not (idle and built) or (unless_whole and self.manifest(name)):
+                return False
+            self.mark_broken(name)
+            shutil.rmtree(self.envs / name, ignore_errors=True)
+            return True
 
     def _drop_unused(self, removed: list[Manifest], kept: list[Manifest]) -> None:
-        needed = {name for manifest in kept for name in manifest.bytecode}
-        for name in {name for manifest in removed for name in manifest.bytecode} - needed:
-            shutil.rmtree(self.bytecode / name, ignore_errors=True)
+        self._drop_bytecode(min((manifest.built_ns for manifest in kept), default=None))
         gone = (one for manifest in removed for one in manifest.distributions)
         if large := {(one.name, one.version) for one in gone if one.size >= _LARGE}:
             self._drop_downloads(large)
+
+    def _drop_bytecode(self, before_ns: int | None) -> None:
+        """What is older than every environment, or all. If one needs it, it is compiled again."""
+        if before_ns is None:
+            shutil.rmtree(self.bytecode, ignore_errors=True)
+            return
+        for folder, _, names in os.walk(self.bytecode):
+            for path in (Path(folder, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if path.stat().st_mtime_ns < before_ns:
+                        path.unlink()
 
     def _drop_downloads(self, releases: set[tuple[str, str]]) -> None:
         """An environment is links into uv's cache, so removing it alone would free nothing.
@@ -126,6 +145,13 @@ class Cache:
                 if release_of(info) in releases and (info / "METADATA").stat().st_nlink == 1:
                     # Renamed first, so that uv never sees half of it.
                     shutil.rmtree(info.parent.rename(f"{info.parent}.removed"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse(text: bytes) -> Manifest:
+    data = json.loads(text)
+    installed = [Distribution(**one) for one in data["distributions"]]
+    return Manifest(installed, data["checksum"], data["built_ns"], data.get("generation", 0))
 
 
 def size(manifests: Iterable[Manifest | None]) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,9 +51,20 @@ class Unbuildable(Exception):
 
 
 class Uv:
-    def __init__(self, indexes: Indexes, children: Children) -> None:
+    def __init__(self, indexes: Indexes, children: Children, program: str | None = None) -> None:
         self.indexes = indexes
-        self._children = children
+        self.children = children
+        self._program = program
+        # Hundreds of probes may be on their way to a cluster at once.
+        self._at_once = threading.Semaphore(8)
+
+    @property
+    def program(self) -> str:
+        if self._program is None:
+            from uv import find_uv_bin
+
+            self._program = find_uv_bin()
+        return self._program
 
     def run(
         self,
@@ -63,7 +75,6 @@ class Uv:
     ) -> str:
         """Run in an empty folder that holds `files`; uv inherits the locks in `holding`."""
         import tomli_w
-        from uv import find_uv_bin
 
         kept = {
             name: value
@@ -73,11 +84,11 @@ class Uv:
         if "UV_CACHE_DIR" in kept:
             kept["UV_CACHE_DIR"] = os.path.abspath(kept["UV_CACHE_DIR"])
         settings = tomli_w.dumps(self.indexes.uv_settings())
-        with tempfile.TemporaryDirectory(prefix="firstbad-uv-") as folder:
+        with self._at_once, tempfile.TemporaryDirectory(prefix="firstbad-uv-") as folder:
             for name, text in {**(files or {}), "uv.toml": settings}.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
-            done = self._children.run(
-                [find_uv_bin(), "--config-file=uv.toml", "--color=never", *arguments],
+            done = self.children.run(
+                [self.program, "--config-file=uv.toml", "--color=never", *arguments],
                 cwd=folder,
                 env={**kept, "UV_NO_WRAP": "1", "UV_NO_PROGRESS": "1", **(variables or {})},
                 pass_fds=holding,

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,20 +52,37 @@ def parse_inventory(listing: str, visible: str | None) -> tuple[Gpu, ...]:
     return tuple(dict.fromkeys(chosen))
 
 
-def plan(gpus: Sequence[Gpu], device: str, ranks: int, has_torch: bool) -> tuple[Gpu, ...]:
-    """The GPUs, all of one kind, that a repro's ranks are drawn from; none to run on CPU."""
+def kind_for(
+    machines: Callable[[], Sequence[Sequence[Gpu]]],
+    device: str,
+    ranks: int,
+    has_torch: bool,
+    where: str = "this machine",
+) -> str | None:
+    """The kind that most such probes fit on, each on one machine; None to run on CPU.
+
+    `machines` lists the GPUs of each, and is called only if that matters.
+    """
     if device == "cpu" or (device == "auto" and not has_torch):
-        return ()
-    kinds = (tuple(gpu for gpu in gpus if gpu.name == one.name) for one in gpus)
-    alike = max(kinds, key=len, default=())
-    if len(alike) >= ranks:
-        return alike
+        return None
+    slots: Counter[str] = Counter()
+    most = 0
+    for gpus in machines():
+        for kind, count in Counter(gpu.name for gpu in gpus).items():
+            slots[kind] += count // ranks
+            most = max(most, count)
+    if most >= ranks:
+        return max(sorted(slots), key=slots.__getitem__)
     if device == "cuda":
         raise BadInput(
             f"--device cuda needs {ranks} GPU{'s of one kind' * (ranks > 1)}, one for each rank, "
-            f"and this machine offers {len(alike)}. Use --device cpu to emulate FSDP on CPU."
+            f"and {where} offers {most}. Use --device cpu to emulate FSDP on CPU."
         )
-    return ()
+    return None
+
+
+def of_kind(gpus: Sequence[Gpu], kind: str) -> tuple[Gpu, ...]:
+    return tuple(gpu for gpu in gpus if gpu.name == kind)
 
 
 @contextlib.contextmanager

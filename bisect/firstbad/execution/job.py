@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from firstbad.repro.model import Repro
 
 INSIDE = Path(__file__).resolve().parent.parent / "inside"
+REPLY = "firstbad-reply "
+"""Begins each line of JSON that a supervisor answers with."""
+SURVEY = "survey"
+"""Sent in a job's place, to ask for the GPUs of the supervisor's machine."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class Interpreter:
     python: Path
     site: Path
     bytecode: Path | None = None
-    """Set for firstbad's own environments, which share their files and their bytecode."""
+    """Set for firstbad's own environments, which share their files and this folder."""
     modules: tuple[str, ...] = ()
     """The probed package's modules."""
     home: Path | None = None
@@ -35,3 +40,11 @@ class Job:
     control: bool = False
     gpus: tuple[str, ...] = ()
     trace: bool = False
+    plain: bool = False
+    """Take no shortcut."""
+    passed: Mapping[str, str] = field(default_factory=dict)
+    """The caller's variables that `pass-env` names."""
+    gpu: str | None = None
+    """The kind of `gpus`."""
+    gpu_locks: Path | None = None
+    """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""

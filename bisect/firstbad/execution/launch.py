@@ -20,6 +20,9 @@ from firstbad.execution.logs import Log
 GRACE = 10.0
 """Seconds that the other ranks get, once one has failed, to leave their own evidence."""
 
+_WORTH_HELP = 1000
+"""Bytes of the list of compiled files: about ten."""
+
 _STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstbad/capture.py
 
 
@@ -52,15 +55,24 @@ def launch(
     records: Path,
     open_log: Callable[[Command], Log],
     timeout: float,
+    compiler: Command | None,
 ) -> Launch:
+    """`compiler` is started beside the others once they have a few files to compile."""
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
+    helpers: list[subprocess.Popen[bytes]] = []
+
+    def help_out() -> None:
+        with contextlib.suppress(OSError):
+            if compiler and not helpers and (records / "wanted").stat().st_size > _WORTH_HELP:
+                helpers.append(_start(compiler, variables, records))
+
     began = time.monotonic()
     with contextlib.closing(_Output()) as output:
         try:
             processes = [_start(command, variables, folder) for command in commands]
             for command, process in zip(commands, processes, strict=True):
                 output.follow(process, open_log(command))
-            ended, timed_out = _wait(processes, output, records, began + timeout)
+            ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
             seconds = time.monotonic() - began
             started = tuple(
                 Started(process.pid, command.rank, process.returncode, ended.get(process.pid, 0.0))
@@ -68,6 +80,9 @@ def launch(
             )
             stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
         finally:
+            for helper in helpers:
+                helper.kill()
+                helper.communicate()
             cleanup.kill_descendants(variables["FIRSTBAD_PROBE"])
     return Launch(started, stopped, timed_out, seconds)
 
@@ -88,7 +103,11 @@ def _start(command: Command, variables: Mapping[str, str], folder: Path) -> subp
 
 
 def _wait(
-    processes: Sequence[subprocess.Popen[bytes]], output: _Output, records: Path, deadline: float
+    processes: Sequence[subprocess.Popen[bytes]],
+    output: _Output,
+    records: Path,
+    deadline: float,
+    meanwhile: Callable[[], None],
 ) -> tuple[dict[int, float], bool]:
     """When each process ended, and whether the wait ended at the timeout."""
     ended: dict[int, float] = {}
@@ -103,6 +122,7 @@ def _wait(
             failing, deadline = True, time.monotonic() + GRACE
         if time.monotonic() > deadline:
             return ended, not failing
+        meanwhile()
         output.pump()
 
 

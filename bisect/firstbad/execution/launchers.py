@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,9 +31,13 @@ class Command:
 
 def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> list[Command]:
     repro, python = job.repro, job.interpreter.python
-    if repro.launcher is not Launcher.DIRECT:
-        program = str(python.with_name(repro.launcher.value))
-        flags = launcher_arguments(repro.launcher, repro.launcher_args, repro.ranks, port)
+    launcher = repro.launcher
+    stands_in = launcher is Launcher.DIRECT and repro.ranks > 1 and not repro.command
+    if job.plain and stands_in and python.with_name("torchrun").exists():
+        launcher = Launcher.TORCHRUN
+    if launcher is not Launcher.DIRECT:
+        program = str(python.with_name(launcher.value))
+        flags = launcher_arguments(launcher, repro.launcher_args, repro.ranks, port)
         script = repro.command or (str(work / repro.filename),)
         return [Command(None, (program, *flags, *script, *arguments))]
     program, *words = repro.command or ("python", str(work / repro.filename))
@@ -45,6 +50,16 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
     if repro.ranks == 1:
         return [Command(0, argv)]
     return [Command(n, argv, rank_variables(n, repro.ranks, port)) for n in range(repro.ranks)]
+
+
+def compiler(job: Job) -> Command | None:
+    """The process that compiles ahead of the ranks, where it has a core to do so on."""
+    if job.plain or not job.interpreter.bytecode or (os.cpu_count() or 1) < 2:
+        return None
+    start = "from _firstbad.ahead import main; main()"
+    return Command(
+        None, (str(job.interpreter.python), "-S", "-c", start, str(job.interpreter.site))
+    )
 
 
 def launcher_arguments(

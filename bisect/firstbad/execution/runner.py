@@ -9,16 +9,64 @@ import queue
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from firstbad.children import Children
 from firstbad.errors import MachineFault
 from firstbad.evidence import Evidence
-from firstbad.execution.job import Job
+from firstbad.execution.job import REPLY, Job
 
-# The supervisor finds firstbad where we did, whatever the user's PYTHON* variables say.
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; from firstbad.execution.supervisor import main; main()"
-)
+_START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
+
+
+class Supervisor:
+    """One such process, seen from firstbad's side. It ends when the stack that holds it closes."""
+
+    def __init__(
+        self,
+        children: Children,
+        stack: contextlib.ExitStack,
+        prefix: Sequence[str] = (),
+        errors: int = subprocess.STDOUT,
+    ) -> None:
+        self._children = children
+        self.said = ""
+        """The last line of its output that was no reply."""
+        pipe = subprocess.PIPE
+        stack.enter_context(contextlib.suppress(BrokenPipeError))
+        self.process = stack.enter_context(
+            children.start([*prefix, *_START], stdin=pipe, stdout=pipe, stderr=errors)
+        )
+        self.send(([*filter(None, sys.path)], "firstbad.execution.supervisor"))
+
+    def send(self, request: object) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(pickle.dumps(request))
+            self.process.stdin.flush()
+
+    def reply(self) -> Any:
+        """None if it ended without one."""
+        assert self.process.stdout
+        for line in self.process.stdout:
+            # A prefix may print lines of its own, and label ours.
+            _, ours, text = line.decode(errors="replace").partition(REPLY)
+            with contextlib.suppress(ValueError):
+                if ours:
+                    return json.loads(text)
+            self.said = line.decode(errors="replace").strip() or self.said
+        return None
+
+    def finish(self) -> str | None:
+        """Let it end, and say how if that was not well."""
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+        code = self.process.wait()
+        self._children.pause(0)
+        return signal.strsignal(-code) if code < 0 else f"exit {code}" if code else None
 
 
 class Supervisors:
@@ -27,39 +75,30 @@ class Supervisors:
 
     def __init__(self, children: Children) -> None:
         self._children = children
-        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
         self._started = contextlib.ExitStack()
 
+    def warm_up(self) -> None:
+        """Have one start now, while its first environment is built."""
+        if self._idle.empty():
+            self._idle.put(Supervisor(self._children, self._started))
+
     def execute(self, job: Job) -> Evidence:
-        job.logs.mkdir(parents=True, exist_ok=True)
-        supervisor = self._take()
-        assert supervisor.stdin and supervisor.stdout
-        with contextlib.suppress(BrokenPipeError):
-            supervisor.stdin.write(pickle.dumps(job))
-            supervisor.stdin.flush()
-        said = b""
-        for line in supervisor.stdout:
-            if line.startswith(b"{") and line.endswith(b"}\n"):
-                self._idle.put(supervisor)
-                return Evidence.from_dict(json.loads(line))
-            said = line.strip() or said
-        code = supervisor.wait()
-        self._children.pause(0)
+        try:
+            supervisor = self._idle.get_nowait()
+        except queue.Empty:
+            supervisor = Supervisor(self._children, self._started)
+        supervisor.send(job)
+        if reply := supervisor.reply():
+            self._idle.put(supervisor)
+            return Evidence.from_dict(reply)
         from firstbad.execution.cleanup import kill_marked
 
         kill_marked(job.token)
-        how = signal.strsignal(-code) if code < 0 else f"exit {code}"
-        cause = said.decode(errors="replace") or how
-        raise MachineFault(f"The probe's supervisor ended without evidence: {cause}.")
+        how = supervisor.finish()
+        raise MachineFault(
+            f"The probe's supervisor ended without evidence: {supervisor.said or how}."
+        )
 
     def close(self) -> None:
-        with contextlib.suppress(BrokenPipeError):
-            self._started.close()
-
-    def _take(self) -> subprocess.Popen[bytes]:
-        with contextlib.suppress(queue.Empty):
-            return self._idle.get_nowait()
-        argv = [sys.executable, "-I", "-S", "-c", _START, *filter(None, sys.path)]
-        pipe = subprocess.PIPE
-        starting = self._children.start(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
-        return self._started.enter_context(starting)
+        self._started.close()

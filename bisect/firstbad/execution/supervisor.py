@@ -11,6 +11,7 @@ import functools
 import json
 import os
 import pickle
+import resource
 import shutil
 import signal
 import socket
@@ -19,18 +20,20 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from firstbad.evidence import Device, Ending, Evidence, RankEvidence
-from firstbad.execution import cleanup
+from firstbad.execution import cleanup, gpus, node
 from firstbad.execution.collect import collect, executed_lines
-from firstbad.execution.job import Job
+from firstbad.execution.job import REPLY, Job
 from firstbad.execution.launch import Abandoned, launch
-from firstbad.execution.launchers import Command, commands
+from firstbad.execution.launchers import Command, commands, compiler
 from firstbad.execution.logs import Log
 from firstbad.execution.variables import LOOPBACK, probe_variables, secrets
 from firstbad.repro.model import File
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _USE_EVERY_GPU = """
 import torch
 torch.cuda.init()
@@ -43,16 +46,25 @@ def main() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, _abandon)
     cleanup.adopt_orphans()
+    node.raise_loopback()
     try:
         while True:
-            evidence = supervise(pickle.load(sys.stdin.buffer))
-            print(json.dumps(evidence.to_dict()), flush=True)
+            reply = _answer(pickle.load(sys.stdin.buffer))
+            print(f"{REPLY}{json.dumps(reply)}", flush=True)
     except EOFError:
         return
     except Abandoned:
         sys.exit("it was stopped")
     except OSError as error:
         sys.exit(str(error))
+
+
+def _answer(request: Job | str) -> dict[str, Any]:
+    if isinstance(request, str):
+        return {"gpus": [(gpu.id, gpu.name) for gpu in gpus.inventory()]}
+    with node.settled(request) as job:
+        job.logs.mkdir(parents=True, exist_ok=True)
+        return supervise(job).to_dict()
 
 
 def _abandon(number: int, frame: object) -> None:
@@ -63,11 +75,14 @@ def _abandon(number: int, frame: object) -> None:
 
 def supervise(job: Job) -> Evidence:
     repro = job.repro
-    hidden = secrets(repro, os.environ)
+    hidden = secrets(job.passed)
     with _scratch(job) as scratch:
         variables = probe_variables(job, scratch, os.environ)
         if reason := _unusable_gpus(job, variables):
-            return Evidence((RankEvidence(0, Ending.SKIP, "Skip", reason),), Device.CUDA)
+            return Evidence(
+                (RankEvidence(0, Ending.SKIP, "Skip", reason),), Device.CUDA, gpu=job.gpu
+            )
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
         device = Device.CUDA if job.gpus else Device.CPU
         times = []
@@ -80,8 +95,9 @@ def supervise(job: Job) -> Evidence:
                 starts = commands(job, arguments, work, port)
                 if not shutil.which(program := starts[0].argv[0]):
                     missing = f"the environment has no {Path(program).name}; add it to dependencies"
-                    return Evidence((), device, invalid=missing)
-                ran = launch(starts, variables, work, records, open_log, repro.timeout)
+                    return Evidence((), device, invalid=missing, gpu=job.gpu)
+                helper = compiler(job)
+                ran = launch(starts, variables, work, records, open_log, repro.timeout, helper)
             found = collect(job, ran, records, work, hidden)
             times.append(ran.seconds)
             for file, line in executed_lines(records):
@@ -90,6 +106,7 @@ def supervise(job: Job) -> Evidence:
                 device = Device.EMULATED
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
                 break
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return Evidence(
         found.ranks,
         device,
@@ -100,6 +117,9 @@ def supervise(job: Job) -> Evidence:
         invalid=found.invalid,
         header_stop=repro.header_lines[1],
         executed={file: sorted(executed[file]) for file in sorted(executed)},
+        gpu=job.gpu,
+        cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
+        peak_bytes=after.ru_maxrss * _RSS_UNIT * (repro.ranks + (starts[0].rank is None)),
     )
 
 
@@ -119,11 +139,7 @@ def _scratch(job: Job) -> Iterator[Path]:
             else:
                 path.write_bytes(file.content)
             path.chmod(0o755 if file.executable else 0o644)
-        try:
-            yield scratch
-        finally:
-            if bytecode := job.interpreter.bytecode:
-                shutil.rmtree(bytecode / scratch.relative_to("/"), ignore_errors=True)
+        yield scratch
 
 
 @contextlib.contextmanager

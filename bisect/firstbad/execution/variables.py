@@ -38,15 +38,14 @@ def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
     return _matching(repro.pass_env, caller)
 
 
-def secrets(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
+def secrets(passed: Mapping[str, str]) -> dict[str, str]:
     """Each value to keep out of logs and evidence, with what stands in its place.
 
     Short values of harmless names, such as NCCL_DEBUG=INFO, would match unrelated text.
     """
-    passed = sorted(passed_on(repro, caller).items(), key=lambda item: -len(item[1]))
     return {
         value: f"${name}"
-        for name, value in passed
+        for name, value in sorted(passed.items(), key=lambda item: -len(item[1]))
         if len(value) >= (4 if SECRET_NAME.search(name) else 8)
     }
 
@@ -65,7 +64,7 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "WANDB_ERROR_REPORTING": "false",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    declared = passed_on(job.repro, caller) | dict(job.repro.env)
+    declared = {**job.passed, **dict(job.repro.env)}
     if not any(name.startswith("HF_") for name in (*job.repro.pass_env, *declared)):
         variables["HF_HUB_OFFLINE"] = "1"
     if job.repro.ranks > 1:
@@ -85,7 +84,12 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     if not job.gpus:
         variables["FIRSTBAD_EMULATE"] = "1"
     if interpreter.bytecode:
-        variables |= {"PYTHONPYCACHEPREFIX": str(interpreter.bytecode), "FIRSTBAD_GUARD": "1"}
+        variables["FIRSTBAD_GUARD"] = "1"
+    if job.plain:
+        variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+    else:
+        variables["FIRSTBAD_SHORTCUTS"] = "1"
+        variables["FIRSTBAD_BYTECODE"] = str(interpreter.bytecode or "")
     return variables
 
 

@@ -8,6 +8,7 @@ import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from firstbad.digests import digest
 from firstbad.environments.lock import Lock
@@ -23,30 +24,41 @@ def _request_key(request: Request, candidate: Candidate, workspace: Workspace) -
     return digest("lock", repr(request), candidate.files, workspace.indexes.identity, machine)
 
 
-def lock_for(request: Request, candidate: Candidate, workspace: Workspace) -> Lock:
-    """Raises Unbuildable. Only the public index is trusted to answer as it did before."""
+def lock_for(
+    request: Request, candidate: Candidate, workspace: Workspace, quiet: bool = False
+) -> Lock:
+    """Raises Unbuildable."""
     key = _request_key(request, candidate, workspace)
-    # What is behind a URL can change, but for the candidate's wheel, which is named by content.
-    urls = [r for r in request.requirements if "@" in r and not r.endswith(candidate.wheel or "@")]
-    settled = workspace.indexes.public and not urls
-    memo = memos.recall(workspace, key) if settled or workspace.offline else None
-    if memo is None:
-        warnings: list[str] = []
-        try:
-            memo = {"lock": resolve(request, workspace.uv, warnings.append).to_dict()}
-        except Unbuildable as failure:
-            memo = {"reason": str(failure)}
-            memo |= memos.expiring(memos.BUILD_FAILURE_LIFETIME) if failure.failed_build else {}
-        if request.cutoff and request.cutoff > datetime.now(UTC):
-            memo |= memos.expiring(LISTING_LIFETIME)
-        memo["warnings"] = warnings
-        if memo != workspace.store.memo(key):
-            workspace.store.set_memo(key, memo)
-    for warning in memo["warnings"]:
+    memo = workspace.once(key, lambda: _resolution(key, request, candidate, workspace))
+    for warning in () if quiet else memo["warnings"]:
         workspace.warn(warning)
     if "reason" in memo:
         raise Unbuildable(memo["reason"])
     return Lock.from_dict(memo["lock"])
+
+
+def _resolution(
+    key: str, request: Request, candidate: Candidate, workspace: Workspace
+) -> dict[str, Any]:
+    """Only the public index is trusted to answer as it did for an earlier command."""
+    # What is behind a URL can change, but for the candidate's wheel, which is named by content.
+    urls = [r for r in request.requirements if "@" in r and not r.endswith(candidate.wheel or "@")]
+    settled = workspace.indexes.public and not urls
+    if (settled or workspace.offline) and (known := memos.recall(workspace, key)):
+        return known
+    warnings: list[str] = []
+    memo: dict[str, Any]
+    try:
+        memo = {"lock": resolve(request, workspace.uv, warnings.append).to_dict()}
+    except Unbuildable as failure:
+        memo = {"reason": str(failure)}
+        memo |= memos.expiring(memos.BUILD_FAILURE_LIFETIME) if failure.failed_build else {}
+    if request.cutoff and request.cutoff > datetime.now(UTC):
+        memo |= memos.expiring(LISTING_LIFETIME)
+    memo["warnings"] = warnings
+    if memo != workspace.store.memo(key):
+        workspace.store.set_memo(key, memo)
+    return memo
 
 
 def safe_name(*parts: str) -> str:

@@ -74,6 +74,11 @@ class Probe:
         return self.evidence.device if self.evidence else Device.CPU
 
     @property
+    def gpu(self) -> str | None:
+        """The kind that each rank had."""
+        return self.evidence.gpu if self.evidence else None
+
+    @property
     def timed_out(self) -> bool:
         return bool(self.evidence and self.evidence.timed_out)
 
@@ -100,6 +105,7 @@ class Probe:
             "cached": self.cached,
             "seconds": self.seconds,
             "device": str(self.device),
+            "gpu": self.gpu,
             "python": self.python,
             "released": date.isoformat() if date else None,
             "yanked": self.candidate.yanked,

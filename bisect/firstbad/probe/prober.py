@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from packaging.requirements import Requirement
-
 from firstbad.environments.lock import Lock
-from firstbad.environments.pythons import OWN, Python
-from firstbad.environments.resolve import DAY, Request
+from firstbad.environments.pythons import Python
+from firstbad.environments.resolve import Request
 from firstbad.environments.uv import Unbuildable
 from firstbad.errors import BadInput
-from firstbad.execution import gpus
 from firstbad.fingerprint import Fingerprint
+from firstbad.probe import symptoms
 from firstbad.probe.locking import lock_for
 from firstbad.probe.model import Probe, Role
+from firstbad.probe.requests import Requests
 from firstbad.probe.runs import Run, rejudged, unbuildable
 from firstbad.releases.model import Candidate
-from firstbad.repro.model import Repro, name_of
-from firstbad.settings import end_of
+from firstbad.repro.model import Repro
 from firstbad.signature import Outcome, Signature
 from firstbad.workspace import Workspace
 
@@ -43,13 +40,12 @@ class Prober:
         self.learning = learn and not repro.expect
         self.probes: list[Probe] = []
         """Every run, in order."""
-        self._as_of = as_of or workspace.settings.as_of
-        self._near = OWN.minor
+        self.requests = Requests(repro, workspace, as_of)
         self._first_runs: dict[tuple[str, float], Probe] = {}
         self._attempts: Counter[str] = Counter()
         self._lock = threading.Lock()
         # Bad input is refused before any work.
-        gpus.plan(workspace.gpus, workspace.settings.device, repro.ranks, has_torch=True)
+        workspace.machines.gpu(repro.ranks, has_torch=False)
         for note in repro.notes:
             workspace.warn(note)
         fixed = workspace.pythons.fixed
@@ -58,17 +54,10 @@ class Prober:
                 f"--python is {fixed.version}, and {repro.name} requires {repro.requires_python}."
             )
 
-    def settle_python(self, ends: Sequence[Candidate]) -> None:
-        """Prefer, for the whole search, a Python that both ends admit."""
-        pythons = self.workspace.pythons
-        if shared := next(pythons.choices(self.repro.requires_python, ends, fetch=False), None):
-            self._near = shared.minor
-
     def probe(self, candidate: Candidate, role: Role) -> Probe:
         """The candidate among the companions of its day, loosening what makes it untestable."""
-        holds = tuple(pin for pin in self.repro.hold if name_of(pin) != candidate.package)
         ran: list[Probe] = []
-        for held in dict.fromkeys([holds, ()]):
+        for held in dict.fromkeys([self.requests.holds(candidate), ()]):
             try:
                 ran.append(self._on_some_python(candidate, held, role))
             except Unbuildable as failure:
@@ -77,30 +66,29 @@ class Prober:
             # A failure to learn from may be the hold's own doing.
             if ran[-1].outcome is Outcome.PASS or (ran[-1].outcome.testable and not self.learning):
                 break
-        if len(ran) == 2 and ran[0].outcome is Outcome.FAIL and not _blames_hold(*ran):
+        if len(ran) == 2 and ran[0].outcome is Outcome.FAIL and not symptoms.blames_hold(*ran):
             ran.pop()
         return self.learn(ran[-1]) if ran else self.unbuildable(candidate, role, reason)
 
     def transplant(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
         """The candidate, and only what it strictly requires, put into another environment."""
-        others = tuple(pin for pin in into.pins if pin.name != candidate.package)
-        requirements = self._requirements(
-            candidate,
-            [
-                pin.requirement if pin.url and pin.name not in self.repro.packages else pin.name
-                for pin in others
-            ],
-        )
-        day = self._cutoff(candidate)
-        cutoff = day and max(day, into.cutoff or day)
-        pythons = self.workspace.pythons
-        choices = pythons.choices(self.repro.requires_python, [candidate], into.python.minor)
         try:
-            python = next(choices, into.python)
-            request = Request(requirements, python, cutoff, others, self._backend)
+            request = self.requests.transplanted(candidate, into)
             return self.learn(self.resolved(candidate, request, role))
         except Unbuildable as failure:
             return self.unbuildable(candidate, role, str(failure))
+
+    def prepare(self, candidate: Candidate, into: Lock | None = None, build: bool = True) -> None:
+        """Do ahead of time what `probe`, or with `into` `transplant`, would do first."""
+        requests = self.requests
+        if into:
+            request = requests.transplanted(candidate, into)
+        else:
+            python = next(requests.pythons(candidate, fetch=False))
+            request = requests.of_its_day(candidate, python, requests.holds(candidate))
+        lock = lock_for(request, candidate, self.workspace, quiet=True)
+        if build:
+            self._run(candidate, lock, Role.SEARCH).prepare()
 
     def resolved(self, candidate: Candidate, request: Request, role: Role) -> Probe:
         """Raises Unbuildable."""
@@ -150,46 +138,40 @@ class Prober:
 
     def _on_some_python(self, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
         script, pythons = self.repro.requires_python, self.workspace.pythons
-        requirements = self._requirements(candidate, held)
 
         def on(python: Python) -> Probe:
-            request = Request(requirements, python, self._cutoff(candidate), (), self._backend)
-            probe = self.resolved(candidate, request, role)
-            if (probe.outcome is Outcome.OTHER or self.learning) and _misses_setuptools(probe):
-                seeded = replace(request, requirements=(*requirements, "setuptools"))
+            probe = self.resolved(
+                candidate, self.requests.of_its_day(candidate, python, held), role
+            )
+            if (probe.outcome is Outcome.OTHER or self.learning) and symptoms.misses_setuptools(
+                probe
+            ):
+                seeded = self.requests.of_its_day(candidate, python, (*held, "setuptools"))
                 with contextlib.suppress(Unbuildable):
                     return self.resolved(candidate, seeded, role)
             return probe
 
         failures = []
-        for python in pythons.choices(script, [candidate], self._near):
+        for python in self.requests.pythons(candidate):
             try:
                 probe = on(python)
             except Unbuildable as failure:
                 failures.append(failure)
                 continue
             suspect = probe.outcome is Outcome.OTHER or self.learning
-            older = suspect and _looks_incompatible(probe) and pythons.of_day(script, candidate)
+            older = (
+                suspect and symptoms.looks_incompatible(probe) and pythons.of_day(script, candidate)
+            )
             if older and older.minor < python.minor:
                 try:
                     retried = on(older)
                 except Unbuildable:
                     return probe
-                differs = retried.outcome.testable and not _fail_alike(probe, retried)
+                differs = retried.outcome.testable and not symptoms.fail_alike(probe, retried)
                 return retried if differs else probe
             return probe
         wanted = " and ".join(filter(None, [script, candidate.requires_python]))
         raise failures[0] if failures else Unbuildable(f"No Python at hand is {wanted}")
-
-    def _requirements(self, candidate: Candidate, extra: Sequence[str]) -> tuple[str, ...]:
-        return (*pinning(self.repro.dependencies, candidate), *extra)
-
-    def _cutoff(self, candidate: Candidate) -> datetime | None:
-        return self._as_of or day_of(candidate)
-
-    @property
-    def _backend(self) -> str | None:
-        return self.workspace.settings.torch_backend
 
     def _run(self, candidate: Candidate, lock: Lock, role: Role) -> Run:
         return Run(self.workspace, self.repro, self.signature, candidate, lock, role)
@@ -206,6 +188,9 @@ class Prober:
         return self._first_runs[key]
 
     def unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
+        for probe in self.probes:
+            if (probe.candidate, probe.role, probe.reason) == (candidate, role, reason):
+                return probe
         return self._record(unbuildable(self.workspace, self.repro, candidate, role, reason))
 
     def _record(self, probe: Probe) -> Probe:
@@ -244,52 +229,3 @@ class Prober:
                 f"Going on with a timeout of {self.repro.timeout:g} s."
             )
         return longer
-
-
-def pinning(dependencies: Sequence[str], candidate: Candidate) -> tuple[str, ...]:
-    """The candidate takes the place of whatever the script says of its package, but for extras."""
-    own = [r for r in dependencies if name_of(r) == candidate.package]
-    extras = ",".join(sorted({name for r in own for name in Requirement(r).extras}))
-    name = f"{candidate.package}[{extras}]" if extras else candidate.package
-    pin = f"{name} @ {candidate.wheel}" if candidate.wheel else f"{name}=={candidate.version}"
-    return (pin, *(r for r in dependencies if r not in own))
-
-
-def day_of(candidate: Candidate) -> datetime | None:
-    """The cutoff for a candidate's companions: a day after a release, today for a local wheel."""
-    if candidate.date:
-        return candidate.date + DAY
-    return end_of("today", "") if candidate.wheel else None
-
-
-def _misses_setuptools(probe: Probe) -> bool:
-    """Before Python 3.12 every venv had it, so packages (triton, for one) use it undeclared."""
-    missing = re.search(r"No module named '(setuptools|pkg_resources)'", probe.error or "")
-    return bool(missing and probe.locked and probe.locked.python.minor < 12)
-
-
-def _blames_hold(held: Probe, free: Probe) -> bool:
-    """A bug may need the held versions, so a pass without them counts only after a bad import."""
-    if free.outcome is Outcome.FAIL:
-        return not _fail_alike(held, free)
-    return free.outcome is Outcome.PASS and _looks_incompatible(held)
-
-
-def _fail_alike(one: Probe, other: Probe) -> bool:
-    return bool(
-        one.witness and other.witness and Fingerprint.of(one.witness).matches(other.witness)
-    )
-
-
-def _looks_incompatible(probe: Probe) -> bool:
-    """Whether it failed as code does on a Python, or beside a package, that it was not made for."""
-    rank = probe.witness
-    if not rank or not rank.frames:
-        return False
-    installed = (frame for frame in rank.frames if frame.file.startswith("site-packages/"))
-    on_import = any(frame.function == "<module>" for frame in installed)
-    in_stdlib = rank.frames[-1].file.startswith("stdlib/")
-    gone = re.match(
-        r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module ", rank.error
-    )
-    return on_import or in_stdlib or bool(gone)

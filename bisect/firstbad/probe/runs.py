@@ -13,9 +13,9 @@ from firstbad.digests import digest
 from firstbad.environments.lock import Lock
 from firstbad.errors import MachineFault
 from firstbad.evidence import Evidence
-from firstbad.execution import gpus
-from firstbad.execution.job import INSIDE, Interpreter, Job
+from firstbad.execution.job import INSIDE, Interpreter
 from firstbad.execution.variables import passed_on
+from firstbad.machines.model import Order
 from firstbad.probe.locking import safe_name, save_lock
 from firstbad.probe.memos import unless_it_failed
 from firstbad.probe.model import Probe, Role
@@ -23,8 +23,6 @@ from firstbad.releases.model import Candidate
 from firstbad.repro.model import Repro
 from firstbad.signature import Outcome, Signature, judge, machine_fault
 from firstbad.workspace import Workspace
-
-_FAULT_RETRIES = 1
 
 
 @dataclass(frozen=True)
@@ -40,9 +38,8 @@ class Run:
     trace: bool = False
 
     @functools.cached_property
-    def _gpus(self) -> tuple[gpus.Gpu, ...]:
-        workspace, has_torch = self.workspace, "torch" in self.lock.versions
-        return gpus.plan(workspace.gpus, workspace.settings.device, self.repro.ranks, has_torch)
+    def _gpu(self) -> str | None:
+        return self.workspace.machines.gpu(self.repro.ranks, "torch" in self.lock.versions)
 
     @functools.cached_property
     def key(self) -> str:
@@ -53,7 +50,7 @@ class Run:
             (repro.launches(self.role is Role.CONTROL), repro.launcher, repro.launcher_args),
             (repro.env, repro.pass_env, passed_on(repro, os.environ), repro.ranks),
             (self.candidate.package, self.candidate.version, self.lock.id),
-            (self._gpus[0].name if self._gpus else "cpu", _injected_code()),
+            (self._gpu or "cpu", _injected_code(), self.workspace.settings.plain),
             *([(repro.command, self.trace)] if repro.command or self.trace else []),
         )
 
@@ -61,13 +58,21 @@ class Run:
         """Raises Unbuildable."""
         save_lock(self.lock, self.candidate, self.workspace.settings.home)
         stored = None if self.workspace.settings.rerun else self._stored()
-        build = digest("build", self.lock.id)
-        return stored or unless_it_failed(self.workspace, build, self._build_and_run)
+        build = digest("build", self.lock.id, *filter(None, [self.workspace.settings.ray]))
+        return stored or unless_it_failed(self.workspace, build, self.run_in)
 
-    def run_in(self, interpreter: Interpreter) -> Probe:
+    def prepare(self) -> None:
+        """Build its environment ahead of time, unless it will not be needed."""
         workspace = self.workspace
-        for _ in range(_FAULT_RETRIES + 1):
-            evidence, logs = self._execute(interpreter)
+        stored = not workspace.settings.rerun and workspace.store.find_probes(self.key, 0)
+        if workspace.machines.builds_here and not stored:
+            workspace.builder.prepare(self.lock)
+
+    def run_in(self, existing: Interpreter | None = None) -> Probe:
+        workspace = self.workspace
+        # After a fault it runs alone, as the memory may have gone to its neighbours.
+        for alone in (False, True):
+            evidence, logs = self._execute(existing, alone)
             fault = machine_fault(evidence, self.signature)
             if not fault:
                 probe = self._judged(evidence, logs, cached=False)
@@ -90,30 +95,23 @@ class Run:
                 return probe
         return None
 
-    def _build_and_run(self) -> Probe:
-        with self.workspace.builder.use(self.lock, lambda: self._stage("installing")) as built:
-            probed = built.distributions.get(self.candidate.package)
-            interpreter = Interpreter(
-                built.python,
-                built.site,
-                built.bytecode,
-                modules=tuple(probed.modules) if probed else (),
-                home=built.site,
-                has_torch="torch" in built.distributions,
-            )
-            return self.run_in(interpreter)
-
-    def _execute(self, interpreter: Interpreter) -> tuple[Evidence, Path]:
-        workspace, repro, token = self.workspace, self.repro, secrets.token_hex(8)
-        name = safe_name(self.candidate.package, self.candidate.version, self.role, token[:8])
-        logs = workspace.settings.home / "results" / "logs" / safe_name(repro.name) / name
-        if self._gpus:
-            self._stage("waiting for GPUs")
-        locks = workspace.settings.cache / "locks"
-        with gpus.reserve(self._gpus, repro.ranks, locks, workspace.children.pause) as held:
-            self._stage("running")
-            job = Job(repro, interpreter, logs, token, self.role is Role.CONTROL, held, self.trace)
-            return workspace.supervisors.execute(job), logs
+    def _execute(self, existing: Interpreter | None, alone: bool) -> tuple[Evidence, Path]:
+        workspace, repro, package = self.workspace, self.repro, self.candidate.package
+        name = safe_name(package, self.candidate.version, self.role, secrets.token_hex(4))
+        order = Order(
+            repro,
+            self.lock,
+            package,
+            workspace.settings.home / "results" / "logs" / safe_name(repro.name) / name,
+            passed_on(repro, os.environ),
+            gpu=self._gpu,
+            control=self.role is Role.CONTROL,
+            trace=self.trace,
+            plain=workspace.settings.plain,
+            alone=alone,
+            existing=existing,
+        )
+        return workspace.machines.execute(order, self._stage), order.logs
 
     def _judged(self, evidence: Evidence, logs: Path, cached: bool) -> Probe:
         probe = Probe(self.repro.name, self.candidate, self.role, Outcome.OTHER, cached, self.lock)
@@ -123,6 +121,8 @@ class Run:
 
     def _stage(self, stage: str) -> None:
         self.workspace.listener.working(self.candidate, self.role, stage)
+        if stage in ("running", "submitted") and not self.workspace.settings.plain:
+            self.workspace.background.start()
 
 
 def rejudged(probe: Probe, signature: Signature) -> Probe:

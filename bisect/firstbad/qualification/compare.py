@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from firstbad.probe.model import Probe, Role
-from firstbad.probe.prober import Prober, pinning
+from firstbad.probe.prober import Prober
+from firstbad.probe.requests import pinning
 from firstbad.qualification.result import Change, Row
 from firstbad.releases.model import Candidate
 from firstbad.repro.model import Repro

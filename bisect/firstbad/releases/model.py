@@ -101,5 +101,10 @@ def matching(releases: Sequence[Candidate], spec: str, pre: bool) -> list[Candid
 
 def line_start(releases: Sequence[Candidate]) -> int:
     """Where the last release's own line, such as 5.1.x, begins."""
+    return max(new_lines(releases), default=0)
+
+
+def new_lines(releases: Sequence[Candidate]) -> frozenset[int]:
+    """Where a release is of another line than the one before it."""
     lines = [(v.epoch, v.major, v.minor) for v in (Version(r.version) for r in releases)]
-    return lines.index(lines[-1])
+    return frozenset(at for at in range(1, len(lines)) if lines[at] != lines[at - 1])

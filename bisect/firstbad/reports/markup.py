@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from firstbad.plain import one_line
+from firstbad.printable import one_line
 
 
 def words(text: str, width: int = 1000) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from firstbad.plain import one_line
+from firstbad.printable import one_line
 from firstbad.qualification.result import Change, Qualification
 from firstbad.reports import facts
 from firstbad.reports.html import render

@@ -13,7 +13,7 @@ from typing import Any
 
 from firstbad.execution.variables import SECRET_NAME
 from firstbad.indexes import without_credentials
-from firstbad.plain import plain
+from firstbad.printable import printable
 
 # These identify nobody, and are words that errors use: "Non-root FSDP instance".
 _COMMON_NAMES = {"root", "user", "admin", "ubuntu", "runner", "test", "localhost", "worker", "main"}
@@ -58,7 +58,7 @@ class Redactor:
         ]
 
     def text(self, text: str) -> str:
-        text = without_credentials(plain(text))
+        text = without_credentials(printable(text))
         for secret in sorted(self._exact, key=len, reverse=True):
             whole = (
                 rf"(?<![\w.-]){re.escape(secret)}(?![\w-])"
@@ -75,7 +75,9 @@ class Redactor:
         if isinstance(value, dict):
             ours = ("outcome", "role", "status", "device", "command", "change", "package", "repro")
             return {
-                key: plain(item) if key in ours and isinstance(item, str) else self.everything(item)
+                key: printable(item)
+                if key in ours and isinstance(item, str)
+                else self.everything(item)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple):

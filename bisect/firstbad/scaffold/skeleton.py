@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from firstbad.plain import one_line, plain
+from firstbad.printable import one_line, printable
 from firstbad.repro.keys import MAX_RANKS
 from firstbad.scaffold.issue import Stated
 
@@ -59,7 +59,7 @@ def skeleton(stated: Stated) -> tuple[str, list[str]]:
     if not stated.script:
         return text + _BODY, [*missing, "script"]
     # A second header would make the script invalid for other tools.
-    body = re.sub(r"^# /// .*", "#", plain(stated.script), flags=re.MULTILINE)
+    body = re.sub(r"^# /// .*", "#", printable(stated.script), flags=re.MULTILINE)
     return (
         f"{text}\n# TODO: this code is the reporter's. Read it before you run it.\n{body}\n",
         missing,

@@ -6,12 +6,15 @@ In the drawings G is good, B bad, x untestable and ? not probed.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from firstbad.search.steps import Answer, Seen, Status, Try, Verdict, gaps, spread, where
 
 PATIENCE = 16
 """How many untestable candidates to try while looking for an end, before giving up."""
+
+_LIKELIER = 8
+"""How much likelier the first release of a line is to bring a bug than a patch release is."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Span:
     """If not, the last position is merely the newest."""
     line_start: int = 0
     """Where the bad end's own release line begins."""
+    new_lines: frozenset[int] = frozenset()
+    """Where any release line begins."""
 
 
 def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
@@ -38,7 +43,7 @@ def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
     good = goods[-1]
     bad = next(position for position in bads if position > good)
     if unknown := gaps(seen, range(good + 1, bad)):
-        return _narrow(span, unknown, good, bad, width)
+        return _narrow(span, seen, unknown, good, bad, width)
     # [G B ? | ? ? B]: the older line may have had the bug backported, and this one start clean.
     if bad < span.line_start <= bads[-1]:
         line = range(span.line_start, bads[-1] + 1)
@@ -48,22 +53,34 @@ def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
     return Answer.between(good, bad)
 
 
+def following(span: Span, seen: Seen, position: int) -> list[int]:
+    """What is probed after `position`, should it turn out good or bad."""
+    steps = (next_step(span, {**seen, position: one}) for one in (Verdict.GOOD, Verdict.BAD))
+    return [after for step in steps if isinstance(step, Try) for after in step.positions]
+
+
 def boundaries(seen: Seen) -> list[tuple[int, int]]:
     """Each pair of neighbouring testable probes that disagree. A clean history has one."""
     testable = sorted(p for p in seen if seen[p] is not Verdict.UNTESTABLE)
     return [(a, b) for a, b in pairwise(testable) if seen[a] is not seen[b]]
 
 
-def _narrow(span: Span, unknown: list[range], good: int, bad: int, width: int) -> Try:
+def _narrow(span: Span, seen: Seen, unknown: list[range], good: int, bad: int, width: int) -> Try:
     # [G ? ? x ? x ? ? B]: a gap between two x is likely untestable too, so it comes last.
     gap = max(unknown, key=lambda g: (g.start == good + 1 or g.stop == bad, len(g)))
     left = sum(map(len, unknown)).bit_length()
-    if width == 1 and span.line_start in gap:
-        # The line's start needs a look in any case: take it now if that costs no extra probe.
-        larger_side = max(span.line_start - gap.start, gap.stop - span.line_start - 1)
-        if larger_side.bit_length() < len(gap).bit_length():
-            return Try((span.line_start,), left)
-    return Try(spread(gap, width), left)
+    if width > 1 or len(unknown) > 1:
+        return Try(spread(gap, width), left)
+    # Off the middle only so far that no history costs more than a plain binary search may.
+    budget = max((span.count - 1).bit_length() - (len(seen) - 2), left)
+    allowed = [p for p in gap if max(p - gap.start, gap.stop - p - 1).bit_length() < budget]
+    if span.line_start in allowed:
+        return Try((span.line_start,), left)  # it needs a look in any case
+    odds = [_LIKELIER if p in span.new_lines else 1 for p in range(gap.start, gap.stop + 1)]
+    upto = [*accumulate(odds)]
+    return Try(
+        (min(reversed(allowed), key=lambda p: abs(2 * upto[p - gap.start] - upto[-1])),), left
+    )
 
 
 def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Answer:

@@ -2,11 +2,13 @@
 
 The supervisor steers it through environment variables:
 
-FIRSTBAD_RECORDS  folder for each process's records
-FIRSTBAD_MODULES  the probed package's modules, whose origin is recorded
-FIRSTBAD_GUARD    set where the environment's files are shared with others
-FIRSTBAD_TRACE    the folder of those modules, set where their executed lines are wanted
-FIRSTBAD_EMULATE  set where FSDP is to be emulated on CPU
+FIRSTBAD_RECORDS    folder for each process's records
+FIRSTBAD_MODULES    the probed package's modules, whose origin is recorded
+FIRSTBAD_TRACE      the folder of those modules, set where their executed lines are wanted
+FIRSTBAD_GUARD      set where the environment's files are shared with others
+FIRSTBAD_EMULATE    set where FSDP is to be emulated on CPU
+FIRSTBAD_SHORTCUTS  set where time may be saved
+FIRSTBAD_BYTECODE   folder of the bytecode that environments share
 """
 
 from __future__ import annotations
@@ -14,14 +16,22 @@ from __future__ import annotations
 import os
 import sys
 
+from . import records
+
 
 def start() -> None:
     _run_hidden_sitecustomize()
     if "FIRSTBAD_RECORDS" not in os.environ:
         return
-    from . import capture, loopback
+    if os.environ.get("FIRSTBAD_BYTECODE"):
+        from . import bytecode
+
+        bytecode.install()
+    from . import capture, collector, loopback
 
     capture.install()
+    if records.SHORTCUTS:
+        collector.install()
     if os.environ.get("FIRSTBAD_GUARD"):
         from . import unshare
 

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from . import imports, records
+from . import collector, imports, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +44,9 @@ def install() -> None:
         imports.when_found(name, _record_origin)
     if launcher:
         imports.after_import("subprocess", _watch_children)
+        if records.SHORTCUTS:
+            imports.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
+        collector.skip_at_exit()
         return
     os.environ["FIRSTBAD_RANK_PID"] = str(_PID)
     _watch_exit()
@@ -91,6 +94,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "sys.excepthook" and sys._getframe().f_back is None and os.getpid() == _PID:
         record_exception(arguments[2].with_traceback(arguments[3]))
         records.raise_flag("failed")
+        collector.skip_at_exit()
 
 
 def _watch_exit() -> None:
@@ -133,6 +137,18 @@ def _watch_children(subprocess: Any) -> None:
 
     subprocess.Popen.poll = watching(subprocess.Popen.poll)
     subprocess.Popen.wait = watching(subprocess.Popen.wait)
+
+
+def _watch_closely(agent: Any) -> None:
+    """Older launchers look every five seconds whether their ranks have ended, newer ones at 0.1."""
+    real = agent.WorkerSpec.__post_init__
+
+    def __post_init__(spec: Any) -> None:
+        real(spec)
+        if spec.monitor_interval == 5:
+            spec.monitor_interval = 0.1
+
+    agent.WorkerSpec.__post_init__ = __post_init__
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:

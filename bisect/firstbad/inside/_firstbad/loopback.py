@@ -69,6 +69,9 @@ def _hand_over_a_socket(store: Any) -> None:
                 else:
                     options["port"] = listener.getsockname()[1]
                     options["master_listen_fd"] = listener.detach()
+        elif records.SHORTCUTS and not options.get("is_master"):
+            timeout = options.get("timeout")
+            _await_server(options["port"], min(timeout.total_seconds() if timeout else 5, 5))
         try:
             real(self, **options)
         except NotImplementedError:
@@ -76,6 +79,21 @@ def _hand_over_a_socket(store: Any) -> None:
             real(self, **{**options, "use_libuv": False})
 
     store.__init__ = __init__
+
+
+def _await_server(port: int, seconds: float) -> None:
+    """A client that comes a moment too early would sleep for a whole second."""
+    import socket
+    import time
+
+    for _ in range(int(seconds / 0.01) if sys.platform == "linux" else 0):
+        with socket.socket() as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                trial.bind((HOST, port))  # refused once something listens there
+            except OSError:
+                return
+        time.sleep(0.01)
 
 
 def _meet_in_a_file(distributed: Any) -> None:

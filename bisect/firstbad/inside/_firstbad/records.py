@@ -10,6 +10,7 @@ import time
 
 # Read now: a repro may clear its environment or freeze the clock.
 FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
+SHORTCUTS = bool(os.environ.get("FIRSTBAD_SHORTCUTS"))
 _now = time.time
 
 

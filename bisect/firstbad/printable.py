@@ -11,11 +11,11 @@ _CONTROL = re.compile(
 )
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     text = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str | None, width: int = 200) -> str:
-    line = " ".join(plain((text or "")[: width * 20]).split())
+    line = " ".join(printable((text or "")[: width * 20]).split())
     return line if len(line) <= width else line[: width - 3] + "..."

@@ -1,0 +1,1 @@
+"""Where a probe runs: on this machine, behind a prefix such as `srun`, or on a Ray cluster."""

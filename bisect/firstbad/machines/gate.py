@@ -1,0 +1,98 @@
+"""Let probes start side by side only while the cores and the memory hold them.
+
+A repro's first probes are taken to keep a core busy on each rank. Later ones are given the most
+that any of them was measured to use, so probes that mostly wait can outnumber the cores.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from firstbad.evidence import Evidence
+from firstbad.machines.model import Order
+
+_BYTES_WITH_TORCH, _BYTES_WITHOUT = 1.5e9, 1e8
+"""The guess for each rank, until one has been measured."""
+_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class Need:
+    cores: float
+    memory: float
+
+
+@dataclass(eq=False)
+class Ticket:
+    order: Order
+    accompanied: bool = False
+    """Another probe ran at the same time."""
+    crowded: bool = False
+    """Together they had more ranks than there are cores."""
+
+
+class Gate:
+    def __init__(self, room: Need, pause: Callable[[float], None]) -> None:
+        self._room = room
+        self._pause = pause
+        self._changed = threading.Condition()
+        self._queue: list[Ticket] = []
+        self._inside: list[Ticket] = []
+        self._measured: dict[str, Need] = {}
+
+    @contextlib.contextmanager
+    def admit(self, order: Order, on_wait: Callable[[], None]) -> Iterator[Ticket]:
+        """First come, first served, so that small probes never starve a large one."""
+        ticket = Ticket(order)
+        try:
+            with self._changed:
+                self._queue.append(ticket)
+                if not self._may_enter(ticket):
+                    on_wait()
+                while not self._may_enter(ticket):
+                    self._changed.wait(0.2)
+                    self._pause(0)
+                self._enter(ticket)
+            yield ticket
+        finally:
+            with self._changed:
+                (self._inside if ticket in self._inside else self._queue).remove(ticket)
+                self._changed.notify_all()
+
+    def learn(self, order: Order, evidence: Evidence) -> None:
+        # A hang says nothing of what the other releases need.
+        if evidence.timed_out or not evidence.seconds:
+            return
+        cores, memory = evidence.cpu_seconds / evidence.seconds, evidence.peak_bytes * _MARGIN
+        with self._changed:
+            known = self._measured.get(order.repro.name, Need(0, 0))
+            need = Need(max(cores, known.cores), max(memory, known.memory))
+            self._measured[order.repro.name] = need
+
+    def _need(self, order: Order) -> Need:
+        ranks = order.repro.ranks
+        each = _BYTES_WITH_TORCH if "torch" in order.lock.versions else _BYTES_WITHOUT
+        return self._measured.get(order.repro.name, Need(ranks, ranks * each))
+
+    def _may_enter(self, ticket: Ticket) -> bool:
+        if self._queue[0] is not ticket:
+            return False
+        orders = [one.order for one in (*self._inside, ticket)]
+        needs = [self._need(order) for order in orders]
+        return not self._inside or (
+            not any(order.alone for order in orders)
+            and sum(need.cores for need in needs) <= self._room.cores
+            and sum(need.memory for need in needs) <= self._room.memory
+        )
+
+    def _enter(self, ticket: Ticket) -> None:
+        self._queue.remove(ticket)
+        self._inside.append(ticket)
+        crowded = sum(one.order.repro.ranks for one in self._inside) > self._room.cores
+        for one in self._inside if len(self._inside) > 1 else ():
+            one.accompanied = True
+            one.crowded |= crowded
+        self._changed.notify_all()

@@ -1,0 +1,100 @@
+"""One probe on a node of a cluster: build the lock there, run it, and send the evidence back.
+
+It reads a parcel from standard input and answers in JSON. A fault of the node is an exit with its
+cause on standard error. When its input closes, it ends all that it has started.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import pickle
+import socket
+import sys
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from firstbad.children import Children
+from firstbad.environments.build import Builder
+from firstbad.environments.cache import Cache
+from firstbad.environments.pythons import Pythons
+from firstbad.environments.uv import Unbuildable, Uv
+from firstbad.errors import BadInput, FirstbadError, MachineFault
+from firstbad.evidence import Evidence
+from firstbad.execution.runner import Supervisors
+from firstbad.indexes import discover
+from firstbad.machines.model import Order
+from firstbad.machines.parcel import Parcel
+from firstbad.settings import cache_folder
+
+
+def main() -> None:
+    pickled, sent, program = pickle.load(sys.stdin.buffer)
+    parcel: Parcel = pickle.loads(pickled)
+    os.environ.update(parcel.credentials)
+    children = Children()
+    threading.Thread(target=_stop_when_alone, args=(children,), daemon=True).start()
+    try:
+        with tempfile.TemporaryDirectory(prefix="firstbad-sent-") as name:
+            own = discover(None, os.environ, Path(name))
+            order, indexes = parcel.unpack(sent, Path(name), own)
+            json.dump(_answer(parcel, order, Uv(indexes, children, program)), sys.stdout)
+    except KeyboardInterrupt:
+        sys.exit("it was stopped")
+    except (FirstbadError, OSError) as error:
+        sys.exit(f"on {socket.gethostname()}: {' '.join(str(error).split())}")
+
+
+def _stop_when_alone(children: Children) -> None:
+    os.read(0, 1)
+    children.stop()
+
+
+def _answer(parcel: Parcel, order: Order, uv: Uv) -> dict[str, Any]:
+    order = _fitted(order, parcel.lock_id, uv)
+    builder = Builder(Cache(cache_folder(None), uv), uv, parcel.max_bytes)
+    try:
+        evidence = _run(order, builder, uv.children)
+    except Unbuildable as failure:
+        return {"unbuildable": str(failure)}
+    logs = {
+        path.name: base64.b64encode(path.read_bytes()).decode() for path in order.logs.iterdir()
+    }
+    return {"evidence": evidence.to_dict(), "logs": logs}
+
+
+def _fitted(order: Order, lock_id: str, uv: Uv) -> Order:
+    """On this node's copy of the same Python, and only if all else is the same too."""
+    version = order.lock.python.version
+    try:
+        python = Pythons(uv, uv.children, version).fixed
+    except BadInput:
+        raise MachineFault(
+            f"Python {version} is not installed, and uv cannot fetch it. Install it on every "
+            "node, or pass --python with a version that they have."
+        ) from None
+    assert python
+    lock = replace(order.lock, python=python)
+    if lock.id != lock_id:
+        raise MachineFault("The lock is for another system. Run firstbad on one like the nodes.")
+    for file in order.repro.files:
+        if os.path.isabs(file.name) and not os.path.exists(file.name):
+            raise MachineFault(f"The command names {file.name}, which this node does not have.")
+    return replace(order, lock=lock)
+
+
+def _run(order: Order, builder: Builder, children: Children) -> Evidence:
+    assigned = os.environ["CUDA_VISIBLE_DEVICES"].split(",") if order.gpu else ()
+    with contextlib.closing(Supervisors(children)) as supervisors:
+        # An edit to the environment may have been a neighbour's, through a shared file.
+        for _ in range(2):
+            with builder.use(order.lock, supervisors.warm_up) as built:
+                evidence = supervisors.execute(order.job(order.interpreter(built), (*assigned,)))
+            if not built.edited:
+                break
+    return evidence
