@@ -38,6 +38,7 @@ COLUMNS = (
     "signature",
     "logs",
     "traceback",
+    "gpu",
 )
 
 _SCHEMA = (
@@ -58,7 +59,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
 )
 
-_STEPS = (_SCHEMA,)
+_STEPS = (_SCHEMA, ("ALTER TABLE probes ADD COLUMN gpu TEXT",))
 """What leads from nothing to format 1, and from each format to the next."""
 FORMAT = len(_STEPS)
 _TABLES = {"probes", "evidence", "tracebacks", "answers", "memos"}
