@@ -40,7 +40,7 @@ class Track:
     def foresee(self, positions: Collection[int]) -> None:
         """One of these comes next. Resolving mostly waits, but a build in vain costs a core."""
         workspace = self.prober.workspace
-        build = len(positions) == 1 or workspace.machines.has_idle_core(self.prober.repro.ranks)
+        build = len(positions) == 1 or workspace.machines.has_idle_core(self.prober.repro)
         if self._prepare:
             new = (self.candidates[position] for position in positions if position not in self.runs)
             workspace.background.plan(partial(self._prepare, one, build=build) for one in new)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from firstbad.evidence import Evidence
 from firstbad.machines.model import Order
+from firstbad.repro.model import Repro
 
 _BYTES_WITH_TORCH, _BYTES_WITHOUT = 1.5e9, 1e8
 """The guess for each rank, until one has been measured."""
@@ -71,6 +72,10 @@ class Gate:
             known = self._measured.get(order.repro.name, Need(0, 0))
             need = Need(max(cores, known.cores), max(memory, known.memory))
             self._measured[order.repro.name] = need
+
+    def idle_cores(self, repro: Repro, at_once: int) -> float:
+        need = self._measured.get(repro.name)
+        return self._room.cores - at_once * (need.cores if need else repro.ranks)
 
     def _need(self, order: Order) -> Need:
         ranks = order.repro.ranks

@@ -14,6 +14,7 @@ from firstbad.execution.runner import Supervisors
 from firstbad.machines import capacity
 from firstbad.machines.gate import Gate, Need
 from firstbad.machines.model import Machines, Order, Stage
+from firstbad.repro.model import Repro
 from firstbad.settings import Settings
 
 
@@ -47,8 +48,8 @@ class Local(Machines):
     def threads(self) -> int:
         return self._settings.jobs or 1
 
-    def has_idle_core(self, ranks: int) -> bool:
-        return self._cores > ranks * self.threads
+    def has_idle_core(self, repro: Repro) -> bool:
+        return self._gate.idle_cores(repro, self.threads) >= 0.5
 
     def execute(self, order: Order, stage: Stage) -> Evidence:
         with self._gate.admit(order, lambda: stage("waiting for cores or memory")) as ticket:

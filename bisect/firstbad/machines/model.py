@@ -78,7 +78,7 @@ class Machines(ABC):
     def execute(self, order: Order, stage: Stage) -> Evidence:
         """Writes the logs. Raises Unbuildable or MachineFault."""
 
-    def has_idle_core(self, ranks: int) -> bool:
+    def has_idle_core(self, repro: Repro) -> bool:
         """Whether work on this machine would take nothing from a running probe."""
         return True
 

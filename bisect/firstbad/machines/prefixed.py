@@ -51,9 +51,6 @@ class Prefixed(Local):
     def slots(self, ranks: int) -> int:
         return self.threads
 
-    def has_idle_core(self, ranks: int) -> bool:
-        return True
-
     def _survey(self) -> list[list[gpus.Gpu]]:
         with self._surveying:
             if not self._surveyed:

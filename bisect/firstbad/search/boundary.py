@@ -76,11 +76,14 @@ def _narrow(span: Span, seen: Seen, unknown: list[range], good: int, bad: int, w
     allowed = [p for p in gap if max(p - gap.start, gap.stop - p - 1).bit_length() < budget]
     if span.line_start in allowed:
         return Try((span.line_start,), left)  # it needs a look in any case
-    odds = [_LIKELIER if p in span.new_lines else 1 for p in range(gap.start, gap.stop + 1)]
-    upto = [*accumulate(odds)]
-    return Try(
-        (min(reversed(allowed), key=lambda p: abs(2 * upto[p - gap.start] - upto[-1])),), left
-    )
+    return Try((_likeliest_cut(gap, allowed, span.new_lines),), left)
+
+
+def _likeliest_cut(gap: range, allowed: list[int], new_lines: frozenset[int]) -> int:
+    """The one that halves the odds. It takes a probe on each side of a line's start to blame it."""
+    odds = [*accumulate(_LIKELIER if p in new_lines else 1 for p in (*gap, gap.stop))]
+    beside = [p for p in allowed if p in new_lines or p + 1 in new_lines]
+    return min(reversed(beside or allowed), key=lambda p: abs(2 * odds[p - gap.start] - odds[-1]))
 
 
 def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Answer:

@@ -29,10 +29,10 @@ def install() -> None:
     # A rank's own children (data loaders, wandb's service) are not ranks. One that execs still is.
     if os.environ.get("FIRSTBAD_RANK_PID", str(_PID)) != str(_PID):
         return
-    launcher = _is_launcher()
+    launching = _is_launcher()
     records.write(
         "start",
-        rank=None if launcher else int(os.environ.get("RANK") or 0),
+        rank=None if launching else int(os.environ.get("RANK") or 0),
         stdlib=os.path.dirname(os.__file__),
     )
     stacks = os.open(records.path("stacks"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -42,11 +42,10 @@ def install() -> None:
     sys.addaudithook(_on_event)
     for name in os.environ.get("FIRSTBAD_MODULES", "").split():
         imports.when_found(name, _record_origin)
-    if launcher:
-        imports.after_import("subprocess", _watch_children)
-        if records.SHORTCUTS:
-            imports.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
-        collector.skip_at_exit()
+    if launching:
+        from . import launcher
+
+        launcher.install()
         return
     os.environ["FIRSTBAD_RANK_PID"] = str(_PID)
     _watch_exit()
@@ -117,38 +116,6 @@ def _watch_pytest(config: Any) -> None:
     # Through the variable, since pytest looks for its own list of plugins in its own package.
     named = os.environ.get("PYTEST_PLUGINS")
     os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [named, "_firstbad.pytest_failures"]))
-
-
-def _watch_children(subprocess: Any) -> None:
-    """The launcher is the only one to learn its ranks' exit codes, and it reports just one."""
-    reported = set()
-
-    def watching(method: Any) -> Any:
-        def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
-            code = method(self, *args, **kwargs)
-            if code is not None and self.pid not in reported:
-                reported.add(self.pid)
-                records.write("child", pid=self.pid, code=code)
-                if code and os.path.exists(records.path("records", self.pid)):
-                    records.raise_flag("failed")
-            return code
-
-        return watched
-
-    subprocess.Popen.poll = watching(subprocess.Popen.poll)
-    subprocess.Popen.wait = watching(subprocess.Popen.wait)
-
-
-def _watch_closely(agent: Any) -> None:
-    """Older launchers look every five seconds whether their ranks have ended, newer ones at 0.1."""
-    real = agent.WorkerSpec.__post_init__
-
-    def __post_init__(spec: Any) -> None:
-        real(spec)
-        if spec.monitor_interval == 5:
-            spec.monitor_interval = 0.1
-
-    agent.WorkerSpec.__post_init__ = __post_init__
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
