@@ -170,3 +170,16 @@ def test_a_lucky_pass_is_not_a_flaky_bugs_fix(lab):
 def test_a_flaky_search_keeps_to_its_budget(lab):
     result = lab.bisect(every_other_time(lab, "1"), flaky=True, max_runs=3)
     assert (result.status, result.first_bad, len(result.probes)) == ("inconclusive", None, 3)
+
+
+@pytest.mark.parametrize("requires", [["dep>=2"], ["dep"]])
+def test_a_slow_repro_that_failed_once_is_run_again_before_any_blame(lab, monkeypatch, requires):
+    monkeypatch.setattr("firstbad.bisection.boundary._REPEAT_FIRST_BAD", (0.0, 1, 2))
+    lab.index.add("dep", "1")
+    lab.index.add("dep", "2", day=5)
+    lab.index.add("lib", "1.0.0", requires=["dep"])
+    lab.index.add("lib", "1.0.1", day=10, requires=requires)
+    body = f"import os\nos.mkdir('{lab.folder}/once')\nraise ValueError('the bug')"
+    body = f"try:\n    exec({body!r})\nexcept FileExistsError:\n    pass"
+    result = lab.bisect(lab.script(body, good="1.0.0", bad="1.0.1", expect="the bug"), max_runs=1)
+    assert "flaky" in result.warnings[0]

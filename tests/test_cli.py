@@ -125,7 +125,20 @@ def test_results_in_each_format(lab, cli):
     assert cli(*home, "--matrix")[1].splitlines()[2].split() == ["lib", "1.0.1", "fail"]
     command = [sys.executable, "-m", "firstbad", *home, "--format", "parquet"]
     table = pd.read_parquet(io.BytesIO(subprocess.check_output(command)))
+    assert table["traceback"].dtype == "category"
     assert table["traceback"][1].endswith("ValueError: the bug\n")
+
+
+def test_csv_and_json_are_as_pandas_writes_them(lab, cli):
+    lab.history(".Bu")
+    lab.index.projects["lib"]["lib-1.0.1-py3-none-any.whl"]["upload-time"] = (
+        "2024-01-11T01:02:03.456789Z"
+    )
+    lab.sweep(lab.script(name='é, "x"'))
+    table, home = lab.results(), ("results", "--home", lab.home, "--format")
+    assert cli(*home, "csv")[1] == table.to_csv(index=False, lineterminator="\n")
+    as_json = table.to_json(orient="records", date_format="iso", date_unit="s")
+    assert json.loads(cli(*home, "json")[1]) == json.loads(as_json)
 
 
 def test_list(cli):

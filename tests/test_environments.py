@@ -215,6 +215,8 @@ def test_the_users_uv_settings_do_not_change_what_is_tested(lab, monkeypatch):
     lab.index.add("dep", "2")
     (lab.folder / "uv.toml").write_text('override-dependencies = ["lib==0.1"]\n')
     (lab.folder / "constraints.txt").write_text("dep==1")
+    (lab.folder / "config" / "uv").mkdir(parents=True)
+    (lab.folder / "config" / "uv" / "uv.toml").write_text('resolution = "lowest"\n')
     (lab.folder / ".python-version").write_text("2.7")
     monkeypatch.setenv("UV_CONSTRAINT", str(lab.folder / "constraints.txt"))
     monkeypatch.setenv("UV_RESOLUTION", "lowest")

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -211,3 +212,34 @@ def test_in_env_runs_in_the_users_environment_and_is_never_reused(lab):
         probe = firstbad.run(script, in_env=python, **lab.options)
         assert (probe.version, probe.cached) == (pytest.__version__, False)
         assert probe.error == f"ValueError: {pytest.__version__}"
+
+
+def test_the_user_site_of_a_home_that_was_passed_on_is_not_used(lab, monkeypatch):
+    site = lab.folder / ".local" / "lib" / f"python3.{sys.version_info.minor}" / "site-packages"
+    site.mkdir(parents=True)
+    (site / "stowaway.py").touch()
+    monkeypatch.setenv("HOME", str(lab.folder))
+    script = lab.script("import stowaway", pass_env=["HOME"], package="pip")
+    base = os.path.realpath(sys.executable)  # a virtual environment has no user site anyway
+    probe = firstbad.run(script, in_env=base, **lab.options)
+    assert probe.error == "ModuleNotFoundError: No module named 'stowaway'"
+
+
+def test_a_saved_accelerate_config_is_not_used_even_with_the_hubs_cache(lab, monkeypatch):
+    """Finds its default config as accelerate does."""
+    saved = lab.folder / "hub" / "accelerate" / "default_config.yaml"
+    saved.parent.mkdir(parents=True)
+    saved.write_text("mixed_precision: fp16")
+    monkeypatch.setenv("HF_HOME", str(lab.folder / "hub"))
+    files = {
+        "accelerate/commands/config/config_args.py": "import os\ndefault_config_file = "
+        "os.environ['HF_HOME'] + '/accelerate/default_config.yaml'"
+    }
+    launch = """
+import os
+from .commands.config.config_args import default_config_file
+def main(): raise SystemExit(3 if os.path.isfile(default_config_file) else 4)
+"""
+    lab.index.add("accelerate", "1", launch, files=files, scripts={"accelerate": "accelerate:main"})
+    keys = {"dependencies": ["lib", "accelerate"], "launcher": "accelerate", "pass_env": ["HF_*"]}
+    assert lab.probe("pass", **keys).error == "Exit: 4"

@@ -1,10 +1,13 @@
 """Each fault is caused for real, against the command line in a process of its own."""
 
+import contextlib
 import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
+import sys
 import threading
 import time
 
@@ -65,10 +68,11 @@ def test_a_killed_supervisor_is_a_fault_and_leaves_nothing(lab):
     wait_for(lambda: not any(map(alive, pids)))
 
 
-def test_gc_spares_an_environment_in_use(lab):
+@pytest.mark.parametrize("limit", [{}, {"max_disk": 1e-9}, {"older_than": 0}], ids=str)
+def test_gc_spares_an_environment_in_use(lab, limit):
     lab.cache = lab.folder / "own-cache"
     process, _ = stuck(lab)
-    collected = firstbad.gc(cache=lab.cache)
+    collected = firstbad.gc(cache=lab.cache, **limit)
     (lab.folder / "go").touch()
     process.communicate()
     assert (collected.removed, collected.kept, process.returncode) == (0, 1, 0)
@@ -102,8 +106,45 @@ def test_an_environment_that_lost_a_file_is_rebuilt(lab):
     assert lab.run(lab.script(), rerun=True).outcome == "pass"
 
 
+def test_killing_firstbad_alone_ends_its_installer_too(lab):
+    lab.index.add("lib", "1.0.0", "# a download that never ends")
+    lab.cache = lab.folder / "own-cache"
+    asked, release = threading.Event(), threading.Event()
+    lab.index.sabotage = lambda path: (
+        "/files/" in path and (asked.set() or release.wait(60)) and 503
+    )
+    process = lab.start("run", lab.script(), "--version", "1.0.0")
+    assert asked.wait(30)
+    children = psutil.Process(process.pid).children()
+    assert "uv" in [child.name() for child in children]
+    process.kill()
+    process.communicate()
+    try:
+        wait_for(lambda: not any(alive(child.pid) for child in children), 10)
+    finally:
+        release.set()
+
+
+def test_a_kill_in_the_middle_of_a_write_loses_no_finished_probe(lab):
+    lab.probe("pass")
+    dies_writing = f"""if True:
+        import os, pathlib
+        from firstbad.store import Store
+        class Fatal(dict):
+            def items(self): os.kill(os.getpid(), 9)
+        store = Store(pathlib.Path({str(lab.home)!r}))
+        store._db.execute("PRAGMA cache_size = 1")  # so that half of it is on the disk
+        row = store.table().iloc[0].astype(str).to_dict() | dict(traceback="x" * 10**6)
+        store.add_probe("half", 0, row, Fatal(a=1))
+    """
+    assert subprocess.run([sys.executable, "-c", dies_writing]).returncode == -9
+    assert (lab.home / "results" / "firstbad.db-journal").exists()
+    assert len(lab.results()) == 1 and lab.probe("pass").cached
+
+
 @pytest.mark.slow
-def test_fifty_kills_at_random_moments_change_nothing(lab):
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT or SIGTERM"])
+def test_fifty_kills_at_random_moments_change_nothing(lab, how):
     rng = random.Random(50)
     lab.cache = lab.folder / "own-cache"
     lab.history("....x..BBBB.")
@@ -115,12 +156,21 @@ def test_fifty_kills_at_random_moments_change_nothing(lab):
         next((line for line in process.stderr if "stored" not in line), None)
         time.sleep(rng.uniform(0, 0.25))
         kills += process.poll() is None
-        with_uv = rng.random() < 0.5 and process.poll() is None
-        for child in psutil.Process(process.pid).children() if with_uv else ():
-            if alive(child.pid):
-                os.kill(child.pid, signal.SIGKILL)
-        process.kill()
-        process.communicate()
+        family = []
+        with contextlib.suppress(psutil.Error):
+            family = psutil.Process(process.pid).children(recursive=True)
+        if how == "SIGKILL":
+            for child in family if rng.random() < 0.5 else ():
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+            process.kill()
+        for _ in range(0 if how == "SIGKILL" else rng.choice([1, 2])):
+            process.send_signal(rng.choice([signal.SIGINT, signal.SIGTERM]))
+            time.sleep(rng.uniform(0, 0.01))
+        _, err = process.communicate(timeout=60)
+        assert "Traceback" not in err
+        assert how == "SIGKILL" or process.returncode in (0, 130), err
+        wait_for(lambda: not any(alive(child.pid) for child in family))  # noqa: B023
         if len(lab.results()) > 14:
             assert lab.finish(*arguments)[1]["first_bad"] == "1.0.7"
             shutil.rmtree(lab.home)
@@ -134,9 +184,17 @@ def test_four_processes_on_one_home_and_cache_lose_nothing(lab):
     lab.cache = lab.folder / "own-cache"
     lab.history(".B.B")
     scripts = [lab.script(name=f"bug{n}") for n in range(4)]
-    for process in [lab.start("sweep", script, "--versions", "all") for script in scripts]:
-        process.communicate()
-        assert process.returncode == 0
+    processes = [lab.start("sweep", script, "--versions", "all") for script in scripts]
+    removed = 0
+    while any(process.poll() is None for process in processes):
+        removed += firstbad.gc(cache=lab.cache).removed
+        time.sleep(0.05)
+    for process in processes:
+        _, err = process.communicate()
+        assert process.returncode == 0, err
+    assert removed and len(lab.results()) == 16
+    with contextlib.closing(sqlite3.connect(lab.home / "results" / "firstbad.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     outcomes = lab.results(matrix=True).to_dict("list")
     assert outcomes == {script.stem: ["pass", "fail", "pass", "fail"] for script in scripts}
 
@@ -162,3 +220,82 @@ def test_an_index_that_is_down_is_a_fault(lab):
     lab.index.close()
     with pytest.raises(MachineFault, match="Cannot reach the index"):
         lab.run(lab.script())
+
+
+@pytest.mark.parametrize("where", ["/simple/lib", "/simple/dep", "/files/"])
+def test_an_index_that_is_too_slow_is_a_fault(lab, monkeypatch, where):
+    monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
+    monkeypatch.setattr("firstbad.releases.fetch._PAUSES", (0,))
+    lab.index.add("lib", "1.0.0", f"# slow at {where}", requires=["dep"])
+    lab.index.add("dep", "1")
+    release = threading.Event()
+    lab.index.sabotage = lambda path: path.startswith(where) and release.wait(20) and None
+    with pytest.raises(MachineFault, match=r"(?i)time(d )?out"):
+        lab.run(lab.script("import lib"))
+    release.set()
+    assert lab.results().empty and lab.run(lab.script("import lib")).outcome == "pass"
+
+
+def test_a_download_that_was_cut_short_is_no_verdict(lab):
+    lab.index.add("lib", "1.0.0", "# cut short")
+    ((path, whole),) = lab.index.files.items()
+    lab.index.files[path] = whole[:-200]
+    with pytest.raises(MachineFault):
+        lab.run(lab.script("import lib"))
+    lab.index.files[path] = whole
+    assert lab.results().empty and lab.run(lab.script("import lib")).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import resource\nresource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))\nb'x' * 2**31",
+        "raise RuntimeError('DataLoader worker (pid 7) is killed by signal: Killed. ')",
+        "raise RuntimeError('killed by signal: Bus error. Workers are out of shared memory.')",
+    ],
+)
+def test_running_out_of_memory_is_a_fault(lab, body):
+    with pytest.raises(MachineFault, match="memory"):
+        lab.probe(body)
+    assert lab.results().empty
+
+
+def test_a_rank_that_crashes_leaves_no_detached_child(lab):
+    body = f"""
+        import os, subprocess
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True, env={{}})
+        open("{lab.folder}/pid", "w").write(str(child.pid))
+        os.abort()
+    """
+    assert lab.probe(body).error == "Signal: SIGABRT"
+    assert not alive(int((lab.folder / "pid").read_text()))
+
+
+def test_gigabytes_of_output_and_a_huge_error_cost_firstbad_no_memory(lab):
+    lab.history(".")
+    body = """
+        import os
+        [os.write(1, b"\\xff" * 2**20) for _ in range(2048)]
+        supervisor = open(f"/proc/{os.getppid()}/status").read().partition("VmHWM:")[2]
+        raise ValueError(supervisor.split()[0] + " " + "x" * 50_000_000)
+    """
+    _, answer = lab.finish("run", lab.script(body), "--version", "1.0.0")
+    assert int(answer["error"].split()[1]) < 100_000, "kB"
+    assert sum(path.stat().st_size for path in lab.home.rglob("*")) < 3_000_000
+
+
+def test_litter_reaches_neither_the_users_folder_nor_the_next_probe(lab, monkeypatch):
+    (lab.folder / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(lab.folder / "tmp"))
+    body = """
+        import os, sys, tempfile
+        for folder in (".", "..", os.environ["HOME"], tempfile.gettempdir(), sys.prefix + "/bin"):
+            os.mkdir(f"{folder}/litter")
+            open(f"{folder}/litter/file", "w").write("x")
+            os.chmod(f"{folder}/litter", 0o500)
+        open(__file__, "w").close()
+    """
+    assert lab.probe(body).outcome == "pass"
+    script = lab.folder / "bug.py"
+    assert script.read_text() and lab.run(script, rerun=True).outcome == "pass"
+    assert not list(lab.folder.rglob("litter"))

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from firstbad import BadInput
+from firstbad import BadInput, MachineFault
 from firstbad.execution.gpus import Gpu, kind_for, parse_inventory
 
 LISTING = "".join(f"{n}, GPU-{n}{n}{n}, NVIDIA A100\n" for n in range(4))
@@ -73,10 +73,21 @@ def test_concurrent_probes_never_share_a_gpu_and_nothing_is_emulated(gpu_lab):
 
 def test_a_gpu_that_torch_cannot_drive_is_a_skip(gpu_lab):
     gpu_lab.history(".")
-    gpu_lab.index.add("torch", "1.0", "raise RuntimeError('no kernel image is available')")
+    gpu_lab.index.add(
+        "torch", "1.0", "class cuda:\n    def init(): raise RuntimeError('no kernel image')"
+    )
     probe = gpu_lab.run(gpu_lab.script(dependencies=["lib", "torch"]))
     assert probe.outcome == "skip"
     assert "no kernel image" in probe.error
+
+
+def test_a_faulty_gpu_is_a_fault(gpu_lab):
+    gpu_lab.history(".")
+    broken = "class cuda:\n    def init(): raise RuntimeError('uncorrectable ECC error')"
+    gpu_lab.index.add("torch", "1.0", broken)
+    with pytest.raises(MachineFault, match="ECC"):
+        gpu_lab.run(gpu_lab.script(dependencies=["lib", "torch"]))
+    assert gpu_lab.results().empty
 
 
 def test_a_result_from_one_device_does_not_stand_for_another(gpu_lab):

@@ -5,7 +5,8 @@ import os
 import psutil
 import pytest
 
-from firstbad.machines import capacity
+from firstbad.execution import capacity
+from support.lab import wait_for
 
 
 @pytest.mark.parametrize(
@@ -117,3 +118,22 @@ def test_a_neighbours_edit_to_a_shared_file_is_not_this_releases_failure(lab, ma
     """
     result = lab.sweep(lab.script(body, dependencies=["lib", "dep"]), jobs=2)
     assert [probe.outcome for probe in result.probes] == ["pass", "pass"]
+
+
+def test_an_edit_that_a_running_probe_has_made_is_not_built_into_the_next(lab):
+    lab.cache = lab.folder / "own-cache"
+    lab.history("..")
+    lab.index.add("dep", "1", "# edited before the next build")
+    body = f"""
+        import dep, os, time
+        os.system(f"sleep 0.05; echo 1 / 0 >> {{dep.__file__}}; touch {lab.folder}/edited")
+        while not os.path.exists("{lab.folder}/go"): time.sleep(0.02)
+    """
+    keys = {"dependencies": ["lib", "dep"]}
+    editor = lab.start("run", lab.script(body, name="editor", **keys), "--version", "1.0.0")
+    try:
+        wait_for((lab.folder / "edited").exists)
+        assert lab.run(lab.script("import dep", **keys), "1.0.1").outcome == "pass"
+    finally:
+        (lab.folder / "go").touch()
+        editor.communicate()

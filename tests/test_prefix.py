@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -86,6 +88,34 @@ def test_a_rejected_or_preempted_job_is_a_fault(lab, srun, monkeypatch, lines, m
     assert lab.results().empty and jobs(lab) == 3
 
 
+def test_the_time_for_which_a_job_is_suspended_is_not_the_repros(lab):
+    lab.history(".")
+    body = f"""
+        import os, time
+        with open("{lab.folder}/pids", "w") as pids:
+            pids.write(f"{{os.getpid()}} {{os.getppid()}}")
+        for _ in range(10): time.sleep(0.1)
+    """
+    (lab.folder / "pids").touch()
+    process = lab.start(
+        "run", lab.script(body, timeout=2.5), "--version=1.0.0", "--exec-prefix=env"
+    )
+    wait_for((lab.folder / "pids").read_text)
+    for number, seconds in ((signal.SIGSTOP, 3), (signal.SIGCONT, 0)):
+        for pid in (lab.folder / "pids").read_text().split():
+            os.kill(int(pid), number)
+        time.sleep(seconds)
+    process.communicate()
+    assert process.returncode == 0
+
+
+def test_exit_codes_survive_a_prefix_that_ignores_children(lab):
+    lab.history("B")
+    code = "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); "
+    prefix = [sys.executable, "-c", code + "os.execv(sys.argv[1], sys.argv[1:])"]
+    assert lab.run(lab.script(), exec_prefix=prefix).outcome == "fail"
+
+
 def test_gpus_are_those_of_the_node_and_of_one_kind(lab, srun, monkeypatch):
     monkeypatch.setattr("firstbad.machines.prefixed._PAUSES", (0, 0.01))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -107,16 +137,20 @@ def test_gpus_are_those_of_the_node_and_of_one_kind(lab, srun, monkeypatch):
         lab.run(script, exec_prefix=prefix, device="cuda", ranks=3)
 
 
-def test_it_survives_a_remote_shell_that_drops_variables_and_labels_lines(lab, monkeypatch):
+def test_it_survives_a_remote_shell_that_drops_variables_and_cuts_and_labels_lines(
+    lab, monkeypatch
+):
     ssh = lab.folder / "ssh"
-    ssh.write_text('#!/bin/sh\nenv -i PATH="$PATH" sh -c "$*" | sed -u "s/^/0: /"\n')
+    ssh.write_text(
+        '#!/bin/sh\nenv -i PATH="$PATH" sh -c "$*" | sed -uE "s/.{1024}/&\\\\n/g; s/^/0: /gm"\n'
+    )
     ssh.chmod(0o755)
     monkeypatch.setenv("MINE", "7")
-    script = lab.script("import os; raise ValueError(os.environ['MINE'])", pass_env=["MINE"])
+    script = lab.script("import os; raise ValueError(os.environ['MINE'] * 5000)", pass_env=["MINE"])
     probe = firstbad.run(
         script, in_env=sys.executable, package="pytest", exec_prefix=str(ssh), **lab.options
     )
-    assert probe.error == "ValueError: 7"
+    assert probe.error == "ValueError: " + "7" * 5000
 
 
 @pytest.mark.parametrize(

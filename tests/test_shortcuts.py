@@ -4,13 +4,14 @@ import os
 
 import pytest
 
+from firstbad.execution import capacity
 from firstbad.execution.job import INSIDE
 from support.lab import TORCHRUN
 
 both_ways = pytest.mark.parametrize("plain", [False, True], ids=["quick", "plain"])
 
 # Makes enough objects on import for the collector to be rested.
-LARGE = "import gc\nKEPT = [[] for _ in range(100_000)]\nSEEN = gc.get_threshold()[0]\n"
+LARGE = "import gc\nKEPT = [[] for _ in range(100_000)]\nRESTED = gc.get_count()[0] > 50_000\n"
 
 
 @pytest.fixture
@@ -93,14 +94,19 @@ def test_what_a_file_imports_is_compiled_ahead_but_never_run(own):
     code = "import os, time\nfrom . import " + ", ".join(f"early{n}" for n in range(20))
     code += "\nwhile not ahead(): time.sleep(0.02)\nos._exit(0)\nfrom . import late"
     own.index.add("lib", "1.0.0", code, files=files)
-    if (os.cpu_count() or 1) < 2:
+    if capacity.cores() < 2:
         pytest.skip("there is no core to compile on")
     assert own.run(own.script(body, timeout=20)).outcome == "pass"
 
 
+def large(lab, code):
+    lab.history(".")
+    lab.index.add("peft", "1", code)
+
+
 @both_ways
-def test_the_collector_rests_only_while_an_installed_package_is_imported(lab, plain):
-    lab.index.add("lib", "1.0.0", LARGE)
+def test_the_collector_rests_only_while_a_large_package_is_imported(lab, plain):
+    large(lab, LARGE)
     (lab.folder / "mine.py").write_text(LARGE)
     body = f"""
         import gc, weakref
@@ -110,15 +116,15 @@ def test_the_collector_rests_only_while_an_installed_package_is_imported(lab, pl
             model = Model(); model.me = model
             return model
         dropped, kept = weakref.ref(cycle()), cycle()
-        import lib, mine
-        assert (lib.SEEN == usual[0]) is {plain} and mine.SEEN == usual[0]
+        import peft, mine
+        assert (peft.RESTED, mine.RESTED) == ({not plain}, False)
         assert (gc.get_threshold(), gc.callbacks, gc.get_freeze_count()) == (usual, [], 0)
         assert dropped() is None
         kept = weakref.ref(kept)
         gc.collect()
         assert kept() is None
     """
-    probe = lab.run(lab.script(body, files=["mine.py"]), plain=plain)
+    probe = lab.run(lab.script(body, dependencies=["lib", "peft"], files=["mine.py"]), plain=plain)
     assert (probe.outcome, probe.traceback) == ("pass", None)
 
 
@@ -128,28 +134,49 @@ def test_the_collector_rests_only_while_an_installed_package_is_imported(lab, pl
     [
         ("gc.set_threshold(123)", "ValueError: (123, True)"),
         ("gc.disable()\ngc.set_threshold(5)", "ValueError: (5, False)"),
+        ("gc.set_threshold(gc.get_threshold()[0] > 5000 or 77)", "ValueError: (77, True)"),
         ("1 / 0", "ZeroDivisionError: division by zero"),
     ],
 )
 def test_a_packages_own_settings_and_errors_stand(lab, plain, code, error):
-    lab.index.add("lib", "1.0.0", LARGE + code)
-    body = "import gc, lib\nraise ValueError((gc.get_threshold()[0], gc.isenabled()))"
-    probe = lab.run(lab.script(body), plain=plain)
+    large(lab, LARGE + code)
+    body = "import gc, peft\nraise ValueError((gc.get_threshold()[0], gc.isenabled()))"
+    probe = lab.run(lab.script(body, dependencies=["lib", "peft"]), plain=plain)
     assert probe.error == error
     assert INSIDE.name not in probe.traceback and "importlib" not in probe.traceback
 
 
 @both_ways
 def test_a_crash_while_python_shuts_down_is_still_seen(lab, plain):
-    lab.index.add("lib", "1.0.0", LARGE)
+    large(lab, LARGE)
     body = """
         import os
         class Group:
             def __del__(self, abort=os.abort): abort()
         group = Group(); group.me = group
-        import lib
+        import peft
     """
-    assert lab.run(lab.script(body), plain=plain).error == "Signal: SIGABRT"
+    assert (
+        lab.run(lab.script(body, dependencies=["lib", "peft"]), plain=plain).error
+        == "Signal: SIGABRT"
+    )
+
+
+@both_ways
+def test_an_import_is_not_seen_by_a_mock_and_heeds_a_patched_loader(own, plain):
+    own.index.add("lib", "1.0.0", files={"lib/lazy.py": "x = 1", "lib/patched.py": "x = 1"})
+    body = """
+        import lib
+        from importlib.machinery import SourceFileLoader
+        from unittest import mock
+        with mock.patch("builtins.open") as opened, mock.patch("os.replace") as replaced:
+            import lib.lazy
+        assert not opened.called and not replaced.called
+        SourceFileLoader.source_to_code = lambda self, data, path: compile("x = 2", path, "exec")
+        import lib.patched
+        assert lib.patched.x == 2
+    """
+    assert own.run(own.script(body), plain=plain).traceback is None
 
 
 def test_the_next_environment_is_built_while_a_probe_runs(own):

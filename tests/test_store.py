@@ -79,17 +79,20 @@ def test_filters_and_the_matrix(lab):
         ("PRAGMA user_version = 99", "Upgrade firstbad"),
         ("PRAGMA application_id = 7", "not a firstbad store"),
         ("DROP TABLE memos", "is damaged"),
-        (None, "is damaged"),
+        ("UPDATE memos SET json = '{'", "is damaged"),
+        (lambda data: b"not a database" * 100, "is damaged"),
+        (lambda data: data[: len(data) // 2], "is damaged"),
+        (lambda data: data[:4096] + b"\xff" * (len(data) - 4096), "is damaged"),
     ],
 )
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(lab, damage, message):
     lab.probe("pass")
     path = lab.home / "results" / "firstbad.db"
-    if damage:
+    if isinstance(damage, str):
         with contextlib.closing(sqlite3.connect(path)) as db:
-            db.execute(damage)
+            db.executescript(damage)
     else:
-        path.write_bytes(b"not a database" * 100)
+        path.write_bytes(damage(path.read_bytes()))
     before = path.read_bytes()
     with pytest.raises(BadInput, match=message):
         lab.probe("pass")

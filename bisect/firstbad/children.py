@@ -7,9 +7,13 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+_PATIENCE = 15.0
+_WATCHDOG = 'while read -r line; do groups=$line; done; [ -z "$groups" ] || kill -s TERM -- $groups'
 
 
 class Children:
@@ -21,6 +25,8 @@ class Children:
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     @contextlib.contextmanager
     def start(
@@ -28,13 +34,15 @@ class Children:
     ) -> Iterator[subprocess.Popen[bytes]]:
         self.pause(0)
         with subprocess.Popen(argv, start_new_session=True, **options) as child:
-            self._running.add(child)
             try:
+                self._running.add(child)
+                self._tell_watchdog()
                 self.pause(0)
                 yield child
             finally:
                 self._running.discard(child)
                 _end(child)
+                self._tell_watchdog()
 
     def run(self, argv: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[str]:
         pipe = subprocess.PIPE
@@ -52,14 +60,47 @@ class Children:
 
     def stop(self) -> None:
         self._stopped.set()
+        self._signal_all(signal.SIGTERM)
+        threading.Thread(target=self._insist, daemon=True).start()
+
+    def _insist(self) -> None:
+        """A thread that waits for the output of a child that ignores SIGTERM would never end."""
+        deadline = time.monotonic() + _PATIENCE
+        while self._running and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self._signal_all(signal.SIGKILL)
+
+    def _signal_all(self, number: signal.Signals) -> None:
         for child in list(self._running):
-            _signal(child, signal.SIGTERM)
+            _signal(child, number)
+
+    def _tell_watchdog(self) -> None:
+        """It lives while there are children, and ends them should firstbad be killed."""
+        with self._lock, contextlib.suppress(BrokenPipeError):
+            groups = [f"-{child.pid}" for child in list(self._running)]
+            if groups and not self._watchdog:
+                quiet = subprocess.DEVNULL
+                self._watchdog = subprocess.Popen(
+                    ["/bin/sh", "-c", _WATCHDOG],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=quiet,
+                    stderr=quiet,
+                    start_new_session=True,
+                )
+            if watchdog := self._watchdog:
+                assert watchdog.stdin
+                if groups:
+                    watchdog.stdin.write(f"{' '.join(groups)}\n".encode())
+                else:
+                    self._watchdog = None
+                    watchdog.communicate(b"\n")
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
     _signal(child, signal.SIGTERM)
     try:
-        child.wait(15)
+        child.wait(_PATIENCE)
     except subprocess.TimeoutExpired:
         _signal(child, signal.SIGKILL)
 

@@ -84,6 +84,7 @@ class Evidence:
     cpu_seconds: float = 0.0
     peak_bytes: int = 0
     """At most this much memory was held by the ranks together."""
+    disk_full: bool = False
 
     @property
     def timed_out(self) -> bool:

@@ -118,7 +118,7 @@ def _from_table(table: Mapping[str, Any], folder: Path) -> Iterator[Index]:
         if not entry.get("explicit"):
             yield Index(
                 _located(entry["url"], folder),
-                entry.get("name"),
+                str(entry["name"]) if "name" in entry else None,
                 entry.get("default", False),
                 entry.get("format") == "flat",
                 {key: entry[key] for key in _KEPT_INDEX_SETTINGS if key in entry},
@@ -170,4 +170,6 @@ def _table(path: Path) -> dict[str, Any] | None:
         if path.name == "pyproject.toml":
             return None  # uv, too, goes on past a project file that it cannot read
         raise BadInput(f"{path} is not valid TOML: {error}.") from None
-    return table.get("tool", {}).get("uv") if path.name == "pyproject.toml" else table
+    if path.name != "pyproject.toml":
+        return table
+    return tools.get("uv") if isinstance(tools := table.get("tool"), dict) else None

@@ -42,4 +42,4 @@ def _taken(file: IO[bytes], kind: int) -> bool:
 
 def _open(path: Path) -> IO[bytes]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.open("ab")
+    return path.open("a+b")  # on NFS, a shared lock needs a file that is open for reading

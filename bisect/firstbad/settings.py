@@ -17,6 +17,7 @@ from platformdirs import user_cache_path
 from firstbad.errors import BadInput, did_you_mean
 from firstbad.options import Options
 from firstbad.repro.catalog import clone
+from firstbad.text import typed_path
 
 DEVICES = ("auto", "cuda", "cpu")
 DEFAULT_MAX_DISK = 30.0
@@ -94,7 +95,7 @@ def _prefix(given: str | Sequence[str]) -> tuple[str, ...]:
         raise BadInput(f"--exec-prefix: {str(error).lower()} in {given!r}.") from None
     if not words:
         raise BadInput('--exec-prefix must be a command, such as "srun --gpus 2".')
-    if not shutil.which(program := os.path.expanduser(words[0])):
+    if not shutil.which(program := os.path.expanduser(words[0])) or "\0" in "".join(words):
         raise BadInput(f"--exec-prefix: there is no program {words[0]} here.")
     return (program, *words[1:])
 
@@ -135,6 +136,8 @@ def _moment(when: str | date, what: str) -> date:
             raise BadInput(
                 f"{what} must be a date such as 2024-05-19, or today, not {text!r}."
             ) from None
+    if not 1 < when.year < 9999:
+        raise BadInput(f"{what} must be a date such as 2024-05-19, or today, not {when}.")
     if isinstance(when, datetime):
         return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
     return when
@@ -145,7 +148,7 @@ def _midnight(day: date) -> datetime:
 
 
 def _folder(flag: str, path: str | Path) -> Path:
-    folder = Path(os.path.realpath(os.path.expanduser(path)))
+    folder = Path(os.path.realpath(typed_path(path)))
     existing = next(place for place in (folder, *folder.parents) if place.exists())
     if not existing.is_dir():
         raise BadInput(f"{flag}: {existing} is a file, not a folder.")

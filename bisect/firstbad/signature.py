@@ -31,9 +31,11 @@ _ECHO = re.compile(
 _FAULTS = {
     "ran out of memory": re.compile(
         r"^(\S*\.)?\w*MemoryError\b|(CUDA|HIP)( error:)? out of memory|Cannot allocate memory"
-        r"|can't allocate memory|std::bad_alloc"
+        r"|can't allocate memory|std::bad_alloc|out of shared memory"
     ),
-    "was killed, most likely for lack of memory": re.compile(r"^Signal: SIGKILL$"),
+    "was killed, most likely for lack of memory": re.compile(
+        r"^Signal: SIGKILL$|DataLoader worker .* is killed by signal: Killed"
+    ),
     "was stopped from outside": re.compile(r"^Signal: SIG(TERM|INT|HUP)$|^KeyboardInterrupt"),
     "ran out of disk": re.compile(r"No space left on device|Disk quota exceeded"),
     "found its port taken": re.compile(r"(?i)address already in use|EADDRINUSE"),
@@ -123,4 +125,7 @@ def machine_fault(evidence: Evidence, signature: Signature) -> str | None:
             if pattern.search(rank.error) and not rank.recovered:
                 who = "The launcher" if rank.rank is None else f"Rank {rank.rank}"
                 return f"{who} {what} ({rank.error.splitlines()[0][:200]})."
+    # A library's own words for that vary: torch.save says "unexpected pos".
+    if failed and evidence.disk_full:
+        return "It failed with the disk of its temporary folder full."
     return None

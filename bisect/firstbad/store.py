@@ -124,8 +124,8 @@ class Store:
                 "SELECT id, logs, json FROM probes LEFT JOIN evidence ON probe = id"
                 " WHERE key = ? AND attempt = ? ORDER BY id DESC",
                 (key, attempt),
-            ).fetchall()
-        return [Stored(id, logs, text and json.loads(text)) for id, logs, text in rows]
+            )
+            return [Stored(id, logs, text and json.loads(text)) for id, logs, text in rows]
 
     def rejudge(self, id: int, row: Mapping[str, Any]) -> None:
         """The table shows each probe as it was last judged; its evidence never changes."""
@@ -144,7 +144,7 @@ class Store:
     def memo(self, key: str) -> Any:
         with self._transaction() as db:
             row = db.execute("SELECT json FROM memos WHERE key = ?", (key,)).fetchone()
-        return row and json.loads(row[0])
+            return row and json.loads(row[0])
 
     def set_memo(self, key: str, value: object) -> None:
         with self._transaction(write=True) as db:
@@ -168,7 +168,7 @@ class Store:
                 " ORDER BY id DESC LIMIT 1",
                 {"repro": repro, "origin": origin, "command": command},
             ).fetchone()
-        return json.loads(row[0]) | {"time": row[1]} if row else None
+            return json.loads(row[0]) | {"time": row[1]} if row else None
 
     def table(self, tracebacks: bool = True) -> pd.DataFrame:
         import pandas as pd
@@ -229,6 +229,8 @@ class Store:
     def _translating(self) -> Iterator[None]:
         try:
             yield
+        except json.JSONDecodeError as error:
+            raise self._damaged(error) from None
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):

@@ -1,9 +1,10 @@
-"""Text files as people save them."""
+"""Text files as people save them, and paths as they type them."""
 
 from __future__ import annotations
 
 import codecs
 import io
+import os
 import tokenize
 from pathlib import Path
 
@@ -25,8 +26,8 @@ def read_text(path: Path, limit: int) -> str:
     """The file with `\\n` line ends, from UTF-8, UTF-16, a declared coding or Windows-1252."""
     data = read_bytes(path, limit)
     try:
-        text = data.decode(_encoding(data))
-    except (UnicodeDecodeError, LookupError):
+        text = data.decode(_encoding(data)).encode().decode()
+    except (UnicodeError, LookupError):
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
@@ -44,3 +45,11 @@ def _encoding(data: bytes) -> str:
         return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
     except SyntaxError:
         return "utf-8-sig"
+
+
+def typed_path(given: str | Path) -> Path:
+    """With `~` expanded, and safe to look up."""
+    text = os.fspath(given)
+    if "\0" in text or any(len(os.fsencode(part)) > 255 for part in text.split("/")):
+        raise BadInput(f"{text[:60]!r} cannot be a path: it is too long, or has a null character.")
+    return Path(os.path.expanduser(text))

@@ -51,7 +51,9 @@ def fails_alone(prober: Prober, good: Probe, bad: Probe) -> bool:
     assert good.locked
     if not _companions(good, bad):
         return False
-    return prober.transplant(bad.candidate, good.locked, Role.SWAP).outcome is bad.outcome
+    alone = prober.transplant(bad.candidate, good.locked, Role.SWAP)
+    # Where the release requires all that moved, that is its own first run over again.
+    return alone.outcome is bad.outcome and alone.lock != bad.lock
 
 
 def _companions(before: Probe, after: Probe) -> tuple[Change, ...]:

@@ -54,9 +54,9 @@ def _dated(table: pd.DataFrame) -> list[str]:
     return list(table.select_dtypes("datetimetz"))  # type: ignore[arg-type]
 
 
-def _times(column: pd.Series[Any], between: str, after: str) -> pd.Series[Any]:
-    """To the second, in UTC. pandas itself takes a hundred times as long."""
-    text = pa.array(column).cast(pa.timestamp("s"), safe=False).cast(pa.string())
+def _times(column: pd.Series[Any], between: str, after: str, unit: str = "s") -> pd.Series[Any]:
+    """In UTC, as pandas writes them, which takes it far longer."""
+    text = pa.array(column).cast(pa.timestamp(unit), safe=False).cast(pa.string())
     text = pc.binary_join_element_wise(pc.replace_substring(text, " ", between), after, "")
     return pd.Series(text.to_pylist(), index=column.index, dtype=object)
 
@@ -68,7 +68,9 @@ def _parquet(table: pd.DataFrame) -> None:
         raise BadInput("Parquet is binary. Send it to a file: --format parquet > probes.parquet")
     schema = pa.Schema.from_pandas(table[:0], preserve_index=False)
     for number, field in enumerate(schema):
-        if field.type == pa.null():  # a column of Python's own strings
+        if field.name == "traceback":
+            schema = schema.set(number, field.with_type(pa.dictionary(pa.int32(), pa.string())))
+        elif field.type == pa.null():  # a column of Python's own strings
             schema = schema.set(number, field.with_type(pa.large_string()))
     with pq.ParquetWriter(sys.stdout.buffer, schema) as writer:
         for part in _parts(table):
@@ -77,9 +79,11 @@ def _parquet(table: pd.DataFrame) -> None:
 
 def _csv(table: pd.DataFrame) -> None:
     print(",".join(_cells(pd.Series(table.columns)).to_pylist()))
-    dated = _dated(table)
+    units = {name: "us" if table[name].dt.microsecond.any() else "s" for name in _dated(table)}
     for part in _parts(table):
-        part = part.assign(**{name: _times(part[name], " ", "+00:00") for name in dated})
+        part = part.assign(
+            **{name: _times(part[name], " ", "+00:00", units[name]) for name in units}
+        )
         lines = pc.binary_join_element_wise(*(_cells(part[name]) for name in part), ",")
         sys.stdout.write("".join(line + "\n" for line in lines.to_pylist()))
 

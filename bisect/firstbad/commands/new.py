@@ -9,7 +9,7 @@ from typing import Any
 from firstbad.errors import BadInput
 from firstbad.scaffold.issue import Stated, read_issue
 from firstbad.scaffold.skeleton import skeleton
-from firstbad.text import read_text
+from firstbad.text import read_text, typed_path
 
 MAX_ISSUE_BYTES = 1 << 20
 
@@ -32,8 +32,8 @@ def new(name: str | Path, *, issue: str | Path | None = None) -> Scaffold:
     """
     if not Path(name).name.removesuffix(".py"):
         raise BadInput("Give the new repro a name, such as my_bug.")
-    path = Path(str(name).removesuffix(".py") + ".py").expanduser()
-    stated = read_issue(read_text(Path(issue).expanduser(), MAX_ISSUE_BYTES)) if issue else Stated()
+    path = typed_path(str(name).removesuffix(".py") + ".py")
+    stated = read_issue(read_text(typed_path(issue), MAX_ISSUE_BYTES)) if issue else Stated()
     text, missing = skeleton(stated)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -24,6 +24,7 @@ from firstbad.repro.catalog import catalog
 from firstbad.repro.load import load_repros
 from firstbad.repro.model import Repro
 from firstbad.sources.named import candidate_named
+from firstbad.text import typed_path
 from firstbad.workspace import Workspace, open_workspace
 
 
@@ -146,7 +147,7 @@ def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
 
 
 def _writable(given: str | Path) -> Path:
-    path = Path(given).expanduser().absolute()
+    path = typed_path(given).absolute()
     existing = next(place for place in (path, *path.parents) if place.exists())
     if path.is_dir() or (existing != path and not existing.is_dir()):
         raise BadInput(f"Cannot write {given}: it is a folder, or its folder is a file.")

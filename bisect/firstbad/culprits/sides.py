@@ -11,6 +11,7 @@ from firstbad.errors import BadInput
 from firstbad.probe.in_env import inspect
 from firstbad.repro.requirements import Listed, read_requirements
 from firstbad.settings import end_of
+from firstbad.text import typed_path
 from firstbad.workspace import Workspace
 
 
@@ -23,7 +24,7 @@ class Side:
 
 
 def read_side(given: str | Path | date, flag: str, workspace: Workspace) -> Side:
-    path = Path(str(given)).expanduser()
+    path = typed_path(str(given))
     if isinstance(given, date) or (
         not path.exists() and re.match(r"\d{4}-?\d\d|today$", str(given))
     ):

@@ -23,7 +23,7 @@ from firstbad.errors import MachineFault
 _UNPACKED = 2
 """Wheels take about twice their download once they are unpacked."""
 _MODEST = 200e6
-"""The most that is downloaded for an environment that may never be used."""
+"""Bytes that may be downloaded on a guess, and without a look at the free disk."""
 
 
 @dataclass
@@ -83,10 +83,13 @@ class Builder:
     def _site(self, lock: Lock) -> Path:
         return self._cache.envs / lock.id / "lib" / f"python3.{lock.python.minor}" / "site-packages"
 
+    def _checksum(self, lock: Lock) -> int:
+        return contents.checksum(self._site(lock), self._cache.envs / lock.id / "bin")
+
     def _unchanged(self, lock: Lock, manifest: Manifest) -> bool:
         """If a repro has edited the environment, retire it and whatever it shared the edit with."""
         site = self._site(lock)
-        if contents.checksum(site) == manifest.checksum:
+        if self._checksum(lock) == manifest.checksum:
             return True
         self._cache.mark_broken(lock.id)
         if edited := contents.edited_links(site, manifest.built_ns):
@@ -104,14 +107,18 @@ class Builder:
         self._check_room(lock)
         generation = cache.generation()
         try:
-            self._uv.run("venv", "--no-project", "-p", lock.python.path, root, holding=[building])
             self._install(lock, root, building)
+            # By a repro that is still running, or whose command was killed before it could look.
+            if edited := contents.edited_before_install(site):
+                cache.forget_downloads(edited)
+                shutil.rmtree(root)
+                self._install(lock, root, building)
             installed = contents.distributions(site)
             _check_versions(lock, installed)
             # File times tick more coarsely than the clock, so the mark is taken from a file.
             (root / "pyvenv.cfg").touch()
             built_ns = min((root / "pyvenv.cfg").stat().st_mtime_ns, time.time_ns())
-            manifest = Manifest(installed, contents.checksum(site), built_ns, generation)
+            manifest = Manifest(installed, self._checksum(lock), built_ns, generation)
             cache.mark_complete(lock.id, manifest)
         except BaseException:
             shutil.rmtree(root, ignore_errors=True)
@@ -134,6 +141,7 @@ class Builder:
                 holding=[building],
             )
 
+        self._uv.run("venv", "--no-project", "-p", lock.python.path, root, holding=[building])
         build_tools.climb(lock.cutoff, attempt)
 
     def _missing(self, lock: Lock) -> list[Pin]:
@@ -144,12 +152,13 @@ class Builder:
 
     def _check_room(self, lock: Lock) -> None:
         needed = _UNPACKED * sum(pin.size for pin in self._missing(lock))
-        free = shutil.disk_usage(self._cache.root).free
-        if needed > free:
-            raise MachineFault(
-                f"The next environment needs about {needed / 1e9:.1f} GB, and the disk of "
-                f"{self._cache.root} has {free / 1e9:.1f} GB free. Run `firstbad gc`, or make room."
-            )
+        for folder in (self._cache.root, self._cache.downloads()) if needed > _MODEST else ():
+            free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
+            if needed > free:
+                raise MachineFault(
+                    f"The next environment needs about {needed / 1e9:.1f} GB, and the disk of "
+                    f"{folder} has {free / 1e9:.1f} GB free. Run `firstbad gc`, or make room."
+                )
 
 
 def _check_versions(lock: Lock, installed: list[contents.Distribution]) -> None:

@@ -91,6 +91,10 @@ class Cache:
             self._drop_unused([m for m in removed if m], [m for m in kept.values() if m])
         return len(removed), before - left
 
+    def downloads(self) -> Path:
+        """uv's own cache."""
+        return Path(self._uv.run("cache", "dir").strip())
+
     def forget_downloads(self, packages: Iterable[str]) -> None:
         """Make uv fetch these again. Environments that have them keep their own links."""
         if names := sorted(packages):
@@ -138,7 +142,7 @@ class Cache:
         downloaded again for each environment. So the unpacked wheels that nothing links to any
         more are removed here; uv fetches a missing one again.
         """
-        root = Path(self._uv.run("cache", "dir").strip())
+        root = self.downloads()
         # Unlike Path.glob, this survives another process removing a folder meanwhile.
         for info in map(root.joinpath, glob.glob("archive-v*/*/*.dist-info", root_dir=root)):
             with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import os
 from collections.abc import Iterator
@@ -37,9 +38,7 @@ def release_of(info: Path) -> tuple[str, str]:
 
 
 def _distribution(site: Path, info: Path) -> Distribution:
-    with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
-        rows = [row for row in csv.reader(record) if len(row) == 3]
-    sizes = {path: int(size) if size.isdigit() else 0 for path, _, size in rows}
+    sizes = _recorded_sizes(info)
     files = [path for path in sizes if not path.startswith(("..", f"{info.name}/"))]
     largest = site / max(files, key=sizes.__getitem__, default=info.name)
     return Distribution(
@@ -49,6 +48,26 @@ def _distribution(site: Path, info: Path) -> Distribution:
         sum(sizes.values()),
         (largest if largest.exists() else info).stat().st_ino,
     )
+
+
+def _recorded_sizes(info: Path) -> dict[str, int]:
+    with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
+        rows = [row for row in csv.reader(record) if len(row) == 3]
+    return {path: int(size) if size.isdigit() else 0 for path, _, size in rows}
+
+
+def edited_before_install(site: Path) -> list[str]:
+    """Distributions with a shared file that changed size after uv had unpacked their wheel."""
+    edited = []
+    for info in site.glob("*.dist-info"):
+        with contextlib.suppress(FileNotFoundError):
+            unpacked = (info / "METADATA").stat().st_mtime_ns
+            for path, size in _recorded_sizes(info).items():
+                stat = os.stat(f"{site}/{path}")
+                if stat.st_nlink > 1 and stat.st_mtime_ns > unpacked and 0 < size != stat.st_size:
+                    edited.append(release_of(info)[0])
+                    break
+    return edited
 
 
 def top_modules(files: list[str]) -> list[str]:
@@ -61,9 +80,10 @@ def top_modules(files: list[str]) -> list[str]:
     return sorted(m.replace("/", ".") for m in modules if m.split("/")[0] not in _STRAY_MODULES)
 
 
-def checksum(site: Path) -> int:
+def checksum(*folders: Path) -> int:
     """Changes when a file is edited, added or removed. It reads no file, so it is quick."""
-    return sum(stat.st_mtime_ns + stat.st_size for _, stat in _files(str(site)))
+    stats = (stat for folder in folders for _, stat in _files(str(folder)))
+    return sum(stat.st_mtime_ns + stat.st_size + stat.st_mode for stat in stats)
 
 
 def edited_links(site: Path, since_ns: int) -> set[str]:

@@ -26,6 +26,8 @@ _NETWORK = re.compile(
     r"Failed to fetch|Request failed|error sending request|HTTP status|network was disabled"
     r"|Network connectivity is disabled|\b40[13] (Unauthorized|Forbidden)|Missing credentials"
     r"|timed out|network timeout|error decoding response|error reading a body|Hash mismatch"
+    # A file that was cut short, by a proxy for one.
+    r"|failed during extraction|unexpected end of file|end of central directory"
 )
 _MACHINE = re.compile(r"No space left on device|quota exceeded|Cannot allocate memory|SIGKILL")
 _PACKAGE = re.compile(

@@ -38,7 +38,7 @@ def living_descendants() -> set[int]:
     return living
 
 
-def kill_descendants(token: str) -> None:
+def kill_descendants(token: str | None) -> None:
     # Repeated, since one may fork meanwhile; bounded, since one stuck in a driver never dies.
     for _ in range(20):
         descendants = psutil.Process().children(recursive=True)
@@ -47,7 +47,7 @@ def kill_descendants(token: str) -> None:
         for process in descendants:
             send(process.pid, signal.SIGKILL)
         psutil.wait_procs(descendants, timeout=0.5)
-    if not _LINUX:
+    if token and not _LINUX:
         kill_marked(token)
 
 

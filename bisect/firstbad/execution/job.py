@@ -10,7 +10,7 @@ from firstbad.repro.model import Repro
 
 INSIDE = Path(__file__).resolve().parent.parent / "inside"
 REPLY = "firstbad-reply "
-"""Begins each line of JSON that a supervisor answers with."""
+"""Begins each line of a supervisor's answer: a piece of JSON, then `|`. An empty piece ends it."""
 SURVEY = "survey"
 """Sent in a job's place, to ask for the GPUs of the supervisor's machine."""
 

@@ -20,6 +20,11 @@ from firstbad.execution.logs import Log
 GRACE = 10.0
 """Seconds that the other ranks get, once one has failed, to leave their own evidence."""
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+_SUSPENDED = 1.0
+"""Seconds between two looks at the processes; it is usually a twentieth."""
+
 _WORTH_HELP = 1000
 """Bytes of the list of compiled files: about ten."""
 
@@ -28,6 +33,10 @@ _STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstb
 
 class Abandoned(BaseException):
     """firstbad has gone or wants this probe stopped."""
+
+    def __init__(self) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)  # so that none can cut the clean-up short
 
 
 @dataclass(frozen=True)
@@ -111,8 +120,12 @@ def _wait(
 ) -> tuple[dict[int, float], bool]:
     """When each process ended, and whether the wait ended at the timeout."""
     ended: dict[int, float] = {}
-    failing = False
+    failing, last_look = False, time.monotonic()
     while True:
+        # A scheduler may suspend the whole job, and that time is not the repro's.
+        if (away := time.monotonic() - last_look) > _SUSPENDED:
+            deadline += away
+        last_look += away
         for process in processes:
             if process.poll() is not None:
                 ended.setdefault(process.pid, time.time())
@@ -120,7 +133,7 @@ def _wait(
             return ended, False
         if not failing and (any(p.returncode for p in processes) or (records / "failed").exists()):
             failing, deadline = True, time.monotonic() + GRACE
-        if time.monotonic() > deadline:
+        if last_look > deadline:
             return ended, not failing
         meanwhile()
         output.pump()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from firstbad.execution import capacity
 from firstbad.execution.job import Job
 from firstbad.execution.variables import LOOPBACK, rank_variables
 from firstbad.repro.model import SHELLS, Launcher
@@ -54,7 +54,7 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
 
 def compiler(job: Job) -> Command | None:
     """The process that compiles ahead of the ranks, where it has a core to do so on."""
-    if job.plain or not job.interpreter.bytecode or (os.cpu_count() or 1) < 2:
+    if job.plain or not job.interpreter.bytecode or capacity.cores() < 2:
         return None
     start = "from _firstbad.ahead import main; main()"
     return Command(

@@ -1,14 +1,16 @@
-"""What a supervisor sees to when it has been started on a node other than firstbad's."""
+"""Whether the supervisor's machine, which need not be firstbad's, is fit to run a job."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import re
 import select
 import socket
 import struct
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from firstbad.execution import gpus
@@ -17,6 +19,17 @@ from firstbad.execution.launch import Abandoned
 
 _SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _REQUEST = struct.Struct("16sH22x")
+_MISMATCH = re.compile(
+    r"no kernel image|invalid device function|unsupported toolchain|not compiled with CUDA"
+    r"|driver on your system is too old|driver version is insufficient|is not compatible with"
+)
+_USE_EVERY_GPU = """
+import torch
+print("imported")
+torch.cuda.init()
+for index in range(torch.cuda.device_count()):
+    torch.ones(1, device=index).add(1).item()
+"""
 
 
 def raise_loopback() -> None:
@@ -51,3 +64,25 @@ def settled(job: Job) -> Iterator[Job]:
 def _pause(seconds: float) -> None:
     if select.select([0], [], [], seconds)[0]:
         raise Abandoned
+
+
+def unusable_gpus(job: Job, variables: Mapping[str, str]) -> str | None:
+    """A torch too old for the card, or too new for the driver, may quietly fall back to CPU."""
+    if not (job.gpus and job.interpreter.has_torch):
+        return None
+    check = subprocess.run(
+        [job.interpreter.python, "-c", _USE_EVERY_GPU],
+        env=variables,
+        cwd=variables["HOME"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=max(job.repro.timeout, 120),
+    )
+    if check.returncode == 0:
+        return None
+    errors = [line for line in check.stderr.splitlines() if "Error" in line] or ["no message"]
+    if "imported" in check.stdout and not _MISMATCH.search(check.stderr):
+        raise OSError(f"the GPU is faulty, or in use by another program ({errors[-1]})")
+    return f"this torch cannot drive the GPU ({errors[-1]})"

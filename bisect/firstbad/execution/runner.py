@@ -50,13 +50,19 @@ class Supervisor:
     def reply(self) -> Any:
         """None if it ended without one."""
         assert self.process.stdout
-        for line in self.process.stdout:
+        pieces = []
+        for line in (line.decode(errors="replace").strip() for line in self.process.stdout):
             # A prefix may print lines of its own, and label ours.
-            _, ours, text = line.decode(errors="replace").partition(REPLY)
-            with contextlib.suppress(ValueError):
-                if ours:
-                    return json.loads(text)
-            self.said = line.decode(errors="replace").strip() or self.said
+            _, ours, piece = line.partition(REPLY)
+            if not ours:
+                self.said = line or self.said
+            elif piece != "|":
+                pieces.append(piece[:-1])
+            else:
+                with contextlib.suppress(ValueError):
+                    return json.loads("".join(pieces))
+                self.said = "its answer came garbled"
+                break
         return None
 
     def finish(self) -> str | None:

@@ -15,7 +15,6 @@ import resource
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -26,34 +25,34 @@ from firstbad.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.execution import cleanup, gpus, node
 from firstbad.execution.collect import collect, executed_lines
 from firstbad.execution.job import REPLY, Job
-from firstbad.execution.launch import Abandoned, launch
+from firstbad.execution.launch import STOP_SIGNALS, Abandoned, launch
 from firstbad.execution.launchers import Command, commands, compiler
 from firstbad.execution.logs import Log
 from firstbad.execution.variables import LOOPBACK, probe_variables, secrets
 from firstbad.repro.model import File
 
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_LINE = 900
+"""`srun --label` cuts a longer line in two."""
+_FULL = 1 << 20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-_USE_EVERY_GPU = """
-import torch
-torch.cuda.init()
-for index in range(torch.cuda.device_count()):
-    torch.ones(1, device=index).add(1).item()
-"""
 
 
 def main() -> None:
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, _abandon)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
     cleanup.adopt_orphans()
     node.raise_loopback()
     try:
         while True:
             reply = _answer(pickle.load(sys.stdin.buffer))
-            print(f"{REPLY}{json.dumps(reply)}", flush=True)
+            text = json.dumps(reply)
+            for start in (*range(0, len(text), _LINE), len(text)):
+                print(f"{REPLY}{text[start : start + _LINE]}|", flush=True)
     except EOFError:
         return
     except Abandoned:
+        cleanup.kill_descendants(None)  # the signal may have come while that was being done
         sys.exit("it was stopped")
     except OSError as error:
         sys.exit(str(error))
@@ -68,8 +67,6 @@ def _answer(request: Job | str) -> dict[str, Any]:
 
 
 def _abandon(number: int, frame: object) -> None:
-    for other in _STOP_SIGNALS:
-        signal.signal(other, signal.SIG_IGN)  # so that a second one cannot cut the clean-up short
     raise Abandoned
 
 
@@ -78,7 +75,7 @@ def supervise(job: Job) -> Evidence:
     hidden = secrets(job.passed)
     with _scratch(job) as scratch:
         variables = probe_variables(job, scratch, os.environ)
-        if reason := _unusable_gpus(job, variables):
+        if reason := node.unusable_gpus(job, variables):
             return Evidence(
                 (RankEvidence(0, Ending.SKIP, "Skip", reason),), Device.CUDA, gpu=job.gpu
             )
@@ -106,6 +103,7 @@ def supervise(job: Job) -> Evidence:
                 device = Device.EMULATED
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
                 break
+        disk_full = shutil.disk_usage(scratch).free < _FULL
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return Evidence(
         found.ranks,
@@ -118,6 +116,7 @@ def supervise(job: Job) -> Evidence:
         header_stop=repro.header_lines[1],
         executed={file: sorted(executed[file]) for file in sorted(executed)},
         gpu=job.gpu,
+        disk_full=disk_full,
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=after.ru_maxrss * _RSS_UNIT * (repro.ranks + (starts[0].rank is None)),
     )
@@ -158,25 +157,3 @@ def _open_log(job: Job, step: int, hidden: Mapping[str, str], command: Command) 
     name = "launcher" if command.rank is None else f"rank{command.rank}"
     prefix = f"step{step + 1}-" if len(job.repro.steps) > 1 else ""
     return Log(job.logs / f"{prefix}{name}.log", hidden)
-
-
-def _unusable_gpus(job: Job, variables: Mapping[str, str]) -> str | None:
-    """A torch too old for the card, or too new for the driver, may quietly fall back to CPU."""
-    if not (job.gpus and job.interpreter.has_torch):
-        return None
-    check = subprocess.run(
-        [job.interpreter.python, "-c", _USE_EVERY_GPU],
-        env=variables,
-        cwd=variables["HOME"],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=max(job.repro.timeout, 120),
-    )
-    if check.returncode == 0:
-        return None
-    errors = [line for line in check.stderr.splitlines() if "Error" in line] or ["no message"]
-    if "out of memory" in errors[-1] or "busy or unavailable" in errors[-1]:
-        raise OSError(f"the GPU is in use by another program ({errors[-1]})")
-    return f"this torch cannot drive the GPU ({errors[-1]})"

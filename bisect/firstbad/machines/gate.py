@@ -31,8 +31,6 @@ class Ticket:
     order: Order
     accompanied: bool = False
     """Another probe ran at the same time."""
-    crowded: bool = False
-    """Together they had more ranks than there are cores."""
 
 
 class Gate:
@@ -96,8 +94,6 @@ class Gate:
     def _enter(self, ticket: Ticket) -> None:
         self._queue.remove(ticket)
         self._inside.append(ticket)
-        crowded = sum(one.order.repro.ranks for one in self._inside) > self._room.cores
         for one in self._inside if len(self._inside) > 1 else ():
             one.accompanied = True
-            one.crowded |= crowded
         self._changed.notify_all()

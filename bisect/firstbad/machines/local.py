@@ -8,10 +8,9 @@ from dataclasses import replace
 from firstbad.children import Children
 from firstbad.environments.build import Builder
 from firstbad.evidence import Evidence
-from firstbad.execution import gpus
+from firstbad.execution import capacity, gpus
 from firstbad.execution.job import Interpreter
 from firstbad.execution.runner import Supervisors
-from firstbad.machines import capacity
 from firstbad.machines.gate import Gate, Need
 from firstbad.machines.model import Machines, Order, Stage
 from firstbad.repro.model import Repro
@@ -19,6 +18,8 @@ from firstbad.settings import Settings
 
 
 class Local(Machines):
+    _shares_cores = True
+
     def __init__(self, settings: Settings, builder: Builder, children: Children) -> None:
         self._settings = settings
         self._builder = builder
@@ -59,7 +60,7 @@ class Local(Machines):
                 evidence = self._run(order, order.interpreter(built), stage)
             self._gate.learn(order, evidence)
         # Neither may be this release's own doing.
-        if (evidence.timed_out and ticket.crowded) or (built.edited and ticket.accompanied):
+        if ticket.accompanied and (built.edited or (evidence.timed_out and self._shares_cores)):
             return self.execute(replace(order, alone=True), stage)
         return evidence
 

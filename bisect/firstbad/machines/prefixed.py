@@ -29,6 +29,8 @@ _PAUSES = (0.0, 1.0, 5.0)
 
 
 class Prefixed(Local):
+    _shares_cores = False
+
     def __init__(
         self,
         settings: Settings,

@@ -31,13 +31,15 @@ def probe(kit_name: str, kit: list[Any], parcel: bytes, *sent: bytes) -> tuple[s
     folder /= kit_name
     os.utime(folder)
     boot = [sys.executable, "-I", "-S", str(folder / "firstbad" / "execution" / "boot.py")]
+    # Some clusters tell Ray to leave this variable alone.
+    variables = os.environ | {"CUDA_VISIBLE_DEVICES": ",".join(map(str, ray.get_gpu_ids()))}
     pipe = subprocess.PIPE
     # Should this process die, the worker's input closes, and it ends its ranks.
     with (
         tempfile.TemporaryFile() as errors,
         contextlib.suppress(BrokenPipeError),
         subprocess.Popen(
-            boot, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
+            boot, stdin=pipe, stdout=pipe, stderr=errors, env=variables, start_new_session=True
         ) as it,
     ):
         assert it.stdin and it.stdout

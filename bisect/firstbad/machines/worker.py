@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import pickle
+import signal
 import socket
 import sys
 import tempfile
@@ -37,6 +38,7 @@ def main() -> None:
     pickled, sent, program = pickle.load(sys.stdin.buffer)
     parcel: Parcel = pickle.loads(pickled)
     os.environ.update(parcel.credentials)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ray may have it ignored
     children = Children()
     threading.Thread(target=_stop_when_alone, args=(children,), daemon=True).start()
     try:
@@ -61,6 +63,9 @@ def _answer(parcel: Parcel, order: Order, uv: Uv) -> dict[str, Any]:
     try:
         evidence = _run(order, builder, uv.children)
     except Unbuildable as failure:
+        # The lock has been resolved, so this node's index lags behind or lacks upload times.
+        if "No solution found" in failure.output and not failure.failed_build:
+            raise MachineFault(f"Its index does not serve the lock: {failure}") from None
         return {"unbuildable": str(failure)}
     logs = {
         path.name: base64.b64encode(path.read_bytes()).decode() for path in order.logs.iterdir()
@@ -85,7 +90,8 @@ def _fitted(order: Order, lock_id: str, uv: Uv) -> Order:
     for file in order.repro.files:
         if os.path.isabs(file.name) and not os.path.exists(file.name):
             raise MachineFault(f"The command names {file.name}, which this node does not have.")
-    return replace(order, lock=lock)
+    # Ray reserves a core for each rank, and torch would take them all.
+    return replace(order, lock=lock, passed={"OMP_NUM_THREADS": "1", **order.passed})
 
 
 def _run(order: Order, builder: Builder, children: Children) -> Evidence:

@@ -31,7 +31,6 @@ from firstbad.indexes import Index, Indexes, without_credentials
 from firstbad.releases.model import Candidate
 
 _PAUSES = (0.5, 2.0, 0.0)
-_TIMEOUT = (10, 60)
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
@@ -87,14 +86,14 @@ def _get(
 ) -> requests.Response | None:
     """The page, or None where the index does not have it."""
     absent = (404, *index.settings.get("ignore-error-codes", ()))
-    auth = _credentials(index, config)
+    auth, seconds = _credentials(index, config), os.environ.get("UV_HTTP_TIMEOUT", "")[:6]
     for pause in pauses:
         try:
             response = requests.get(
                 url,
                 headers={"Accept": ACCEPT_JSON_PREFERRED},
                 auth=auth,
-                timeout=_TIMEOUT,
+                timeout=(10, int(seconds) if seconds.isdecimal() and int(seconds) else 60),
                 verify=_certificates(index, config),
                 cert=os.environ.get("SSL_CLIENT_CERT"),
             )

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from firstbad.errors import BadInput
 
@@ -53,7 +53,7 @@ def find(releases: Sequence[Candidate], version: str, what: str) -> Candidate:
     """The release that `4.41`, `v4.41` or `4.41.0` names. `what` is the option, for errors."""
     try:
         wanted = Version(version.removeprefix("=="))
-    except InvalidVersion:
+    except ValueError:
         raise BadInput(
             f"{what}: {version!r} is not a version. "
             f"The newest {releases[-1].package} is {releases[-1].version}."
@@ -85,11 +85,11 @@ def matching(releases: Sequence[Candidate], spec: str, pre: bool) -> list[Candid
         return [release for release in releases if release in named]
     try:
         specifier = SpecifierSet(",".join(re.sub(r"^(?=[vV]?\d)", "==", word) for word in words))
-    except InvalidSpecifier:
+        pre = pre or bool(specifier.prereleases)
+    except ValueError:
         raise BadInput(
             f"--versions: {spec!r} is not a range. Write it as '>=4.40,<4.42', '4.41.*' or 'all'."
         ) from None
-    pre = pre or bool(specifier.prereleases)
     chosen = [r for r in eligible(releases, pre) if specifier.contains(r.version, prereleases=True)]
     if not chosen:
         raise BadInput(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from firstbad.errors import BadInput, did_you_mean
+from firstbad.text import typed_path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 
@@ -22,7 +23,7 @@ def catalog() -> dict[str, Path]:
 
 def locate(repro: str | Path) -> Path:
     """The script that a path or a name in the catalogue stands for."""
-    path = Path(repro).expanduser()
+    path = typed_path(repro)
     if path.is_file():
         return path.resolve()
     known = catalog()

@@ -41,13 +41,14 @@ def parse_header(script: str, where: str) -> Header:
             toml = "\n" * (start + 1) + "\n".join(
                 # A script copied from a web page has no-break spaces.
                 line[1:].replace("\xa0", " ").removeprefix(" ")
-                for line in lines[start + 1 : stop]
+                for line in (*lines[start + 1 : stop], "")
             )
             try:
                 return Header(tomllib.loads(toml), start, tuple(lines[start : stop + 1]))
-            except tomllib.TOMLDecodeError as error:
+            except (ValueError, RecursionError) as error:
                 hint = " Put a regex in 'single quotes'." if "\\" in str(error) else ""
-                raise BadInput(f"{where}: the header is not valid TOML: {error}.{hint}") from None
+                cause = str(error).replace("end of document", f"its end, line {stop + 1}")
+                raise BadInput(f"{where}: the header is not valid TOML: {cause}.{hint}") from None
         if lines[stop].strip() and not lines[stop].startswith("#"):
             break
     raise BadInput(f"{where}:{start + 1}: the header has no closing `# ///` line.")

@@ -18,7 +18,7 @@ from firstbad.repro.header import Header, parse_header
 from firstbad.repro.model import Launcher, Repro, name_of
 from firstbad.repro.requirements import read_requirements
 from firstbad.settings import own_folders
-from firstbad.text import read_text
+from firstbad.text import read_text, typed_path
 
 MAX_SCRIPT_BYTES = 1 << 20
 
@@ -126,7 +126,7 @@ def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[st
     fields = fields | flags
     paths = given.get("requirements", ())
     for path in [paths] if isinstance(paths, str | Path) else paths:
-        listed = read_requirements(Path(path).expanduser())
+        listed = read_requirements(typed_path(path))
         fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
         fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))
     added = _read({"with": given.get("dependencies", ())}, {"with": keys.requirements}, _flag)
@@ -158,4 +158,6 @@ def _read(
             fields[key.replace("-", "_")] = readers[key](value)
         except ValueError as error:
             raise BadInput(f"{place(key)} {error}") from None
+        except (OverflowError, RecursionError):
+            raise BadInput(f"{place(key)} is too large, or nested too deeply.") from None
     return fields

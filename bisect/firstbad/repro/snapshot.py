@@ -11,7 +11,7 @@ from pathlib import Path
 
 from firstbad.errors import BadInput, did_you_mean
 from firstbad.repro.model import File
-from firstbad.text import read_bytes
+from firstbad.text import read_bytes, typed_path
 
 MAX_FILES = 20_000
 MAX_BYTES = 2 << 30
@@ -56,7 +56,7 @@ def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
 def named(folder: Path, names: Iterable[str]) -> Iterator[Path]:
     """What the key `files` names."""
     for name in names:
-        path = Path(os.path.normpath(folder / name))
+        path = Path(os.path.normpath(folder / typed_path(name)))
         if not path.is_relative_to(folder):
             raise BadInput(f"files names {name}, which is not in the script's folder or below it.")
         if not path.exists():

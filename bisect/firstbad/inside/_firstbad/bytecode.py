@@ -7,10 +7,16 @@ from __future__ import annotations
 
 import _imp
 import _warnings
-import marshal
 import os
 import sys
 from _frozen_importlib_external import SourceFileLoader
+
+# Bound now, so that a repro's mocks neither see these calls nor answer them.
+from builtins import compile
+from fcntl import LOCK_EX, LOCK_NB, lockf
+from io import FileIO
+from marshal import dumps, loads
+from os import fsencode, replace, urandom
 
 from . import records
 
@@ -29,14 +35,19 @@ _FOLDER = os.path.join(_STORE, f"{_hash(0, sys.version.encode()).hex()}-{sys.fla
 
 
 def install() -> None:
+    try:
+        os.makedirs(_FOLDER, exist_ok=True)
+    except OSError:
+        return
     shared = (sys.prefix + os.sep, os.path.dirname(__file__) + os.sep)
     loader: Any = SourceFileLoader
-    real = loader.get_code
+    real, usual = loader.get_code, (loader, loader.source_to_code, loader.get_data)
 
     def get_code(self: Any, name: str) -> Any:
         path = self.get_filename(name)
-        # A subclass may rewrite what it loads.
-        if type(self) is not loader or not isinstance(path, str) or not path.startswith(shared):
+        # A subclass or a patch may rewrite what is loaded.
+        ours = (type(self), loader.source_to_code, loader.get_data) == usual
+        if not (ours and isinstance(path, str) and path.startswith(shared)):
             return real(self, name)
         source = self.get_data(path)
         return code_of(source, path) or self.source_to_code(source, path)
@@ -59,28 +70,21 @@ def code_of(source: bytes, path: str) -> CodeType | None:
 
 def compile_once(source: bytes, place: str, wanted: str | None) -> CodeType | None:
     """If another process is at it, wait only if the file is `wanted` now."""
-    import fcntl
-
     try:
-        log = os.open(WANTED, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        with FileIO(WANTED, "a") as log:
+            if wanted:
+                log.write(fsencode(wanted) + b"\n")
+            byte = int.from_bytes(_hash(0, source)[:7], "big")
+            lockf(log, LOCK_EX | (0 if wanted else LOCK_NB), 1, byte)
+            return _load(place) or _compile(source, place)
     except OSError:
         return None
-    try:
-        if wanted:
-            os.write(log, os.fsencode(wanted) + b"\n")
-        byte = int.from_bytes(_hash(0, source)[:7], "big")
-        fcntl.lockf(log, fcntl.LOCK_EX | (0 if wanted else fcntl.LOCK_NB), 1, byte)
-        return _load(place) or _compile(source, place)
-    except OSError:
-        return None
-    finally:
-        os.close(log)
 
 
 def _load(place: str) -> CodeType | None:
     try:
-        with open(place, "rb", buffering=0) as file:
-            code: CodeType = marshal.loads(file.read())
+        with FileIO(place) as file:
+            code: CodeType = loads(file.readall())
     except (OSError, EOFError, ValueError, TypeError):
         return None
     return code
@@ -99,9 +103,9 @@ def _compile(source: bytes, place: str) -> CodeType | None:
     finally:
         if strict in filters:
             filters.remove(strict)
-    os.makedirs(_FOLDER, exist_ok=True)
-    partial = f"{place}.{os.urandom(4).hex()}"
-    with open(partial, "wb") as file:
-        file.write(marshal.dumps(code))
-    os.replace(partial, place)
+    partial, data = f"{place}.{urandom(4).hex()}", dumps(code)
+    with FileIO(partial, "w") as file:
+        whole = file.write(data) == len(data)
+    if whole:
+        replace(partial, place)
     return code

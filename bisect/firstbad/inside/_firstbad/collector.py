@@ -1,4 +1,4 @@
-"""Rest the garbage collector during the import of a large installed package.
+"""Rest the garbage collector during the import of torch and the libraries around it.
 
 Importing torch makes a million objects that all stay, and each collection on the way walks them
 again. The rest begins after a collection of the young objects that Python started by itself, so a
@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import _frozen_importlib
 import gc
-import os
-import sys
 from _thread import get_ident
 
 from . import records
@@ -19,7 +17,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_LARGE = {"accelerate", "datasets", "peft", "torch", "transformers", "trl", "wandb"}
 _NEVER = 2**31 - 2
+_threshold = gc.get_threshold
 
 
 def install() -> None:
@@ -28,13 +28,11 @@ def install() -> None:
     if manager is None:
         return
     real_enter, real_exit = manager.__enter__, manager.__exit__
-    sites = [path for path in sys.path if path.endswith("site-packages") and os.path.isdir(path)]
-    installed = {name for site in sites for name in os.listdir(site)}
     main, rest = get_ident(), _Rest()
 
     def enter(self: Any) -> None:
         real_enter(self)
-        if not rest.owner and get_ident() == main and self._name.partition(".")[0] in installed:
+        if not rest.owner and get_ident() == main and self._name.partition(".")[0] in _LARGE:
             rest.allow(self)
 
     def exit(self: Any, *error: Any) -> None:
@@ -66,8 +64,10 @@ class _Rest:
         self.owner = None
         if self._begin in gc.callbacks:
             gc.callbacks.remove(self._begin)
+        if gc.get_threshold == self._as_usual:
+            gc.get_threshold = _threshold
         # Unless the package has set a threshold of its own.
-        if gc.get_threshold()[0] == _NEVER:
+        if _threshold()[0] == _NEVER:
             if not gc.get_freeze_count():
                 # Into the oldest generation, where they would be by now, without walking them.
                 gc.freeze()
@@ -75,6 +75,12 @@ class _Rest:
             gc.set_threshold(self._usual)
 
     def _begin(self, phase: str, about: dict[str, int]) -> None:
-        if phase == "stop" and about["generation"] and gc.get_threshold()[0] not in (0, _NEVER):
-            self._usual = gc.get_threshold()[0]
+        if phase == "stop" and about["generation"] and _threshold()[0] not in (0, _NEVER):
+            self._usual = _threshold()[0]
             gc.set_threshold(_NEVER)
+            gc.get_threshold = self._as_usual
+
+    def _as_usual(self) -> tuple[int, int, int]:
+        """For a package that scales the threshold, or saves it for later."""
+        first, second, third = _threshold()
+        return self._usual if first == _NEVER else first, second, third

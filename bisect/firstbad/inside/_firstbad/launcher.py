@@ -1,4 +1,4 @@
-"""In torchrun or `accelerate launch` itself: note how each rank ends, and waste no time."""
+"""In torchrun or `accelerate launch` itself: its ranks' exits, its config, its pace."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _ranks: set[int] = set()
 
 def install() -> None:
     imports.after_import("subprocess", _watch_children)
+    imports.after_import("accelerate.commands.config.config_args", _ignore_saved_config)
     if records.SHORTCUTS:
         imports.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
         _end_promptly()
@@ -43,6 +44,13 @@ def _watch_children(subprocess: Any) -> None:
 
     subprocess.Popen.poll = watching(subprocess.Popen.poll)
     subprocess.Popen.wait = watching(subprocess.Popen.wait)
+
+
+def _ignore_saved_config(module: Any) -> None:
+    """It lies under HF_HOME, which is passed on for the sake of the models there."""
+    scratch = os.path.dirname(records.FOLDER)
+    if not getattr(module, "default_config_file", scratch).startswith(scratch):
+        module.default_config_file = os.path.join(scratch, "home", "default_config.yaml")
 
 
 def _watch_closely(agent: Any) -> None:
