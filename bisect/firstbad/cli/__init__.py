@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import click
@@ -16,13 +17,19 @@ from firstbad.cli.exits import Exit
 from firstbad.errors import BadInput, MachineFault
 from firstbad.printable import printable
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def main() -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, _interrupt)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
-    sys.exit(invoke(sys.argv[1:]))
+    code: int = Exit.INTERRUPTED
+    with contextlib.suppress(KeyboardInterrupt):
+        code = invoke(sys.argv[1:])
+        _from_now_on(signal.SIG_IGN)  # Python gives up its handlers as it exits
+    sys.exit(code)
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -56,9 +63,13 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def _interrupt(number: int, frame: object) -> None:
     # Once only, so that a second Ctrl-C cannot cut the clean-up short.
-    for other in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(other, lambda *_: None)
+    _from_now_on(lambda *_: None)
     raise KeyboardInterrupt
+
+
+def _from_now_on(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
 
 
 def _fail(message: str, code: Exit, arguments: Sequence[str]) -> int:
