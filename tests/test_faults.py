@@ -16,6 +16,7 @@ import pytest
 
 import firstbad
 from firstbad import MachineFault
+from support.index import sdist, wheel
 from support.lab import alive, wait_for
 
 
@@ -230,16 +231,17 @@ def test_an_index_that_is_too_slow_is_a_fault(lab, monkeypatch, where):
     lab.index.add("dep", "1")
     release = threading.Event()
     lab.index.sabotage = lambda path: path.startswith(where) and release.wait(20) and None
-    with pytest.raises(MachineFault, match=r"(?i)time(d )?out"):
+    with pytest.raises(MachineFault, match="ReadTimeout" if "lib" in where else r"(?i)time(d )?out"):
         lab.run(lab.script("import lib"))
     release.set()
     assert lab.results().empty and lab.run(lab.script("import lib")).outcome == "pass"
 
 
-def test_a_download_that_was_cut_short_is_no_verdict(lab):
-    lab.index.add("lib", "1.0.0", "# cut short")
+@pytest.mark.parametrize(("kind", "share"), [(wheel, 0.3), (wheel, 0.9), (sdist, 0.3)])
+def test_a_download_that_was_cut_short_is_no_verdict(lab, kind, share):
+    lab.index.upload("lib", kind("lib", "1.0.0", f"# cut short at {share}"))
     ((path, whole),) = lab.index.files.items()
-    lab.index.files[path] = whole[:-200]
+    lab.index.files[path] = whole[: int(len(whole) * share)]
     with pytest.raises(MachineFault):
         lab.run(lab.script("import lib"))
     lab.index.files[path] = whole
