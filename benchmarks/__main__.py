@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import psutil
 
-from benchmarks import bisections, slots, tables
+from benchmarks import bisections, phases, slots, tables
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
         name: functools.partial(bisections.compare, case, given.pairs)
         for name, case in bisections.CASES.items()
     }
+    known["phases"] = phases.phases
     known |= {"help": tables.start_up, "store": tables.large_store, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")

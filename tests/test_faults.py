@@ -231,7 +231,9 @@ def test_an_index_that_is_too_slow_is_a_fault(lab, monkeypatch, where):
     lab.index.add("dep", "1")
     release = threading.Event()
     lab.index.sabotage = lambda path: path.startswith(where) and release.wait(20) and None
-    with pytest.raises(MachineFault, match="ReadTimeout" if "lib" in where else r"(?i)time(d )?out"):
+    with pytest.raises(
+        MachineFault, match="ReadTimeout" if "lib" in where else r"(?i)time(d )?out"
+    ):
         lab.run(lab.script("import lib"))
     release.set()
     assert lab.results().empty and lab.run(lab.script("import lib")).outcome == "pass"

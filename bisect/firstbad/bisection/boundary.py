@@ -36,7 +36,7 @@ class BoundarySearch:
     def find(self) -> Answer:
         while True:
             answer = self._search()
-            located = answer.status in (Status.FOUND, Status.RANGE)
+            located = answer.status.located
             if not self.flaky and located and self._was_only_slow(answer):
                 continue
             if not self.flaky and self._proves_flaky(answer):
@@ -107,7 +107,7 @@ class BoundarySearch:
         if answer.status is Status.NOT_REPRODUCED:
             goods = where(self._seen, Verdict.GOOD)
             self._run(self._repeats(goods[-1], *_RETRY_PASSING_BAD_END))
-        elif answer.status in (Status.FOUND, Status.RANGE):
+        elif answer.status.located:
             good, bad = answer.candidates[0] - 1, answer.candidates[-1]
             sides = (track.prober, track.telling(good), track.telling(bad))
             prepare_swap(*sides)

@@ -27,8 +27,6 @@ from firstbad.sources.git import Repository
 from firstbad.sources.history import Commit
 from firstbad.sources.wheels import from_commit
 
-_LOCATED = (Status.FOUND, Status.RANGE)
-
 
 class CommitSearch:
     def __init__(self, prober: Prober, repository: Repository, goal: Goal, flaky: bool) -> None:
@@ -75,7 +73,7 @@ class CommitSearch:
         search = BoundarySearch(track, Span(len(path), good_given), self._goal, self._flaky)
         result = conclude(search, fix)
         self._flaky = search.flaky
-        if result.status not in _LOCATED or not result.last_good:
+        if not result.status.located or not result.last_good:
             return result
         on_path = {one.hash for one in path}
         merged = [
@@ -91,7 +89,7 @@ class CommitSearch:
             if len(branch) < 2:
                 continue
             inner = self._along(branch, (), True, False)
-            if inner.status in _LOCATED:
+            if inner.status.located:
                 return replace(inner, fix=result.fix)
             # A branch that passes at its tip is cleared: then the merge itself brought the bug.
             doubtful |= inner.status is not Status.NOT_REPRODUCED

@@ -21,7 +21,7 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
     good = None if answer.last_good is None else track.telling(answer.last_good)
     failing = [p for p in where(seen, Verdict.BAD) if p > (answer.last_good or -1)]
     bad = track.telling(failing[0]) if failing else None
-    located = status in (Status.FOUND, Status.RANGE)
+    located = status.located
     if located and good:
         bad = track.telling(answer.candidates[-1])
         swap = swap_test(prober, good, bad, search.settle)

@@ -88,7 +88,7 @@ def _commit_ends(
     script = prober.repro
     answer = prober.workspace.store.latest_answer(script.name, script.origin, "bisect")
     asked = answer and (answer["script"]["script"], answer["package"])
-    located = answer and answer["status"] in (Status.FOUND, Status.RANGE)
+    located = answer and Status(answer["status"]).located
     if answer and located and asked == (script.script, script.package) and not (good or bad):
         good, bad = answer["last_good"], answer["candidates"][-1]
         prober.workspace.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
@@ -127,7 +127,7 @@ def _span(
 
 
 def _requirement(releases: Sequence[Candidate], result: Bisection) -> str | None:
-    if result.status not in (Status.FOUND, Status.RANGE):
+    if not result.status.located:
         return None
     versions = [release.version for release in releases]
     stop = versions.index(result.first_fixed) if result.first_fixed else None

@@ -27,6 +27,11 @@ class Status(StrEnum):
     CONTROL_FAILED = "control-failed"
     INCONCLUSIVE = "inconclusive"
 
+    @property
+    def located(self) -> bool:
+        """Whether there is a pass with a failure after it."""
+        return self in (Status.FOUND, Status.RANGE)
+
 
 @dataclass(frozen=True)
 class Try:

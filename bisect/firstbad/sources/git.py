@@ -44,7 +44,7 @@ class Repository:
         self.path = cache / "repos" / digest(self.name)[:16]
         self._children = children
         self.path.mkdir(parents=True, exist_ok=True)
-        with locks.lock(cache / "locks" / f"{self.path.name}.repo"):
+        with locks.lock(cache / "locks" / f"{self.path.name}.repo", pause=children.pause):
             self.git("init", "--quiet", "--bare")
             # The URL is given each time, so that its credentials are never written down.
             refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default"]

@@ -95,7 +95,7 @@ def _kept(identity: str, workspace: Workspace, make: Callable[[Path], object]) -
     """Made once: two builds of one source rarely give the same bytes."""
     cache = workspace.settings.cache
     folder = cache / "wheels" / identity[:32]
-    with locks.lock(cache / "locks" / f"{folder.name}.wheel"):
+    with locks.lock(cache / "locks" / f"{folder.name}.wheel", pause=workspace.children.pause):
         if not any(folder.glob("*.whl")):
             partial = folder.with_suffix(".partial")
             for stale in (folder, partial):
