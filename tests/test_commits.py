@@ -1,5 +1,7 @@
 """bisect --repo."""
 
+import re
+
 import pytest
 
 import firstbad
@@ -121,3 +123,9 @@ def test_bad_ends(lab, repository, options, message):
 def test_a_folder_that_is_no_repository(lab):
     with pytest.raises(BadInput, match="cannot be cloned"):
         lab.bisect(lab.script(), repo=lab.folder)
+
+
+def test_a_report_names_a_relative_repository_by_its_whole_path(lab, repository):
+    repository.commit("Break it", BUG)
+    lab.bisect(lab.script(expect="the bug"), repo="upstream", good="v1.0")
+    assert re.search(r"git\+file://[/~]\S+/upstream@", firstbad.report("bug.py", home=lab.home))

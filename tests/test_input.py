@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from firstbad import BadInput
 from firstbad.commands.sweep import MAX_RELEASES
+from firstbad.settings import home_folder
 from support.index import wheel
 
 SCRIPT = """\
@@ -88,3 +90,32 @@ def test_a_sweep_past_the_limit_is_refused_at_once(lab, cli):
     lab.index.sabotage = lambda path: path.startswith("/files/") and 403
     code, _, err = cli("sweep", lab.script(), "--versions", "all", *lab.flags)
     assert code == 2 and f"over the limit of {MAX_RELEASES}" in err
+
+
+def test_a_wheel_is_a_dependency_by_its_path_and_a_missing_one_is_bad_input(lab):
+    lab.history(".")
+    name, data = wheel("my-dep", "1")
+    script = lab.script("import my_dep")
+    with pytest.raises(BadInput, match=f"{name}, which is not there"):
+        lab.run(script, dependencies=name)
+    (lab.folder / name).write_bytes(data)
+    assert lab.run(script, dependencies=name).outcome == "pass"
+
+
+def test_an_installed_firstbad_shares_a_clones_store_unless_it_has_its_own(lab, monkeypatch):
+    monkeypatch.setattr("firstbad.settings.clone", lambda: None)
+    assert home_folder(None) == lab.folder / ".firstbad"
+    for name in ("bisect/firstbad", "repros"):
+        (lab.folder / name).mkdir(parents=True)
+    assert home_folder(None) == lab.folder
+    (lab.folder / ".firstbad").mkdir()
+    assert home_folder(None) == lab.folder / ".firstbad"
+
+
+def test_a_report_says_when_its_script_has_changed(lab, cli):
+    lab.history(".B")
+    script = lab.script()
+    lab.sweep(script)
+    assert cli("report", script, "--home", lab.home)[2] == ""
+    lab.script("pass")
+    assert "has changed since" in cli("report", script, "--home", lab.home)[2]

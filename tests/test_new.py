@@ -95,3 +95,7 @@ def test_any_text_gives_a_valid_script(lines):
     text, _ = skeleton(read_issue("\n".join(lines)))
     assert "firstbad" in parse_header(text, "new").table["tool"]
     assert ast.parse(text).body
+
+
+def test_a_templates_heading_is_no_title():
+    assert read_issue("### System Info\n\npeft 0.11.1 fails").title is None

@@ -85,6 +85,14 @@ def test_wheels_and_folders_are_known_by_content(lab):
     }
 
 
+def test_its_own_reports_do_not_change_a_folders_identity(lab):
+    lab.history(".")
+    folder = source_tree(lab.folder / "src", BEHAVIOURS["."])
+    junit = lab.folder / "src" / "qualify.xml"
+    rows = [qualify(lab, folder, junit=junit).rows[0] for _ in range(2)]
+    assert [row.candidate.cached for row in rows] == [False, True]
+
+
 def test_a_git_url(lab):
     lab.history(".")
     repository = Repository(lab.folder / "repo")

@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 from firstbad.errors import BadInput, did_you_mean
 from firstbad.options import Options
-from firstbad.repro.catalog import clone
+from firstbad.repro.catalog import clone, is_clone
 from firstbad.text import typed_path
 
 DEVICES = ("auto", "cuda", "cpu")
@@ -101,7 +101,9 @@ def _prefix(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def home_folder(home: str | Path | None) -> Path:
-    return _folder("--home", home or clone() or ".firstbad")
+    # In a clone, an installed firstbad shares the store of `nox -s`, unless it has its own there.
+    in_clone = is_clone(Path.cwd()) and not os.path.exists(".firstbad")
+    return _folder("--home", home or clone() or ("." if in_clone else ".firstbad"))
 
 
 def cache_folder(cache: str | Path | None) -> Path:

@@ -38,6 +38,8 @@ class Workspace:
         self.settings = settings
         self.listener = listener
         self.warnings: list[str] = []
+        self.outputs: list[Path] = []
+        """Files that the command writes, which are never part of what it tests."""
         self.offline = False
         """The index could not be reached, and stored answers stand in for it."""
         self.children = Children()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from firstbad.bisection.boundary import BoundarySearch
 from firstbad.bisection.conclude import conclude
@@ -88,6 +89,7 @@ class CommitSearch:
             branch = history.line(self._repository, result.last_good, tip)
             if len(branch) < 2:
                 continue
+            self._prober.workspace.listener.notice(f"Searching the branch merged from {tip[:12]}.")
             inner = self._along(branch, (), True, False)
             if inner.status.located:
                 return replace(inner, fix=result.fix)
@@ -118,10 +120,9 @@ class CommitSearch:
     def _built(self, candidate: Candidate) -> Candidate:
         workspace = self._prober.workspace
         key = digest("commit", candidate.version, repr(workspace.pythons.fixed))
-        workspace.listener.working(candidate, Role.SEARCH, "building")
-        wheel = unless_it_failed(
-            workspace, key, lambda: from_commit(self._repository, candidate.version, workspace)
-        )
+        building = partial(workspace.listener.working, candidate, Role.SEARCH, "building")
+        build = partial(from_commit, self._repository, candidate.version, workspace, "", building)
+        wheel = unless_it_failed(workspace, key, build)
         if wheel.package != self._package:
             raise Unbuildable(f"this commit builds {wheel.package}, not {self._package}")
         return replace(wheel, version=candidate.version, date=candidate.date)

@@ -25,7 +25,7 @@ from firstbad.cli.flags import (
     repeatable,
     switch,
 )
-from firstbad.cli.progress import progress
+from firstbad.cli.progress import Lines, progress
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -83,7 +83,7 @@ def bisect(repro: str | None, as_json: bool, **options: Any) -> Exit:
 @flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
 @flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
 def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
-    """Run every release that matches, and print the affected ranges."""
+    """Run every release that matches. Prints the affected ranges."""
     with progress(several=len(repros) > 1) as listener:
         result = api.sweep(*repros, listener=listener, **_given(options))
     _show(as_json, result.to_dict(), lambda: draw.sweep(result))
@@ -96,7 +96,7 @@ def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
 @flag("--bad", "ENV", "Likewise, where it fails.", required=True)
 @flags(COMMAND, WITH, SCRIPT, MACHINE)
 def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
-    """Find which dependency broke it, between two environments or dates."""
+    """Find which dependency broke it. Each end is an environment or a date."""
     with progress() as listener:
         result = api.culprit(repro, listener=listener, **_given(options))
     _show(as_json, result.to_dict(), lambda: draw.culprits(result))
@@ -106,15 +106,16 @@ def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
 @firstbad.command()
 @click.argument("candidate")
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
-@flag("--baseline", "VERSION", "[default: the newest release before the candidate]")
+@flag("--baseline", "VERSION", "[default: the release before; for a local build, also its own]")
 @click.option("--with", "along", metavar="CANDIDATE", multiple=True, help="A further candidate.")
 @flag("--junit", "FILE", "Also write JUnit XML.")
 @flag("--markdown", "FILE", "Also write Markdown.")
 @flag("--html", "FILE", "Also write one HTML page.")
 @flags(COMMAND, SCRIPT, MACHINE)
 def qualify(candidate: str, repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
-    """Compare a requirement, wheel, folder or git URL with a baseline release.
+    """Compare a candidate with a baseline release.
 
+    CANDIDATE is a requirement, wheel, folder or git URL.
     Runs the given repros, or all in the catalogue that depend on the package. Exits 0 if the
     candidate qualifies, 1 if it regressed, 3 if nothing was testable.
     """
@@ -129,8 +130,8 @@ def qualify(candidate: str, repros: tuple[str, ...], as_json: bool, **options: A
 @click.option("--format", "form", type=click.Choice(["md", "html"]), default="md")
 @flags(FOLDERS, JSON)
 def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | None) -> None:
-    """Print the upstream report of a repro's latest bisection or sweep."""
-    text = api.report(repro, form, home=home)
+    """Print an upstream report. It is of the repro's latest bisection or sweep."""
+    text = api.report(repro, form, home=home, listener=Lines(several=False))
     _show(as_json, {"format": form, "report": text}, lambda: click.echo(text.encode(), nl=False))
 
 
@@ -167,11 +168,11 @@ def list_repros(as_json: bool, **unused: Any) -> None:
 @flag("--older-than", "DAYS", "Remove those not used for this long.", type=float)
 @flags(FOLDERS, JSON)
 def gc(as_json: bool, home: str | None, **options: Any) -> None:
-    """Remove built environments that are not in use: all, unless limited. Results stay."""
+    """Remove idle built environments. All go, unless limited; results stay."""
     done = api.gc(**options)
     summary = (
-        f"Removed {done.removed} environments ({done.freed_bytes / 1e9:.1f} GB); "
-        f"{done.kept} are left ({done.kept_bytes / 1e9:.1f} GB)."
+        f"Removed {draw.counted(done.removed, 'environment')} ({draw.size(done.freed_bytes)}), "
+        f"and kept {done.kept} ({draw.size(done.kept_bytes)})."
     )
     _show(as_json, done.to_dict(), lambda: click.echo(summary))
 

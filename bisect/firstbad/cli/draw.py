@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,16 +68,32 @@ def bisection(result: Bisection) -> None:
         heading("Leads, not proof: changed functions that the failing run executed")
     for number, suspect in enumerate(result.suspects[:5], 1):
         click.echo(printable(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
-        diff = suspect.diff.split("\n")
-        more = [f"({len(diff) - _DIFF_LINES} more lines in the report)"] * (len(diff) > _DIFF_LINES)
-        for line in diff[:_DIFF_LINES] + more:
+        for line in _glimpse(suspect.diff.split("\n")):
             colour = {"+": "green", "-": "red"}.get(line[:1])
             click.secho(f"       {printable(line)[:140]}", fg=colour)
 
 
+def _glimpse(diff: list[str]) -> list[str]:
+    """The start of a diff, in which removed lines leave room for the added ones."""
+    if len(diff) <= _DIFF_LINES:
+        return diff
+    runs = (list(run) for _, run in groupby(diff, key=lambda line: line[:1]))
+    most = _DIFF_LINES // 2 - 1
+    shown = [line for run in runs for line in run[:most] + ["..."] * (len(run) > most)]
+    return [*shown[:_DIFF_LINES], "(the whole diff is in the report)"]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
 def culprits(result: Culprits) -> None:
     heading(f"{result.repro}: {result.status}. {one_line(result.message, 1000)}")
-    facts([("changed", f"{len(result.changes)} packages" if result.changes else None)])
+    facts([("changed", counted(len(result.changes), "package") if result.changes else None)])
     for one in result.culprits:
         found = one.first_bad or "one of " * bool(one.candidates) + ", ".join(one.candidates)
         ends = [f"last good {one.last_good}"] * bool(one.last_good) + [f"first bad {found}"] * bool(
@@ -143,7 +160,8 @@ def _bisection_facts(result: Bisection) -> Iterator[Fact]:
     named = _MOST_NAMED if result.confirmed else len(moved)
     more = f", and {len(moved) - named} more" if len(moved) > named else ""
     yield "also moved", ", ".join(moved[:named]) + more
-    yield "avoid with", result.requirement
+    hint = "" if result.fix else " (--fix looks for a later release that is fine)"
+    yield "avoid with", result.requirement and result.requirement + hint
     if shown := result.bad or (result.probes[0] if result.probes else None):
         yield from _evidence(shown)
 

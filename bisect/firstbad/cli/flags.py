@@ -53,7 +53,11 @@ COMMAND = [
 
 WITH = [
     click.option(
-        "--with", "dependencies", metavar="PACKAGE", multiple=True, help="A further dependency."
+        "--with",
+        "dependencies",
+        metavar="PACKAGE",
+        multiple=True,
+        help="A further dependency or wheel. Repeatable.",
     )
 ]
 

@@ -52,6 +52,7 @@ def bisect(
         prober = Prober(script, workspace, learn=True)
         if repo:
             repository = Repository(str(repo), workspace.settings.cache, workspace.children)
+            repo = repository.name
             good, bad = _commit_ends(prober, repository, options.get("good"), options.get("bad"))
             result = CommitSearch(prober, repository, goal, flaky).run(good, bad, fix)
         else:

@@ -48,6 +48,7 @@ def qualify(
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
     outputs = [(_writable(path), render) for path, render in wanted if path]
     with open_workspace(options) as workspace:
+        workspace.outputs += [Path(os.path.abspath(path)) for path, _ in outputs]
         named = [str(one) for one in (candidate, *([along] if isinstance(along, str) else along))]
         result = _qualify(named, baseline, scripts, not own, workspace)
         _write(outputs, result, scripts, workspace)

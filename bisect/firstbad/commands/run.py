@@ -30,7 +30,7 @@ def run(
     """Run a repro on one release, or in the environment of the Python `in_env`."""
     script = load_repro(repro, options)
     if (version is None) == (in_env is None):
-        raise BadInput("run needs one of --version and --in-env, and not both.")
+        raise BadInput("run needs either --version or --in-env.")
     with open_workspace(options) as workspace:
         if in_env is not None:
             return _run_in_env(script, in_env, workspace)

@@ -130,6 +130,8 @@ def _failure(output: str, code: int) -> Exception:
         hints = re.findall(r"^hint: (.*(?:40[13]|network).*)", report, re.MULTILINE)
         return MachineFault(f"The index cannot be used: {hints[0] if hints else reason}")
     if code > 0 and _PACKAGE.search(own) and "os error" not in own:
+        if "No module named 'torch'" in reason:
+            reason += ". Sources are built without torch; pass a wheel that was built against it"
         return Unbuildable(reason, output)
     return MachineFault(f"uv failed: {reason}")
 

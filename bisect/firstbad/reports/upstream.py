@@ -130,7 +130,7 @@ def _reproduction(answer: Data, room: _Room) -> Iterator[str]:
     gpus = f", on a machine with {script['ranks']} GPUs" if sides["bad"]["device"] != "cpu" else ""
     yield f"These commands need only [uv](https://docs.astral.sh/uv/){gpus}."
     if not answer["machine"]["public_index"]:
-        yield "The runs used a package index other than the public one; point uv at it."
+        yield "The runs used local wheels, or an index other than the public one; point uv at them."
     if script["pass_env"]:
         yield f"Set {code(', '.join(script['pass_env']))} first."
     for name, verb in (("good", "passes"), ("bad", "fails")):

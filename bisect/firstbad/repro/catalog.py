@@ -13,7 +13,11 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 def clone() -> Path | None:
     """The clone that firstbad runs from, unless it was installed from a wheel."""
     root = _PACKAGE.parent.parent
-    return root if _PACKAGE.parent.name == "bisect" and (root / "repros").is_dir() else None
+    return root if _PACKAGE.parent.name == "bisect" and is_clone(root) else None
+
+
+def is_clone(folder: Path) -> bool:
+    return (folder / "bisect" / "firstbad").is_dir() and (folder / "repros").is_dir()
 
 
 def catalog() -> dict[str, Path]:

@@ -47,7 +47,7 @@ def parse_header(script: str, where: str) -> Header:
                 return Header(tomllib.loads(toml), start, tuple(lines[start : stop + 1]))
             except (ValueError, RecursionError) as error:
                 hint = " Put a regex in 'single quotes'." if "\\" in str(error) else ""
-                cause = str(error).replace("end of document", f"its end, line {stop + 1}")
+                cause = str(error).replace("at end of document", f"at its end, line {stop + 1}")
                 raise BadInput(f"{where}: the header is not valid TOML: {cause}.{hint}") from None
         if lines[stop].strip() and not lines[stop].startswith("#"):
             break

@@ -7,7 +7,8 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from urllib.parse import unquote
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -69,6 +70,23 @@ def requirements(value: object) -> tuple[str, ...]:
                 "result. Build a wheel (uv build) and name that."
             )
     return tuple(map(str, parsed))
+
+
+def wheels_too(value: object) -> tuple[str, ...]:
+    """Requirements, of which a wheel's bare path is one."""
+
+    def spelled_out(word: str) -> str:
+        if not word.endswith(".whl") or "://" in word:
+            return word
+        path = Path(os.path.abspath(os.path.expanduser(word)))
+        return f"{path.name.partition('-')[0]} @ {path.as_uri()}"
+
+    return requirements([spelled_out(word) for word in texts(value)])
+
+
+def local_path(requirement: str) -> str | None:
+    url = Requirement(requirement).url or ""
+    return unquote(urlsplit(url).path) if url.startswith("file:") else None
 
 
 def specifier(value: object) -> str:

@@ -129,8 +129,13 @@ def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[st
         listed = read_requirements(typed_path(path))
         fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
         fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))
-    added = _read({"with": given.get("dependencies", ())}, {"with": keys.requirements}, _flag)
+    added = _read({"with": given.get("dependencies", ())}, {"with": keys.wheels_too}, _flag)
     fields["dependencies"] = _replacing(fields.get("dependencies", ()), added["with"])
+    for requirement in (*fields["dependencies"], *fields.get("hold", ())):
+        if (local := keys.local_path(requirement)) and not os.path.exists(local):
+            raise BadInput(
+                f"The dependency {name_of(requirement)} names {local}, which is not there."
+            )
     if "package" not in fields and len(fields["dependencies"]) == 1:
         fields["package"] = name_of(fields["dependencies"][0])
     if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:

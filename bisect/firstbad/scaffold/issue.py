@@ -66,7 +66,7 @@ def read_issue(text: str) -> Stated:
     launcher, launcher_args, ranks = _launch(text)
     packages = [package, *(name for name in STACK if name in mentions or name in versions)]
     return Stated(
-        title=next((line.strip("# *") for line in lines if line.strip("# *")), None),
+        title=_title(lines),
         package=package,
         good=str(good) if good else None,
         bad=str(bad) if bad else None,
@@ -78,6 +78,13 @@ def read_issue(text: str) -> Stated:
         ranks=ranks,
         script=_script(text),
     )
+
+
+def _title(lines: list[str]) -> str | None:
+    """A body that was pasted without its title starts with a heading of the template."""
+    first = next((line.strip("# *") for line in lines if line.strip("# *")), "")
+    template = r"(?i)\W*(system info|environment( info)?|describe the bug|reproduction)\W*"
+    return None if re.fullmatch(template, first) else first or None
 
 
 def _package(word: str) -> str:

@@ -56,10 +56,12 @@ def from_commit(
     commit: str,
     workspace: Workspace,
     subdirectory: str = "",
+    on_build: Callable[[], None] = lambda: None,
 ) -> Candidate:
     """Raises Unbuildable."""
 
     def check_out(tree: Path) -> None:
+        on_build()
         repository.check_out(commit, tree)
 
     return _built(digest(commit, subdirectory), workspace, check_out, subdirectory)
@@ -136,7 +138,7 @@ def _source_files(folder: Path, workspace: Workspace) -> Iterator[str]:
         names = list(set(filter(None, listed.split("\0"))))
     for name in names:
         for path in _walk(folder / name, folder):
-            if not any(path.is_relative_to(place) for place in ours):
+            if not any(path.is_relative_to(place) for place in (*ours, *workspace.outputs)):
                 yield path.relative_to(folder).as_posix()
 
 
