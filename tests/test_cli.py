@@ -1,11 +1,14 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+
+from firstbad.cli import commands
 
 PROBE_KEYS = {"repro", "package", "version", "lock", "role", "outcome", "error", "rank"}
 PROBE_KEYS |= {"cached", "seconds", "device"}
@@ -152,3 +155,14 @@ def test_the_command_line_starts_without_heavy_imports():
     heavy = "{'pandas', 'requests', 'rich', 'jinja2'}"
     code = f"import sys, firstbad.cli, firstbad.commands.bisect; print({heavy} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("command", ["run", "bisect", "sweep", "culprit", "qualify"])
+def test_help_lists_each_flag_once_and_the_commands_own_first(cli, command):
+    code, out, _ = cli(command, "--help")
+    listed = re.findall(r"^  (?:-h, )?(--[\w-]+)", out, re.MULTILINE)
+    known = [name for one in commands.firstbad.commands[command].params for name in one.opts]
+    assert code == 0
+    assert sorted(listed) == sorted([name for name in known if name.startswith("--")] + ["--help"])
+    assert out.index("  --json") < out.index("header's keys:") < out.index("  --expect")
+    assert out.index("Environments:") < out.index("  --python") < out.index("probes run:")

@@ -20,6 +20,7 @@ from firstbad.cli.flags import (
     PACKAGE,
     SCRIPT,
     WITH,
+    Sectioned,
     flag,
     flags,
     repeatable,
@@ -48,7 +49,7 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-@firstbad.command()
+@firstbad.command(cls=Sectioned)
 @click.argument("repro", required=False)
 @flag("--version", "VERSION", "The release to run it on.")
 @flag("--in-env", "PYTHON", "Or an environment that you already have.")
@@ -61,7 +62,7 @@ def run(repro: str | None, as_json: bool, **options: Any) -> Exit:
     return {"pass": Exit.OK, "fail": Exit.BUG}.get(probe.outcome, Exit.NO_ANSWER)
 
 
-@firstbad.command()
+@firstbad.command(cls=Sectioned)
 @click.argument("repro", required=False)
 @switch("--fix", "Also find the first later release that passes.")
 @switch("--flaky", "The bug shows only in some runs: search by probability.")
@@ -78,7 +79,7 @@ def bisect(repro: str | None, as_json: bool, **options: Any) -> Exit:
     return Exit.OK if result.status == "found" else Exit.NO_ANSWER
 
 
-@firstbad.command()
+@firstbad.command(cls=Sectioned)
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
 @flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
@@ -90,7 +91,7 @@ def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     return Exit.OK if result.definite else Exit.NO_ANSWER
 
 
-@firstbad.command()
+@firstbad.command(cls=Sectioned)
 @click.argument("repro", required=False)
 @flag("--good", "ENV", "A freeze, requirements, lock, environment folder or date.", required=True)
 @flag("--bad", "ENV", "Likewise, where it fails.", required=True)
@@ -103,7 +104,7 @@ def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
     return Exit.OK if result.status == "found" else Exit.NO_ANSWER
 
 
-@firstbad.command()
+@firstbad.command(cls=Sectioned)
 @click.argument("candidate")
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--baseline", "VERSION", "[default: the release before; for a local build, also its own]")

@@ -37,6 +37,24 @@ def flags(*groups: Sequence[Flag]) -> Callable[[F], F]:
     return decorate
 
 
+class Sectioned(click.Command):
+    """Its help lists the command's own flags first, and the shared ones under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        headings = {name: heading for heading, group in _SECTIONS.items() for name in _names(group)}
+        sections: dict[str, list[tuple[str, str]]] = {one: [] for one in ("Options", *_SECTIONS)}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections[headings.get(parameter.opts[0], "Options")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def _names(group: Sequence[Flag]) -> list[str]:
+    return [one.opts[0] for one in flags(group)(click.Command(None)).params]
+
+
 JSON = [click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")]
 
 FOLDERS = [
@@ -84,21 +102,31 @@ SCRIPT = [
     flag("--source", "URL", "The upstream report."),
 ]
 
-MACHINE = [
-    flag("--device", "auto|cuda|cpu", "auto takes GPUs if there is one for each rank."),
+_ENVIRONMENTS = [
     flag("--python", "VERSION|PATH", "One Python for every probe."),
     flag("--as-of", "DATE|today", "Resolve all as of one day, not each release's own."),
     switch("--pre", "Include pre-releases."),
     flag("--index-url", "URL", "The default package index."),
     flag("--torch-backend", "NAME", "As uv's: cpu, cu126, auto..."),
+    flag("--max-disk", "GB", "For built environments. [default: 30]", type=float),
+]
+
+_PROBES = [
+    flag("--device", "auto|cuda|cpu", "auto takes GPUs if there is one for each rank."),
     flag(
         "--jobs", "N", "The most probes at once. [default: 1; with --ray, all that fit]", type=int
     ),
     flag("--ray", "ADDRESS", "Run the probes on this Ray cluster."),
     flag("--exec-prefix", "COMMAND", "Run each probe through this, such as 'srun --gpus 2'."),
-    flag("--max-disk", "GB", "For built environments. [default: 30]", type=float),
     switch("--rerun", "Use no stored result."),
     switch("--plain", "Take none of the shortcuts that make probes quick."),
     *FOLDERS,
-    *JSON,
 ]
+
+MACHINE = [*_ENVIRONMENTS, *_PROBES, *JSON]
+
+_SECTIONS = {
+    "In the place of the header's keys": SCRIPT,
+    "Environments": _ENVIRONMENTS,
+    "Where and how probes run": _PROBES,
+}
