@@ -1,6 +1,7 @@
 """The process between firstbad and the ranks.
 
-It reads each pickled `Job` from standard input, runs it, and prints its evidence as one line.
+It reads each pickled `Job` from standard input, runs it, and prints its evidence as JSON, in
+marked lines that end with an empty one.
 When its input closes, which also happens if firstbad is killed, it ends every rank and exits.
 """
 

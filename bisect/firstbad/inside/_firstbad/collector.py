@@ -1,8 +1,8 @@
 """Rest the garbage collector during the import of torch and the libraries around it.
 
-Importing torch makes a million objects that all stay, and each collection on the way walks them
-again. The rest begins after a collection of the young objects that Python started by itself, so a
-small import is untouched, and it ends with the import, so the repro's own code is too.
+Importing torch makes hundreds of thousands of objects that all stay, and each collection on the way
+walks them again. The rest begins after a collection of the young objects that Python started by
+itself, so a small import is untouched, and it ends with the import, so the repro's own code is too.
 """
 
 from __future__ import annotations
