@@ -18,18 +18,18 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
     parser.add_argument("--pairs", type=int, default=3, help="of each comparison; default: 3")
     given = parser.parse_args()
-    known: dict[str, Callable[[], None]] = {
-        name: functools.partial(bisections.compare, case, given.pairs)
-        for name, case in bisections.CASES.items()
-    }
-    known["phases"] = phases.phases
-    known |= {"help": tables.start_up, "store": tables.large_store, "ray": slots.on_ray}
+    # The store comes first: a child's peak memory reads as no less than this process's own.
+    known: dict[str, Callable[[], None]] = {"store": tables.large_store, "help": tables.start_up}
+    for name, case in bisections.CASES.items():
+        known[name] = functools.partial(bisections.compare, case, given.pairs)
+    known |= {"phases": phases.phases, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}")
-    for name in given.names or known:
-        known[name]()
+    for name, benchmark in known.items():
+        if name in given.names or not given.names:
+            benchmark()
 
 
 main()

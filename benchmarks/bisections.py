@@ -88,13 +88,17 @@ def _repeat(case: Case, folder: Path) -> None:
 
 
 def _one_more(case: Case, folder: Path, versions: list[str], probes: list[Any]) -> None:
-    """The release that is furthest from any that was probed."""
+    """Of the release furthest from any that was probed, unless that was built ahead."""
+    cache = folder / "cache"
     probed = [versions.index(probe["version"]) for probe in probes]
-    version = max(versions, key=lambda one: min(abs(versions.index(one) - p) for p in probed))
-    before = _blocks(folder / "cache")
-    firstbad(folder, "run", case.repro, "--version", version, "--device", "cpu")
-    new = sum(size for inode, size in _blocks(folder / "cache").items() if inode not in before)
-    row(f"One more environment, {version}", f"{new / 1e6:.0f} MB of new disk, its wheels included")
+    for version in sorted(versions, key=lambda v: -min(abs(versions.index(v) - p) for p in probed)):
+        built, before = set((cache / "envs").iterdir()), _blocks(cache)
+        firstbad(folder, "run", case.repro, "--version", version, "--device", "cpu")
+        if set((cache / "envs").iterdir()) - built:
+            new = sum(size for inode, size in _blocks(cache).items() if inode not in before)
+            row(f"One more environment, {version}", f"{new / 1e6:.0f} MB, its wheels included")
+            return
+    raise RuntimeError("every release has an environment already")
 
 
 def _blocks(folder: Path) -> dict[int, int]:
