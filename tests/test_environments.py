@@ -1,5 +1,6 @@
 import platform
 import sys
+import time
 
 import pytest
 
@@ -296,11 +297,14 @@ def test_gc_removes_by_age_or_all_and_keeps_results(lab):
     assert lab.run(script, rerun=True).outcome == "pass"
 
 
-def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab):
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab, jobs):
+    lab.cache = lab.folder / "own-cache"
     lab.history("...")
     lab.index.add("big", "1", "# shared by all three")
+    lab.index.sabotage = lambda path: time.sleep(0.3) if "/big-1" in path else None
     body = "import big, os; raise ValueError(os.stat(big.__file__).st_ino)"
-    probes = lab.sweep(lab.script(body, dependencies=["lib", "big"])).probes
+    probes = lab.sweep(lab.script(body, dependencies=["lib", "big"]), jobs=jobs).probes
     assert len({probe.error for probe in probes}) == 1
 
 

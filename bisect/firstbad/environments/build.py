@@ -14,6 +14,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from firstbad import locks
+from firstbad.digests import digest
 from firstbad.environments import build_tools, contents
 from firstbad.environments.cache import Cache, Manifest
 from firstbad.environments.lock import Lock, Pin
@@ -100,11 +101,27 @@ class Builder:
         return False
 
     def _build(self, lock: Lock, building: int) -> Manifest:
-        cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
-        cache.mark_broken(lock.id)
+        self._cache.mark_broken(lock.id)
         with self._lock(lock, "run"):  # never from under a probe
-            shutil.rmtree(root, ignore_errors=True)
-        self._check_room(lock)
+            shutil.rmtree(self._cache.envs / lock.id, ignore_errors=True)
+        with self._first_to_download(lock):
+            self._check_room(lock)
+            manifest = self._fill(lock, building)
+        self._cache.trim(self._max_bytes)
+        return manifest
+
+    @contextlib.contextmanager
+    def _first_to_download(self, lock: Lock) -> Iterator[None]:
+        """Two uv processes that both miss a wheel would each download it, and keep a copy."""
+        with contextlib.ExitStack() as held:
+            # In one order everywhere, so that no two builders wait for each other.
+            for name in sorted(digest(pin.name, pin.version) for pin in self._missing(lock)):
+                path = self._cache.lock_file(name, "download")
+                held.enter_context(locks.lock(path, pause=self._uv.children.pause))
+            yield
+
+    def _fill(self, lock: Lock, building: int) -> Manifest:
+        cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
         generation = cache.generation()
         try:
             self._install(lock, root, building)
@@ -123,7 +140,6 @@ class Builder:
         except BaseException:
             shutil.rmtree(root, ignore_errors=True)
             raise
-        cache.trim(self._max_bytes)
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
