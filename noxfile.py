@@ -97,7 +97,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def slow(session: nox.Session) -> None:
-    """Bisect real regressions of light packages, and run the soak tests."""
+    """Bisect real regressions of light packages, and run the tests that soak or wait."""
     session.run(tool(session, "pytest", "test"), "-m", "slow", "-n", "auto", *session.posargs)
 
 

@@ -49,6 +49,7 @@ def test_a_companion_that_the_release_insists_on_is_named_with_the_blame(lab):
     assert "comes from what it now requires (dep 1 -> 2)" in result.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("when", "fix_status", "first_fixed"),
     [("not NEW", "found", "2"), ("not dep.NEW", "unknown", None)],
@@ -113,14 +114,15 @@ TIMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("letters", "keys", "status", "candidates"),
     [
         ("..H", {"expect": "^Timeout"}, "found", ("1.0.2",)),
         (".SB", {}, "range", ("1.0.1", "1.0.2")),
         (".SL", {}, "found", ("1.0.2",)),
-        pytest.param(".S", {}, "not-reproduced", (), marks=pytest.mark.slow),
-        pytest.param(".SH", {"expect": "^Timeout"}, "found", ("1.0.2",), marks=pytest.mark.slow),
+        (".S", {}, "not-reproduced", ()),
+        (".SH", {"expect": "^Timeout"}, "found", ("1.0.2",)),
     ],
 )
 def test_hangs_are_bisected_and_slow_releases_are_not_blamed(
@@ -151,6 +153,7 @@ def work():
     return lab.script(good="1.0.0", bad="1.0.6")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["0", "VERSION == '1.0.6'"], ids=["passes", "fails"])
 def test_an_ordinary_search_notices_flakiness_whatever_the_bad_end_does_first(lab, first):
     script = every_other_time(lab, first)
@@ -160,6 +163,7 @@ def test_an_ordinary_search_notices_flakiness_whatever_the_bad_end_does_first(la
     assert all(probe.cached for probe in lab.bisect(script).probes)
 
 
+@pytest.mark.slow
 def test_a_lucky_pass_is_not_a_flaky_bugs_fix(lab):
     script = every_other_time(lab, "0")
     lab.index.add("lib", "1.0.7", "def work(): pass", day=70)

@@ -66,14 +66,17 @@ def test_one_culprit_between_two_dates(world):
     assert sum(probe.package == "environment" for probe in result.probes) <= 2 + 3 + 1
 
 
+@pytest.mark.slow
 def test_two_that_only_fail_together(world):
     assert world("v['b'] >= 2 and v['e'] >= 4")[1] == [("b", "1", "2"), ("e", "3", "4")]
 
 
+@pytest.mark.slow
 def test_a_package_that_drags_the_culprit_along_is_not_blamed(world):
     assert world("v['f'] >= 3", {"a": ["f>={}"]})[1] == [("f", "2", "3")]
 
 
+@pytest.mark.slow
 def test_nor_is_one_that_drags_along_two_that_only_fail_together(world):
     found = world("v['b'] >= 2 and v['c'] >= 3", {"a": ["b>={}", "c>={}"]})[1]
     assert found == [("b", "1", "2"), ("c", "2", "3")]
@@ -88,6 +91,7 @@ def test_freeze_lines_that_the_index_lacks_are_named_and_the_search_goes_on(lab,
     assert all(line in " ".join(result.warnings) for line in ("a==2+cu121", "python-apt==2.4"))
 
 
+@pytest.mark.slow
 def test_a_group_that_moves_as_one_is_named_by_its_leader(world):
     result, found = world("v['d'] >= 3", {"d": ["a=={}", "f=={}"]})
     assert found == [("d", "2", "3")]

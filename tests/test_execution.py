@@ -91,6 +91,7 @@ def test_each_ranks_exit_code_is_known(two_ranks, ending, error):
     assert (probe.rank, probe.error) == (1, error)
 
 
+@pytest.mark.slow
 def test_a_hang_leaves_every_ranks_stack_and_no_process(two_ranks, lab):
     body = f"""
 import subprocess
@@ -107,6 +108,7 @@ def gather(): time.sleep(600)
     assert len(pids) == 4 and not any(alive(int(pid)) for pid in pids)
 
 
+@pytest.mark.slow
 def test_an_error_held_up_in_a_finally_is_recovered_after_the_grace(lab):
     body = "if rank: raise KeyError(1)\ntry: raise ValueError('it')\nfinally: time.sleep(600)"
     probe = lab.probe(RANK + body, ranks=2, expect="ValueError|Timeout")

@@ -181,6 +181,7 @@ def test_fifty_kills_at_random_moments_change_nothing(lab, how):
     assert {p["version"] for p in answer["probes"] if p["outcome"] == "other"} <= {"1.0.4"}
 
 
+@pytest.mark.slow
 def test_four_processes_on_one_home_and_cache_lose_nothing(lab):
     lab.cache = lab.folder / "own-cache"
     lab.history(".B.B")
@@ -275,6 +276,7 @@ def test_a_rank_that_crashes_leaves_no_detached_child(lab):
     assert not alive(int((lab.folder / "pid").read_text()))
 
 
+@pytest.mark.slow
 def test_gigabytes_of_output_and_a_huge_error_cost_firstbad_no_memory(lab):
     lab.history(".")
     body = """

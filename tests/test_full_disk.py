@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # Fills the disk, runs the command, makes room, and runs it again.
 TWICE = """
 disk=$1 free=$2; shift 2

@@ -79,6 +79,7 @@ def test_probes_fit_in_the_memory(lab, machine):
     assert most_at_once(lab, "held = b'x' * 100_000_000; time.sleep(0.3)") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["time.sleep(600)", "os.kill(os.getpid(), 9)"])
 def test_a_probe_that_its_neighbours_starved_runs_again_alone(lab, machine, ending):
     machine(cores=1)

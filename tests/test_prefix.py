@@ -88,6 +88,7 @@ def test_a_rejected_or_preempted_job_is_a_fault(lab, srun, monkeypatch, lines, m
     assert lab.results().empty and jobs(lab) == 3
 
 
+@pytest.mark.slow
 def test_the_time_for_which_a_job_is_suspended_is_not_the_repros(lab):
     lab.history(".")
     body = f"""
