@@ -108,6 +108,13 @@ def test_a_sweep_of_64_is_the_same_as_a_local_one_also_when_a_node_dies(lab, clu
     assert not any(alive(int(path.name.split("-")[1])) for path in seen.glob("stalled-*"))
 
 
+def test_auto_finds_the_cluster_that_runs_on_this_machine(lab, cluster):
+    lab.history(".")
+    script = lab.script("import sys\nraise ValueError(sys.prefix)")
+    _, answer = lab.finish("sweep", script, "--versions=all", "--ray=auto")
+    assert answer["probes"][0]["error"].startswith(f"ValueError: {cluster.folder}/head/")
+
+
 def test_a_bisection_probes_several_a_round_and_keeps_to_one_kind(lab, cluster, seen):
     cluster.add("older", cores=2, gpus=2, kind="T4")
     lab.history("." * 11 + "B" * 5)
