@@ -55,7 +55,7 @@ def tool(session: nox.Session, name: str, *groups: str) -> str:
 def add_command(name: str, summary: str) -> None:
     def command(session: nox.Session) -> None:
         on_ray = any(word.partition("=")[0] == "--ray" for word in session.posargs)
-        firstbad = tool(session, "firstbad", *["ray"] * on_ray)
+        firstbad = tool(session, "firstbad", *(["ray"] if on_ray else []))
         # session.run would turn every exit code into 1 and cut the clean-up after Ctrl-C short.
         os.chdir(session.invoked_from)
         os.execv(firstbad, [firstbad, name, *session.posargs])
@@ -82,11 +82,12 @@ def benchmark(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code and strict mypy on the package."""
+    """Run ruff on all code, strict mypy on the package, and check its floors."""
     ruff = tool(session, "ruff", "lint")
     session.run(ruff, "check")
     session.run(ruff, "format", "--check")
     session.run(tool(session, "mypy", "lint"))
+    session.run(tool(session, "lint-imports", "lint"), "--no-cache", "--no-logo")
 
 
 @nox.session

@@ -13,10 +13,10 @@ from typing import Any
 
 from benchmarks.loop import Loop
 from benchmarks.measure import firstbad, row, scratch
-from firstbad.indexes import Indexes
-from firstbad.releases.fetch import fetch_releases
-from firstbad.releases.model import matching
-from firstbad.repro.load import load_repro
+from firstbad.commands.inputs.load import load_repro
+from firstbad.environments.fetch import fetch_releases
+from firstbad.environments.indexes import Indexes
+from firstbad.environments.versions import matching
 
 _CASES = Path(__file__).resolve().parent.parent / "tests" / "cases"
 

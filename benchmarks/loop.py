@@ -16,9 +16,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from firstbad.execution.job import INSIDE
-from firstbad.releases.model import Candidate
-from firstbad.repro.model import Launcher, Repro, name_of
+from firstbad.model.candidate import Candidate
+from firstbad.model.repro import Launcher, Repro, name_of
+from firstbad.trials.supervisor.job import INSIDE
 
 # firstbad's emulation, without its capture of failures.
 _EMULATION = "from _firstbad import emulation, loopback\nloopback.install()\nemulation.install()\n"

@@ -12,7 +12,7 @@ from typing import Any
 
 import firstbad
 from benchmarks.measure import row, scratch
-from firstbad.repro.catalog import locate
+from firstbad.commands.inputs.catalog import locate
 
 _MARK = '__import__("os").write(1, b"mark %f\\n" % __import__("time").time())'
 _PHASES = ("resolve", "install", "launcher", "imports", "the repro", "exit")

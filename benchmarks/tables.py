@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import firstbad, row, scratch
-from firstbad.store import Store
+from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.trials.store import Store
 
 _SCRIPT = Path(__file__).resolve().parent.parent / "tests" / "cases" / "jinja2_undefined_in.py"
 _FRAME = '  File "site-packages/transformers/trainer.py", line {}, in training_step\n    step()\n'
@@ -59,7 +60,10 @@ def _fill(home: Path, numbers: range) -> None:
                 "lock": f"{n:016x}",
                 "released": "2024-05-17T12:00:00+00:00",
                 "signature": "weights differ",
-                "logs": f"results/logs/repro_{n % 50}/{n}",
+                "logs": home / f"results/logs/repro_{n % 50}/{n}",
+                "run": f"{n // 10:016x}",
+                "command": "bisect",
                 "traceback": traceback,
             }
-            store.add_probe(f"{n:064x}", 0, fields, {"ranks": [{"traceback": traceback}]})
+            evidence = Evidence((RankEvidence(0, Ending.OK, traceback=traceback or ""),))
+            store.set_rows({store.add_result(f"{n:064x}", evidence, None).id: fields})

@@ -12,9 +12,9 @@ import click
 
 import firstbad
 from firstbad.cli.progress import Lines
-from firstbad.releases.model import eligible
+from firstbad.commands.wiring import wired
+from firstbad.environments.versions import eligible
 from firstbad.reports.markup import table, words
-from firstbad.workspace import open_workspace
 
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".nox" / "catalog-home"
@@ -26,7 +26,8 @@ INTRODUCTION = """\
 
 Written by `nox -s catalog` from real runs; firstbad never reads these files back. Each name leads
 to its upstream report, and the locks at each boundary are in [`envs/catalog/`](../../envs/catalog).
-"Newest" is the outcome on the package's newest release, with that day's companions and no `hold`.
+"Newest" is the outcome on the package's newest release, with the newest
+versions of the other packages and no `hold`.
 """
 
 
@@ -64,8 +65,8 @@ def publish(repro: firstbad.Repro) -> None:
     result = firstbad.bisect(repro.name, fix=True, home=HOME, listener=listener)
     if not (result.good and result.bad) or result.status not in ("found", "range"):
         raise click.ClickException(f"{repro.name}: {result.message}")
-    with open_workspace({"home": HOME}) as workspace:
-        version = eligible(workspace.releases(result.package), pre=False)[-1].version
+    with wired("run", {"home": HOME}) as parts:
+        version = eligible(parts.releases.of(result.package), pre=False)[-1].version
     newest = firstbad.run(repro.name, version, hold=[], as_of="today", home=HOME, listener=listener)
 
     for folder in (RESULTS / repro.name, LOCKS / repro.name):
@@ -92,7 +93,7 @@ def row(summary: dict[str, Any]) -> list[str]:
         f"[{words(summary['repro'])}]({summary['repro']}/README.md)",
         summary["package"],
         summary["last_good"],
-        "one of " * (len(candidates) > 1) + ", ".join(candidates),
+        f"one of {', '.join(candidates)}" if len(candidates) > 1 else candidates[0],
         summary["first_fixed"] or summary["fix_status"].replace("-", " "),
         summary["device"],
         "{outcome} ({version})".format(**summary["newest"]),

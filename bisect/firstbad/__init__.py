@@ -10,7 +10,6 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from firstbad.bisection.result import Bisection as Bisection
     from firstbad.commands.bisect import bisect as bisect
     from firstbad.commands.culprit import culprit as culprit
     from firstbad.commands.gc import gc as gc
@@ -20,43 +19,28 @@ if TYPE_CHECKING:
     from firstbad.commands.report import report as report
     from firstbad.commands.results import results as results
     from firstbad.commands.run import run as run
-    from firstbad.commands.sweep import Sweep as Sweep
     from firstbad.commands.sweep import sweep as sweep
-    from firstbad.culprits.result import Culprits as Culprits
-    from firstbad.errors import BadInput as BadInput
-    from firstbad.errors import FirstbadError as FirstbadError
-    from firstbad.errors import MachineFault as MachineFault
-    from firstbad.listener import Listener as Listener
-    from firstbad.probe.model import Probe as Probe
-    from firstbad.qualification.result import Qualification as Qualification
-    from firstbad.repro.model import Repro as Repro
-    from firstbad.search.steps import Status as Status
-    from firstbad.signature import Outcome as Outcome
+    from firstbad.model.bisection import Bisection as Bisection
+    from firstbad.model.bisection import Status as Status
+    from firstbad.model.candidate import Candidate as Candidate
+    from firstbad.model.culprits import Culprits as Culprits
+    from firstbad.model.errors import BadInput as BadInput
+    from firstbad.model.errors import FirstbadError as FirstbadError
+    from firstbad.model.errors import MachineFault as MachineFault
+    from firstbad.model.listener import Listener as Listener
+    from firstbad.model.probe import Outcome as Outcome
+    from firstbad.model.probe import Probe as Probe
+    from firstbad.model.probe import Role as Role
+    from firstbad.model.qualification import Qualification as Qualification
+    from firstbad.model.repro import Repro as Repro
+    from firstbad.model.sweep import Sweep as Sweep
 
-_HOMES = {
-    "BadInput": "errors",
-    "Bisection": "bisection.result",
-    "Culprits": "culprits.result",
-    "FirstbadError": "errors",
-    "Listener": "listener",
-    "MachineFault": "errors",
-    "Outcome": "signature",
-    "Probe": "probe.model",
-    "Qualification": "qualification.result",
-    "Repro": "repro.model",
-    "Status": "search.steps",
-    "Sweep": "commands.sweep",
-    "bisect": "commands.bisect",
-    "culprit": "commands.culprit",
-    "gc": "commands.gc",
-    "list_repros": "commands.list_repros",
-    "new": "commands.new",
-    "qualify": "commands.qualify",
-    "report": "commands.report",
-    "results": "commands.results",
-    "run": "commands.run",
-    "sweep": "commands.sweep",
-}
+_COMMANDS = "bisect culprit gc list_repros new qualify report results run sweep"
+_HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
+_TYPES = "Bisection Candidate Culprits Listener Probe Qualification Repro Sweep"
+_HOMES |= {name: f"model.{name.lower()}" for name in _TYPES.split()}
+_HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.bisection"}
+_HOMES |= dict.fromkeys(["BadInput", "FirstbadError", "MachineFault"], "model.errors")
 
 if not TYPE_CHECKING:
     __all__ = list(_HOMES)

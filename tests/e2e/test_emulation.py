@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import firstbad
-from firstbad.releases.model import eligible
-from firstbad.workspace import open_workspace
+from firstbad.commands.wiring import wired
+from firstbad.environments.versions import eligible
 
 pytestmark = pytest.mark.e2e
 
@@ -17,8 +17,8 @@ TORCHES = ["2.0.1", "2.3.0", "2.7.1", "newest"]
 def run(home):
     def run(script, torch, **options):
         if torch == "newest":
-            with open_workspace({"home": home}) as workspace:
-                torch = eligible(workspace.releases("torch"), pre=False)[-1].version
+            with wired("run", {"home": home}) as parts:
+                torch = eligible(parts.releases.of("torch"), pre=False)[-1].version
             options["as_of"] = "today"
         path = Path(__file__).parent / "scripts" / f"{script}.py"
         probe = firstbad.run(path, torch, home=home, device="cpu", **options)

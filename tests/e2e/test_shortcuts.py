@@ -3,7 +3,7 @@
 import pytest
 
 import firstbad
-from firstbad.fingerprint import Fingerprint
+from firstbad.oracles.fingerprint import Fingerprint
 
 pytestmark = pytest.mark.e2e
 

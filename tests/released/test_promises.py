@@ -9,11 +9,15 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import firstbad
+from firstbad.environments.resolve import Request
+from firstbad.environments.resolver import request_text
+from firstbad.model.lock import Pin, Python
 from support import release
 
 HERE = Path(__file__).parent
@@ -126,3 +130,23 @@ def test_what_it_listed_and_resolved_replays_offline(lab, released):
         # These two ask for no list first, so they learn only from uv that the index is gone.
         if name not in ("culprit", "commits"):
             assert gist(lab.finish(*words)[1]) == gist(before[name]), name
+
+
+def test_a_request_is_spelled_as_stored_resolutions_are_keyed():
+    keep = (Pin("dep", "1", ("ab",), None, 7),)
+    request = Request(
+        ("lib==1",), Python("3.11.7", "/bin/py"), datetime(2024, 1, 2, tzinfo=UTC), keep
+    )
+    assert request_text(request) == (
+        "Request(requirements=('lib==1',), python=Python(version='3.11.7', path='/bin/py'), "
+        "cutoff=datetime.datetime(2024, 1, 2, 0, 0, tzinfo=datetime.timezone.utc), "
+        "keep=(Pin(name='dep', version='1', hashes=('ab',), uploaded=None, size=7, "
+        "has_wheel=True, url=None),), torch_backend=None, constraints=())"
+    )
+
+
+@each_release
+def test_an_answer_from_before_a_header_key_existed_still_reports(lab, commit, stored):
+    with contextlib.closing(sqlite3.connect(lab.home / "results" / "firstbad.db")) as db:
+        db.executescript("UPDATE answers SET json = json_remove(json, '$.script.hold')")
+    assert "firstbad bisect sharded.py\n" in firstbad.report("sharded", home=lab.home)

@@ -81,6 +81,7 @@ class Index:
         self.files = {}
         self.dated = True
         self.password = None
+        self.headers = {}
         self.sabotage = lambda path: None
         """Called for each request; may return an HTTP status to answer with instead."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
@@ -138,6 +139,8 @@ class Index:
                 self.send_response(status)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
+                for name, value in index.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 return body
 

@@ -1,7 +1,5 @@
 """Parse, call, draw. The only place that prints."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -12,10 +10,9 @@ from typing import NoReturn
 
 import click
 
-from firstbad.cli.commands import firstbad
-from firstbad.cli.exits import Exit
-from firstbad.errors import BadInput, MachineFault
-from firstbad.printable import printable
+from firstbad.cli.commands import Exit, firstbad
+from firstbad.model.errors import BadInput, MachineFault
+from firstbad.model.text import printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

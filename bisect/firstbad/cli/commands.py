@@ -1,32 +1,27 @@
 """Each command: its flags, the function it calls, and its exit code."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 from typing import Any
 
 import click
 
 import firstbad as api
-from firstbad.cli import draw
-from firstbad.cli.exits import Exit
-from firstbad.cli.flags import (
-    COMMAND,
-    ENDS,
-    FOLDERS,
-    JSON,
-    MACHINE,
-    PACKAGE,
-    SCRIPT,
-    WITH,
-    Sectioned,
-    flag,
-    flags,
-    repeatable,
-    switch,
-)
+from firstbad.cli import flags as shared
+from firstbad.cli.columns import table
+from firstbad.cli.flags import Sectioned, flag, flags, repeatable, switch
 from firstbad.cli.progress import Lines, progress
+from firstbad.model.text import counted
+
+
+class Exit(IntEnum):
+    OK = 0
+    BUG = 1
+    BAD_INPUT = 2
+    NO_ANSWER = 3
+    MACHINE = 4
+    INTERRUPTED = 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -45,6 +40,20 @@ def _show(as_json: bool, data: Mapping[str, Any], drawing: Callable[[], None]) -
         drawing()
 
 
+def _call(function: Any, *words: Any, as_json: bool, several: bool = False, **more: Any) -> Any:
+    """Call a command's function with progress on, and print its result."""
+    from firstbad.cli.draw import draw  # not at the top, which keeps --help quick
+
+    with progress(several) as listener:
+        result = function(*words, listener=listener, **_given(more))
+    _show(as_json, result.to_dict(), lambda: draw(result))
+    return result
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
@@ -53,12 +62,10 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 @click.argument("repro", required=False)
 @flag("--version", "VERSION", "The release to run it on.")
 @flag("--in-env", "PYTHON", "Or an environment that you already have.")
-@flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
-def run(repro: str | None, as_json: bool, **options: Any) -> Exit:
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
+def run(repro: str | None, **options: Any) -> Exit:
     """Run a repro once. Exits 0 if it passes, 1 if it shows the bug, 3 if it is untestable."""
-    with progress() as listener:
-        probe = api.run(repro, listener=listener, **_given(options))
-    _show(as_json, probe.to_dict(), lambda: draw.probe(probe))
+    probe = _call(api.run, repro, **options)
     return {"pass": Exit.OK, "fail": Exit.BUG}.get(probe.outcome, Exit.NO_ANSWER)
 
 
@@ -70,24 +77,20 @@ def run(repro: str | None, as_json: bool, **options: Any) -> Exit:
 @flag("--repo", "URL|PATH", "Search commits; --good and --bad are refs, or releases with a tag.")
 @flag("--confidence", "P", "For a flaky search. [default: 0.95]", type=float)
 @flag("--max-runs", "N", "The budget of a flaky search. [default: 120]", type=int)
-@flags(COMMAND, WITH, PACKAGE, ENDS, SCRIPT, MACHINE)
-def bisect(repro: str | None, as_json: bool, **options: Any) -> Exit:
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.ENDS, shared.SCRIPT, shared.MACHINE)
+def bisect(repro: str | None, **options: Any) -> Exit:
     """Find the first bad release. Exits 0 if it is found, 3 without a definite answer."""
-    with progress() as listener:
-        result = api.bisect(repro, listener=listener, **_given(options))
-    _show(as_json, result.to_dict(), lambda: draw.bisection(result))
+    result = _call(api.bisect, repro, **options)
     return Exit.OK if result.status == "found" else Exit.NO_ANSWER
 
 
 @firstbad.command(cls=Sectioned)
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
-@flags(COMMAND, WITH, PACKAGE, SCRIPT, MACHINE)
-def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
+def sweep(repros: tuple[str, ...], **options: Any) -> Exit:
     """Run every release that matches. Prints the affected ranges."""
-    with progress(several=len(repros) > 1) as listener:
-        result = api.sweep(*repros, listener=listener, **_given(options))
-    _show(as_json, result.to_dict(), lambda: draw.sweep(result))
+    result = _call(api.sweep, *repros, several=len(repros) > 1, **options)
     return Exit.OK if result.definite else Exit.NO_ANSWER
 
 
@@ -95,12 +98,10 @@ def sweep(repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
 @click.argument("repro", required=False)
 @flag("--good", "ENV", "A freeze, requirements, lock, environment folder or date.", required=True)
 @flag("--bad", "ENV", "Likewise, where it fails.", required=True)
-@flags(COMMAND, WITH, SCRIPT, MACHINE)
-def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
+@flags(shared.COMMAND, shared.WITH, shared.SCRIPT, shared.MACHINE)
+def culprit(repro: str | None, **options: Any) -> Exit:
     """Find which dependency broke it. Each end is an environment or a date."""
-    with progress() as listener:
-        result = api.culprit(repro, listener=listener, **_given(options))
-    _show(as_json, result.to_dict(), lambda: draw.culprits(result))
+    result = _call(api.culprit, repro, **options)
     return Exit.OK if result.status == "found" else Exit.NO_ANSWER
 
 
@@ -112,24 +113,22 @@ def culprit(repro: str | None, as_json: bool, **options: Any) -> Exit:
 @flag("--junit", "FILE", "Also write JUnit XML.")
 @flag("--markdown", "FILE", "Also write Markdown.")
 @flag("--html", "FILE", "Also write one HTML page.")
-@flags(COMMAND, SCRIPT, MACHINE)
-def qualify(candidate: str, repros: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
+@flags(shared.COMMAND, shared.SCRIPT, shared.MACHINE)
+def qualify(candidate: str, repros: tuple[str, ...], **options: Any) -> Exit:
     """Compare a candidate with a baseline release.
 
     CANDIDATE is a requirement, wheel, folder or git URL.
     Runs the given repros, or all in the catalogue that depend on the package. Exits 0 if the
     candidate qualifies, 1 if it regressed, 3 if nothing was testable.
     """
-    with progress(several=True) as listener:
-        result = api.qualify(candidate, *repros, listener=listener, **_given(options))
-    _show(as_json, result.to_dict(), lambda: draw.qualification(result))
+    result = _call(api.qualify, candidate, *repros, several=True, **options)
     return {"qualified": Exit.OK, "regressed": Exit.BUG}.get(result.status, Exit.NO_ANSWER)
 
 
 @firstbad.command()
 @click.argument("repro")
 @click.option("--format", "form", type=click.Choice(["md", "html"]), default="md")
-@flags(FOLDERS, JSON)
+@flags(shared.FOLDERS, shared.JSON)
 def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | None) -> None:
     """Print an upstream report. It is of the repro's latest bisection or sweep."""
     text = api.report(repro, form, home=home, listener=Lines(several=False))
@@ -144,36 +143,36 @@ def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | 
 @flag("--since", "DATE", "Only those run on or after this day.")
 @flag("--until", "DATE", "Only those run on or before this day.")
 @switch("--matrix", "The latest outcome of each repro on each release.")
-@flags(FOLDERS, JSON)
+@flags(shared.FOLDERS, shared.JSON)
 def results(form: str | None, as_json: bool, cache: str | None, **options: Any) -> None:
     """Print the table of stored probes."""
     from firstbad.cli import tables
 
     form = "json" if as_json else form or "table"
-    table = api.results(tracebacks=form != "table", **_given(options))
-    tables.write(table, form, options["matrix"], wrapped=as_json)
+    probes = api.results(tracebacks=form != "table", **_given(options))
+    tables.write(probes, form, options["matrix"], wrapped=as_json)
 
 
 @firstbad.command("list")
-@flags(FOLDERS, JSON)
+@flags(shared.FOLDERS, shared.JSON)
 def list_repros(as_json: bool, **unused: Any) -> None:
     """List the catalogue of repros."""
     fields = ["name", "package", "good", "bad", "ranks", "title", "source"]
     rows = [{name: getattr(repro, name) for name in fields} for repro in api.list_repros()]
     shown = [fields[:-1], *([row[name] or "" for name in fields[:-1]] for row in rows)]
-    _show(as_json, {"repros": rows}, lambda: draw.table(shown))
+    _show(as_json, {"repros": rows}, lambda: table(shown))
 
 
 @firstbad.command()
 @flag("--max-disk", "GB", "Keep the most recently used, up to this size.", type=float)
 @flag("--older-than", "DAYS", "Remove those not used for this long.", type=float)
-@flags(FOLDERS, JSON)
+@flags(shared.FOLDERS, shared.JSON)
 def gc(as_json: bool, home: str | None, **options: Any) -> None:
     """Remove idle built environments. All go, unless limited; results stay."""
     done = api.gc(**options)
     summary = (
-        f"Removed {draw.counted(done.removed, 'environment')} ({draw.size(done.freed_bytes)}), "
-        f"and kept {done.kept} ({draw.size(done.kept_bytes)})."
+        f"Removed {counted(done.removed, 'environment')} ({_size(done.freed_bytes)}), "
+        f"and kept {done.kept} ({_size(done.kept_bytes)})."
     )
     _show(as_json, done.to_dict(), lambda: click.echo(summary))
 
@@ -181,7 +180,7 @@ def gc(as_json: bool, home: str | None, **options: Any) -> None:
 @firstbad.command()
 @click.argument("name")
 @click.option("--from", "issue", metavar="FILE", help="A pasted upstream issue to fill it in from.")
-@flags(FOLDERS, JSON)
+@flags(shared.FOLDERS, shared.JSON)
 def new(name: str, issue: str | None, as_json: bool, **unused: Any) -> None:
     """Write the skeleton of a repro to NAME.py."""
     made = api.new(name, issue=issue)

@@ -1,7 +1,5 @@
 """The flags that commands share. Their values are checked by the functions behind them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -20,7 +18,7 @@ def switch(name: str, help: str) -> Flag:
 
 
 def repeatable(name: str, metavar: str, help: str) -> Flag:
-    """Left out, it is None, so that the header's value stands."""
+    """Make a flag that may be given many times. Left out, it is None, and the header stands."""
     return flag(name, metavar, f"{help} Repeatable.", multiple=True, callback=_or_none)
 
 
@@ -69,15 +67,8 @@ COMMAND = [
     repeatable("--requirements", "FILE", "A file of further dependencies."),
 ]
 
-WITH = [
-    click.option(
-        "--with",
-        "dependencies",
-        metavar="PACKAGE",
-        multiple=True,
-        help="A further dependency or wheel. Repeatable.",
-    )
-]
+_FURTHER = "A further dependency or wheel. Repeatable."
+WITH = [click.option("--with", "dependencies", metavar="PACKAGE", multiple=True, help=_FURTHER)]
 
 ENDS = [
     flag("--good", "VERSION", "A release without the bug. [default: stride back to one]"),
@@ -113,9 +104,7 @@ _ENVIRONMENTS = [
 
 _PROBES = [
     flag("--device", "auto|cuda|cpu", "auto takes GPUs if there is one for each rank."),
-    flag(
-        "--jobs", "N", "The most probes at once. [default: 1; with --ray, all that fit]", type=int
-    ),
+    flag("--jobs", "N", "The most probes at once. [default: 1; on Ray, all that fit]", type=int),
     flag("--ray", "ADDRESS", "Run the probes on this Ray cluster."),
     flag("--exec-prefix", "COMMAND", "Run each probe through this, such as 'srun --gpus 2'."),
     switch("--rerun", "Use no stored result."),

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from firstbad.listener import Listener
-from firstbad.printable import one_line, printable
+from firstbad.model.candidate import Candidate, short
+from firstbad.model.listener import Listener, Stage
+from firstbad.model.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-    from firstbad.probe.model import Probe, Role
-    from firstbad.releases.model import Candidate
+    from firstbad.model.probe import Probe, Role
 
 COLOURS = {"pass": "green", "fail": "red"}
 
@@ -26,7 +26,7 @@ class Lines(Listener):
     """For a log: only what has finished, and the start of what takes long."""
 
     def __init__(self, several: bool) -> None:
-        """With `several` repros in one command, each line names its own."""
+        """Start. With `several` repros in one command, each line names its own."""
         self._several = several
         self._left: int | None = None
 
@@ -34,12 +34,14 @@ class Lines(Listener):
         self._left = left
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
-        if stage in ("installing", "building", "submitted"):
+        if stage in (Stage.INSTALLING, Stage.BUILDING, Stage.SUBMITTED):
             self._print(self._activity(candidate, role, stage))
 
     def probed(self, probe: Probe) -> None:
         colour = COLOURS.get(probe.outcome, "yellow")
-        name = f"{probe.package} {short(probe.version)}{' (yanked)' * probe.candidate.yanked}"
+        name = f"{probe.package} {short(probe.version)}"
+        if probe.candidate.yanked:
+            name += " (yanked)"
         cost = "stored" if probe.cached else f"{probe.seconds:.1f} s"
         outcome = click.style(f"{probe.outcome:<11}", fg=colour)
         line = f"{name:<22} {probe.role:<8} {outcome} {cost:>7}  {one_line(probe.error, 80)}"
@@ -81,16 +83,14 @@ class Live(Lines):
         self._display.console.print(Text.from_ansi(line), no_wrap=not whole, overflow="ellipsis")
 
 
-def short(version: str) -> str:
-    """A commit's hash, shortened; a version as it is."""
-    return version[:12] if len(version) >= 40 and version.isalnum() else version
-
-
 @contextlib.contextmanager
 def progress(several: bool = False) -> Iterator[Listener]:
     # Standard output is for the result alone, and Ray prints its warnings there.
     with contextlib.redirect_stdout(sys.stderr):
-        yield from _live(several) if sys.stderr.isatty() else [Lines(several)]
+        if sys.stderr.isatty():
+            yield from _live(several)
+        else:
+            yield Lines(several)
 
 
 def _live(several: bool) -> Iterator[Listener]:

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from firstbad.cli import draw
-from firstbad.errors import BadInput
-from firstbad.printable import printable
+from firstbad.cli.columns import columns
+from firstbad.model.errors import BadInput
+from firstbad.model.text import printable
 
 _SHOWN = ["time", "repro", "package", "version", "role", "outcome", "device", "seconds", "error"]
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -24,7 +24,7 @@ _CHUNK = 5000
 
 
 def write(table: pd.DataFrame, form: str, matrix: bool, wrapped: bool) -> None:
-    """To standard output, a part at a time, so that a large table is never held twice."""
+    """Write it to standard output, a part at a time, so that a large table is never held twice."""
     table = table.reset_index() if matrix else table
     if form == "parquet":
         _parquet(table)
@@ -35,7 +35,7 @@ def write(table: pd.DataFrame, form: str, matrix: bool, wrapped: bool) -> None:
         sys.stdout.write(f'{{"schema": 1, {name}: [' if wrapped else "[")
         for number, part in enumerate(_parts(table)):
             part = part.assign(**{name: _times(part[name], "T", "Z") for name in _dated(part)})
-            sys.stdout.write("," * bool(number) + part.to_json(orient="records")[1:-1])
+            sys.stdout.write(("," if number else "") + part.to_json(orient="records")[1:-1])
         sys.stdout.write("]}\n" if wrapped else "]\n")
     elif table.empty:
         click.echo("No stored probe matches.")
@@ -43,7 +43,7 @@ def write(table: pd.DataFrame, form: str, matrix: bool, wrapped: bool) -> None:
         if not matrix:
             times = _times(table["time"], " ", "").str[:16]
             table = table[_SHOWN].assign(time=times, seconds=table["seconds"].round(1))
-        draw.columns([name, *table[name].fillna("").tolist()] for name in table)
+        columns([name, *table[name].fillna("").tolist()] for name in table)
 
 
 def _parts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -55,7 +55,7 @@ def _dated(table: pd.DataFrame) -> list[str]:
 
 
 def _times(column: pd.Series[Any], between: str, after: str, unit: str = "s") -> pd.Series[Any]:
-    """In UTC, as pandas writes them, which takes it far longer."""
+    """Spell times in UTC as pandas would, in a fraction of its time."""
     text = pa.array(column).cast(pa.timestamp(unit), safe=False).cast(pa.string())
     text = pc.binary_join_element_wise(pc.replace_substring(text, " ", between), after, "")
     return pd.Series(text.to_pylist(), index=column.index, dtype=object)
@@ -78,30 +78,27 @@ def _parquet(table: pd.DataFrame) -> None:
 
 
 def _csv(table: pd.DataFrame) -> None:
-    print(",".join(_cells(pd.Series(table.columns)).to_pylist()))
+    from pyarrow import csv
+
     units = {name: "us" if table[name].dt.microsecond.any() else "s" for name in _dated(table)}
-    for part in _parts(table):
-        part = part.assign(
-            **{name: _times(part[name], " ", "+00:00", units[name]) for name in units}
-        )
-        lines = pc.binary_join_element_wise(*(_cells(part[name]) for name in part), ",")
-        sys.stdout.write("".join(line + "\n" for line in lines.to_pylist()))
+    for number, part in enumerate(_parts(table)):
+        part = part.assign(**{n: _times(part[n], " ", "+00:00", units[n]) for n in units})
+        cells = pa.table([_cells(part[name]) for name in part], [*map(_inert, part.columns)])
+        csv.write_csv(cells, sys.stdout.buffer, csv.WriteOptions(include_header=not number))
 
 
 def _cells(column: pd.Series[Any]) -> Any:
-    """As CSV has them."""
-    is_text = not pd.api.types.is_numeric_dtype(column)
-    text = pa.chunked_array([pa.array(column if is_text else column.astype("string"))])
-    text = text.cast(pa.string()).combine_chunks().fill_null("")
-    if not is_text:
-        return text
-    odd = pc.invert(pc.match_substring_regex(text, _ORDINARY))
+    """Turn a column into text that is safe to open."""
+    if pd.api.types.is_numeric_dtype(column):
+        return pa.array(column.astype("string"))
+    text = pa.chunked_array([pa.array(column)]).cast(pa.string()).combine_chunks()
+    odd = pc.invert(pc.match_substring_regex(text, _ORDINARY)).fill_null(False)
     tamed = pa.array(map(_inert, text.filter(odd).to_pylist()), pa.string())
-    text = pc.replace_with_mask(text, odd, tamed)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, '[",\n]'), quoted, text)
+    return pc.replace_with_mask(text, odd, tamed)
 
 
 def _inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * (cell.startswith(_FORMULA) or cell.lstrip().startswith(_FORMULA)) + printable(cell)
+    """Put a quote before a cell that starts like a formula, which a spreadsheet would run."""
+    if cell.startswith(_FORMULA) or cell.lstrip().startswith(_FORMULA):
+        return f"'{printable(cell)}"
+    return printable(cell)

@@ -1,19 +1,18 @@
 """`gc`: free disk."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from firstbad.children import Children
+from firstbad.commands.inputs.settings import read_settings
+from firstbad.commands.options import Place
 from firstbad.environments.cache import Cache, size
+from firstbad.environments.children import Children
+from firstbad.environments.indexes import discover
 from firstbad.environments.uv import Uv
-from firstbad.errors import BadInput
-from firstbad.indexes import discover
-from firstbad.probe.model import SCHEMA
-from firstbad.settings import Settings
+from firstbad.model.errors import BadInput
+from firstbad.model.serial import SCHEMA
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,11 @@ class Collection:
     kept_bytes: int
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
         return {"schema": SCHEMA, **asdict(self)}
 
 
 def gc(
-    *,
-    max_disk: float | None = None,
-    older_than: float | None = None,
-    cache: str | Path | None = None,
+    *, max_disk: float | None = None, older_than: float | None = None, cache: Place = None
 ) -> Collection:
     """Remove built environments, but none that is in use and never a result.
 
@@ -43,7 +38,7 @@ def gc(
         raise BadInput(f"--older-than must be a number of days, not {older_than!r}.")
     if max_disk is None:
         max_disk = 0 if older_than is None else float("inf")
-    settings = Settings.from_options({"cache": cache, "max_disk": max_disk})
+    settings = read_settings({"cache": cache, "max_disk": max_disk})
     environments = Cache(settings.cache, Uv(discover(None, os.environ, Path.cwd()), Children()))
     age = None if older_than is None else older_than * 86_400
     removed, freed = environments.trim(settings.max_bytes, age)

@@ -1,15 +1,14 @@
 """`new`: scaffold a repro."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from firstbad.errors import BadInput
-from firstbad.scaffold.issue import Stated, read_issue
-from firstbad.scaffold.skeleton import skeleton
-from firstbad.text import read_text, typed_path
+from firstbad.commands.inputs.issue import Stated, read_issue
+from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.commands.skeleton import skeleton
+from firstbad.model.errors import BadInput
+from firstbad.model.serial import SCHEMA
 
 MAX_ISSUE_BYTES = 1 << 20
 
@@ -21,8 +20,7 @@ class Scaffold:
     """What is marked TODO in it."""
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
-        return {"schema": 1, "path": str(self.path), "missing": list(self.missing)}
+        return {"schema": SCHEMA, "path": str(self.path), "missing": list(self.missing)}
 
 
 def new(name: str | Path, *, issue: str | Path | None = None) -> Scaffold:

@@ -1,31 +1,32 @@
 """`qualify`: is a candidate safe to release, or to adopt?"""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from packaging.version import Version
 
+from firstbad.commands.inputs.candidates import candidate_named
+from firstbad.commands.inputs.catalog import catalog
+from firstbad.commands.inputs.load import load_repros
+from firstbad.commands.inputs.settings import own_folders
+from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.options import ScriptOptions
+from firstbad.commands.wiring import Parts, wired
+from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
-from firstbad.errors import BadInput
-from firstbad.indexes import without_credentials
-from firstbad.options import ScriptOptions
-from firstbad.probe.model import Probe
-from firstbad.probe.requests import day_of
-from firstbad.qualification.compare import compare
-from firstbad.qualification.result import Qualification, Row
-from firstbad.releases.model import Candidate, eligible, find
+from firstbad.environments.versions import eligible, find
+from firstbad.investigations.compare import qualify_on
+from firstbad.investigations.planner import day_of
+from firstbad.model.candidate import Candidate
+from firstbad.model.errors import BadInput
+from firstbad.model.qualification import Qualification, Row
+from firstbad.model.repro import Repro
+from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
-from firstbad.repro.catalog import catalog
-from firstbad.repro.load import load_repros
-from firstbad.repro.model import Repro
-from firstbad.sources.named import candidate_named
-from firstbad.text import typed_path
-from firstbad.workspace import Workspace, open_workspace
+from firstbad.reports.redact import Redactor
 
 
 def qualify(
@@ -47,89 +48,72 @@ def qualify(
     scripts = load_repros(_scripts(repros) if own else catalog().values(), options)
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
     outputs = [(_writable(path), render) for path, render in wanted if path]
-    with open_workspace(options) as workspace:
-        workspace.outputs += [Path(os.path.abspath(path)) for path, _ in outputs]
-        named = [str(one) for one in (candidate, *([along] if isinstance(along, str) else along))]
-        result = _qualify(named, baseline, scripts, not own, workspace)
-        _write(outputs, result, scripts, workspace)
+    with wired("qualify", options) as parts:
+        named = [candidate, along] if isinstance(along, str) else [candidate, *along]
+        # What the command writes is never part of what it tests.
+        left_out = [*own_folders(options), *(Path(os.path.abspath(path)) for path, _ in outputs)]
+        candidates = []
+        try:
+            for text in map(str, named):
+                candidates.append(candidate_named(text, parts, left_out))
+        except Unbuildable as failure:
+            result = Qualification(without_credentials(text), None, (), str(failure))
+        else:
+            result = _qualify(candidates, baseline, scripts, own, parts)
+        variables = [pair for script in scripts for pair in script.env]
+        redactor = Redactor((parts.settings.home, parts.settings.cache), variables)
+        for path, render in outputs:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(render(documents.public(result, redactor)), encoding="utf-8")
         return result
 
 
 def _qualify(
-    named: Sequence[str],
-    baseline: str | None,
-    scripts: Sequence[Repro],
-    only_dependents: bool,
-    workspace: Workspace,
+    candidates: list[Candidate], baseline: str | None, scripts: list[Repro], own: bool, parts: Parts
 ) -> Qualification:
-    candidates = []
-    for text in named:
-        try:
-            candidates.append(candidate_named(text, workspace))
-        except Unbuildable as failure:
-            return Qualification(without_credentials(text), None, (), str(failure))
     packages = {candidate.package for candidate in candidates}
     if len(packages) < len(candidates):
         raise BadInput("--with names a package that is a candidate already.")
-    if only_dependents:
+    if not own:
         scripts = [one for one in scripts if packages & {one.package, *one.packages}]
         if not scripts:
             raise BadInput(
                 f"No repro in the catalogue depends on {candidates[0].package}. Name your own."
             )
-    baselines = _baselines(candidates, baseline, workspace)
-    day = _day(candidates, workspace)
-    waiting = list(scripts)
+    baselines = _baselines(candidates, baseline, parts.releases)
+    day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
 
-    def one_row(script: Repro) -> tuple[Row, list[Probe]]:
-        workspace.listener.planned(2 * len(waiting))
-        compared = compare(script, candidates, baselines, day, workspace)
-        waiting.pop()
-        return compared
+    def row(number: int) -> Row:
+        parts.ledger.listener.planned(2 * (len(scripts) - number))
+        return qualify_on(replace(parts.planner(scripts[number]), as_of=day), candidates, baselines)
 
-    done = workspace.map(one_row, scripts)
-    return Qualification(
-        _label(candidates),
-        _label(baselines),
-        tuple(row for row, _ in done),
-        warnings=tuple(workspace.warnings),
-        probes=tuple(probe for _, probes in done for probe in probes),
-    )
+    rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
+    return Qualification(_label(candidates), _label(baselines), rows, **parts.record(*scripts))
 
 
-def _baselines(
-    candidates: Sequence[Candidate], given: str | None, workspace: Workspace
-) -> list[Candidate]:
-    """What comes along is taken back too, or its own regression would look like a known bug."""
+def _baselines(candidates: list[Candidate], given: str | None, known: Releases) -> list[Candidate]:
+    """Go back a release, also for what comes along, or its regression would look old."""
     main = candidates[0]
     if given:
         version = given.rpartition("==")[2]
-        first = find(workspace.releases(main.package, version), version, "--baseline")
-    elif previous := _previous(main, workspace):
+        first = find(known.of(main.package, version), version, "--baseline")
+    elif previous := _previous(main, known):
         first = previous
     else:
         raise BadInput(f"{main.package} has no release before {main.version}. Pass --baseline.")
-    return [first, *(_previous(one, workspace) or one for one in candidates[1:])]
+    return [first, *(_previous(one, known) or one for one in candidates[1:])]
 
 
-def _previous(candidate: Candidate, workspace: Workspace) -> Candidate | None:
+def _previous(candidate: Candidate, known: Releases) -> Candidate | None:
     try:
-        releases = eligible(workspace.releases(candidate.package), pre=False)
+        releases = eligible(known.of(candidate.package), pre=False)
     except BadInput:
         return None  # never released
     version = Version(candidate.version)
     # A local build may not have had its version raised yet.
-    earlier = [
-        release
-        for release in releases
-        if Version(release.version) < version
-        or (candidate.wheel and Version(release.version) == Version(version.public))
-    ]
+    same = Version(version.public) if candidate.wheel else None
+    earlier = [r for r in releases if Version(r.version) < version or Version(r.version) == same]
     return next(reversed([release for release in earlier if not release.yanked] or earlier), None)
-
-
-def _day(candidates: Sequence[Candidate], workspace: Workspace) -> datetime | None:
-    return workspace.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
 
 
 def _label(side: Sequence[Candidate]) -> str:
@@ -140,7 +124,7 @@ def _label(side: Sequence[Candidate]) -> str:
 
 
 def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
-    """A folder stands for the scripts in it."""
+    """Replace each folder by the scripts in it."""
     found: list[str | Path] = []
     for repro in repros:
         found += sorted(Path(repro).glob("*.py")) or [repro]
@@ -155,15 +139,3 @@ def _writable(given: str | Path) -> Path:
     if not os.access(existing, os.W_OK):
         raise BadInput(f"Cannot write {given}: permission denied.")
     return path
-
-
-def _write(
-    outputs: Sequence[tuple[Path, Callable[[documents.View], str]]],
-    result: Qualification,
-    scripts: Sequence[Repro],
-    workspace: Workspace,
-) -> None:
-    folders = (workspace.settings.home, workspace.settings.cache)
-    for path, render in outputs:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(render(documents.view(result, scripts, folders)), encoding="utf-8")

@@ -1,47 +1,53 @@
 """`report`: the upstream report of a repro's latest answer."""
 
-from __future__ import annotations
-
 import contextlib
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from firstbad.errors import BadInput
-from firstbad.listener import Listener
+from firstbad.commands.inputs.catalog import locate
+from firstbad.commands.inputs.load import MAX_SCRIPT_BYTES
+from firstbad.commands.inputs.settings import home_folder
+from firstbad.commands.inputs.text import read_text
+from firstbad.commands.inputs.unparse import bisect_line
+from firstbad.commands.options import Place
+from firstbad.model.errors import BadInput
+from firstbad.model.listener import Listener
 from firstbad.reports import html, upstream
+from firstbad.reports.answer import read_answer
 from firstbad.reports.redact import Redactor
-from firstbad.repro.catalog import locate
-from firstbad.repro.load import MAX_SCRIPT_BYTES
-from firstbad.settings import home_folder
-from firstbad.store import Store
-from firstbad.text import read_text
+from firstbad.trials.store import Store
 
 
 def report(
     repro: str | Path,
     format: Literal["md", "html"] = "md",
     *,
-    home: str | Path | None = None,
+    home: Place = None,
     listener: Listener | None = None,
 ) -> str:
-    """The latest bisection or sweep of a repro as Markdown or one HTML page. It runs nothing."""
+    """Write a repro's latest bisection or sweep as Markdown or one HTML page. It runs nothing."""
     if format not in ("md", "html"):
         raise BadInput(f"--format must be md or html, not {format!r}.")
     folder = home_folder(home)
     with contextlib.closing(Store(folder, create=False)) as store:
         try:
-            answer = store.latest_answer("", str(locate(repro)))
+            stored = store.latest_answer("", str(locate(repro)))
         except BadInput:
             # The answer holds its script, so the file may be gone.
-            if not (answer := store.latest_answer(Path(repro).stem, None)):
+            if not (stored := store.latest_answer(Path(repro).stem, None)):
                 raise
-    if not answer:
-        raise BadInput(
-            f"No answer for {repro} is stored in {folder}. Run `firstbad bisect {repro}` first."
-        )
+        if not stored:
+            raise BadInput(
+                f"No answer for {repro} is stored in {folder}. Run `firstbad bisect {repro}` first."
+            )
+        with store.reading():
+            answer, context = read_answer(stored)
+    script = context.script
     with contextlib.suppress(BadInput):
-        stored = answer["script"]
-        if listener and read_text(Path(stored["origin"]), MAX_SCRIPT_BYTES) != stored["script"]:
-            listener.notice(f"{repro} has changed since this answer of {answer['time'][:10]}.")
-    answer = Redactor([folder], answer["script"]["env"]).everything(answer)
-    return html.answer_page(answer) if format == "html" else upstream.markdown(answer)
+        if listener and read_text(Path(script.origin), MAX_SCRIPT_BYTES) != script.script:
+            listener.notice(f"{repro} has changed since this answer of {stored['time'][:10]}.")
+    answer, context = Redactor([folder], script.env).everything((answer, context))
+    if format == "html":
+        return html.answer_page(answer, context)
+    return upstream.markdown(answer, context, partial(bisect_line, context))

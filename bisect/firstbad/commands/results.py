@@ -8,13 +8,15 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from firstbad.errors import BadInput, did_you_mean
-from firstbad.repro.model import name_of
-from firstbad.settings import end_of, home_folder, start_of
-from firstbad.signature import Outcome
-from firstbad.store import Store
+from firstbad.commands.inputs.settings import home_folder
+from firstbad.environments.versions import parse_version
+from firstbad.model.dates import end_of, start_of
+from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.probe import Outcome
+from firstbad.model.repro import name_of
+from firstbad.trials.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +33,7 @@ def results(
     matrix: bool = False,
     tracebacks: bool = True,
 ) -> pd.DataFrame:
-    """Every stored probe with its traceback, oldest first.
+    """Return every stored probe with its traceback, oldest first.
 
     `since` and `until` are the days, both included, on which the probes ran. With `matrix`, the
     latest outcome of each repro (columns) on each release (rows). Without `tracebacks`, a large
@@ -47,7 +49,7 @@ def results(
     with contextlib.closing(Store(home_folder(home), create=False)) as store:
         table = store.table(tracebacks and not matrix)
     if matrix:
-        # Controls and swaps are other experiments than "this release, as of its day".
+        # Controls and swaps say nothing of a release as its users got it.
         table = table[~table["role"].isin(["control", "swap", "trace"])]
     for column, values in wanted.items():
         if values:
@@ -62,14 +64,8 @@ def results(
 def _matrix(table: pd.DataFrame) -> pd.DataFrame:
     latest = table.drop_duplicates(["repro", "package", "version"], keep="last")
     pivot = latest.pivot(index=["package", "version"], columns="repro", values="outcome")
-    return pivot.reindex(sorted(pivot.index, key=lambda row: (row[0], _order(row[1]))))
-
-
-def _order(version: str) -> Version:
-    try:
-        return Version(version)
-    except InvalidVersion:
-        return Version("9999!0")
+    last = Version("9999!0")  # for commits
+    return pivot.reindex(sorted(pivot.index, key=lambda r: (r[0], parse_version(r[1]) or last)))
 
 
 def _many(value: str | Sequence[str]) -> Sequence[str]:
@@ -78,7 +74,6 @@ def _many(value: str | Sequence[str]) -> Sequence[str]:
 
 def _outcome(name: str) -> str:
     if name not in list(Outcome):
-        raise BadInput(
-            f"--outcome must be one of {', '.join(Outcome)}.{did_you_mean(name, Outcome)}"
-        )
+        hint = did_you_mean(name, Outcome)
+        raise BadInput(f"--outcome must be one of {', '.join(Outcome)}.{hint}")
     return name

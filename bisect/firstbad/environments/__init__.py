@@ -1,1 +1,1 @@
-"""Candidate to lock to built environment, through uv."""
+"""From a package's releases and commits to locks and built environments, through uv."""

@@ -1,7 +1,5 @@
 """From a lock to an environment that is whole, and unchanged since it was built."""
 
-from __future__ import annotations
-
 import contextlib
 import shutil
 import time
@@ -13,13 +11,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from firstbad import locks
-from firstbad.digests import digest
-from firstbad.environments import build_tools, contents
+from firstbad.environments import build_tools, contents, flocks
 from firstbad.environments.cache import Cache, Manifest
-from firstbad.environments.lock import Lock, Pin
 from firstbad.environments.uv import Unbuildable, Uv, limits
-from firstbad.errors import MachineFault
+from firstbad.model.digests import digest
+from firstbad.model.errors import MachineFault
+from firstbad.model.lock import Lock, Pin
 
 _UNPACKED = 2
 """Wheels take about twice their download once they are unpacked."""
@@ -49,7 +46,7 @@ class Builder:
 
     @contextlib.contextmanager
     def use(self, lock: Lock, on_install: Callable[[], None]) -> Iterator[Environment]:
-        """The environment, built if need be, and safe from `gc` until the block ends."""
+        """Build an environment if need be, and keep it from `gc` until the block ends."""
         cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
         with contextlib.ExitStack() as held:
             held.enter_context(self._lock(lock, "use", shared=True))
@@ -68,7 +65,7 @@ class Builder:
             finally:
                 environment.edited = not self._unchanged(lock, manifest)
 
-    def prepare(self, lock: Lock) -> None:
+    def prefetch(self, lock: Lock) -> None:
         """Build it ahead of its use, unless that takes a large download or a compiler."""
         if self._cache.manifest(lock.id):
             return
@@ -79,7 +76,7 @@ class Builder:
                     self._build(lock, building)
 
     def _lock(self, lock: Lock, purpose: str, shared: bool = False) -> AbstractContextManager[int]:
-        return locks.lock(self._cache.lock_file(lock.id, purpose), shared, self._uv.children.pause)
+        return flocks.lock(self._cache.lock_file(lock.id, purpose), shared, self._uv.children.pause)
 
     def _site(self, lock: Lock) -> Path:
         return self._cache.envs / lock.id / "lib" / f"python3.{lock.python.minor}" / "site-packages"
@@ -88,7 +85,7 @@ class Builder:
         return contents.checksum(self._site(lock), self._cache.envs / lock.id / "bin")
 
     def _unchanged(self, lock: Lock, manifest: Manifest) -> bool:
-        """If a repro has edited the environment, retire it and whatever it shared the edit with."""
+        """Whether it is as built. If not, retire it and whatever it shared the edit with."""
         site = self._site(lock)
         if self._checksum(lock) == manifest.checksum:
             return True
@@ -112,12 +109,12 @@ class Builder:
 
     @contextlib.contextmanager
     def _first_to_download(self, lock: Lock) -> Iterator[None]:
-        """Two uv processes that both miss a wheel would each download it, and keep a copy."""
+        """Wait for other builders that miss the same wheels, or each uv would download its own."""
         with contextlib.ExitStack() as held:
             # In one order everywhere, so that no two builders wait for each other.
             for name in sorted(digest(pin.name, pin.version) for pin in self._missing(lock)):
                 path = self._cache.lock_file(name, "download")
-                held.enter_context(locks.lock(path, pause=self._uv.children.pause))
+                held.enter_context(flocks.lock(path, pause=self._uv.children.pause))
             yield
 
     def _fill(self, lock: Lock, building: int) -> Manifest:
@@ -161,14 +158,16 @@ class Builder:
         build_tools.climb(lock.cutoff, attempt)
 
     def _missing(self, lock: Lock) -> list[Pin]:
-        """What no built environment has, and so may need a download."""
+        """List what no built environment has, and so may need a download."""
         manifests = [manifest for manifest in self._cache.manifests().values() if manifest]
         here = {(one.name, one.version) for m in manifests for one in m.distributions}
         return [pin for pin in lock.pins if (pin.name, pin.version) not in here]
 
     def _check_room(self, lock: Lock) -> None:
         needed = _UNPACKED * sum(pin.size for pin in self._missing(lock))
-        for folder in (self._cache.root, self._cache.downloads()) if needed > _MODEST else ():
+        if needed <= _MODEST:
+            return
+        for folder in (self._cache.root, self._cache.downloads()):
             free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
             if needed > free:
                 raise MachineFault(

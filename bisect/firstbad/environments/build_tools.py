@@ -1,7 +1,5 @@
 """The ladder of build tools for packages that come as source only."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -18,7 +16,7 @@ _LAST_DAYS = (
 
 
 def ladder(cutoff: datetime | None) -> list[datetime | None]:
-    """The days to take build tools from, in order: the release's own, later ones, today (None).
+    """List the days to take build tools from: the release's own, later ones, today (None).
 
     That day's tools may crash on a newer Python or not exist yet, and today's break old sources.
     """

@@ -1,7 +1,5 @@
 """Built environments on disk, and keeping them within a limit."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import glob
@@ -14,9 +12,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from firstbad.environments.contents import Distribution, release_of
+from firstbad.environments.flocks import try_lock
 from firstbad.environments.uv import Unbuildable, Uv
-from firstbad.errors import MachineFault
-from firstbad.locks import try_lock
+from firstbad.model.errors import MachineFault
 
 _MANIFEST = "firstbad.json"
 _LARGE = 10 << 20
@@ -41,7 +39,7 @@ class Cache:
         self._uv = uv
 
     def lock_file(self, name: str, purpose: str) -> Path:
-        """`use` keeps an environment from `gc`, `run` from a rebuild, `build` from two builders."""
+        """Name a lock: `use` guards against `gc`, `run` a rebuild, and `build` a second builder."""
         return self.root / "locks" / f"{name}.{purpose}"
 
     def manifest(self, name: str) -> Manifest | None:
@@ -58,7 +56,7 @@ class Cache:
             return 0
 
     def mark_all_broken(self) -> None:
-        """Also those still being built, which may be linking to an edited file at this moment."""
+        """Retire every environment, also those being built, which may link to an edited file."""
         with (self.root / "generation").open("a") as file:
             file.write(".")
 
@@ -72,7 +70,7 @@ class Cache:
         (self.envs / name / _MANIFEST).unlink(missing_ok=True)
 
     def manifests(self) -> dict[str, Manifest | None]:
-        """Every environment, the longest unused first."""
+        """List every environment, the longest unused first."""
         names = os.listdir(self.envs) if self.envs.is_dir() else []
         return {name: self.manifest(name) for name in sorted(names, key=self._last_used)}
 
@@ -92,7 +90,7 @@ class Cache:
         return len(removed), before - left
 
     def downloads(self) -> Path:
-        """uv's own cache."""
+        """Find uv's own cache."""
         return Path(self._uv.run("cache", "dir").strip())
 
     def forget_downloads(self, packages: Iterable[str]) -> None:
@@ -125,7 +123,7 @@ class Cache:
             self._drop_downloads(large)
 
     def _drop_bytecode(self, before_ns: int | None) -> None:
-        """What is older than every environment, or all. If one needs it, it is compiled again."""
+        """Remove the bytecode that is older than every environment, or all of it."""
         if before_ns is None:
             shutil.rmtree(self.bytecode, ignore_errors=True)
             return
@@ -136,7 +134,7 @@ class Cache:
                         path.unlink()
 
     def _drop_downloads(self, releases: set[tuple[str, str]]) -> None:
-        """An environment is links into uv's cache, so removing it alone would free nothing.
+        """Remove wheels from uv's cache. Environments link there, so they alone free nothing.
 
         `uv cache clean` would take every version of a package, and have the torch that is in use
         downloaded again for each environment. So the unpacked wheels that nothing links to any
@@ -159,6 +157,6 @@ def _parse(text: bytes) -> Manifest:
 
 
 def size(manifests: Iterable[Manifest | None]) -> int:
-    """Bytes on disk, counting what environments share once."""
+    """Count the bytes on disk, and what environments share only once."""
     sizes = {one.inode: one.size for m in manifests if m for one in m.distributions}
     return sum(sizes.values())

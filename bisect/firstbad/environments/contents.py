@@ -1,7 +1,5 @@
 """What is installed in a built environment, and whether it is still as it was built."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import os
@@ -9,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstbad.repro.model import name_of
+from firstbad.model.repro import name_of
 
 # Shipped by mistake in many wheels, and likely names for a repro's own files.
 _STRAY_MODULES = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "tools", "utils"}
@@ -32,7 +30,7 @@ def distributions(site: Path) -> list[Distribution]:
 
 
 def release_of(info: Path) -> tuple[str, str]:
-    """The name and version of a dist-info folder."""
+    """Read the name and version of a dist-info folder."""
     name, _, version = info.stem.rpartition("-")
     return name_of(name), version
 
@@ -41,13 +39,9 @@ def _distribution(site: Path, info: Path) -> Distribution:
     sizes = _recorded_sizes(info)
     files = [path for path in sizes if not path.startswith(("..", f"{info.name}/"))]
     largest = site / max(files, key=sizes.__getitem__, default=info.name)
-    return Distribution(
-        *release_of(info),
-        top_modules(files),
-        sorted({path.partition("/")[0] for path in files if "/" in path}),
-        sum(sizes.values()),
-        (largest if largest.exists() else info).stat().st_ino,
-    )
+    folders = sorted({path.partition("/")[0] for path in files if "/" in path})
+    inode = (largest if largest.exists() else info).stat().st_ino
+    return Distribution(*release_of(info), top_modules(files), folders, sum(sizes.values()), inode)
 
 
 def _recorded_sizes(info: Path) -> dict[str, int]:
@@ -57,7 +51,7 @@ def _recorded_sizes(info: Path) -> dict[str, int]:
 
 
 def edited_before_install(site: Path) -> list[str]:
-    """Distributions with a shared file that changed size after uv had unpacked their wheel."""
+    """Name the distributions with a shared file that changed size after uv unpacked it."""
     edited = []
     for info in site.glob("*.dist-info"):
         with contextlib.suppress(FileNotFoundError):
@@ -71,7 +65,7 @@ def edited_before_install(site: Path) -> list[str]:
 
 
 def top_modules(files: list[str]) -> list[str]:
-    """The outermost importable names among a distribution's files, below any namespace."""
+    """List the outermost importable names among a distribution's files, below any namespace."""
     packages = {p.removesuffix("/__init__.py") for p in files if p.endswith("/__init__.py")}
     modules = {p.partition(".")[0] for p in files if "/" not in p and p.endswith((".py", ".so"))}
     for package in sorted(packages, key=len):
@@ -81,13 +75,13 @@ def top_modules(files: list[str]) -> list[str]:
 
 
 def checksum(*folders: Path) -> int:
-    """Changes when a file is edited, added or removed. It reads no file, so it is quick."""
+    """Sum what changes when a file is edited, added or removed. To be quick, it reads none."""
     stats = (stat for folder in folders for _, stat in _files(str(folder)))
     return sum(stat.st_mtime_ns + stat.st_size + stat.st_mode for stat in stats)
 
 
 def edited_links(site: Path, since_ns: int) -> set[str]:
-    """The top-level names under which a file that is shared with uv's cache has been edited."""
+    """List the top-level names under which a file shared with uv's cache has been edited."""
     return {
         Path(path).relative_to(site).parts[0].partition(".")[0]
         for path, stat in _files(str(site))

@@ -1,7 +1,5 @@
 """Which Python a candidate runs on."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -11,37 +9,27 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from firstbad.children import Children
+from firstbad.environments.children import Children
 from firstbad.environments.uv import Unbuildable, Uv
-from firstbad.errors import BadInput, MachineFault
-from firstbad.releases.model import Candidate
+from firstbad.model.candidate import Candidate
+from firstbad.model.errors import BadInput, MachineFault
+from firstbad.model.lock import Python
 
 OLDEST_MINOR = 8
 """The code injected into a probe needs Python 3.8."""
-
-
-@dataclass(frozen=True)
-class Python:
-    version: str
-    path: str
-
-    @property
-    def minor(self) -> int:
-        return int(self.version.split(".")[1])
 
 
 OWN = Python(platform.python_version(), os.path.realpath(sys.executable))
 
 
 def minor_of_day(day: datetime) -> int:
-    """The newest Python that a release of that day can have been tested on.
+    """Return the newest Python that a release of that day can have been tested on.
 
     Since 3.8 in 2019, one comes out each October; packages take until the new year to catch up.
     """
@@ -58,24 +46,20 @@ class Pythons:
         self.fixed = self._requested(requested) if requested else None
 
     def choices(
-        self,
-        script: str,
-        candidates: Sequence[Candidate],
-        near: int = OWN.minor,
-        fetch: bool = True,
+        self, script: str, releases: Sequence[Candidate], near: int = OWN.minor, fetch: bool = True
     ) -> Iterator[Python]:
-        """The Pythons that the script and all the candidates admit, the best first.
+        """List the Pythons that the script and all the releases admit, the best first.
 
         Best is one that they have wheels for, then the nearest to `near`. Only where none is
         installed is one fetched.
         """
-        admitted = SpecifierSet(",".join([script, *(c.requires_python for c in candidates)]))
+        admitted = SpecifierSet(",".join([script, *(c.requires_python for c in releases)]))
 
         def admits(python: Python) -> bool:
             return admitted.contains(python.version.rstrip("+"), prereleases=True)
 
         def distance(minor: int) -> tuple[int, int, int]:
-            lacking = sum(bool(c.wheel_pythons) and not c.has_wheel_for(minor) for c in candidates)
+            lacking = sum(bool(c.wheel_pythons) and not c.has_wheel_for(minor) for c in releases)
             return lacking, abs(minor - near), minor
 
         if self.fixed:
@@ -88,14 +72,13 @@ class Pythons:
         ordered = [by_minor[minor] for minor in sorted(by_minor, key=distance)]
         yield from (python for python in ordered if python not in first)
         if fetch and not ordered:
-            minors = [
-                m for m in range(OLDEST_MINOR, OWN.minor + 8) if admits(Python(f"3.{m}.99", ""))
-            ]
+            possible = range(OLDEST_MINOR, OWN.minor + 8)
+            minors = [minor for minor in possible if admits(Python(f"3.{minor}.99", ""))]
             for minor in sorted(minors, key=distance)[:1]:
                 yield from filter(admits, self._fetch(minor))
 
     def of_day(self, script: str, candidate: Candidate) -> Python | None:
-        """An older Python for a release that came before the one it has just failed on."""
+        """Find an older Python for a release that came before the one it has just failed on."""
         if self.fixed or not candidate.date:
             return None
         near = minor_of_day(candidate.date)
@@ -105,7 +88,7 @@ class Pythons:
         return next(self.choices(script, [candidate], near), None)
 
     def _all(self) -> list[Python]:
-        """Oldest first, and firstbad's own last, so that it stands for its minor version."""
+        """List them oldest first, and firstbad's own last, so that it stands for its minor."""
         with self._lock:
             if self._installed is None:
                 found = [p for p in (*self._from_uv(), *_from_pyenv()) if p.minor >= OLDEST_MINOR]

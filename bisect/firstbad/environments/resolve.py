@@ -1,7 +1,5 @@
 """From what a probe asks for to a lock, with everything that is not pinned of its day."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable
@@ -11,10 +9,9 @@ from datetime import datetime, timedelta
 from packaging.requirements import Requirement
 
 from firstbad.environments import build_tools
-from firstbad.environments.lock import Lock, Pin
-from firstbad.environments.pythons import Python
-from firstbad.environments.uv import Unbuildable, Uv, limits
-from firstbad.repro.model import name_of
+from firstbad.environments.uv import Cutoffs, Unbuildable, Uv, limits
+from firstbad.model.lock import Lock, Pin, Python
+from firstbad.model.repro import name_of
 
 DAY = timedelta(hours=24)
 _UNDATED = re.compile(
@@ -75,10 +72,8 @@ class _Resolution:
         request = self.request
         days = build_tools.ladder(request.cutoff)
         while True:
+            tools = dict.fromkeys(build_tools.TOOLS, days[0]) if days[0] != request.cutoff else {}
             try:
-                tools = (
-                    dict.fromkeys(build_tools.TOOLS, days[0]) if days[0] != request.cutoff else {}
-                )
                 return self._compile(request.requirements, request.cutoff, tools | self.exempt)
             except Unbuildable as failure:
                 if self._go_undated(failure.output):
@@ -110,7 +105,7 @@ class _Resolution:
         return bool(names)
 
     def _exempt_needs_of_pins(self, output: str) -> bool:
-        """A pin younger than the cutoff may need others that are: torch needs its own NCCL.
+        """Admit the younger packages that a pin younger than the cutoff needs, such as its NCCL.
 
         Those come from the pin's day, and only the ones that uv could not do without.
         """
@@ -135,18 +130,11 @@ class _Resolution:
             return {}
         day = max(dated) + DAY if len(dated) == len(uploads) else None
         undated = {name: None for name, own in self.exempt.items() if own is None}
-        return {
-            pin.name: day
-            for pin in self._compile(pins, day, dict(undated)).pins
-            if _after(pin, cutoff)
-        }
+        needed = self._compile(pins, day, undated).pins
+        return {pin.name: day for pin in needed if _after(pin, cutoff)}
 
     def _compile(
-        self,
-        requirements: tuple[str, ...],
-        cutoff: datetime | None,
-        exempt: dict[str, datetime | None],
-        *flags: str,
+        self, requirements: tuple[str, ...], cutoff: datetime | None, exempt: Cutoffs, *flags: str
     ) -> Lock:
         request = self.request
         arguments = ["--python", request.python.path, "--no-header", *flags]
@@ -156,11 +144,11 @@ class _Resolution:
             f'[[packages]]\nname = "{pin.name}"\nversion = "{pin.version}"\n'
             for pin in request.keep
         )
+        header = 'lock-version = "1.0"\ncreated-by = "firstbad"\n'
         files = {
             "wanted.in": "\n".join(requirements),
             "constraints.txt": "\n".join([*request.constraints, *self.constraints]),
-            "pylock.toml": 'lock-version = "1.0"\ncreated-by = "firstbad"\n'
-            + (kept or "packages = []"),
+            "pylock.toml": header + (kept or "packages = []"),
         }
         command = ("pip", "compile", "wanted.in", "-c", "constraints.txt", "-o", "pylock.toml")
         pylock = self.uv.run(*command, *arguments, files=files)

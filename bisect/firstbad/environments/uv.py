@@ -1,7 +1,5 @@
 """Run uv with the user's indexes and nothing else of theirs, and read its failures."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile
@@ -10,9 +8,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from firstbad.children import Children
-from firstbad.errors import MachineFault
-from firstbad.indexes import Indexes, without_credentials
+import tomli_w
+
+from firstbad.environments.children import Children
+from firstbad.environments.indexes import Indexes
+from firstbad.model.errors import MachineFault
+from firstbad.model.text import without_credentials
+
+Cutoffs = Mapping[str, datetime | None]
 
 _KEPT_VARIABLES = re.compile(
     r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|CACHE_DIR|CONCURRENT_\w+|CREDENTIALS_DIR|HTTP_\w+"
@@ -76,8 +79,6 @@ class Uv:
         variables: Mapping[str, str] | None = None,
     ) -> str:
         """Run in an empty folder that holds `files`; uv inherits the locks in `holding`."""
-        import tomli_w
-
         kept = {
             name: value
             for name, value in os.environ.items()
@@ -101,11 +102,9 @@ class Uv:
 
 
 def limits(
-    cutoff: datetime | None,
-    own_cutoffs: Mapping[str, datetime | None] | None = None,
-    torch_backend: str | None = None,
+    cutoff: datetime | None, own_cutoffs: Cutoffs | None = None, torch_backend: str | None = None
 ) -> list[str]:
-    """The flags that say which files uv may see. None is no cutoff."""
+    """Return the flags that say which files uv may see. None is no cutoff."""
     flags = [f"--exclude-newer={_timestamp(cutoff)}"] if cutoff else []
     for name, day in (own_cutoffs or {}).items():
         if cutoff or day:
@@ -114,7 +113,7 @@ def limits(
 
 
 def _timestamp(moment: datetime) -> str:
-    """uv would read a bare date in local time."""
+    """Spell a moment in UTC, since uv would read a bare date in local time."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -137,7 +136,7 @@ def _failure(output: str, code: int) -> Exception:
 
 
 def _reason(report: str) -> str:
-    """uv's chain of causes on one line, with a failed build's last error."""
+    """Put uv's chain of causes on one line, with a failed build's last error."""
     causes = re.findall(r"^ {0,2}(?:error|cause): (.*)", report, re.MULTILINE)
     built = re.findall(r"^ {4,}(\S*(?:Error|error)\b:? .*)", report, re.MULTILINE)
     chain = causes[:1] + built[-1:] if built else causes

@@ -1,13 +1,11 @@
-"""What the Markdown and the HTML report both say about a stored answer, as plain text."""
+"""What is said of an answer, worded once for the terminal, Markdown and HTML."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from collections.abc import Mapping
-from typing import Any
-
-from firstbad.environments.lock import Change
-
-Data = Mapping[str, Any]
+from firstbad.model.candidate import short
+from firstbad.model.repro import Repro
+from firstbad.reports.answer import Bisected, ShownProbe, Swept
 
 EMULATED = (
     "The ranks were emulated on CPU: the real FSDP code ran over gloo, with only device "
@@ -15,85 +13,106 @@ EMULATED = (
 )
 
 
-def title(answer: Data) -> str:
-    script = answer["script"]
-    bad = answer.get("sides", {}).get("bad")
-    what = script["title"] or (bad and bad["error"].splitlines()[0][:120]) or script["name"]
-    package = script["package"]
-    if answer.get("first_bad"):
-        return f"{what} (regression in {package} {answer['first_bad']})"
-    if answer.get("status") == "range":
-        first, *_, last = answer["candidates"]
-        return f"{what} (regression in one of {package} {first} to {last})"
-    return f"{what} ({package})"
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    text: str | None
+    more: str = ""
+    """What a report adds, for a reader who does not know firstbad."""
 
 
-def release(probe: Data) -> str:
-    notes = [probe["released"][:10]] if probe["released"] else []
-    notes += ["yanked"] * probe["yanked"]
-    return f"{probe['version']} ({', '.join(notes)})" if notes else str(probe["version"])
+def in_full(facts: Iterable[Fact]) -> list[tuple[str, str]]:
+    """Return each fact that has something to say, as a report shows it."""
+    lines = ((one.label, "; ".join(filter(None, [one.text, one.more]))) for one in facts)
+    return [(label.capitalize(), text) for label, text in lines if text]
 
 
-def boundary(answer: Data) -> list[tuple[str, str]]:
-    sides = answer["sides"]
-    lines = [("Last good", release(sides["good"]))] if "good" in sides else []
-    if answer["first_bad"]:
-        lines.append(("First bad", release(sides["bad"])))
-    elif answer["status"] == "range":
-        names = ", ".join(answer["candidates"])
-        lines.append(("First bad", f"one of {names}; all but the last are untestable"))
-    for commit in answer["commits"][-10:]:
-        number = f", pull request {commit['pull_request']}" if commit["pull_request"] else ""
-        lines.append(("Commit", f"{commit['hash'][:12]} {commit['subject']}{number}"))
-    if "fixed" in sides:
-        note = answer["fix_message"].removeprefix(answer["first_fixed"])
-        lines.append(("Fixed in", release(sides["fixed"]) + note))
-    else:
-        lines.append(("Fixed in", answer["fix_message"] or "not looked for"))
-    if answer["confidence"]:
-        lines.append(("Confidence", f"{answer['confidence']:.1%}; the bug shows only in some runs"))
-    return lines
+def title(answer: Bisected | Swept, script: Repro) -> str:
+    if isinstance(answer, Swept):
+        return f"{script.title or script.name} ({script.package})"
+    bad = answer.sides.get("bad")
+    what = script.title or (bad and bad.error and bad.error.splitlines()[0][:120]) or script.name
+    if answer.first_bad:
+        return f"{what} (regression in {script.package} {answer.first_bad})"
+    if answer.status == "range":
+        first, *_, last = answer.candidates
+        return f"{what} (regression in one of {script.package} {first} to {last})"
+    return f"{what} ({script.package})"
 
 
-def emulated(answer: Data) -> bool:
-    return any(probe["device"] == "cpu-emulated" for probe in answer["probes"])
+def release(probe: ShownProbe) -> str:
+    notes = [probe.released[:10]] if probe.released else []
+    if probe.yanked:
+        notes.append("yanked")
+    return f"{probe.version} ({', '.join(notes)})" if notes else probe.version
 
 
-def changes(listed: list[Data]) -> str:
-    return ", ".join(str(Change(**change)) for change in listed)
+def device(probe: ShownProbe) -> str:
+    return f"{probe.device} ({probe.gpu})" if probe.gpu else probe.device
 
 
-def swap(answer: Data) -> str | None:
-    """Whether the swap test bore the blame out."""
-    if answer["status"] not in ("found", "range", "companion"):
-        return None
-    package, sides = answer["package"], answer["sides"]
-    good, bad = sides["good"]["version"], sides["bad"]["version"]
-    if not answer["companions"]:
-        return f"Nothing but {package} differs between the two environments."
-    moved = f"{package} {bad}, put into the last good environment"
-    if answer["required"]:
-        moved += f" with only what it requires ({changes(answer['required'])})"
-    if answer["confirmed"]:
-        return f"The swap test bears the blame out: {moved}, shows the bug."
-    if answer["status"] == "companion":
-        return f"The swap test withholds the blame: {good} fails too among the newer companions."
-    if answer["confirmed"] is None:
-        return f"The swap test says nothing: {moved}, is untestable."
-    return (
-        f"It takes both moves: {moved}, passes, and the newer companions do not bring the bug "
-        f"to {good}."
-    )
+def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
+    """Say which releases have the bug."""
+    if isinstance(answer, Swept):
+        ranges = ", ".join(a if a == b else f"{a} to {b}" for a, b in answer.affected[repro])
+        yield Fact("affected", ranges, "" if ranges else "none of the releases that were run")
+        yield Fact("untestable", ", ".join(answer.untestable[repro]))
+        return
+    sides = answer.sides
+    if "good" in sides:
+        yield Fact("last good", release(sides["good"]))
+    if answer.first_bad:
+        yield Fact("first bad", release(sides["bad"]))
+    elif answer.status == "range":
+        names = ", ".join(map(short, answer.candidates))
+        yield Fact("first bad", f"one of {names}", "all but the last are untestable")
+    for commit in answer.commits[-10:]:
+        number = f" (pull request {commit.pull_request})" if commit.pull_request else ""
+        yield Fact("commit", f"{commit.hash[:12]} {commit.subject}{number}")
+    fixed = answer.fix_message
+    if fixed and "fixed" in sides:
+        fixed = release(sides["fixed"]) + fixed.removeprefix(sides["fixed"].version)
+    yield Fact("fixed in", fixed, "" if fixed else "not looked for")
+    if answer.confidence:
+        yield Fact("confidence", f"{answer.confidence:.1%}", "the bug shows only in some runs")
 
 
-def affected(answer: Data) -> list[tuple[str, str]]:
-    name = answer["script"]["name"]
-    ranges = (a if a == b else f"{a} to {b}" for a, b in answer["affected"][name])
-    lines = [("Affected", ", ".join(ranges) or "none of the releases that were run")]
-    untestable = answer["untestable"][name]
-    return lines + [("Untestable", ", ".join(untestable))] * bool(untestable)
+def requirement(answer: Bisected | Swept, repro: str) -> str | None:
+    return answer.requirements.get(repro) if isinstance(answer, Swept) else answer.requirement
 
 
-def requirement(answer: Data) -> str | None:
-    found: str | None = answer.get("requirement")
-    return found or answer.get("requirements", {}).get(answer["script"]["name"])
+def control(answer: Bisected) -> Fact:
+    if not answer.control:
+        return Fact("control", None)
+    result = {"pass": "passes", "fail": "fails the same way"}.get(answer.control.outcome)
+    return Fact("control", f"{short(answer.control.version)} {result or 'is untestable'}")
+
+
+def swap(answer: Bisected, most_named: int = 1000) -> Iterator[Fact]:
+    """Say whether the swap test bore the blame out, and what else moved at the boundary."""
+    if answer.status.located or answer.status == "companion":
+        yield Fact("swap test", *_swap(answer))
+    moved = listed(answer.companions[:most_named])
+    if (rest := len(answer.companions) - most_named) > 0:
+        moved += f", and {rest} more"
+    yield Fact("also moved", moved)
+
+
+def listed(things: Sequence[object]) -> str:
+    return ", ".join(map(str, things))
+
+
+def _swap(answer: Bisected) -> tuple[str, str]:
+    good, bad = answer.sides["good"].version, answer.sides["bad"].version
+    moved = f"{answer.package} {bad}, put into the last good environment,"
+    if not answer.companions:
+        return "confirmed: nothing else moved", ""
+    if answer.confirmed:
+        required = listed(answer.required)
+        along = f", along with what it requires: {required}" if required else ""
+        return f"confirmed{along}", f"{moved} shows the bug, which bears the blame out"
+    if answer.status == "companion":
+        return "the other packages alone bring the bug", f"{good} fails too among them"
+    if answer.confirmed is None:
+        return "untestable", f"{moved} neither passes nor shows the bug"
+    return "it takes the other newer packages as well", f"{moved} passes, and they alone do no harm"

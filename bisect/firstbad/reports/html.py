@@ -1,7 +1,5 @@
 """One self-contained page, with no script: a cell is a link that shows its traceback."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -9,8 +7,12 @@ from typing import Any
 from packaging.version import Version
 
 from firstbad.reports import facts
-from firstbad.reports.facts import Data
+from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
+from firstbad.reports.facts import Fact
 from firstbad.reports.markup import shortened
+
+Cell = tuple[int, ShownProbe]
+"""A probe, and the number of the section with its traceback."""
 
 _LONGEST_TRACEBACK = 20_000
 
@@ -30,61 +32,50 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values) + "\n"
 
 
-def answer_page(answer: Data) -> str:
-    probes = [probe | {"id": f"probe-{n}"} for n, probe in enumerate(answer["probes"], 1)]
-    bisected = answer["command"] == "bisect"
-    lines = facts.boundary(answer) if bisected else facts.affected(answer)
+def answer_page(answer: Bisected | Swept, context: Context) -> str:
+    script, cells = context.script, list(enumerate(answer.probes, 1))
+    bisected = answer if isinstance(answer, Bisected) else None
+    said = list(facts.finding(answer, script.name))
     if bisected:
-        control = answer["control"]
-        lines += [
-            ("Signature", answer["signature"]),
-            ("Control", control and f"{control['outcome']} on {control['version']}"),
-            ("Swap test", facts.swap(answer) or ""),
-            ("Also changed", facts.changes(answer["companions"])),
-        ]
-    lines.append(("Pin meanwhile", facts.requirement(answer) or ""))
-    own = [probe for probe in probes if probe["repro"] == answer["script"]["name"]]
+        said += [Fact("signature", bisected.signature), facts.control(bisected)]
+        said += facts.swap(bisected)
+    said.append(Fact("pin meanwhile", facts.requirement(answer, script.name)))
+    own = [(number, probe) for number, probe in cells if probe.repro == script.name]
     return render(
         "answer.html",
-        title=facts.title(answer),
-        message=answer.get("message"),
-        lines=[(label, value) for label, value in lines if value],
-        notes=[facts.EMULATED] * facts.emulated(answer) + answer["warnings"],
-        timeline=list(_timeline(answer, own)),
-        matrices=[] if bisected else list(_matrices(probes)),
-        probes=probes,
-        listed=bisected,
-        suspects=answer.get("suspects", [])[:5],
-        script=answer["script"],
+        title=facts.title(answer, script),
+        message=bisected and bisected.message,
+        lines=facts.in_full(said),
+        notes=[facts.EMULATED, *answer.warnings] if answer.emulated else answer.warnings,
+        timeline=list(_timeline(bisected, own)),
+        matrices=[] if bisected else list(_matrices(cells)),
+        cells=cells,
+        listed=bool(bisected),
+        suspects=bisected.suspects[:5] if bisected else (),
+        script=script,
     )
 
 
-def _timeline(answer: Data, probes: list[Data]) -> Iterator[Data]:
-    """A stop for each release that was run, and one for each stretch that was not."""
-    telling: dict[str, Data] = {}
-    for probe in probes:
-        failed = telling.get(probe["version"], {}).get("outcome") == "fail"
-        if probe["role"] not in ("control", "swap") and not failed:
-            telling[probe["version"]] = probe
-    marks = {
-        answer.get(key): label
-        for key, label in [
-            ("last_good", "last good"),
-            ("first_bad", "first bad"),
-            ("first_fixed", "fixed"),
-        ]
-    }
-    for ran, versions in groupby(answer.get("releases") or telling, telling.__contains__):
+def _timeline(answer: Bisected | None, cells: list[Cell]) -> Iterator[dict[str, Any]]:
+    """Make a stop for each release that was run, and one for each stretch that was not."""
+    shown: dict[str, Cell] = {}
+    for number, probe in cells:
+        failed = probe.version in shown and shown[probe.version][1].outcome == "fail"
+        if probe.role not in ("control", "swap") and not failed:
+            shown[probe.version] = (number, probe)
+    marked = (answer.last_good, answer.first_bad, answer.first_fixed) if answer else ()
+    marks = dict(zip(marked, ("last good", "first bad", "fixed"), strict=False))
+    for ran, versions in groupby(answer.releases if answer else shown, shown.__contains__):
         if ran:
-            yield from ({"probe": telling[v], "mark": marks.get(v)} for v in versions)
+            yield from ({"cell": shown[one], "mark": marks.get(one)} for one in versions)
         else:
-            yield {"probe": None, "skipped": list(versions)}
+            yield {"cell": None, "skipped": list(versions)}
 
 
-def _matrices(probes: list[Data]) -> Iterator[Data]:
-    for package in dict.fromkeys(probe["package"] for probe in probes):
-        cells = {(p["repro"], p["version"]): p for p in probes if p["package"] == package}
-        versions = sorted({version for _, version in cells}, key=Version)
-        repros = dict.fromkeys(repro for repro, _ in cells)
-        rows = [(repro, [cells.get((repro, version)) for version in versions]) for repro in repros]
+def _matrices(cells: list[Cell]) -> Iterator[dict[str, Any]]:
+    for package in dict.fromkeys(probe.package for _, probe in cells):
+        own = {(p.repro, p.version): (number, p) for number, p in cells if p.package == package}
+        versions = sorted({version for _, version in own}, key=Version)
+        repros = dict.fromkeys(repro for repro, _ in own)
+        rows = [(repro, [own.get((repro, version)) for version in versions]) for repro in repros]
         yield {"package": package, "versions": versions, "rows": rows}

@@ -1,15 +1,13 @@
 """Markdown in which text from a repro stays text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 
-from firstbad.printable import one_line
+from firstbad.model.text import one_line
 
 
 def words(text: str, width: int = 1000) -> str:
-    """Running text: no markup, no HTML, no mention of a user or an issue."""
+    """Escape running text: no markup, no HTML, no mention of a user or an issue."""
     escaped = re.sub(
         r"^>|[\\`*\[\]<|~$&#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", one_line(text, width)
     )
@@ -19,7 +17,7 @@ def words(text: str, width: int = 1000) -> str:
 def code(text: str | None, width: int = 400) -> str:
     line = one_line(text, width)
     ticks = _ticks(line, 1)
-    pad = " " * (len(ticks) > 1)
+    pad = " " if len(ticks) > 1 else ""
     return f"{ticks}{pad}{line}{pad}{ticks}" if line else ""
 
 
@@ -29,12 +27,12 @@ def block(text: str, language: str = "text") -> str:
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` is firstbad's own text."""
+    """Fold a body away under a summary, which is firstbad's own text."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Cells are Markdown already. A bar ends a cell even inside a code span, so it is escaped."""
+    """Lay out cells that are Markdown already. Bars are escaped, even inside a code span."""
     lines = [header, ["---"] * len(header), *rows]
     cells = ([re.sub(r"\\*\|", r"\\|", cell) for cell in line] for line in lines)
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
@@ -45,7 +43,7 @@ def link(url: str | None) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """The head and, since a traceback ends in its error, more of the tail."""
+    """Keep a text's head and, since a traceback ends in its error, more of its tail."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit // 3], text[-(limit - limit // 3) :]

@@ -1,58 +1,48 @@
 """A qualification as JUnit XML, Markdown and HTML."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 from xml.etree import ElementTree
 
-from firstbad.printable import one_line
-from firstbad.qualification.result import Change, Qualification
+from firstbad.model.qualification import Change, Qualification
+from firstbad.model.text import one_line
 from firstbad.reports import facts
+from firstbad.reports.answer import ShownProbe
 from firstbad.reports.html import render
 from firstbad.reports.markup import block, code, folded, shortened, table, words
 from firstbad.reports.redact import Redactor
-from firstbad.repro.model import Repro
-
-View = dict[str, Any]
 
 _MOST_TRACEBACKS = 10
 
 
-def view(result: Qualification, repros: Sequence[Repro], folders: Iterable[Path]) -> View:
-    """The result as data that is safe to publish, with each row's two probes."""
-    data: View = result.to_dict() | {"problem": result.problem, "probes": []}
-    for number, (shown, row) in enumerate(zip(data["rows"], result.rows, strict=True)):
-        for name, probe in (("before", row.baseline), ("after", row.candidate)):
-            shown[name] = probe.to_dict() | {"traceback": probe.traceback, "id": f"{name}-{number}"}
-            data["probes"].append(shown[name])
-    order = list(Change)
-    data["rows"].sort(key=lambda row: order.index(row["change"]))
-    variables = [pair for repro in repros for pair in repro.env]
-    redacted: View = Redactor(folders, variables).everything(data)
-    return redacted
+def public(result: Qualification, redactor: Redactor) -> Qualification:
+    """Make a result safe to publish, with the worst rows first."""
+    rows = tuple(sorted(result.rows, key=lambda row: list(Change).index(row.change)))
+    notes = result.warnings
+    if any(probe.device == "cpu-emulated" for probe in result.probes):
+        notes = ("For the FSDP repros, " + facts.EMULATED.replace("The", "the", 1), *notes)
+    result = replace(result, rows=rows, warnings=notes, probes=())
+    shown: Qualification = redactor.everything(result)
+    return shown
 
 
-def junit(data: View) -> str:
-    suite = ElementTree.Element("testsuite", name=f"firstbad qualify {data['candidate']}")
-    for row in data["rows"]:
-        after = row["after"]
-        seconds = f"{after['seconds'] + row['before']['seconds']:.3f}"
+def junit(data: Qualification) -> str:
+    suite = ElementTree.Element("testsuite", name=f"firstbad qualify {data.candidate}")
+    for row in data.rows:
+        after, change = row.candidate, row.change
+        seconds = f"{after.seconds + row.baseline.seconds:.3f}"
         case = ElementTree.SubElement(
-            suite, "testcase", classname=after["package"], name=row["repro"], time=seconds
+            suite, "testcase", classname=after.package, name=row.repro, time=seconds
         )
-        change = Change(row["change"])
-        message = one_line(f"{change}: {row['detail']}" if row["detail"] else change, 500)
+        message = one_line(f"{change}: {row.detail}" if row.detail else change, 500)
         if change.disqualifies:
             failure = ElementTree.SubElement(case, "failure", type=change, message=message)
-            failure.text = after["traceback"]
+            failure.text = after.traceback
         elif change in (Change.UNTESTABLE, Change.STILL_FAILING):
             ElementTree.SubElement(case, "skipped", message=message)
-    if data["status"] == "inconclusive":
+    if data.status == "inconclusive":
         # All skipped, or empty, would show as green.
         case = ElementTree.SubElement(suite, "testcase", classname="firstbad", name="testable")
-        ElementTree.SubElement(case, "error", message=one_line(data["message"], 500))
+        ElementTree.SubElement(case, "error", message=one_line(data.summary, 500))
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for name, tag in tags.items():
         suite.set(name, str(len(suite.findall(f".//{tag}"))))
@@ -62,26 +52,24 @@ def junit(data: View) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(suites, "unicode")}\n'
 
 
-def markdown(data: View) -> str:
-    rows = data["rows"]
+def markdown(data: Qualification) -> str:
     cells = [
-        (code(r["repro"]), r["baseline"], r["candidate"], r["change"], code(r["detail"], 120))
-        for r in rows
+        (code(r.repro), r.baseline.outcome, r.candidate.outcome, r.change, code(r.detail, 120))
+        for r in data.rows
     ]
-    parts = [f"# {words(data['candidate'])}: {data['status']}", words(data["message"])]
-    parts += [words(note) for note in _notes(data)]
-    parts += [table(["Repro", "Baseline", "Candidate", "Change", "Error"], cells)] * bool(rows)
-    for row in [row for row in rows if Change(row["change"]).disqualifies][:_MOST_TRACEBACKS]:
-        traceback = block(shortened(row["after"]["traceback"] or "", 4000))
-        parts += [f"## {code(row['repro'])} {row['change']}", folded("Traceback", traceback)]
+    parts = [
+        f"# {words(data.candidate)}: {data.status}",
+        *map(words, (data.summary, *data.warnings)),
+    ]
+    if cells:
+        parts.append(table(["Repro", "Baseline", "Candidate", "Change", "Error"], cells))
+    for row in [row for row in data.rows if row.change.disqualifies][:_MOST_TRACEBACKS]:
+        traceback = block(shortened(row.candidate.traceback or "", 4000))
+        parts += [f"## {code(row.repro)} {row.change}", folded("Traceback", traceback)]
     return "\n\n".join(parts) + "\n"
 
 
-def html(data: View) -> str:
-    title = f"{data['candidate']}: {data['status']}"
-    return render("qualification.html", **data, title=title, notes=_notes(data))
-
-
-def _notes(data: View) -> list[str]:
-    emulated = "For the FSDP repros, " + facts.EMULATED.replace("The", "the", 1)
-    return [*[emulated] * facts.emulated(data), *data["warnings"]]
+def html(data: Qualification) -> str:
+    sides = (ShownProbe.of(side) for row in data.rows for side in (row.baseline, row.candidate))
+    page = {"title": f"{data.candidate}: {data.status}", "message": data.summary}
+    return render("qualification.html", **page, **vars(data), cells=list(enumerate(sides)))

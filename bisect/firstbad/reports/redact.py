@@ -1,30 +1,27 @@
 """Keep the user, the machine and their secrets out of what is published."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 import os
 import re
 import socket
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from firstbad.execution.variables import SECRET_NAME
-from firstbad.indexes import without_credentials
-from firstbad.printable import printable
+from firstbad.model.text import SECRET_NAME, printable, without_credentials
 
 # These identify nobody, and are words that errors use: "Non-root FSDP instance".
 _COMMON_NAMES = {"root", "user", "admin", "ubuntu", "runner", "test", "localhost", "worker", "main"}
 
+_NAMES = ("package", "repro")
+
 _PATTERNS = [
     (re.compile(pattern), stand_in)
     for pattern, stand_in in [
-        (
-            r"\b(hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|pypi-[\w-]{40,})",
-            "<token>",
-        ),
+        (r"\b(hf_[A-Za-z0-9]{20,}|(gh[pousr]|github_pat)_\w{20,}|pypi-[\w-]{40,})", "<token>"),
         (r"\b(A[KS]IA[A-Z0-9]{16}|sk-[\w-]{20,}|wandb_v\d_\w{20,}|xox\w-[\w-]{10,})", "<token>"),
         (r"\b(Bearer|Basic) (?=\S*[\d=])[\w.~+/=-]{12,}", r"\1 <token>"),
         (
@@ -40,7 +37,7 @@ _PATTERNS = [
 
 class Redactor:
     def __init__(self, folders: Iterable[Path], variables: Iterable[Sequence[str]] = ()) -> None:
-        """`variables` are a repro's own (name, value) pairs; the caller's count as well."""
+        """Collect what to hide. `variables` are a repro's own; the caller's count as well."""
         exact = {str(folder): "<firstbad>" for folder in folders} | {os.path.expanduser("~"): "~"}
         self._exact = {text: name for text, name in exact.items() if len(text) > 1}
         for name, value in (*os.environ.items(), *variables):
@@ -60,26 +57,24 @@ class Redactor:
     def text(self, text: str) -> str:
         text = without_credentials(printable(text))
         for secret in sorted(self._exact, key=len, reverse=True):
-            whole = (
-                rf"(?<![\w.-]){re.escape(secret)}(?![\w-])"
-                if secret[0] == "/"
-                else re.escape(secret)
-            )
+            whole = re.escape(secret)
+            if secret.startswith("/"):
+                whole = rf"(?<![\w.-]){whole}(?![\w-])"
             text = re.sub(whole, self._exact[secret].replace("\\", ""), text)
         for pattern, stand_in in (*_PATTERNS, *self._words):
             text = pattern.sub(stand_in, text)
         return text
 
     def everything(self, value: Any) -> Any:
-        """Every string in JSON-like data, but for the words that firstbad itself chose."""
+        """Redact every string in a dataclass or a collection, but for names that we chose."""
+        if isinstance(value, str):
+            return value if isinstance(value, Enum) else self.text(value)
         if isinstance(value, dict):
-            ours = ("outcome", "role", "status", "device", "command", "change", "package", "repro")
-            return {
-                key: printable(item)
-                if key in ours and isinstance(item, str)
-                else self.everything(item)
-                for key, item in value.items()
-            }
+            return {key: self.everything(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.everything(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+            return type(value)(map(self.everything, value))
+        if not is_dataclass(value) or isinstance(value, type):
+            return value
+        held = {field.name: getattr(value, field.name) for field in fields(value)}
+        names = {key: printable(held[key]) for key in _NAMES if isinstance(held.get(key), str)}
+        return replace(value, **self.everything(held) | names)

@@ -1,16 +1,17 @@
 """The Markdown report, in the shape of an upstream bug template."""
 
-from __future__ import annotations
-
 import ast
 import shlex
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from firstbad.model.bisection import Suspect
+from firstbad.model.repro import Repro
 from firstbad.reports import facts, recipes
-from firstbad.reports.facts import Data
+from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
+from firstbad.reports.facts import Fact
 from firstbad.reports.markup import block, code, folded, link, shortened, table, words
 
 GITHUB_LIMIT = 65_536
@@ -37,157 +38,148 @@ _ROOMS = (
 )
 
 
-def markdown(answer: Data) -> str:
+def markdown(answer: Bisected | Swept, context: Context, again: Callable[[bool], str]) -> str:
+    """Write it. `again` gives the line that repeats a bisection, with `--fix` or without."""
     for room in _ROOMS:
-        text = "\n\n".join(filter(None, _sections(answer, room))) + "\n"
+        text = "\n\n".join(filter(None, _sections(answer, context, again, room))) + "\n"
         if len(text.encode("utf-16-le")) // 2 <= GITHUB_LIMIT:
             break
     return text
 
 
-def _sections(answer: Data, room: _Room) -> Iterator[str | None]:
-    script = answer["script"]
-    bisected = answer["command"] == "bisect"
-    probes = [probe for probe in answer["probes"] if probe["repro"] == script["name"]]
-    failing = next((probe for probe in probes if probe["outcome"] == "fail"), None)
-    shown = answer["sides"].get("bad", failing) if bisected else failing
+def _sections(
+    answer: Bisected | Swept, context: Context, again: Callable[[bool], str], room: _Room
+) -> Iterator[str]:
+    script = context.script
+    bisected = answer if isinstance(answer, Bisected) else None
+    sides = bisected.sides if bisected else {}
+    probes = [probe for probe in answer.probes if probe.repro == script.name]
+    shown = sides.get("bad") or next((probe for probe in probes if probe.outcome == "fail"), None)
 
-    yield f"# {words(facts.title(answer), 250)}"
-    if bisected and answer["status"] != "found":
-        yield f"**{words(answer['message'])}**"
-    lines = facts.boundary(answer) if bisected else facts.affected(answer)
-    bullets = [f"- **{label}:** {words(value)}" for label, value in lines]
-    if requirement := facts.requirement(answer):
+    yield f"# {words(facts.title(answer, script), 250)}"
+    if bisected and bisected.status != "found":
+        yield f"**{words(bisected.message)}**"
+    bullets = _bullets(facts.finding(answer, script.name))
+    if requirement := facts.requirement(answer, script.name):
         bullets.append(f"- **Pin meanwhile:** {code(requirement, 4000)}")
-    if script["source"]:
-        bullets.append(f"- **Related:** {link(script['source'][:500])}")
+    if script.source:
+        bullets.append(f"- **Related:** {link(script.source[:500])}")
     yield "\n".join(bullets)
-    for warning in answer["warnings"][:5]:
+    for warning in answer.warnings[:5]:
         yield f"> {words(warning)}"
 
     yield "## System Info"
-    yield _system(answer, shown or probes[0])
-    if facts.emulated(answer):
+    yield "\n".join(_system(context, shown or probes[0]))
+    if answer.emulated:
         yield f"**{facts.EMULATED}**"
 
     yield "## Reproduction"
-    yield from _reproduction(answer, room)
-    if shown and shown["traceback"]:
-        yield from _failure(answer, shown, room)
+    yield from _files(context, room)
+    if bisected and {"good", "bad"} <= sides.keys() and room.commands:
+        yield from _commands(bisected, context)
+        if answer.emulated:
+            yield "Without GPUs, firstbad repeats the whole bisection on CPU ranks:"
+            yield block(again(bool(bisected.fix_status)), "sh")
+    if shown and shown.traceback:
+        yield from _failure(script, shown, room)
 
     yield "## Expected behavior"
-    good = answer["sides"].get("good") if bisected else None
-    as_before = f", as it does on {words(good['version'])}" if good else ""
-    yield f"{words(_purpose(script['script']))} The script should exit 0{as_before}.".strip()
+    as_before = f", as it does on {words(sides['good'].version)}" if "good" in sides else ""
+    yield f"{words(_purpose(script.script))} The script should exit 0{as_before}.".strip()
 
     yield "## Evidence"
     if bisected:
-        yield from _checks(answer)
+        yield "\n".join(_checks(bisected, script))
     yield _probe_table(probes, room.rows)
-    if bisected and answer["suspects"] and room.details:
-        yield from _leads(answer["suspects"][:5], room)
+    if bisected and bisected.suspects and room.details:
+        yield from _leads(bisected.suspects[:5], room)
 
 
-def _system(answer: Data, probe: Data) -> str:
-    script, machine = answer["script"], answer["machine"]
-    pins = probe.get("pins", {probe["package"]: probe["version"]})
-    named = [name for name in dict.fromkeys([probe["package"], *_STACK]) if name in pins]
-    device = {"cuda": f"CUDA ({machine['gpu']})", "cpu": "CPU"}.get(
-        probe["device"], "CPU, emulated"
-    )
-    ranks = f"{script['ranks']} ranks" if script["ranks"] > 1 else "one process"
-    if script["launcher"] != "direct":
-        ranks += f", started by {script['launcher']}"
-    return "\n".join(
-        [
-            *(f"- {code(name)} version: {words(pins[name])}" for name in named),
-            f"- Python version: {probe['python']}",
-            f"- Platform: {words(machine['platform'])}",
-            f"- Device: {words(device)}",
-            f"- Distributed set-up: {ranks}",
-        ]
-    )
+def _bullets(said: Iterable[Fact]) -> list[str]:
+    return [f"- **{label}:** {words(text, 3000)}" for label, text in facts.in_full(said)]
 
 
-def _reproduction(answer: Data, room: _Room) -> Iterator[str]:
-    script = answer["script"]
-    if not script["script"]:
+def _system(context: Context, probe: ShownProbe) -> Iterator[str]:
+    script, pins = context.script, probe.pins or {probe.package: probe.version}
+    for name in dict.fromkeys([probe.package, *_STACK]):
+        if name in pins:
+            yield f"- {code(name)} version: {words(pins[name])}"
+    device = {"cuda": f"CUDA ({probe.gpu})", "cpu": "CPU"}.get(probe.device, "CPU, emulated")
+    ranks = f"{script.ranks} ranks" if script.ranks > 1 else "one process"
+    if script.launcher != "direct":
+        ranks += f", started by {script.launcher}"
+    yield f"- Python version: {probe.python}"
+    yield f"- Platform: {words(context.machine.platform)}"
+    yield f"- Device: {words(device)}"
+    yield f"- Distributed set-up: {ranks}"
+
+
+def _files(context: Context, room: _Room) -> Iterator[str]:
+    script = context.script
+    if not script.script:
         yield "It runs in the reporter's own project."
     elif room.script:
-        yield f"Save this as {code(script['filename'])}:"
-        yield block(script["script"], "python")
+        yield f"Save this as {code(script.filename)}:"
+        yield block(script.script, "python")
     else:
-        yield f"{code(script['filename'])} is too long for an issue's text: attach it."
-    for file in script["files"][:20]:
-        if room.details and file["whole"] and "\ufffd" not in file["text"]:
-            yield f"And beside it, {code(file['name'])}:"
-            yield block(file["text"])
+        yield f"{code(script.filename)} is too long for an issue's text: attach it."
+    for file in context.files[:20]:
+        if room.details and file.whole and "\ufffd" not in file.text:
+            yield f"And beside it, {code(file.name)}:"
+            yield block(file.text)
         else:
-            yield f"It needs {code(file['name'])} beside it: attach that."
-    sides = answer.get("sides", {})
-    if not ({"good", "bad"} <= sides.keys() and room.commands):
-        return
-    gpus = f", on a machine with {script['ranks']} GPUs" if sides["bad"]["device"] != "cpu" else ""
+            yield f"It needs {code(file.name)} beside it: attach that."
+
+
+def _commands(answer: Bisected, context: Context) -> Iterator[str]:
+    script, sides = context.script, answer.sides
+    gpus = f", on a machine with {script.ranks} GPUs" if sides["bad"].device != "cpu" else ""
     yield f"These commands need only [uv](https://docs.astral.sh/uv/){gpus}."
-    if not answer["machine"]["public_index"]:
+    if not context.machine.public_index:
         yield "The runs used local wheels, or an index other than the public one; point uv at them."
-    if script["pass_env"]:
-        yield f"Set {code(', '.join(script['pass_env']))} first."
+    if script.pass_env:
+        yield f"Set {code(', '.join(script.pass_env))} first."
     for name, verb in (("good", "passes"), ("bad", "fails")):
-        yield f"{code(answer['package'] + ' ' + sides[name]['version'])} {verb}:"
-        yield block(recipes.with_uv(answer, name), "sh")
-    if facts.emulated(answer):
-        yield "Without GPUs, firstbad repeats the whole bisection on CPU ranks:"
-        yield block(recipes.with_firstbad(answer), "sh")
+        yield f"{code(f'{answer.package} {sides[name].version}')} {verb}:"
+        yield block(recipes.with_uv(answer, context, name), "sh")
 
 
-def _failure(answer: Data, probe: Data, room: _Room) -> Iterator[str]:
-    script = answer["script"]
-    where = f" on rank {probe['rank']}" if script["ranks"] > 1 and probe["rank"] is not None else ""
-    if script["steps"] and "step" in probe:
-        where += f", in the step {code(shlex.join(script['steps'][probe['step']]))}"
-    yield f"The failure with {words(probe['version'])}{where}:"
-    yield block(shortened(probe["traceback"], room.traceback))
-    others = [rank for rank in probe.get("other_ranks", []) if rank["error"] != "Timeout"]
-    for rank in others[:4] if room.details else ():
-        if rank["echo"]:
-            summary = "only lost its peer"
-        else:
-            summary = "failed the same way" if rank["error"] == probe["error"] else "failed too"
-        whole = not rank["echo"] and rank["error"] != probe["error"]
-        body = shortened(rank["traceback"] if whole else rank["error"], room.traceback // 4)
-        yield folded(f"Rank {rank['rank']} {summary}", block(body))
+def _failure(script: Repro, probe: ShownProbe, room: _Room) -> Iterator[str]:
+    where = f" on rank {probe.rank}" if script.ranks > 1 and probe.rank is not None else ""
+    if script.steps and probe.step is not None:
+        where += f", in the step {code(shlex.join(script.steps[probe.step]))}"
+    yield f"The failure with {words(probe.version)}{where}:"
+    yield block(shortened(probe.traceback or "", room.traceback))
+    others = [rank for rank in probe.other_ranks if rank.error != "Timeout" and room.details]
+    for rank in others[:4]:
+        summary, body = "failed too", rank.traceback
+        if rank.echo:
+            summary, body = "only lost its peer", rank.error
+        elif rank.error == probe.error:
+            summary, body = "failed the same way", rank.error
+        yield folded(f"Rank {rank.rank} {summary}", block(shortened(body, room.traceback // 4)))
 
 
-def _checks(answer: Data) -> Iterator[str | None]:
-    bullets = []
-    if control := answer["control"]:
-        arguments = code(shlex.join(answer["script"]["control"]))
-        result = {"pass": "passes", "fail": "fails the same way"}.get(control["outcome"])
-        version = words(control["version"])
-        bullets.append(f"**Control:** with {arguments}, {version} {result or 'is untestable'}.")
-    if answer["companions"]:
-        moved = words(facts.changes(answer["companions"]), 3000)
-        bullets.append(f"**Also changed at the boundary:** {moved}.")
-    if swap := facts.swap(answer):
-        bullets.append(words(swap))
-    learned = ", learned from the bad end" if answer["learned"] else ""
-    bullets.append(f"**Signature**{learned}: {code(answer['signature'])}")
-    yield "\n".join(f"- {bullet}" for bullet in bullets)
+def _checks(answer: Bisected, script: Repro) -> Iterator[str]:
+    if control := facts.control(answer).text:
+        yield f"- **Control:** with {code(shlex.join(script.control))}, {words(control)}."
+    yield from _bullets(facts.swap(answer))
+    learned = ", learned from the bad end" if answer.learned else ""
+    yield f"- **Signature**{learned}: {code(answer.signature)}"
 
 
-def _leads(suspects: list[Data], room: _Room) -> Iterator[str]:
+def _leads(suspects: Sequence[Suspect], room: _Room) -> Iterator[str]:
     yield "## Leads"
     yield "Changed functions that the failing run executed, likeliest first. They are not proof."
     for number, one in enumerate(suspects, 1):
-        yield f"{number}\\. {code(one['function'])} in {code(one['file'])}: {words(one['reason'])}"
-        yield folded("Diff", block(shortened(one["diff"], room.traceback // 5), "diff"))
+        yield f"{number}\\. {code(one.function)} in {code(one.file)}: {words(one.reason)}"
+        yield folded("Diff", block(shortened(one.diff, room.traceback // 5), "diff"))
 
 
-def _probe_table(probes: list[Data], most: int) -> str:
-    def cells(probe: Data) -> tuple[str, ...]:
-        error = code(probe["error"], 100)
-        return words(facts.release(probe)), probe["role"], probe["outcome"], error
+def _probe_table(probes: list[ShownProbe], most: int) -> str:
+    def cells(probe: ShownProbe) -> tuple[str, ...]:
+        error = code(probe.error, 100)
+        return words(facts.release(probe)), probe.role, probe.outcome, error
 
     counted = [(row, len(list(runs))) for row, runs in groupby(map(cells, probes))]
     rows = [(a, f"{role} ({n} runs)" if n > 1 else role, *rest) for (a, role, *rest), n in counted]
@@ -196,7 +188,7 @@ def _probe_table(probes: list[Data], most: int) -> str:
 
 
 def _purpose(script: str) -> str:
-    """The first paragraph of the script's docstring, which says what ought to hold."""
+    """Return the first paragraph of the script's docstring, which says what ought to hold."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return (ast.get_docstring(ast.parse(script)) or "").partition("\n\n")[0]

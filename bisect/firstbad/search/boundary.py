@@ -3,12 +3,11 @@
 In the drawings G is good, B bad, x untestable and ? not probed.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from firstbad.search.steps import Answer, Seen, Status, Try, Verdict, gaps, spread, where
+from firstbad.model.bisection import Status
+from firstbad.search.steps import Conclusion, Mark, Seen, Try, gaps, spread, where
 
 PATIENCE = 16
 """How many untestable candidates to try while looking for an end, before giving up."""
@@ -32,12 +31,12 @@ class Span:
     """Where any release line begins."""
 
 
-def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
-    """Up to `width` positions to probe, or the answer."""
-    bads = where(seen, Verdict.BAD)
+def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Conclusion:
+    """Choose up to `width` positions to probe, or conclude."""
+    bads = where(seen, Mark.BAD)
     if not bads:
         return _seek_bad(span, seen, width)
-    goods = [position for position in where(seen, Verdict.GOOD) if position < bads[-1]]
+    goods = [position for position in where(seen, Mark.GOOD) if position < bads[-1]]
     if not goods:
         return _seek_good(span, seen, bads)
     good = goods[-1]
@@ -47,21 +46,21 @@ def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Answer:
     # [G B ? | ? ? B]: the older line may have had the bug backported, and this one start clean.
     if bad < span.line_start <= bads[-1]:
         line = range(span.line_start, bads[-1] + 1)
-        first = next(p for p in line if seen.get(p) is not Verdict.UNTESTABLE)
+        first = next(p for p in line if seen.get(p) is not Mark.UNTESTABLE)
         if first not in seen:
             return Try((first,), 1, line_check=True)
-    return Answer.between(good, bad)
+    return Conclusion.between(good, bad)
 
 
 def following(span: Span, seen: Seen, position: int) -> list[int]:
-    """What is probed after `position`, should it turn out good or bad."""
-    steps = (next_step(span, {**seen, position: one}) for one in (Verdict.GOOD, Verdict.BAD))
+    """List what is probed after `position`, should it turn out good or bad."""
+    steps = (next_step(span, {**seen, position: one}) for one in (Mark.GOOD, Mark.BAD))
     return [after for step in steps if isinstance(step, Try) for after in step.positions]
 
 
 def boundaries(seen: Seen) -> list[tuple[int, int]]:
-    """Each pair of neighbouring testable probes that disagree. A clean history has one."""
-    testable = sorted(p for p in seen if seen[p] is not Verdict.UNTESTABLE)
+    """List each pair of neighbouring testable probes that disagree. A clean history has one."""
+    testable = sorted(p for p in seen if seen[p] is not Mark.UNTESTABLE)
     return [(a, b) for a, b in pairwise(testable) if seen[a] is not seen[b]]
 
 
@@ -80,38 +79,38 @@ def _narrow(span: Span, seen: Seen, unknown: list[range], good: int, bad: int, w
 
 
 def _likeliest_cut(gap: range, allowed: list[int], new_lines: frozenset[int]) -> int:
-    """The one that halves the odds. It takes a probe on each side of a line's start to blame it."""
+    """Choose the cut that halves the odds. Blaming a line's start takes a probe on each side."""
     odds = [*accumulate(_LIKELIER if p in new_lines else 1 for p in (*gap, gap.stop))]
     beside = [p for p in allowed if p in new_lines or p + 1 in new_lines]
     return min(reversed(beside or allowed), key=lambda p: abs(2 * odds[p - gap.start] - odds[-1]))
 
 
-def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Answer:
+def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Conclusion:
     top = span.count - 1
     if top not in seen:
         ends_first = span.bad_given and span.good_given
         return Try((top,), max(span.count - 2, 0).bit_length() + 2 if ends_first else None)
-    goods = where(seen, Verdict.GOOD)
+    goods = where(seen, Mark.GOOD)
     if not goods:
         # [? ? ? ? ? x]: move inward, by steps that grow.
         unknown = gaps(seen, range(span.count))
         if not unknown or len(seen) >= PATIENCE:
-            return Answer(Status.UNTESTABLE, None, range(int(span.good_given), span.count))
+            return Conclusion(Status.UNTESTABLE, None, range(int(span.good_given), span.count))
         stride = _stride_back(top, seen)
         return Try(spread(max(unknown, key=len), 1) if stride is None else (stride,))
     if not span.bad_given:
         # A bug that was fixed may have lived in one release only, so none is stepped over.
-        newest_first = [p for p in range(top, -1, -1) if p not in seen]
-        return Try(tuple(newest_first[:width])) if newest_first else Answer(Status.NOT_REPRODUCED)
+        untried = [p for p in range(top, -1, -1) if p not in seen]
+        return Try(tuple(untried[:width])) if untried else Conclusion(Status.NOT_REPRODUCED)
     if goods[-1] == top:
-        return Answer(Status.NOT_REPRODUCED)
+        return Conclusion(Status.NOT_REPRODUCED)
     # [G ? ? x ? x]: the bug may sit between the last good and the untestable end.
     if unknown := gaps(seen, range(goods[-1] + 1, top)):
         return Try(spread(unknown[0], width))
-    return Answer(Status.UNTESTABLE, goods[-1], range(goods[-1] + 1, span.count))
+    return Conclusion(Status.UNTESTABLE, goods[-1], range(goods[-1] + 1, span.count))
 
 
-def _seek_good(span: Span, seen: Seen, bads: list[int]) -> Try | Answer:
+def _seek_good(span: Span, seen: Seen, bads: list[int]) -> Try | Conclusion:
     oldest_bad = bads[0]
     if span.good_given:
         # [x ? ? ? B]: the end itself, then its neighbour.
@@ -128,10 +127,10 @@ def _seek_good(span: Span, seen: Seen, bads: list[int]) -> Try | Answer:
         return Try(spread(unknown[-1], 1))
     if unknown and sum(p < oldest_bad for p in seen) < PATIENCE:
         return Try(spread(max(unknown, key=len), 1))
-    return Answer(Status.NO_GOOD, None, range(oldest_bad + 1))
+    return Conclusion(Status.NO_GOOD, None, range(oldest_bad + 1))
 
 
 def _stride_back(start: int, seen: Seen) -> int | None:
-    """The first not yet probed of 1, 2, 4, 8... places before `start`, and then position 0."""
+    """Find the first not yet probed of 1, 2, 4, 8... places before `start`, and then 0."""
     strides = (max(start - 2**power, 0) for power in range(start.bit_length() + 1))
     return next((position for position in strides if position not in seen), None)

@@ -3,12 +3,10 @@
 Position 0 is the bad end. Only a pass is a fix: a release that fails in another way is not.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from enum import StrEnum
 
-from firstbad.search.steps import Seen, Try, Verdict, gaps, spread, where
+from firstbad.model.bisection import FixStatus
+from firstbad.search.steps import Mark, Seen, Try, gaps, spread, where
 
 ONE_BY_ONE = 3
 """Most regressions are fixed by one of the next few releases."""
@@ -16,26 +14,20 @@ ONE_BY_ONE = 3
 _UNTESTABLE_TRIES = 8
 
 
-class FixStatus(StrEnum):
-    FOUND = "found"
-    NOT_FIXED = "not-fixed"
-    UNKNOWN = "unknown"
-
-
 @dataclass(frozen=True)
-class FixAnswer:
+class FixConclusion:
     status: FixStatus
     first_fixed: int | None = None
 
 
-def next_fix_step(count: int, seen: Seen) -> Try | FixAnswer:
-    goods = where(seen, Verdict.GOOD)
+def next_fix_step(count: int, seen: Seen) -> Try | FixConclusion:
+    goods = where(seen, Mark.GOOD)
     if not goods:
         for position in _strides(count):
             if position not in seen:
                 return Try((position,))
     stop = goods[0] if goods else count
-    last_bad = max((p for p in where(seen, Verdict.BAD) if p < stop), default=0)
+    last_bad = max((p for p in where(seen, Mark.BAD) if p < stop), default=0)
     unknown = gaps(seen, range(last_bad + 1, stop))
     if goods and unknown and unknown[-1].stop == stop:
         return Try(spread(unknown[-1], 1), len(unknown[-1]).bit_length())
@@ -45,11 +37,11 @@ def next_fix_step(count: int, seen: Seen) -> Try | FixAnswer:
     if unknown and sum(last_bad < p < stop for p in seen) < _UNTESTABLE_TRIES:
         return Try(spread(max(unknown, key=len), 1))
     if goods:
-        return FixAnswer(FixStatus.FOUND, stop)
-    return FixAnswer(FixStatus.NOT_FIXED if last_bad == count - 1 else FixStatus.UNKNOWN)
+        return FixConclusion(FixStatus.FOUND, stop)
+    return FixConclusion(FixStatus.NOT_FIXED if last_bad == count - 1 else FixStatus.UNKNOWN)
 
 
 def _strides(count: int) -> list[int]:
-    """1, 2, 3, 5, 9, 17... and the newest."""
+    """List the positions to try: 1, 2, 3, 5, 9, 17... and the newest."""
     far = (ONE_BY_ONE - 2 + 2**power for power in range(2, count.bit_length() + 1))
     return [p for p in (*range(1, ONE_BY_ONE + 1), *far, count - 1) if 0 < p < count]

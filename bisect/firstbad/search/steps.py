@@ -1,36 +1,23 @@
 """The words that the searches share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from enum import Enum, StrEnum
+from enum import Enum
 from itertools import groupby
+from typing import Self
+
+from firstbad.model.bisection import Status
 
 
-class Verdict(Enum):
+class Mark(Enum):
+    """What a search knows of a candidate."""
+
     GOOD = "good"
     BAD = "bad"
     UNTESTABLE = "untestable"
 
 
-Seen = Mapping[int, Verdict]
-
-
-class Status(StrEnum):
-    FOUND = "found"
-    RANGE = "range"
-    NOT_REPRODUCED = "not-reproduced"
-    NO_GOOD = "no-good"
-    UNTESTABLE = "untestable"
-    COMPANION = "companion"
-    CONTROL_FAILED = "control-failed"
-    INCONCLUSIVE = "inconclusive"
-
-    @property
-    def located(self) -> bool:
-        """Whether there is a pass with a failure after it."""
-        return self in (Status.FOUND, Status.RANGE)
+Seen = Mapping[int, Mark]
 
 
 @dataclass(frozen=True)
@@ -43,7 +30,7 @@ class Try:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Conclusion:
     status: Status
     last_good: int | None = None
     candidates: range = range(0)
@@ -51,21 +38,21 @@ class Answer:
     confidence: float | None = None
 
     @classmethod
-    def between(cls, good: int, bad: int, confidence: float | None = None) -> Answer:
+    def between(cls, good: int, bad: int, confidence: float | None = None) -> Self:
         status = Status.FOUND if bad == good + 1 else Status.RANGE
         return cls(status, good, range(good + 1, bad + 1), confidence)
 
 
-def where(seen: Seen, verdict: Verdict) -> list[int]:
-    return sorted(position for position in seen if seen[position] is verdict)
+def where(seen: Seen, mark: Mark) -> list[int]:
+    return sorted(position for position in seen if seen[position] is mark)
 
 
 def gaps(seen: Seen, positions: Iterable[int]) -> list[range]:
-    """The runs of neighbouring positions that have not been probed."""
+    """List the runs of neighbouring positions that have not been probed."""
     runs = (list(run) for probed, run in groupby(positions, seen.__contains__) if not probed)
     return [range(run[0], run[-1] + 1) for run in runs]
 
 
 def spread(gap: range, count: int) -> tuple[int, ...]:
-    """Up to `count` positions that cut a gap into equal parts."""
+    """Choose up to `count` positions that cut a gap into equal parts."""
     return tuple(sorted({gap[len(gap) * part // (count + 1)] for part in range(1, count + 1)}))

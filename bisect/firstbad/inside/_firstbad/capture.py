@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import faulthandler
+import gc
 import os
 import signal
 import sys
 
-from . import collector, imports, records
+from . import imports, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +51,6 @@ def install() -> None:
         return
     os.environ["FIRSTBAD_RANK_PID"] = str(_PID)
     _watch_exit()
-    imports.after_import("_pytest.config", _watch_pytest)
     if int(os.environ.get("WORLD_SIZE") or 1) > 1:
         signal.signal(signal.SIGTERM, _on_sigterm)
         os.register_at_fork(after_in_child=_restore_sigterm)
@@ -93,7 +94,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "sys.excepthook" and sys._getframe().f_back is None and os.getpid() == _PID:
         record_exception(arguments[2].with_traceback(arguments[3]))
         records.raise_flag("failed")
-        collector.skip_at_exit()
+        if records.SHORTCUTS:  # its end can no longer change the outcome
+            atexit.register(gc.freeze)
 
 
 def _watch_exit() -> None:
@@ -110,12 +112,6 @@ def _watch_exit() -> None:
         real_exit(status)
 
     sys.exit = exit
-
-
-def _watch_pytest(config: Any) -> None:
-    # Through the variable, since pytest looks for its own list of plugins in its own package.
-    named = os.environ.get("PYTEST_PLUGINS")
-    os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [named, "_firstbad.pytest_failures"]))
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:

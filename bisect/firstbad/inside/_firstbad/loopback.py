@@ -17,16 +17,9 @@ if TYPE_CHECKING:
 
 HOST = "127.0.0.1"
 _POSITIONAL = (
-    "host_name",
-    "port",
-    "world_size",
-    "is_master",
-    "timeout",
-    "wait_for_workers",
-    "multi_tenant",
-    "master_listen_fd",
-    "use_libuv",
-)
+    "host_name", "port", "world_size", "is_master", "timeout", "wait_for_workers", "multi_tenant",
+    "master_listen_fd", "use_libuv",
+)  # fmt: skip
 
 
 def install() -> None:
@@ -43,7 +36,7 @@ def _confine(distributed: Any) -> None:
 
 
 def _hand_over_a_socket(store: Any) -> None:
-    """torch 2.1 and later serve on a socket that the caller has bound."""
+    """Make torch 2.1 and later serve on a socket that we have bound."""
     import errno
     import functools
     import socket
@@ -82,7 +75,7 @@ def _hand_over_a_socket(store: Any) -> None:
 
 
 def _await_server(port: int, seconds: float) -> None:
-    """A client that comes a moment too early would sleep for a whole second."""
+    """Wait for the port to listen: a client that comes too early would sleep for a second."""
     import socket
     import time
 
@@ -97,7 +90,7 @@ def _await_server(port: int, seconds: float) -> None:
 
 
 def _meet_in_a_file(distributed: Any) -> None:
-    """torch 2.0 and earlier cannot be told where to listen, so they do not listen at all."""
+    """Make torch 2.0 and earlier meet in a file, as they cannot be told where to listen."""
     import itertools
     import os
 

@@ -5,13 +5,29 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-from typing import Any
+import os
 
+from . import imports
 from .capture import record_exception
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _NO_TESTS = 5
 _SKIP = 125
 _ran: list[str] = []
+
+
+def install() -> None:
+    if os.environ.get("FIRSTBAD_RANK_PID") == str(os.getpid()):
+        imports.after_import("_pytest.config", _register)
+
+
+def _register(config: Any) -> None:
+    # Through the variable, since pytest looks for its own list of plugins in its own package.
+    named = os.environ.get("PYTEST_PLUGINS")
+    os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [named, __name__]))
 
 
 def pytest_exception_interact(call: Any) -> None:
@@ -27,6 +43,6 @@ def pytest_runtest_logreport(report: Any) -> None:
 
 
 def pytest_sessionfinish(session: Any, exitstatus: int) -> None:
-    """Where every test was skipped, nothing has passed."""
+    """Exit as a skip where no test ran, since nothing has passed then."""
     if exitstatus in (0, _NO_TESTS) and not _ran:
         session.exitstatus = _SKIP

@@ -1,4 +1,4 @@
-"""What a probed process tells the supervisor: one Python literal a line, in a file per process.
+"""What a probed process tells the supervisor: one JSON object a line, in a file per process.
 
 Each record is written at once, so that a crash or a kill loses nothing before it.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import os
 import time
+from json import dumps
 
 # Read now: a repro may clear its environment or freeze the clock.
 FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
-SHORTCUTS = bool(os.environ.get("FIRSTBAD_SHORTCUTS"))
+SHORTCUTS = "shortcuts" in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split()
 _now = time.time
 
 
@@ -19,7 +20,7 @@ def path(suffix: str, pid: int | None = None) -> str:
 
 
 def raise_flag(name: str) -> None:
-    """Flags are seen by every process: `failed` once a rank has, `stop` from the supervisor."""
+    """Tell every process: `failed` once a rank has, `stop` when the supervisor ends them."""
     os.close(os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
@@ -28,7 +29,7 @@ def flag_is_up(name: str) -> bool:
 
 
 def write(kind: str, **fields: object) -> None:
-    line = ascii({"kind": kind, "time": _now(), **fields}) + "\n"
+    line = dumps({"kind": kind, "time": _now(), **fields}) + "\n"
     descriptor = os.open(path("records"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         os.write(descriptor, line.encode())

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def install(site: str, modules: list[str]) -> None:
+def install() -> None:
+    site, modules = os.environ["FIRSTBAD_SITE"], os.environ["FIRSTBAD_MODULES"].split()
     prefixes = tuple(os.path.join(site, *name.split(".")) + end for name in modules for end in "/.")
     output = os.open(records.path("lines"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     write, seen = os.write, set()

@@ -1,1 +1,0 @@
-"""Drive the pure searches with real probes, and check what they find before anything is blamed."""

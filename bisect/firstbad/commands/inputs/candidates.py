@@ -1,0 +1,62 @@
+"""The candidate that a requirement, a wheel, a folder or a git URL names."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from firstbad.commands.wiring import Parts
+from firstbad.environments.git import Repository
+from firstbad.environments.versions import eligible, find
+from firstbad.model.candidate import Candidate
+from firstbad.model.errors import BadInput
+from firstbad.model.repro import name_of
+from firstbad.model.text import without_credentials
+
+_GIT_URL = re.compile(
+    r"(?P<url>(?:git\+\w+://[^/]*|(?:https?|ssh|git)://[^/]*|\w+@[\w.-]+:)[^@#]*)"
+    r"(?:@(?P<ref>[^#]+))?(?:#(?:.*\bsubdirectory=(?P<subdirectory>[^&]*))?.*)?"
+)
+
+
+def candidate_named(text: str, parts: Parts, left_out: Collection[Path]) -> Candidate:
+    """Find or build it; of a folder, without `left_out`. Raises Unbuildable."""
+    text = re.sub(r"^[\w.-]+(\[.*?\])?\s*@\s*(?=[\w+]+://)", "", text.strip())
+    if text.startswith("file://"):
+        text = unquote(text.removeprefix("file://"))
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    # A bare name is the package on the index, unless a project of that name is right here.
+    is_project = (path / "pyproject.toml").is_file() or (path / "setup.py").is_file()
+    if path.is_dir() and (is_project or "/" in text or text.startswith(".")):
+        return parts.wheels.from_folder(path, left_out)
+    if text.endswith(".whl"):
+        if not path.is_file():
+            raise BadInput(f"There is no file {without_credentials(text)}.")
+        return parts.wheels.from_file(path)
+    if url := _GIT_URL.fullmatch(text):
+        repository = Repository(url["url"], parts.settings.cache, parts.children)
+        commit = repository.commit(url["ref"] or "HEAD")
+        return parts.wheels.from_commit(repository, commit, url["subdirectory"] or "", lambda: None)
+    return _release(text, parts)
+
+
+def _release(text: str, parts: Parts) -> Candidate:
+    try:
+        specifier = Requirement(text).specifier
+    except InvalidRequirement:
+        raise BadInput(
+            f"{without_credentials(text)} is not a requirement (such as transformers==4.41.0), "
+            "a wheel, a folder or a git URL."
+        ) from None
+    exact = [c.version for c in specifier if c.operator in ("==", "===") and "*" not in c.version]
+    releases = parts.releases.of(name_of(text), *exact, fresh=not exact)
+    if exact:
+        return find(releases, exact[0], "the candidate")
+    pool = eligible(releases, parts.settings.pre or bool(specifier.prereleases))
+    allowed = [r for r in pool if not r.yanked and specifier.contains(r.version, prereleases=True)]
+    if not allowed:
+        raise BadInput(f"No release matches {text}. The newest is {releases[-1].version}.")
+    return allowed[-1]

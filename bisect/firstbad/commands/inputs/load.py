@@ -1,0 +1,163 @@
+"""From a name, a path or a command line, and the flags, to a `Repro`."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from firstbad.commands.inputs import keys, snapshot
+from firstbad.commands.inputs.catalog import locate
+from firstbad.commands.inputs.command import SHELL_LINE, parse_command
+from firstbad.commands.inputs.header import Header, parse_header
+from firstbad.commands.inputs.requirements import read_requirements
+from firstbad.commands.inputs.settings import own_folders
+from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.repro import Launcher, Repro, name_of
+
+MAX_SCRIPT_BYTES = 1 << 20
+
+
+def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
+    """Load a script or a command. An option that names a key of the header wins over it."""
+    if (repro is None) == (options.get("command") is None):
+        raise BadInput("Give either a repro or --command, and not both.")
+    if repro is None:
+        return _from_command(options)
+    path = locate(repro)
+    script = read_text(path, MAX_SCRIPT_BYTES)
+    if not script.strip():
+        raise BadInput(f"{repro} is empty.")
+    header = parse_header(script, str(repro))
+    fields = _with_options(_from_header(header, str(repro)), options)
+    files = snapshot.named(path.parent, fields.get("files", ()))
+    elsewhere = snapshot.mentioned(path.parent, (w for w in _words(fields) if w.startswith("/")))
+    watched = snapshot.snapshot(Path(os.devnull), elsewhere)  # by their absolute names
+    fields["files"] = snapshot.snapshot(path.parent, files) + watched
+    return Repro(path.stem, str(path), path.name, script, header.span, **fields)
+
+
+def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[Repro]:
+    """Load each script once, or else the command. Namesakes are told apart by their folders."""
+    given: list[str | Path | None] = [*repros] or [None]
+    loaded = list({one.origin: one for one in (load_repro(r, options) for r in given)}.values())
+    named = []
+    for one in loaded:
+        twins = [other.origin for other in loaded if other.name == one.name]
+        if len(twins) > 1:
+            path = Path(one.origin).relative_to(os.path.commonpath(twins))
+            one = replace(one, name=path.with_suffix("").as_posix())
+        named.append(one)
+    return named
+
+
+def _from_command(options: Mapping[str, Any]) -> Repro:
+    """Load a command, to run in a copy of this folder. A header in its script still counts."""
+    folder = Path.cwd()
+    line = parse_command(options["command"], folder)
+    shell_text = line.words[-2] if line.words[:-2] == SHELL_LINE else None
+    paths = (word.partition("::")[0] for word in line.words)
+    word = next((path for path in paths if path.endswith(".py")), "")
+    if word and not shell_text and not (folder / word).is_file() and word in line.words[:2]:
+        raise BadInput(
+            f"--command names {word}, which is not in {folder}."
+            + did_you_mean(word, os.listdir(folder))
+        )
+    path = folder / word if os.path.isfile(folder / word) else None
+    script = read_text(path, MAX_SCRIPT_BYTES) if path else ""
+    fields = _from_header(parse_header(script, word), word)
+    for key in ("args", "steps", "files"):
+        fields.pop(key, None)
+    fields |= {"launcher": line.launcher, "launcher_args": line.launcher_args, "ranks": line.ranks}
+    fields["env"] = tuple(sorted(dict([*fields.get("env", ()), *line.env]).items()))
+    fields = _with_options(fields, options)
+    if fields["ranks"] is None:
+        raise BadInput("--command does not say how many processes to start. Pass --ranks.")
+    _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
+    if shell_text and "$@" not in shell_text and any(map(fields.get, ("args", "steps", "control"))):
+        raise BadInput('--command is a shell line: put "$@" where added arguments belong.')
+    dependencies = fields.get("dependencies", ())
+    missing = [name for name in line.needs if name not in map(name_of, dependencies)]
+    fields["dependencies"] = (*dependencies, *missing)
+    if "files" in fields:
+        chosen = snapshot.named(folder, fields["files"])
+    else:
+        chosen = snapshot.below(folder, own_folders(options))
+    words = [*line.words, *re.findall(r"""[^\s;&|<>'"()]+""", shell_text or ""), *_words(fields)]
+    on_line = snapshot.mentioned(folder, words)
+    fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
+    name = path.stem if path else Path(line.words[0]).stem
+    return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def _words(fields: Mapping[str, Any]) -> Iterator[str]:
+    """List all that may name a file which the repro reads."""
+    for key in ("args", "control", "launcher_args"):
+        yield from (word.rpartition("=")[2] for word in fields.get(key, ()))
+    yield from (word.rpartition("=")[2] for step in fields.get("steps", ()) for word in step)
+    yield from (part for _, value in fields.get("env", ()) for part in value.split(os.pathsep))
+
+
+def _from_header(header: Header, where: str) -> dict[str, Any]:
+    def place(key: str) -> str:
+        return f"{where}:{header.line_of(key)}: {key}"
+
+    table = dict(header.table)
+    tools = table.pop("tool", {})
+    ours = tools.get("firstbad", {}) if isinstance(tools, dict) else None
+    if not isinstance(ours, dict):
+        raise BadInput(f"{place('tool')} must be a table, as in [tool.firstbad].")
+    if misplaced := next((key for key in table if key in keys.TOOL_KEYS), None):
+        raise BadInput(f"{place(misplaced)} belongs under a [tool.firstbad] line.")
+    return _read(table, keys.SCRIPT_KEYS, place) | _read(ours, keys.TOOL_KEYS, place)
+
+
+def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
+    flags = _read({k: v for k, v in given.items() if k in keys.TOOL_KEYS}, keys.TOOL_KEYS, _flag)
+    if "env" in flags:
+        flags["env"] = tuple(sorted((dict(fields.get("env", ())) | dict(flags["env"])).items()))
+    fields = fields | flags
+    paths = given.get("requirements", ())
+    for path in [paths] if isinstance(paths, str | Path) else paths:
+        listed = read_requirements(typed_path(path))
+        fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
+        fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))
+    added = _read({"with": given.get("dependencies", ())}, {"with": keys.wheels_too}, _flag)
+    fields["dependencies"] = _replacing(fields.get("dependencies", ()), added["with"])
+    for requirement in (*fields["dependencies"], *fields.get("hold", ())):
+        if (local := keys.local_path(requirement)) and not os.path.exists(local):
+            raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
+    if "package" not in fields and len(fields["dependencies"]) == 1:
+        fields["package"] = name_of(fields["dependencies"][0])
+    if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:
+        raise BadInput("launcher-args needs a launcher: torchrun or accelerate.")
+    return fields
+
+
+def _replacing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    names = set(map(name_of, new))
+    return (*(requirement for requirement in old if name_of(requirement) not in names), *new)
+
+
+def _flag(key: str) -> str:
+    return f"--{key}"
+
+
+def _read(
+    table: Mapping[str, object], readers: Mapping[str, keys.Reader], place: Callable[[str], str]
+) -> dict[str, Any]:
+    fields = {}
+    for key, value in table.items():
+        if key not in readers:
+            raise BadInput(f"{place(key)} is not a known key.{did_you_mean(key, readers)}")
+        try:
+            fields[key.replace("-", "_")] = readers[key](value)
+        except ValueError as error:
+            raise BadInput(f"{place(key)} {error}") from None
+        except (OverflowError, RecursionError):
+            raise BadInput(f"{place(key)} is too large, or nested too deeply.") from None
+    return fields

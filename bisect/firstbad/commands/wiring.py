@@ -1,0 +1,104 @@
+"""Put together what a command that runs probes needs, and close it all afterwards."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from firstbad.commands.inputs.settings import read_settings
+from firstbad.environments.build import Builder
+from firstbad.environments.cache import Cache
+from firstbad.environments.children import Children
+from firstbad.environments.indexes import discover
+from firstbad.environments.memos import Memos
+from firstbad.environments.pythons import Pythons
+from firstbad.environments.releases import Releases
+from firstbad.environments.resolver import Resolver
+from firstbad.environments.uv import Uv
+from firstbad.environments.wheels import Wheels
+from firstbad.investigations.ledger import Ledger
+from firstbad.investigations.planner import Planner
+from firstbad.model.errors import BadInput, MachineFault
+from firstbad.model.listener import Listener, Warnings
+from firstbad.model.repro import Repro
+from firstbad.model.settings import Settings
+from firstbad.reports.answer import Answer, Context, Machine
+from firstbad.trials.machines.base import Machines
+from firstbad.trials.machines.local import Local
+from firstbad.trials.runner import Runner
+from firstbad.trials.scheduler import Scheduler
+from firstbad.trials.store import Store
+
+
+class Parts:
+    """For commands alone: each hands on only the parts that are needed."""
+
+    def __init__(self, name: str, options: Mapping[str, Any], learn: bool, held: ExitStack) -> None:
+        self.settings = settings = read_settings(options)
+        self.children, listener = Children(), options.get("listener") or Listener()
+        self.warnings = Warnings(listener)
+        uv = Uv(discover(settings.index_url, os.environ, Path.cwd()), self.children)
+        pythons, warn = Pythons(uv, self.children, settings.python), self.warnings.add
+        self.builder = Builder(Cache(settings.cache, uv), uv, settings.max_bytes)
+        self.store = held.enter_context(closing(Store(settings.home)))
+        memos = Memos(self.store, settings.rerun)
+        self.releases = Releases(uv.indexes, memos, warn, needs_dates=not settings.as_of)
+        self.resolver = Resolver(uv, pythons, settings.torch_backend, memos, warn)
+        self.wheels = Wheels(settings.cache, uv, pythons.fixed, memos)
+        scheduler = Scheduler(_machines(settings, self.builder, uv, listener), self.children)
+        held.callback(scheduler.close)
+        runner = Runner(settings, self.store, memos, scheduler, listener)
+        self.ledger = Ledger(name, runner, self.warnings, learn)
+
+    def planner(self, repro: Repro) -> Planner:
+        """Refuse a repro that these settings cannot run, before any work, or plan for it."""
+        self.ledger.scheduler.machines.gpu(repro.ranks, has_torch=False)
+        for note in repro.notes:
+            self.warnings.add(note)
+        pythons = self.resolver.pythons
+        if (fixed := pythons.fixed) and not any(pythons.choices(repro.requires_python, [])):
+            raise BadInput(
+                f"--python is {fixed.version}, and {repro.name} requires {repro.requires_python}."
+            )
+        return Planner(repro, self.ledger, self.resolver, self.settings.as_of)
+
+    def record(self, *repros: Repro) -> dict[str, Any]:
+        """Return the two fields that every answer ends with."""
+        return {"warnings": tuple(self.warnings.given), "probes": self.ledger.probes(*repros)}
+
+    def keep(self, command: str, repro: Repro, answer: Answer, repo: str | None = None) -> None:
+        """Store an answer, with all that its report needs."""
+        system, public = f"{sys.platform} {platform.machine()}", self.releases.indexes.public
+        machine = Machine(system, public, self.settings.torch_backend)
+        repro = replace(repro, timeout=self.ledger.timeout(repro))
+        data = answer.to_dict() | Context.of(repro, machine, repo).to_dict()
+        self.store.add_answer(command, repro.name, repro.origin, data)
+
+
+@contextmanager
+def wired(command: str, options: Mapping[str, Any], learn: bool = False) -> Iterator[Parts]:
+    """Open a command's parts. With `learn`, a repro without `expect` learns its signature."""
+    try:
+        with ExitStack() as stack:
+            parts = Parts(command, options, learn, stack)
+            yield parts
+            parts.ledger.write_table()
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise MachineFault(f"{error.strerror or error}{where}.") from error
+
+
+def _machines(settings: Settings, builder: Builder, uv: Uv, listener: Listener) -> Machines:
+    if settings.ray:
+        from firstbad.trials.machines.cluster import Cluster
+
+        return Cluster(settings.ray, settings, uv)
+    if settings.exec_prefix:
+        from firstbad.trials.machines.prefixed import Prefixed
+
+        return Prefixed(settings, builder, uv.children, listener.notice)
+    return Local(settings, builder, uv.children)

@@ -1,1 +1,0 @@
-"""Which dependency broke it, between two environments."""

@@ -1,0 +1,84 @@
+"""A clone of firstbad's own. The user's checkout is only ever read."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from firstbad.environments import flocks
+from firstbad.environments.children import Children
+from firstbad.model.digests import digest
+from firstbad.model.errors import BadInput, MachineFault
+from firstbad.model.text import without_credentials
+
+# Left by a git hook that calls firstbad, these would point every command at the user's checkout.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_ABSENT = ("not found", "does not exist", "not appear to be a git repository")
+
+
+class GitError(MachineFault):
+    pass
+
+
+def git(children: Children, folder: Path, *arguments: str | Path) -> str:
+    if not shutil.which("git"):
+        raise MachineFault("git is not installed, and this candidate needs it.")
+    variables = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    done = children.run(["git", "-C", folder, *arguments], env=variables)
+    if done.returncode:
+        said = [line for line in done.stderr.splitlines() if line.startswith(("fatal", "error"))]
+        raise GitError(f"git {arguments[0]} failed: {without_credentials(' '.join(said[:2]))}")
+    return done.stdout
+
+
+class Repository:
+    def __init__(self, url: str, cache: Path, children: Children) -> None:
+        """Clone, or bring the clone up to date."""
+        url = url.removeprefix("git+")
+        local = os.path.expanduser(url)
+        url = os.path.abspath(local) if os.path.exists(local) else url
+        self.name = without_credentials(url)
+        self.path = cache / "repos" / digest(self.name)[:16]
+        self._children = children
+        self.path.mkdir(parents=True, exist_ok=True)
+        with flocks.lock(cache / "locks" / f"{self.path.name}.repo", pause=children.pause):
+            self.git("init", "--quiet", "--bare")
+            # The URL is given each time, so that its credentials are never written down.
+            refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default"]
+            refs += ["+refs/remotes/*:refs/remotes/*"]
+            self._fetch(url, refs, "--prune", "--update-shallow")
+        self._url = url
+
+    def git(self, *arguments: str | Path) -> str:
+        return git(self._children, self.path, *arguments)
+
+    def find(self, ref: str) -> str | None:
+        """Find the full hash of a branch, tag or commit."""
+        name = "refs/default" + ref[4:] if ref.split("~")[0].split("^")[0] == "HEAD" else ref
+        try:
+            arguments = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+            return self.git("rev-parse", *arguments).strip()
+        except GitError:
+            return None
+
+    def commit(self, ref: str) -> str:
+        """Find a commit, also by a ref that a clone leaves out, such as a pull request's."""
+        if ref.startswith("refs/"):
+            self._fetch(self._url, [f"+{ref}:{ref}"])
+        if found := self.find(ref):
+            return found
+        raise BadInput(f"{self.name} has no branch, tag or commit {ref}.")
+
+    def check_out(self, commit: str, folder: Path) -> None:
+        """Check a commit out with its history, from which many projects take their version."""
+        self.git("clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        git(self._children, folder, "checkout", "--quiet", "--detach", commit)
+
+    def _fetch(self, url: str, refs: Sequence[str], *flags: str) -> None:
+        try:
+            self.git("fetch", "--quiet", "--no-write-fetch-head", *flags, "--", url, *refs)
+        except GitError as error:
+            if any(words in str(error) for words in (*_ABSENT, "couldn't find remote ref")):
+                raise BadInput(f"{self.name} cannot be cloned: {error}") from None
+            raise

@@ -1,0 +1,66 @@
+"""List a package's releases, from the index or from the last time that it was asked."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from firstbad.environments.indexes import Indexes
+from firstbad.environments.memos import LISTING_LIFETIME, Memos
+from firstbad.environments.versions import find
+from firstbad.model.candidate import Candidate
+from firstbad.model.digests import digest
+from firstbad.model.errors import BadInput, did_you_mean
+
+
+@dataclass(frozen=True)
+class Releases:
+    indexes: Indexes
+    memos: Memos
+    warn: Callable[[str], None]
+    needs_dates: bool = True
+    """False where the user has fixed one date for all."""
+
+    def of(
+        self, package: str, *naming: str | None, similar: Iterable[str] = (), fresh: bool = False
+    ) -> list[Candidate]:
+        """List them, oldest first. Unless `fresh`, a recent list that has `naming` is reused."""
+        key = digest("releases", package, self.indexes.identity)
+        memo = self.memos.store.memo(key)
+        known = [Candidate.from_dict(one) for one in memo["releases"]] if memo else []
+        recent = memo and not fresh and time.time() - memo["time"] < LISTING_LIFETIME
+        if not (recent and self.indexes.public and not self.memos.rerun and _has(known, naming)):
+            known = self._fetch(package, key, known)
+        if not known:
+            raise BadInput(f"The index has no package {package}.{did_you_mean(package, similar)}")
+        if self.needs_dates and not any(release.date for release in known):
+            self.warn(
+                f"The index has no upload times for {package}, so each of its releases gets "
+                "today's versions of the other packages, not those of its own date."
+            )
+        return known
+
+    def _fetch(self, package: str, key: str, known: list[Candidate]) -> list[Candidate]:
+        from firstbad.environments.fetch import Unreachable, fetch_releases
+
+        try:
+            if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes"):
+                raise Unreachable(f"UV_OFFLINE is set, and no list of {package} is stored.")
+            releases = fetch_releases(package, self.indexes, retry=not known)
+        except Unreachable:
+            if not known:
+                raise
+            self.memos.offline = True
+            self.warn(f"The index cannot be reached; using the stored list of {package} releases.")
+            return known
+        if releases:
+            listed = [release.to_dict() for release in releases]
+            self.memos.store.set_memo(key, {"time": time.time(), "releases": listed})
+        return releases
+
+
+def _has(releases: list[Candidate], versions: Iterable[str | None]) -> bool:
+    try:
+        return all(find(releases, version, "") for version in versions if version)
+    except BadInput:
+        return False

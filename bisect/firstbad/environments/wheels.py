@@ -1,0 +1,154 @@
+"""Local wheels as candidates, kept in the cache under a digest of their content."""
+
+import email
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from firstbad.environments import build_tools, flocks
+from firstbad.environments.children import Children
+from firstbad.environments.git import Repository, git
+from firstbad.environments.memos import Memos
+from firstbad.environments.pythons import OWN
+from firstbad.environments.uv import Uv, limits
+from firstbad.model.candidate import Candidate
+from firstbad.model.digests import digest
+from firstbad.model.errors import BadInput
+from firstbad.model.lock import Python
+
+_LITTER = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
+_TOP_LITTER = {"build", "dist", ".firstbad"}
+
+
+@dataclass(frozen=True)
+class Wheels:
+    cache: Path
+    uv: Uv
+    python: Python | None
+    """What to build with, if not firstbad's own."""
+    memos: Memos
+
+    def from_file(self, path: Path) -> Candidate:
+        _describe(path)
+        return self._kept(_sha256(path), lambda out: shutil.copy(path, out))
+
+    def from_folder(self, folder: Path, left_out: Collection[Path]) -> Candidate:
+        """Build a copy of a folder, since a build litters it. Raises Unbuildable."""
+        if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
+            raise BadInput(f"{folder} has neither a pyproject.toml nor a setup.py.")
+        files = sorted(_source_files(folder, left_out, self.uv.children))
+
+        def copy(tree: Path) -> None:
+            for name in files:
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(folder / name, tree / name)
+            if (folder / ".git").exists():
+                (tree / ".git").symlink_to(folder / ".git")
+
+        return self._built(digest([(name, _sha256(folder / name)) for name in files]), copy)
+
+    def from_commit(
+        self, repository: Repository, commit: str, inner: str, on_build: Callable[[], None]
+    ) -> Candidate:
+        """Build a commit, or the project in its folder `inner`. Raises Unbuildable."""
+
+        def check_out(tree: Path) -> None:
+            on_build()
+            repository.check_out(commit, tree)
+
+        return self._built(digest(commit, inner), check_out, inner)
+
+    def _built(self, identity: str, lay_out: Callable[[Path], None], inner: str = "") -> Candidate:
+        python = self.python or OWN
+
+        def build(out: Path) -> None:
+            with tempfile.TemporaryDirectory(prefix="firstbad-source-") as scratch:
+                tree = Path(scratch, "source")
+                lay_out(tree)
+
+                def attempt(tools_day: datetime | None) -> None:
+                    self.uv.run(
+                        *("build", "--wheel", "--no-sources", "--no-create-gitignore"),
+                        *("--python", python.path, "--out-dir", out, tree / inner),
+                        *limits(tools_day),
+                        variables={"GIT_OPTIONAL_LOCKS": "0"},
+                    )
+
+                build_tools.climb(None, attempt)
+
+        return self._kept(digest(identity, python.minor), build)
+
+    def _kept(self, identity: str, make: Callable[[Path], object]) -> Candidate:
+        """Make a wheel only once: two builds of one source rarely give the same bytes."""
+        folder = self.cache / "wheels" / identity[:32]
+        guard = self.cache / "locks" / f"{folder.name}.wheel"
+        with flocks.lock(guard, pause=self.uv.children.pause):
+            if not any(folder.glob("*.whl")):
+                partial = folder.with_suffix(".partial")
+                for stale in (folder, partial):
+                    shutil.rmtree(stale, ignore_errors=True)
+                partial.mkdir(parents=True)
+                make(partial)
+                partial.rename(folder)
+        return _describe(next(folder.glob("*.whl")))
+
+
+def _describe(path: Path) -> Candidate:
+    try:
+        name, version, _, tags = parse_wheel_filename(path.name)
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+            (member,) = (m for m in members if re.fullmatch(r"[^/]+\.dist-info/METADATA", m))
+            metadata = email.message_from_bytes(archive.read(member))
+    except (InvalidWheelFilename, zipfile.BadZipFile, ValueError, OSError) as error:
+        raise BadInput(f"{path} is not a wheel: {error}.") from None
+    return Candidate(
+        name,
+        str(version),
+        requires_python=metadata.get("Requires-Python", ""),
+        wheel_pythons=tuple(sorted({f"{tag.interpreter}-{tag.abi}" for tag in tags})),
+        files=_sha256(path),
+        wheel=path.absolute().as_uri(),
+    )
+
+
+def _source_files(folder: Path, left_out: Collection[Path], children: Children) -> Iterator[str]:
+    """List what git does not ignore; outside git, all but what tools leave behind."""
+    names = ["."]
+    if (folder / ".git").exists():
+        listed = git(children, folder, "ls-files", "-coz", "--exclude-standard")
+        names = list(set(filter(None, listed.split("\0"))))
+    for name in names:
+        for path in _walk(folder / name, folder):
+            if not any(path.is_relative_to(place) for place in left_out):
+                yield path.relative_to(folder).as_posix()
+
+
+def _walk(start: Path, top: Path) -> Iterator[Path]:
+    if start.is_file():
+        yield start
+    for parent, folders, files in os.walk(start):
+        here = Path(parent)
+        litter = _LITTER | _TOP_LITTER if here == top else _LITTER
+        folders[:] = [
+            name
+            for name in folders
+            if name not in litter
+            and not name.endswith(".egg-info")
+            and not (here / name / "pyvenv.cfg").exists()
+        ]
+        yield from (here / name for name in files if (here / name).is_file())
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

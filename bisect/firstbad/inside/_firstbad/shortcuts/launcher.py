@@ -1,0 +1,53 @@
+"""Keep torchrun and `accelerate launch` from idling once their ranks have ended."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from .. import imports, records
+from ..launcher import ended_ranks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+
+def install() -> None:
+    imports.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
+    _end_promptly()
+
+
+def _watch_closely(agent: Any) -> None:
+    """Look at the ranks every 0.1 seconds, as newer launchers do, and not every five."""
+    real = agent.WorkerSpec.__post_init__
+
+    def __post_init__(spec: Any) -> None:
+        real(spec)
+        if spec.monitor_interval == 5:
+            spec.monitor_interval = 0.1
+
+    agent.WorkerSpec.__post_init__ = __post_init__
+
+
+def _end_promptly() -> None:
+    """Skip taking torch apart, once the ranks have ended and the exit code is settled."""
+    real_exit = sys.exit
+    codes: list[object] = []
+
+    def exit(status: Any = None) -> NoReturn:
+        if sys._getframe(1).f_back is None:  # the program's last line, which nothing can catch
+            codes.append(status or 0)
+        real_exit(status)
+
+    def leave() -> None:
+        raised = hasattr(sys, "last_value") and records.flag_is_up("failed")
+        code = codes[0] if codes else 1 if raised else None
+        if ended_ranks and isinstance(code, int):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code)
+
+    sys.exit = exit
+    atexit.register(leave)  # the first, and so the last to run

@@ -1,0 +1,1 @@
+"""Choose trials, and check what the searches find before anything is blamed."""

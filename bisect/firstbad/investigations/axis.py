@@ -1,0 +1,92 @@
+"""Axes: ordered candidates, each of which gives a trial. A search knows only their positions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from firstbad.environments.versions import line_start, new_lines
+from firstbad.investigations.planner import Planner
+from firstbad.model.candidate import Candidate
+from firstbad.model.lock import Lock
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.search.boundary import Span
+from firstbad.search.steps import Mark, Try
+
+
+def span_of(releases: Sequence[Candidate], good_given: bool = True, bad_given: bool = True) -> Span:
+    return Span(len(releases), good_given, bad_given, line_start(releases), new_lines(releases))
+
+
+def mark_of(probe: Probe) -> Mark:
+    return {Outcome.PASS: Mark.GOOD, Outcome.FAIL: Mark.BAD}.get(probe.outcome, Mark.UNTESTABLE)
+
+
+@dataclass
+class Axis(ABC):
+    planner: Planner
+    candidates: Sequence[Candidate]
+    _chosen: dict[int, Probe] = field(default_factory=dict, init=False)
+    """Which of the ledger's subjects stands for each position. The verdicts stay in the ledger."""
+
+    @abstractmethod
+    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
+        """Give a candidate its environment and its first run."""
+
+    def prefetch(self, positions: Collection[int]) -> None:  # noqa: B027
+        """Get ready for one of these to come next."""
+
+    def take(self, step: Try, role: Role) -> None:
+        """Run each position of a search's step, for the first time or again."""
+        ledger = self.planner.ledger
+
+        def run(position: int) -> None:
+            if position in self._chosen and self.runs(position):
+                ledger.again(self._chosen[position])
+            else:
+                own = Role.LINE if step.line_check else role
+                self._chosen[position] = self.first_probe(self.candidates[position], own)
+
+        ledger.listener.planned(step.left)
+        ledger.scheduler.map(run, step.positions)
+
+    @property
+    def probed(self) -> list[int]:
+        return [position for position in sorted(self._chosen) if self.runs(position)]
+
+    def probe(self, position: int) -> Probe:
+        return self.planner.ledger.current(self._chosen[position])
+
+    def runs(self, position: int) -> list[Probe]:
+        return self.planner.ledger.runs(self._chosen[position])
+
+    def marks(self, start: int, stop: int) -> dict[int, Mark]:
+        """Mark each probed position in a stretch, counted from its start."""
+        return {p - start: mark_of(self.probe(p)) for p in self.probed if start <= p < stop}
+
+    def all_runs(self, stop: int) -> list[tuple[int, Mark]]:
+        return [(p, mark_of(run)) for p in self.probed if p < stop for run in self.runs(p)]
+
+
+class DatedReleases(Axis):
+    """Each release with the other packages as they were on its date."""
+
+    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
+        return self.planner.dated(candidate, role)
+
+    def prefetch(self, positions: Collection[int]) -> None:
+        planner, scheduler = self.planner, self.planner.ledger.scheduler
+        # Resolving mostly waits, but a build in vain costs a core.
+        build = len(positions) == 1 or scheduler.machines.has_idle_core(planner.repro)
+        new = (self.candidates[position] for position in positions if position not in self._chosen)
+        scheduler.prefetch(partial(planner.prefetch, one, build=build) for one in new)
+
+
+@dataclass
+class TransplantedReleases(Axis):
+    """Each release in one environment that otherwise stays as it is."""
+
+    into: Lock
+
+    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
+        return self.planner.transplanted(candidate, self.into, role)

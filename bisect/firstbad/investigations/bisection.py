@@ -1,0 +1,106 @@
+"""Run a whole bisection over an axis, and put its answer into words."""
+
+from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.fix import find_fix
+from firstbad.investigations.swap import swap_test
+from firstbad.model.bisection import Bisection, Fix, FixStatus, Status, Swap
+from firstbad.model.probe import Probe
+from firstbad.search.boundary import boundaries
+from firstbad.search.steps import Conclusion, Mark, where
+
+
+def conclude(search: BoundarySearch, fix: bool) -> Bisection:
+    axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
+    found = search.find()
+    status, swap = found.status, Swap()
+    good = None if found.last_good is None else axis.probe(found.last_good)
+    failing = [p for p in where(search.seen, Mark.BAD) if p > (found.last_good or -1)]
+    if status.located or status is Status.CONTROL_FAILED:
+        failing = [found.candidates[-1]]
+    bad = axis.probe(failing[0]) if failing else None
+    if status.located and good and bad:
+        swap = swap_test(planner, good, bad, search.checks)
+        if swap.companions_suffice:
+            status = Status.COMPANION
+        if not search.goal.flaky:
+            _warn_of_other_boundaries(search)
+    found_fix = None
+    if fix and status.located:
+        found_fix = find_fix(search)
+    elif fix:
+        found_fix = Fix(FixStatus.UNKNOWN, "not looked for, as no release is to blame")
+    cleared = status in (Status.COMPANION, Status.CONTROL_FAILED)
+    versions = [candidate.version for candidate in axis.candidates]
+    return Bisection(
+        repro=planner.repro.name,
+        package=axis.candidates[0].package,
+        status=status,
+        message=_message(search, found, status, good, bad),
+        signature=str(ledger.oracle(planner.repro)),
+        learned=not (planner.repro.expect or planner.learning),
+        candidates=() if cleared else tuple(versions[position] for position in found.candidates),
+        good=good,
+        bad=bad,
+        control=bad and ledger.control(bad),
+        swap=swap,
+        fix=found_fix,
+        confidence=found.confidence,
+        releases=tuple(versions[axis.probed[0] : axis.probed[-1] + 1]),
+    )
+
+
+def _warn_of_other_boundaries(search: BoundarySearch) -> None:
+    pairs = boundaries(search.seen)
+    if len(pairs) > 1:
+        ends = map(search.axis.probe, sorted({position for pair in pairs for position in pair}))
+        history = ", ".join(f"{probe.version} {probe.outcome}" for probe in ends)
+        search.axis.planner.ledger.warn(
+            f"This history has more than one boundary ({history}). The answer is the last one "
+            "before the bad end; `firstbad sweep` shows them all."
+        )
+
+
+def _message(
+    search: BoundarySearch, found: Conclusion, status: Status, good: Probe | None, bad: Probe | None
+) -> str:
+    axis, span = search.axis, search.span
+    package = axis.candidates[0].package
+    versions = [axis.candidates[position].version for position in found.candidates]
+    end = axis.candidates[span.count - 1].version
+    if status is Status.FOUND:
+        return f"{package} {versions[0]} is the first bad one."
+    if status is Status.RANGE:
+        return (
+            f"The first bad {package} is one of {len(versions)}, from {versions[0]} to "
+            f"{versions[-1]}. All but the last are untestable."
+        )
+    if status is Status.COMPANION and good and bad:
+        return (
+            f"{package} is not to blame: {bad.version} shows the bug, but so does {good.version} "
+            "among the same companions. One of those is the cause."
+        )
+    if status is Status.CONTROL_FAILED:
+        return "The control fails the same way, so this is not the bug that the repro is for."
+    if status is Status.NOT_REPRODUCED:
+        if not span.bad_given:
+            return f"No {package} release that was tried shows the bug, so none is blamed."
+        runs = len(axis.runs(span.count - 1))
+        return f"The bad end, {package} {end}, passed {runs} times, so nothing is blamed."
+    if status is Status.NO_GOOD and bad:
+        return (
+            f"No {package} passes: the repro fails back to {bad.version}, so nothing is blamed. "
+            + ("The good end is not good, or the" if span.good_given else "The bug is old, or the")
+            + " script itself has a mistake."
+        )
+    if status is Status.INCONCLUSIVE:
+        return (
+            f"The budget of {search.goal.max_runs} runs is spent, and {versions[-1]} is the first "
+            f"bad one with a probability of only {found.confidence:.0%}. Raise --max-runs."
+        )
+    cause = axis.probe(span.count - 1)
+    scope = f"after {good.version}, which passes," if good else "that was tried"
+    first_line = (cause.error or str(cause.outcome)).splitlines()[0][:300]
+    return (
+        f"Every {package} {scope} is untestable, so nothing is blamed. "
+        f"{end} is `{cause.outcome}`: {first_line}"
+    )

@@ -1,0 +1,179 @@
+"""From all that changed to the packages that matter, and then to their releases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstbad.environments.releases import Releases
+from firstbad.environments.uv import Unbuildable
+from firstbad.environments.versions import eligible, find
+from firstbad.investigations.axis import TransplantedReleases, mark_of, span_of
+from firstbad.investigations.bisection import conclude
+from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.compare import Comparison, compare, controlled
+from firstbad.investigations.mixtures import Mixtures, Side, loosened, probe_side
+from firstbad.investigations.planner import Planner
+from firstbad.model.bisection import Status
+from firstbad.model.candidate import Candidate
+from firstbad.model.culprits import Culprit, Culprits
+from firstbad.model.errors import BadInput
+from firstbad.model.lock import Lock, PackageChange
+from firstbad.model.probe import Outcome
+from firstbad.oracles.oracle import Checks
+from firstbad.search.flaky import Goal, runs_for_a_pass
+from firstbad.search.subset import smallest_failing
+
+Changes = list[PackageChange]
+
+_AT_AN_END = Checks(passes=3)
+_FOR_AN_ADDITION = Checks(passes=4, failures=2)
+
+
+def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side) -> Culprits:
+    """Check that the good side passes and the bad one fails, and find what makes the difference."""
+    ledger, name = planner.ledger, planner.repro.name
+    bad = probe_side(planner, sides[1], "bad")
+    ledger.confirm((bad, _AT_AN_END))
+    bad = ledger.current(bad)
+    if bad.outcome is Outcome.PASS:
+        return Culprits(name, Status.NOT_REPRODUCED, "The bad environment passes.")
+    if not (bad.outcome is Outcome.FAIL and bad.locked):
+        message = f"The bad environment is untestable (`{bad.outcome}`): {bad.error}"
+        return Culprits(name, Status.UNTESTABLE, message, bad=bad)
+    near = bad.locked.python.minor
+    if (bad := controlled(ledger, bad)).outcome is not Outcome.FAIL:
+        return Culprits(name, Status.CONTROL_FAILED, "The control fails the same way.", bad=bad)
+    good = probe_side(planner, sides[0], "good", near)
+    # From here on the two locks say which versions there are.
+    dependencies = tuple(map(loosened, planner.repro.dependencies))
+    planner = replace(planner, repro=replace(planner.repro, dependencies=dependencies))
+    while True:
+        checks = _checks(planner)
+        result = _between(planner, releases, pre, compare(ledger, good, bad, checks), checks)
+        if checks != Checks() or _checks(planner) == checks:
+            return result
+        ledger.warn("The repro is flaky, so the search starts again and repeats each pass.")
+
+
+def _checks(planner: Planner) -> Checks:
+    """Ask for repeats of each pass, once any environment has both passed and failed."""
+    flaky = list(filter(planner.ledger.is_flaky, planner.ledger.probes(planner.repro)))
+    return Checks(runs_for_a_pass(list(map(mark_of, flaky)), Goal()) if flaky else 1)
+
+
+def _between(
+    planner: Planner, releases: Releases, pre: bool, ends: Comparison, checks: Checks
+) -> Culprits:
+    name, good, bad = planner.repro.name, ends.before, ends.after
+    if good.outcome is Outcome.FAIL:
+        return Culprits(name, Status.NO_GOOD, "The good environment shows the bug too.", bad=bad)
+    if good.outcome is not Outcome.PASS:
+        message = f"The good environment is untestable (`{good.outcome}`): {good.error}"
+        return Culprits(name, Status.UNTESTABLE, message, bad=bad)
+    mixtures = Mixtures(planner, good, bad, checks)
+    if not mixtures.changes:
+        message = "The two environments have the same versions, yet only one fails: it is flaky."
+        return Culprits(name, Status.INCONCLUSIVE, message, bad=bad)
+    planner.ledger.listener.planned(None)
+    needed = _without_indirect(mixtures, _smallest(mixtures, mixtures.changes))
+    needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
+    culprits = tuple(
+        _examine(mixtures, change, needed, _releases_between(releases, pre, change))
+        for change in needed
+    )
+    statuses = {one.status for one in culprits}
+    status = Status.INCONCLUSIVE
+    if statuses <= {Status.FOUND, Status.RANGE}:
+        status = Status.RANGE if Status.RANGE in statuses else Status.FOUND
+    message = " ".join(one.message for one in culprits)
+    if len(culprits) > 1:
+        message = f"It takes these changes together. {message}"
+    return Culprits(name, status, message, culprits, tuple(mixtures.changes), bad)
+
+
+def _smallest(mixtures: Mixtures, changes: Sequence[PackageChange]) -> Changes:
+    return smallest_failing(changes, lambda made: mark_of(mixtures.probe(made)))
+
+
+def _without_indirect(mixtures: Mixtures, needed: Changes) -> Changes:
+    """Replace a change that fails only through those that it forces, by those."""
+    forced = mixtures.moved(mixtures.lock(needed))
+    for change in needed:
+        rest = [one for one in forced if one != change and not _moves(mixtures, one, change)]
+        if set(rest) - set(needed) and _fails(mixtures, rest):
+            fewer = _smallest(mixtures, rest)
+            if len(mixtures.moved(mixtures.lock(fewer))) < len(forced):
+                return _without_indirect(mixtures, fewer)
+    return needed
+
+
+def _leader(mixtures: Mixtures, change: PackageChange, needed: Changes) -> PackageChange:
+    """Pick, of packages that can only move as one, the one that depends on the others."""
+    forced = mixtures.moved(mixtures.lock(needed))
+    group = [
+        change,
+        *(one for one in forced if one not in needed and _moves(mixtures, one, change)),
+    ]
+    others = [one for one in needed if one != change]
+    if len(group) > 1:
+        for leader in sorted(group, key=lambda one: -mixtures.dependencies_in(one, group)):
+            if _fails(mixtures, [*others, leader]):
+                return leader
+    return change
+
+
+def _moves(mixtures: Mixtures, one: PackageChange, other: PackageChange) -> bool:
+    """Whether making one change forces the other."""
+    try:
+        return other in mixtures.moved(mixtures.lock([one]))
+    except Unbuildable:
+        return True
+
+
+def _fails(mixtures: Mixtures, made: Sequence[PackageChange]) -> bool:
+    return mixtures.probe(made).outcome is Outcome.FAIL
+
+
+def _examine(
+    mixtures: Mixtures,
+    change: PackageChange,
+    needed: Changes,
+    releases: list[Candidate],
+) -> Culprit:
+    """Find the release of a changed package that brings the bug, with the other needed ones."""
+    without = mixtures.probe([other for other in needed if other != change])
+    if not without.locked:
+        message = f"{change} may be needed; without it, nothing can be built."
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message)
+    moved = without.locked.changes_to(mixtures.lock(needed))
+    along = tuple(other for other in moved if other.package != change.package)
+    if releases:
+        return replace(_bisect(mixtures.planner, releases, without.locked), along=along)
+    ledger = mixtures.planner.ledger
+    without = compare(ledger, without, mixtures.probe(needed), _FOR_AN_ADDITION).before
+    if without.outcome is not Outcome.PASS:
+        message = f"{change} may be needed; without it, the repro is `{without.outcome}`."
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along)
+    message = f"{change} brings the bug."
+    return Culprit(change.package, change.before, change.after, Status.FOUND, message, along=along)
+
+
+def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list[Candidate]:
+    """List them from the good version to the bad one. Empty if the index lacks either."""
+    if not (change.before and change.after) or change.package == "python":
+        return []
+    try:
+        releases = known.of(change.package, change.before, change.after)
+        good, bad = (find(releases, version, "") for version in (change.before, change.after))
+    except BadInput:
+        return []
+    releases = eligible(releases, pre, good, bad)
+    low, high = sorted(map(releases.index, (good, bad)))
+    between = releases[low : high + 1]
+    return between if between[0] == good else between[::-1]
+
+
+def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> Culprit:
+    axis = TransplantedReleases(planner, releases, held)
+    result = conclude(BoundarySearch(axis, span_of(releases), Goal()), fix=False)
+    ends = result.last_good, result.first_bad
+    return Culprit(result.package, *ends, result.status, result.message, result.candidates)

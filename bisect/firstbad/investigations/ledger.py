@@ -1,0 +1,204 @@
+"""Every trial of a command with its evidence. Each verdict is derived from this, when asked for."""
+
+import secrets
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from firstbad.model.candidate import Candidate
+from firstbad.model.digests import digest
+from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Warnings
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.repro import Repro
+from firstbad.model.trial import Trial
+from firstbad.oracles.control import Controlled
+from firstbad.oracles.oracle import Checks, Oracle, is_flaky, weight
+from firstbad.oracles.signature import Signature
+from firstbad.trials.runner import Runner
+
+MORE_TIME = 3
+"""The factor by which a timeout grows, to tell a slow release from a hung one."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    id: int
+    probe: Probe
+    """Not yet judged, unless it could not be built."""
+    trial: Trial | None = None
+    """As it was asked for."""
+    patience: int = 1
+    """How many times its trial's timeout it was given."""
+
+
+class Ledger:
+    """Methods that take a probe use it to name its subject: one repro in one environment."""
+
+    def __init__(self, command: str, runner: Runner, warnings: Warnings, learn: bool) -> None:
+        """Start empty. With `learn`, a repro without `expect` learns from its first failure."""
+        self.runner = runner
+        self.scheduler = runner.scheduler
+        self.listener = warnings.listener
+        self.warn = warnings.add
+        self._origin = {"run": secrets.token_hex(8), "command": command}
+        self._learns = learn
+        self._entries: list[_Entry] = []
+        self._by_subject: dict[str, list[_Entry]] = defaultdict(list)
+        self._attempts: Counter[tuple[str, bool]] = Counter()
+        self._oracles: dict[str, Oracle] = {}
+        self._patience: dict[str, int] = defaultdict(lambda: 1)
+        self._lock = threading.RLock()
+
+    def oracle(self, repro: Repro) -> Oracle:
+        signature = Signature(repro.expect, repro.expect_in, learns=self._learns)
+        first = Controlled(signature) if repro.control else signature
+        return self._oracles.setdefault(repro.name, first)
+
+    def timeout(self, repro: Repro) -> float:
+        """Return the repro's timeout, as it has grown for slow releases."""
+        return repro.timeout * self._patience[repro.name]
+
+    def run(self, trial: Trial, role: Role) -> Probe:
+        """Run a trial, unless this command has already. Raises Unbuildable."""
+        self.oracle(trial.repro)
+        if known := self._standing(trial.subject):
+            return self._decisive(known)
+        return self._run(trial, role)
+
+    def unbuildable(self, repro: Repro, candidate: Candidate, role: Role, reason: str) -> Probe:
+        """Note that there was nothing to run."""
+        self.oracle(repro)
+        subject = digest("unbuildable", repro.name, candidate.package, candidate.version, reason)
+        if known := self._standing(subject):
+            return self._decisive(known)
+        result = self.runner.unbuildable(subject)
+        probe = Probe(repro.name, candidate, role, Outcome.UNBUILDABLE, result.cached)
+        return self._add(_Entry(result.id, replace(probe, reason=reason, subject=subject)))
+
+    def again(self, probe: Probe, control: bool = False) -> Probe:
+        """Run it once more in the same environment, or run its control there."""
+        trial = self._by_subject[probe.subject][0].trial
+        assert trial
+        if control:
+            return self._run(replace(trial, control=True), Role.CONTROL)
+        return self.learn(self._run(trial, Role.TRACE if probe.role is Role.TRACE else Role.REPEAT))
+
+    def confirm(self, *wanted: tuple[Probe, Checks], width: int = 1) -> None:
+        """Make the runs that the oracle asks for, `width` at a time, until one proves flaky."""
+        flaky = sum(self.is_flaky(probe) for probe, _ in wanted)
+        while flaky == sum(self.is_flaky(probe) for probe, _ in wanted):
+            waiting = []
+            for probe, checks in wanted:
+                runs, controls = self._evidence(probe.subject), self._evidence(probe.subject, True)
+                if runs and (again := self._oracles[probe.repro].again(runs, controls, checks)):
+                    waiting += [(probe, again.control)] * again.runs
+            if not waiting:
+                return
+            self.scheduler.map(lambda run: self.again(*run), waiting[:width])
+
+    def learn(self, probe: Probe) -> Probe:
+        """Teach an oracle that is learning. A run that timed out first gets the chance to end."""
+        oracle = self._oracles[probe.repro]
+        if oracle.learning and probe.outcome is Outcome.FAIL:
+            if probe.timed_out and self.proves_slow(probe):
+                probe = self.current(probe)
+            if probe.outcome is Outcome.FAIL and probe.evidence:
+                self._oracles[probe.repro] = oracle = oracle.learn(probe.evidence)
+                self.listener.notice(
+                    f"Learned the signature from {probe.package} {probe.version}: {oracle}"
+                )
+        return probe
+
+    def proves_slow(self, probe: Probe) -> bool:
+        """Give a run that timed out more time. If it was only slow, the longer timeout stays."""
+        trial = self._by_subject[probe.subject][0].trial
+        assert trial
+        usual = self.timeout(trial.repro)
+        longer = self._run(trial, Role.REPEAT, MORE_TIME)
+        if longer.timed_out or not longer.evidence or longer.evidence.longest <= usual:
+            return False
+        self._patience[probe.repro] *= MORE_TIME
+        self.warn(
+            f"{probe.package} {probe.version} is slow, not hung: {longer.seconds:.0f} s. "
+            f"Going on with a timeout of {self.timeout(trial.repro):g} s."
+        )
+        return True
+
+    def current(self, probe: Probe) -> Probe:
+        """Return the run that decides its outcome now: a failure if it had one, else a pass."""
+        return self._decisive(self._standing(probe.subject) or self._by_subject[probe.subject])
+
+    def runs(self, probe: Probe) -> list[Probe]:
+        return [self._view(entry) for entry in self._standing(probe.subject)]
+
+    def control(self, probe: Probe) -> Probe | None:
+        """Return the deciding run of its control, if that has run."""
+        controls = self._standing(probe.subject, control=True)
+        return self._decisive(controls) if controls else None
+
+    def is_flaky(self, probe: Probe) -> bool:
+        return is_flaky(run.outcome for run in self.runs(probe))
+
+    def probes(self, *repros: Repro) -> tuple[Probe, ...]:
+        """Return every run of each repro, in order."""
+        entries = (e for repro in repros for e in self._entries if e.probe.repro == repro.name)
+        return tuple(map(self._view, entries))
+
+    def write_table(self, entries: Iterable[_Entry] | None = None) -> None:
+        """Bring the table's rows up to date with the verdicts."""
+        with self._lock:
+            rows = {}
+            for entry in self._entries if entries is None else entries:
+                probe, signature = self._view(entry), str(self._oracles[entry.probe.repro])
+                more = {"signature": signature, "traceback": probe.traceback, **self._origin}
+                rows[entry.id] = probe.to_dict() | more
+            self.runner.store.set_rows(rows)
+
+    def _run(self, trial: Trial, role: Role, more_time: int = 1) -> Probe:
+        name, subject = trial.repro.name, trial.subject
+        with self._lock:
+            attempt = self._attempts[subject, trial.control]
+            self._attempts[subject, trial.control] += 1
+        patience = self._patience[name] * more_time
+        repro = replace(trial.repro, timeout=trial.repro.timeout * patience)
+        fault = self._oracles[name].fault
+        result = self.runner.run(replace(trial, repro=repro, attempt=attempt), role, fault)
+        probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
+        probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
+        return self._add(_Entry(result.id, probe, trial, patience))
+
+    def _add(self, entry: _Entry) -> Probe:
+        self._entries.append(entry)
+        self._by_subject[entry.probe.subject].append(entry)
+        if not entry.probe.cached:  # a replay writes only at its end
+            self.write_table(self._by_subject[entry.probe.subject])
+        probe = self._view(entry)
+        self.listener.probed(probe)
+        return probe
+
+    def _standing(self, subject: str, control: bool = False) -> list[_Entry]:
+        """List the runs of a subject, or of its control, that still count."""
+        entries = (e for e in self._by_subject[subject] if not self._cut_short(e))
+        return [e for e in entries if control == bool(e.trial and e.trial.control)]
+
+    def _cut_short(self, entry: _Entry) -> bool:
+        """Whether it met a timeout that has since proved too short."""
+        return entry.probe.timed_out and entry.patience < self._patience[entry.probe.repro]
+
+    def _evidence(self, subject: str, control: bool = False) -> list[Evidence]:
+        return [e.probe.evidence for e in self._standing(subject, control) if e.probe.evidence]
+
+    def _decisive(self, entries: Sequence[_Entry]) -> Probe:
+        return min(map(self._view, entries), key=lambda probe: weight(probe.outcome))
+
+    def _view(self, entry: _Entry) -> Probe:
+        probe = entry.probe
+        if not (entry.trial and probe.evidence):
+            return probe
+        controls = [] if entry.trial.control else self._evidence(probe.subject, control=True)
+        verdict = self._oracles[probe.repro].judge(probe.evidence, controls)
+        outcome = Outcome.OTHER if self._cut_short(entry) else verdict.outcome
+        probe = replace(probe, reason=probe.evidence.invalid)
+        return replace(probe, outcome=outcome, witness=verdict.witness)

@@ -1,0 +1,156 @@
+"""Environments between a good one and a bad one: some changes made, the rest not."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from firstbad.environments.pythons import OWN
+from firstbad.environments.resolve import Request
+from firstbad.environments.uv import Unbuildable
+from firstbad.investigations.planner import Planner
+from firstbad.model.candidate import Candidate, WholeEnvironment
+from firstbad.model.listener import Stage
+from firstbad.model.lock import Lock, PackageChange, Pin
+from firstbad.model.probe import Probe, Role
+from firstbad.model.repro import name_of
+from firstbad.oracles.oracle import Checks
+
+_NAMED_IN_LABEL = 3
+_NOT_ON_INDEX = re.compile(
+    r"([\w.-]+) was not found in the|there is no version of ([\w.-]+)==(?:0\.0\.0\b|[\w.]+(\+))"
+)
+
+
+@dataclass(frozen=True)
+class Side:
+    """An environment as the user names it."""
+
+    requirements: tuple[str, ...]
+    cutoff: datetime
+    """For whatever the requirements leave open."""
+    python_minor: int | None = None
+
+
+def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) -> Probe:
+    """Probe one end. The script's own dependencies fill in what the side does not name."""
+    repro, resolver, candidate = planner.repro, planner.resolver, WholeEnvironment.named(label)
+    named = set(map(name_of, side.requirements))
+    own = [loosened(r) if name_of(r) in named else r for r in repro.dependencies]
+    reasons = []
+    for python in resolver.pythons.choices(repro.requires_python, [], side.python_minor or near):
+        wanted = (*side.requirements, *own)
+        request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
+        try:
+            lock = _lock_of_side(planner, request, own, candidate)
+            return planner.ledger.learn(planner.in_lock(candidate, lock, Role.SEARCH))
+        except Unbuildable as failure:
+            reasons.append(str(failure))
+    reason = reasons[0] if reasons else f"No Python at hand is {repro.requires_python}"
+    return planner.ledger.unbuildable(repro, candidate, Role.SEARCH, reason)
+
+
+def _lock_of_side(planner: Planner, request: Request, own: Sequence[str], end: Candidate) -> Lock:
+    """Resolve a freeze without its system packages, and with torch 2.3.0 for 2.3.0+cu121."""
+    planner.ledger.listener.working(end, Role.SEARCH, Stage.RESOLVING)
+    while True:
+        try:
+            return planner.resolver.lock(request, end)
+        except Unbuildable as failure:
+            found = _NOT_ON_INDEX.search(str(failure))
+            name = found and (found[1] or found[2])
+            lines = [r for r in request.requirements if name_of(r) == name and r not in own]
+            if not (found and lines):
+                raise
+            public = [re.sub(r"\+[\w.]+", "", line) for line in lines] if found[3] else []
+            if public == lines:
+                raise
+            fate = f"{public[0]} stands in for it" if public else "it is left out"
+            planner.ledger.warn(
+                f"The index does not have {lines[0]} of the {end.version} environment; {fate}."
+            )
+            kept = (r for r in request.requirements if r not in lines)
+            request = replace(request, requirements=(*kept, *public))
+
+
+def loosened(requirement: str) -> str:
+    """Drop a requirement's version, and keep its name, extras and marker."""
+    parsed = Requirement(requirement)
+    extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
+    return f"{parsed.name}{extras}" + (f"; {parsed.marker}" if parsed.marker else "")
+
+
+class Mixtures:
+    """The axis of `search/subset.py`: each set of changes gives a trial."""
+
+    def __init__(self, planner: Planner, good: Probe, bad: Probe, checks: Checks) -> None:
+        assert good.locked and bad.locked
+        self.planner = planner
+        self._checks = checks
+        self._ends = {good.locked.id: good, bad.locked.id: bad}
+        self.good, self.bad = good.locked, bad.locked
+        self.changes = list(self.good.changes_to(self.bad))
+
+    def lock(self, made: Sequence[PackageChange]) -> Lock:
+        """Make some changes, and whatever else they then force. Raises Unbuildable."""
+        if len(made) in (0, len(self.changes)):
+            return self.bad if made else self.good
+        names = {change.package for change in made}
+        before, after = ({pin.name: pin for pin in lock.pins} for lock in (self.good, self.bad))
+        wanted = [after[name].requirement for name in sorted(names & after.keys())]
+        wanted += [pin.requirement if pin.url else n for n, pin in before.items() if n not in names]
+        # What is forced to move stays between its two versions.
+        limits = [_between(pin, after.get(name, pin)) for name, pin in (after | before).items()]
+        python = self.bad.python if "python" in names else self.good.python
+        keep, backend = tuple((after | before).values()), self.good.torch_backend
+        request = Request(tuple(wanted), python, None, keep, backend, tuple(filter(None, limits)))
+        return replace(self._resolve(request), cutoff=self.good.cutoff)
+
+    def probe(self, made: Sequence[PackageChange]) -> Probe:
+        planner, ledger = self.planner, self.planner.ledger
+        try:
+            lock = self.lock(made)
+            probe = self._ends.get(lock.id) or planner.in_lock(
+                self._candidate(self.moved(lock)), lock, Role.SEARCH
+            )
+        except Unbuildable as failure:
+            candidate = self._candidate(made)
+            return ledger.unbuildable(planner.repro, candidate, Role.SEARCH, str(failure))
+        ledger.confirm((probe, self._checks))
+        return ledger.current(probe)
+
+    def moved(self, lock: Lock) -> list[PackageChange]:
+        """List the changes of which some part has been made in a lock."""
+        names = {change.package for change in self.good.changes_to(lock)}
+        return [change for change in self.changes if change.package in names]
+
+    def dependencies_in(self, change: PackageChange, among: Sequence[PackageChange]) -> int:
+        """Count those `among` that a package depends on, as torch does on its nvidia-* wheels."""
+        lock = self.bad if change.after else self.good
+        with contextlib.suppress(Unbuildable):
+            pins = tuple(pin.requirement for pin in lock.pins if pin.name == change.package)
+            request = Request(pins, lock.python, None, lock.pins, lock.torch_backend)
+            needed = self._resolve(request).versions if pins else {}
+            return sum(other.package in needed for other in among)
+        return 0
+
+    def _resolve(self, request: Request) -> Lock:
+        return self.planner.resolver.lock(request, WholeEnvironment.named(""))
+
+    def _candidate(self, made: Sequence[PackageChange]) -> Candidate:
+        names = [change.package for change in made]
+        shown = names if len(names) <= _NAMED_IN_LABEL else [f"{len(names)} changes"]
+        return WholeEnvironment.named("+".join(["good", *shown]))
+
+
+def _between(one: Pin, other: Pin) -> str | None:
+    if one.url or other.url:
+        return None
+    if one.version == other.version:
+        return str(one)
+    low, high = sorted(Version(Version(pin.version).public) for pin in (one, other))
+    return f"{one.name}>={low},<={high}"

@@ -1,0 +1,151 @@
+"""Choose the environment in which a candidate is probed."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from packaging.requirements import Requirement
+
+from firstbad.environments.pythons import OWN
+from firstbad.environments.resolve import DAY, Request
+from firstbad.environments.resolver import Resolver
+from firstbad.environments.uv import Unbuildable
+from firstbad.investigations.ledger import Ledger
+from firstbad.model.candidate import Candidate
+from firstbad.model.dates import end_of
+from firstbad.model.listener import Stage
+from firstbad.model.lock import Lock, Python
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.repro import Repro, name_of
+from firstbad.oracles import symptoms
+
+
+@dataclass(frozen=True)
+class Planner:
+    repro: Repro
+    ledger: Ledger
+    resolver: Resolver
+    as_of: datetime | None = None
+    """One date for all candidates, in the place of each one's own."""
+    ends: Sequence[Candidate] = ()
+    """A Python that these all admit is preferred throughout."""
+
+    def dated(self, candidate: Candidate, role: Role) -> Probe:
+        """Probe it with the other packages as of its date, and without `hold` if need be."""
+        ran: list[Probe] = []
+        for held in dict.fromkeys([self._holds(candidate), ()]):
+            try:
+                ran.append(self._on_some_python(candidate, held, role))
+            except Unbuildable as failure:
+                reason = str(failure)
+                continue
+            # A failure to learn from may be the hold's own doing.
+            if ran[-1].outcome is Outcome.PASS or (ran[-1].outcome.testable and not self.learning):
+                break
+        if not ran:
+            return self.ledger.unbuildable(self.repro, candidate, role, reason)
+        if len(ran) == 2 and ran[0].outcome is Outcome.FAIL and not symptoms.blames_hold(*ran):
+            ran.pop()
+        return self.ledger.learn(ran[-1])
+
+    def transplanted(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
+        """Probe it in another environment, in which only what it strictly requires is changed."""
+        try:
+            request = self._transplant_request(candidate, into)
+            return self.ledger.learn(self._resolved(candidate, request, role))
+        except Unbuildable as failure:
+            return self.ledger.unbuildable(self.repro, candidate, role, str(failure))
+
+    def in_lock(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
+        """Probe it in a lock that is at hand. Raises Unbuildable."""
+        return self.ledger.run(self.ledger.runner.trial(self.repro, candidate, lock), role)
+
+    def prefetch(self, candidate: Candidate, into: Lock | None = None, build: bool = True) -> None:
+        """Resolve, and perhaps build, what `dated` would first, or with `into` `transplanted`."""
+        if into:
+            request = self._transplant_request(candidate, into)
+        else:
+            python = next(self._pythons(candidate, fetch=False))
+            request = self._request(candidate, python, self._holds(candidate))
+        lock = self.resolver.lock(request, candidate, quiet=True)
+        if build:
+            self.ledger.runner.prefetch(self.ledger.runner.trial(self.repro, candidate, lock))
+
+    @property
+    def learning(self) -> bool:
+        return self.ledger.oracle(self.repro).learning
+
+    def _on_some_python(self, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
+        failures = []
+        for python in self._pythons(candidate):
+            try:
+                probe = self._on(python, candidate, held, role)
+            except Unbuildable as failure:
+                failures.append(failure)
+                continue
+            if self._doubtful(probe) and symptoms.looks_incompatible(probe):
+                older = self.resolver.pythons.of_day(self.repro.requires_python, candidate)
+                if older and older.minor < python.minor:
+                    with contextlib.suppress(Unbuildable):
+                        retried = self._on(older, candidate, held, role)
+                        if retried.outcome.testable and not symptoms.fail_alike(probe, retried):
+                            return retried
+            return probe
+        wanted = " and ".join(filter(None, [self.repro.requires_python, candidate.requires_python]))
+        raise failures[0] if failures else Unbuildable(f"No Python at hand is {wanted}")
+
+    def _on(self, python: Python, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
+        probe = self._resolved(candidate, self._request(candidate, python, held), role)
+        if self._doubtful(probe) and symptoms.misses_setuptools(probe):
+            with contextlib.suppress(Unbuildable):
+                request = self._request(candidate, python, (*held, "setuptools"))
+                return self._resolved(candidate, request, role)
+        return probe
+
+    def _doubtful(self, probe: Probe) -> bool:
+        """Whether a failure is not known to be the bug, and so may be the environment's doing."""
+        return probe.outcome is Outcome.OTHER or self.learning
+
+    def _resolved(self, candidate: Candidate, request: Request, role: Role) -> Probe:
+        self.ledger.listener.working(candidate, role, Stage.RESOLVING)
+        return self.in_lock(candidate, self.resolver.lock(request, candidate), role)
+
+    def _pythons(self, candidate: Candidate, fetch: bool = True) -> Iterator[Python]:
+        choices, script = self.resolver.pythons.choices, self.repro.requires_python
+        shared = next(choices(script, self.ends, fetch=False), OWN) if self.ends else OWN
+        return choices(script, [candidate], shared.minor, fetch)
+
+    def _holds(self, candidate: Candidate) -> tuple[str, ...]:
+        return tuple(pin for pin in self.repro.hold if name_of(pin) != candidate.package)
+
+    def _transplant_request(self, candidate: Candidate, into: Lock) -> Request:
+        others = tuple(pin for pin in into.pins if pin.name != candidate.package)
+        declared = self.repro.packages
+        extra = [p.requirement if p.url and p.name not in declared else p.name for p in others]
+        script, near = self.repro.requires_python, into.python.minor
+        python = next(self.resolver.pythons.choices(script, [candidate], near), into.python)
+        request = self._request(candidate, python, extra)
+        day = request.cutoff
+        return replace(request, keep=others, cutoff=day and max(day, into.cutoff or day))
+
+    def _request(self, candidate: Candidate, python: Python, extra: Sequence[str]) -> Request:
+        requirements = (*pinning(self.repro.dependencies, candidate), *extra)
+        day = self.as_of or day_of(candidate)
+        return Request(requirements, python, day, (), self.resolver.torch_backend)
+
+
+def pinning(dependencies: Sequence[str], candidate: Candidate) -> tuple[str, ...]:
+    """Put the candidate in the place of what the script says of its package, keeping extras."""
+    own = [r for r in dependencies if name_of(r) == candidate.package]
+    extras = ",".join(sorted({name for r in own for name in Requirement(r).extras}))
+    name = f"{candidate.package}[{extras}]" if extras else candidate.package
+    pin = f"{name} @ {candidate.wheel}" if candidate.wheel else f"{name}=={candidate.version}"
+    return (pin, *(r for r in dependencies if r not in own))
+
+
+def day_of(candidate: Candidate) -> datetime | None:
+    """Return the cutoff for the other packages: a day after a release, today for a local wheel."""
+    if candidate.date:
+        return candidate.date + DAY
+    return end_of("today", "") if candidate.wheel else None

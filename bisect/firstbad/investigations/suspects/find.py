@@ -1,0 +1,54 @@
+"""Trace the first bad release, and compare what ran with the last good one."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+from firstbad.environments.build import Builder
+from firstbad.investigations.ledger import MORE_TIME
+from firstbad.investigations.planner import Planner
+from firstbad.investigations.suspects.functions import changed_functions
+from firstbad.investigations.suspects.rank import rank_suspects
+from firstbad.model.bisection import Suspect
+from firstbad.model.digests import digest
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.oracle import Checks
+
+KEPT = 20
+_TRIES = 5
+
+
+def find_suspects(
+    planner: Planner, builder: Builder, good: Probe, bad: Probe
+) -> tuple[Suspect, ...]:
+    ledger, repro, store = planner.ledger, planner.repro, planner.ledger.runner.store
+    assert bad.locked
+    # Tracing is slow, but a hang has shown all that it will by the usual timeout.
+    slower = repro if bad.timed_out else replace(repro, timeout=repro.timeout * MORE_TIME)
+    trial = ledger.runner.trial(slower, bad.candidate, bad.locked, traced=True)
+    failing = ledger.run(trial, Role.TRACE)
+    ledger.confirm((failing, Checks(passes=_TRIES)))
+    failing = ledger.current(failing)
+    if not (failing.outcome is Outcome.FAIL and failing.evidence and failing.witness):
+        ledger.warn(f"No suspects: under the tracer, {bad.version} is `{failing.outcome}`.")
+        return ()
+    control = ledger.again(failing, control=True).evidence if repro.control else None
+    ran, also = failing.evidence.executed, control.executed if control else None
+    key = digest("suspects", good.lock, bad.lock, ran, also, failing.traceback)
+    if (memo := store.memo(key)) is None:
+        old, new = (_sources(builder, probe, ran) for probe in (good, bad))
+        changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
+        ranked = rank_suspects(changed, ran, also, failing.witness.frames)
+        store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
+    if not memo:
+        ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")
+    return tuple(Suspect(**one) for one in memo)
+
+
+def _sources(builder: Builder, probe: Probe, files: Iterable[str]) -> dict[str, str]:
+    assert probe.locked
+    with builder.use(probe.locked, lambda: None) as built:
+        paths = {file: built.site / file for file in files}
+        return {
+            file: path.read_text("utf-8", "replace") if path.is_file() else ""
+            for file, path in paths.items()
+        }

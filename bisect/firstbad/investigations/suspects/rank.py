@@ -1,0 +1,47 @@
+"""Order the changed functions that a failing run executed. Pure."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from firstbad.investigations.suspects.functions import TOP_LEVEL, ChangedFunction
+from firstbad.model.bisection import Suspect
+from firstbad.model.evidence import Frame
+from firstbad.model.text import counted
+
+Changed = Mapping[str, Sequence[ChangedFunction]]
+Executed = Mapping[str, Collection[int]]
+
+
+def rank_suspects(
+    changed: Changed, failing: Executed, control: Executed | None, frames: Sequence[Frame]
+) -> list[Suspect]:
+    """Rank them: first those on the traceback, or whose changed lines only the failing run took.
+
+    Among equals: an edit before an addition, which some edit must have started to call; then the
+    more changed statements that ran, the earlier.
+    """
+    ranked = []
+    for file, functions in changed.items():
+        ran, also = set(failing[file]), set((control or {}).get(file, ()))
+        stack = {frame.line for frame in frames if frame.file == f"site-packages/{file}"}
+        for function in functions:
+            if ran.isdisjoint(function.body):
+                continue
+            taken = [lines for lines in function.changes if not ran.isdisjoint(lines)]
+            own = [lines for lines in taken if also.isdisjoint(lines)] if control else []
+            on_traceback = not stack.isdisjoint(function.body)
+            pointed_at = bool(own) + (on_traceback and bool(taken))
+            on_import, untouched = function.name == TOP_LEVEL, not (on_traceback or taken)
+            order = (-pointed_at, on_import, untouched, function.added, -len(own or taken))
+            reason = _reason(function, len(taken), bool(own), on_traceback)
+            ranked.append((order, Suspect(file, function.name, reason, function.diff)))
+    return [suspect for _, suspect in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _reason(function: ChangedFunction, taken: int, own: bool, on_traceback: bool) -> str:
+    reasons = {
+        "on the traceback": on_traceback,
+        "new": function.added,
+        f"{counted(taken, 'changed statement')} ran": True,
+        "some not in the control": own,
+    }
+    return ", ".join(reason for reason, holds in reasons.items() if holds)

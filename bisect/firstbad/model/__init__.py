@@ -1,0 +1,1 @@
+"""The frozen types and the errors that all rooms share."""

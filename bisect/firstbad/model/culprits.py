@@ -1,0 +1,39 @@
+"""The answer of `culprit`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from firstbad.model.bisection import Status
+from firstbad.model.lock import PackageChange
+from firstbad.model.probe import Probe
+from firstbad.model.serial import SCHEMA, as_json
+
+
+@dataclass(frozen=True)
+class Culprit:
+    package: str
+    last_good: str | None
+    """None also for a package that the good environment lacks."""
+    first_bad: str | None
+    """None also for a package that the bad environment lacks."""
+    status: Status
+    message: str
+    candidates: tuple[str, ...] = ()
+    along: tuple[PackageChange, ...] = ()
+    """What cannot stay behind when it moves."""
+
+
+@dataclass(frozen=True)
+class Culprits:
+    repro: str
+    status: Status
+    message: str
+    culprits: tuple[Culprit, ...] = ()
+    changes: tuple[PackageChange, ...] = ()
+    """All that differs between the two environments."""
+    bad: Probe | None = field(default=None, repr=False)
+    warnings: tuple[str, ...] = ()
+    probes: tuple[Probe, ...] = field(default=(), repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(self, "status message repro culprits changes warnings probes", schema=SCHEMA)

@@ -1,0 +1,143 @@
+"""What a trial left behind, before anyone judges it."""
+
+import re
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Self
+
+from firstbad.model.serial import Serial
+
+SKIP_CODE = 125
+
+
+class Device(StrEnum):
+    CUDA = "cuda"
+    EMULATED = "cpu-emulated"
+    CPU = "cpu"
+
+
+class Ending(StrEnum):
+    OK = "ok"
+    EXCEPTION = "exception"
+    SIGNAL = "signal"
+    EXIT = "exit"
+    SKIP = "skip"
+    TIMEOUT = "timeout"
+    STOPPED = "stopped"
+    """Ended by firstbad or the launcher because another rank had failed."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    """Relative for the repro's own files; installed ones start with `site-packages/`."""
+    line: int
+    function: str
+    code: str = ""
+
+    @property
+    def in_repro(self) -> bool:
+        return not self.file.startswith(("/", "<", "site-packages/", "stdlib/"))
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A failure behind the one that ended a rank: chained to it, or of a child or a thread."""
+
+    type: str
+    message: str = ""
+    frames: tuple[Frame, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """One test of a suite."""
+
+    id: str
+    ending: Ending
+    causes: tuple[Cause, ...] = ()
+
+
+@dataclass(frozen=True)
+class Series:
+    """A named number at each step, such as the loss. NaN is a value."""
+
+    name: str
+    rank: int | None
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class RankEvidence:
+    rank: int | None
+    """None for the launcher itself."""
+    ending: Ending
+    type: str = ""
+    message: str = ""
+    frames: tuple[Frame, ...] = ()
+    """Outermost first."""
+    traceback: str = ""
+    time: float = 0.0
+    recovered: bool = False
+    """The exception was still being handled when the rank was stopped."""
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.ending not in (Ending.OK, Ending.SKIP, Ending.STOPPED)
+
+    @property
+    def error(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass(frozen=True)
+class Evidence(Serial):
+    ranks: tuple[RankEvidence, ...]
+    """Of the last launch: the first that went wrong, if any did."""
+    device: Device = Device.CPU
+    step: int = 0
+    seconds: float = 0.0
+    longest: float = 0.0
+    """The seconds of the slowest launch."""
+    timeout: float = 0.0
+    invalid: str | None = None
+    """Why this run says nothing about the release, such as another copy being imported."""
+    header_stop: int = 0
+    """Where the script's header ended, which its line numbers depend on."""
+    executed: dict[str, list[int]] = field(default_factory=dict)
+    """If traced: the lines of the package that any rank ran, by file below site-packages."""
+    gpu: str | None = None
+    """The kind that each rank had."""
+    cpu_seconds: float = 0.0
+    peak_bytes: int = 0
+    """At most this much memory was held by the ranks together."""
+    disk_full: bool = False
+    cases: tuple[Case, ...] = ()
+    series: tuple[Series, ...] = ()
+    artifacts: dict[str, str] = field(default_factory=dict)
+    """The digest of each file that was kept, by its name."""
+
+    @property
+    def timed_out(self) -> bool:
+        return any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
+
+    def holds_for(self, timeout: float) -> bool:
+        """Whether a run with this timeout would have ended the same way."""
+        if self.timed_out:
+            return timeout <= self.timeout
+        return timeout >= min(self.longest, self.timeout)
+
+    def renumbered(self, name: str, header_stop: int) -> Self:
+        """Shift the script's line numbers, now that its header ends at `header_stop`."""
+        shift = header_stop - self.header_stop
+        if not shift:
+            return self
+        mention = re.compile(rf'(?<=File "{re.escape(name)}", line )\d+')
+
+        def shifted(rank: RankEvidence) -> RankEvidence:
+            own = (replace(f, line=f.line + shift) if f.file == name else f for f in rank.frames)
+            text = mention.sub(lambda found: str(int(found[0]) + shift), rank.traceback)
+            return replace(rank, frames=tuple(own), traceback=text)
+
+        return replace(self, ranks=tuple(map(shifted, self.ranks)), header_stop=header_stop)

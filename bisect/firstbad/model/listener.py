@@ -1,0 +1,49 @@
+"""How a running command tells its caller what it is doing."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from firstbad.model.candidate import Candidate
+    from firstbad.model.probe import Probe, Role
+
+
+class Stage(StrEnum):
+    RESOLVING = "resolving"
+    BUILDING = "building"
+    INSTALLING = "installing"
+    WAITING_FOR_ROOM = "waiting for cores or memory"
+    WAITING_FOR_GPUS = "waiting for GPUs"
+    SUBMITTED = "submitted"
+    RUNNING = "running"
+
+
+class Listener:
+    """Does nothing. Override what you need; with `jobs` above 1, calls come from any thread."""
+
+    def planned(self, left: int | None) -> None:
+        """About `left` probes remain, or an unknown number."""
+
+    def working(self, candidate: Candidate, role: Role, stage: str) -> None:
+        """A probe has reached a stage, such as resolving, installing, submitted or running."""
+
+    def probed(self, probe: Probe) -> None:
+        """A probe has its outcome."""
+
+    def notice(self, message: str) -> None:
+        """Something worth knowing before the answer comes, such as a learned signature."""
+
+
+class Warnings:
+    """Collects a command's warnings for its answer, and tells the listener of each one once."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self.given: list[str] = []
+
+    def add(self, message: str) -> None:
+        if message not in self.given:
+            self.given.append(message)
+            self.listener.notice(message)

@@ -1,0 +1,107 @@
+"""A probe: one trial with its outcome."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from firstbad.model.candidate import Candidate
+from firstbad.model.evidence import Device, Evidence, RankEvidence
+from firstbad.model.lock import Lock
+from firstbad.model.serial import as_json
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    OTHER = "other"
+    UNBUILDABLE = "unbuildable"
+    SKIP = "skip"
+
+    @property
+    def testable(self) -> bool:
+        return self in (Outcome.PASS, Outcome.FAIL)
+
+
+class Role(StrEnum):
+    SEARCH = "search"
+    FIX = "fix"
+    CONTROL = "control"
+    SWAP = "swap"
+    REPEAT = "repeat"
+    LINE = "line"
+    TRACE = "trace"
+
+
+@dataclass(frozen=True)
+class Probe:
+    repro: str
+    candidate: Candidate = field(repr=False)
+    role: Role
+    outcome: Outcome
+    cached: bool
+    locked: Lock | None = field(default=None, repr=False)
+    evidence: Evidence | None = field(default=None, repr=False)
+    witness: RankEvidence | None = field(default=None, repr=False)
+    """On `fail` the rank that shows the signature; otherwise the cause, if there is one."""
+    reason: str | None = None
+    """Why it is untestable, where no rank says so."""
+    logs: Path | None = field(default=None, repr=False)
+    subject: str = field(default="", repr=False)
+    """The same for every run of one repro in one environment, its control included."""
+
+    @property
+    def package(self) -> str:
+        return self.candidate.package
+
+    @property
+    def version(self) -> str:
+        return self.candidate.version
+
+    @property
+    def lock(self) -> str | None:
+        """The id in the name of its lock's file under `envs/`."""
+        return self.locked.id if self.locked else None
+
+    @property
+    def python(self) -> str | None:
+        return self.locked.python.version if self.locked else None
+
+    @property
+    def error(self) -> str | None:
+        return self.witness.error if self.witness else self.reason
+
+    @property
+    def rank(self) -> int | None:
+        return self.witness.rank if self.witness else None
+
+    @property
+    def seconds(self) -> float:
+        return round(self.evidence.seconds, 3) if self.evidence else 0.0
+
+    @property
+    def device(self) -> Device:
+        return self.evidence.device if self.evidence else Device.CPU
+
+    @property
+    def gpu(self) -> str | None:
+        """The kind that each rank had."""
+        return self.evidence.gpu if self.evidence else None
+
+    @property
+    def timed_out(self) -> bool:
+        return bool(self.evidence and self.evidence.timed_out)
+
+    @property
+    def traceback(self) -> str | None:
+        """The witness's traceback; for a hang, every rank's stack."""
+        if self.evidence and self.evidence.timed_out:
+            hung = (rank for rank in self.evidence.ranks if rank.traceback)
+            return "\n".join(f"Rank {rank.rank}:\n{rank.traceback}" for rank in hung)
+        return (self.witness.traceback or None) if self.witness else self.reason
+
+    def to_dict(self) -> dict[str, Any]:
+        date, logs = self.candidate.date, self.logs and str(self.logs)
+        keys = "repro package version lock role outcome error rank cached seconds device gpu python"
+        released = date and date.isoformat()
+        return as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)

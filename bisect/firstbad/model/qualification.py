@@ -1,0 +1,102 @@
+"""What changed between a baseline and a candidate, and whether that qualifies it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from firstbad.model.probe import Outcome, Probe
+from firstbad.model.serial import SCHEMA, as_json
+
+
+class Change(StrEnum):
+    REGRESSED = "regressed"
+    BROKE = "broke"
+    FIXED = "fixed"
+    STILL_FAILING = "still-failing"
+    UNCHANGED = "unchanged"
+    UNTESTABLE = "untestable"
+
+    @property
+    def disqualifies(self) -> bool:
+        return self in (Change.REGRESSED, Change.BROKE)
+
+
+class QualificationStatus(StrEnum):
+    QUALIFIED = "qualified"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+
+
+_CHANGES = {
+    (Outcome.PASS, Outcome.PASS): Change.UNCHANGED,
+    (Outcome.PASS, Outcome.FAIL): Change.REGRESSED,
+    (Outcome.PASS, Outcome.OTHER): Change.BROKE,
+    (Outcome.FAIL, Outcome.PASS): Change.FIXED,
+    (Outcome.FAIL, Outcome.FAIL): Change.STILL_FAILING,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    repro: str
+    baseline: Probe
+    candidate: Probe
+    flaky: bool = False
+    """The change did not show again on a second run."""
+
+    @property
+    def change(self) -> Change:
+        if self.flaky:
+            return Change.UNTESTABLE
+        return _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
+
+    @property
+    def detail(self) -> str | None:
+        """The error that explains the change."""
+        if self.flaky:
+            return "flaky: a second run gave another outcome"
+        if self.candidate.outcome.testable and not self.baseline.outcome.testable:
+            return f"baseline: {self.baseline.error}"
+        return self.candidate.error
+
+    def to_dict(self) -> dict[str, Any]:
+        outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
+        return as_json(self, "repro change detail", **outcomes)
+
+
+@dataclass(frozen=True)
+class Qualification:
+    candidate: str
+    """Such as `transformers 4.41.0`, with whatever came along."""
+    baseline: str | None
+    rows: tuple[Row, ...]
+    problem: str | None = None
+    """Why the candidate could not be built at all."""
+    warnings: tuple[str, ...] = ()
+    probes: tuple[Probe, ...] = field(default=(), repr=False)
+
+    @property
+    def status(self) -> QualificationStatus:
+        changes = [row.change for row in self.rows]
+        if any(change.disqualifies for change in changes):
+            return QualificationStatus.REGRESSED
+        if all(change is Change.UNTESTABLE for change in changes):
+            return QualificationStatus.INCONCLUSIVE
+        return QualificationStatus.QUALIFIED
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counted = Counter(row.change for row in self.rows)
+        return {str(change): counted[change] for change in Change}
+
+    @property
+    def summary(self) -> str:
+        if self.problem:
+            return f"{self.candidate} does not build: {self.problem}"
+        counts = [f"{n} {name}" for name, n in self.counts.items() if n or name == "untestable"]
+        return f"{self.candidate} against {self.baseline}: {', '.join(counts)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = "status candidate baseline counts rows warnings probes"
+        return as_json(self, keys, schema=SCHEMA, message=self.summary)

@@ -1,0 +1,77 @@
+"""A trial: one run of a repro in one environment, with all that can change its result."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from firstbad.model.candidate import Candidate
+from firstbad.model.digests import digest
+from firstbad.model.lock import Lock
+from firstbad.model.repro import Repro
+
+
+class Instrument(StrEnum):
+    """Code that runs in the probed interpreter. Each is a module of `inside/_firstbad/`."""
+
+    SHORTCUTS = "shortcuts"
+    CAPTURE = "capture"
+    PYTEST = "pytest_failures"
+    UNSHARE = "unshare"
+    TRACE = "trace"
+    LOOPBACK = "loopback"
+    EMULATION = "emulation"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """An environment, as far as running in it goes."""
+
+    python: Path
+    site: Path
+    bytecode: Path | None = None
+    """Set for firstbad's own environments, which share their files and this folder."""
+    modules: tuple[str, ...] = ()
+    """The probed package's modules."""
+    home: Path | None = None
+    """The folder that those must be imported from."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    repro: Repro
+    candidate: Candidate
+    lock: Lock
+    gpu: str | None
+    """The kind that each rank gets; None places the ranks on the CPU."""
+    instruments: Mapping[Instrument, str]
+    """Those that run, each with a digest of its code."""
+    passed: Mapping[str, str] = field(repr=False)
+    """The caller's variables that `pass-env` names."""
+    existing: Interpreter | None = None
+    """The user's own environment, in the place of one built from the lock."""
+    control: bool = False
+    attempt: int = 0
+    """Repeats are stored apart, so that they replay too."""
+
+    @property
+    def plain(self) -> bool:
+        return Instrument.SHORTCUTS not in self.instruments
+
+    @functools.cached_property
+    def subject(self) -> str:
+        """A digest of what runs where. A trial shares it with its repeats and its control."""
+        repro = self.repro
+        return digest(
+            (repro.filename, repro.code, [(f.name, f.content, f.executable) for f in repro.files]),
+            (repro.command, repro.launches(), repro.launcher, repro.launcher_args, repro.ranks),
+            (repro.env, repro.pass_env, self.passed),
+            (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
+            (self.gpu, self.instruments),
+        )
+
+    @property
+    def key(self) -> str:
+        """Its name in the store. The timeout is left out, since the evidence holds that."""
+        return digest(self.subject, self.repro.control if self.control else (), self.attempt)

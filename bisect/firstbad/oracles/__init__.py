@@ -1,0 +1,1 @@
+"""Pure judgement: from the evidence of trials to verdicts."""

@@ -1,0 +1,76 @@
+"""What every oracle does: judge a run, and say when one run is not enough."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from firstbad.model.evidence import Evidence, RankEvidence
+from firstbad.model.probe import Outcome
+
+Runs = Sequence[Evidence]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    witness: RankEvidence | None = None
+    """On `fail` the rank that shows the signature; otherwise the cause, if there is one."""
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What it takes to believe an outcome."""
+
+    passes: int = 1
+    """How many runs, for a pass."""
+    failures: int = 1
+    """How many, for any other outcome."""
+    control: bool = False
+    """Whether a failure needs the repro's control too."""
+
+
+@dataclass(frozen=True)
+class Again:
+    """An oracle's request for more runs: of the trial itself, or of its control."""
+
+    runs: int
+    control: bool = False
+
+
+class Oracle(ABC):
+    """Pure and frozen. Its `str` says what it takes for the bug."""
+
+    @abstractmethod
+    def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
+        """Judge one run. `controls` are the runs of its control in the same environment."""
+
+    @abstractmethod
+    def fault(self, run: Evidence) -> str | None:
+        """Say what the machine did to a run, if that makes it no evidence."""
+
+    @property
+    def learning(self) -> bool:
+        """Whether it has yet to be shown what the bug looks like."""
+        return False
+
+    def learn(self, run: Evidence) -> Self:
+        """Return the oracle that knows the bug from this failing run."""
+        return self
+
+    def again(self, runs: Runs, controls: Runs, checks: Checks) -> Again | None:
+        """Ask for the runs that are missing. Once both outcomes have shown, more tell nothing."""
+        outcomes = [self.judge(run, controls).outcome for run in runs]
+        wanted = checks.passes if min(outcomes, key=weight) is Outcome.PASS else checks.failures
+        if len(runs) >= wanted or is_flaky(outcomes):
+            return None
+        return Again(wanted - len(runs))
+
+
+def weight(outcome: Outcome) -> int:
+    """Sort the runs of one trial: a failure decides, then a pass, then anything else."""
+    return {Outcome.FAIL: 0, Outcome.PASS: 1}.get(outcome, 2)
+
+
+def is_flaky(outcomes: Iterable[Outcome]) -> bool:
+    return {Outcome.PASS, Outcome.FAIL} <= set(outcomes)

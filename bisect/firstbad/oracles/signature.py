@@ -1,0 +1,92 @@
+"""The oracle that knows a bug by its error."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.model.probe import Outcome
+from firstbad.oracles.faults import machine_fault
+from firstbad.oracles.fingerprint import Fingerprint
+from firstbad.oracles.oracle import Oracle, Runs, Verdict
+
+_ECHO = re.compile(
+    r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited"
+    r"|Connection was likely closed|Gloo connectFullMesh failed|ncclRemoteError"
+)
+
+
+@dataclass(frozen=True)
+class Signature(Oracle):
+    """What this bug looks like. With neither `expect` nor `learned`, any failure."""
+
+    expect: tuple[str, ...] = ()
+    expect_in: str | None = None
+    learned: Fingerprint | None = None
+    learns: bool = False
+    """Whether, without `expect`, the first failure that it is shown becomes the signature."""
+
+    def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
+        if run.invalid:
+            return Verdict(Outcome.OTHER)
+        failed = failures(run)
+        match = next(filter(self.matches, failed), None)
+        skipped = next((rank for rank in run.ranks if rank.ending is Ending.SKIP), None)
+        # A rank that skips leaves its peers to fail or hang for want of it.
+        if skipped and not (match and (self.expect or self.learned) and not is_echo(match)):
+            return Verdict(Outcome.SKIP, skipped)
+        if match:
+            return Verdict(Outcome.FAIL, match)
+        if run.ranks and all(rank.ending is Ending.OK for rank in run.ranks):
+            return Verdict(Outcome.PASS)
+        return Verdict(Outcome.OTHER, failed[0] if failed else None)
+
+    def fault(self, run: Evidence) -> str | None:
+        failed = failures(run)
+        if self.expect and any(map(self.matches, failed)):
+            return None  # it is the very thing that the user is after
+        return machine_fault(failed, run.disk_full)
+
+    @property
+    def learning(self) -> bool:
+        return self.learns and not (self.expect or self.learned)
+
+    def learn(self, run: Evidence) -> Self:
+        witness = self.judge(run).witness
+        assert witness
+        return replace(self, learned=Fingerprint.of(witness))
+
+    def matches(self, rank: RankEvidence) -> bool:
+        if not rank.failed:
+            return False
+        if self.expect_in and not any(_names(self.expect_in, f.function) for f in rank.frames):
+            return False
+        if self.learned:
+            return self.learned.matches(rank)
+        if not self.expect:
+            return True
+        # Also without the type's module, which moves between releases.
+        lines = (rank.error, rank.error[rank.type.rfind(".") + 1 :])
+        return any(re.search(pattern, line) for pattern in self.expect for line in lines)
+
+    def __str__(self) -> str:
+        what = str(self.learned) if self.learned else " or ".join(self.expect) or "any failure"
+        return f"{what} (in {self.expect_in})" if self.expect_in else what
+
+
+def _names(wanted: str, function: str) -> bool:
+    # A dump of a crash or a hang, and any Python before 3.11, has no class names.
+    if "." not in wanted or "." not in function:
+        return wanted.rpartition(".")[2] == function.rpartition(".")[2]
+    return f".{function}".endswith(f".{wanted}")
+
+
+def is_echo(rank: RankEvidence) -> bool:
+    """Whether a rank failed only because it lost a peer."""
+    return bool(_ECHO.search(rank.error))
+
+
+def failures(evidence: Evidence) -> list[RankEvidence]:
+    """List the ranks that failed, the likeliest cause first."""
+    failed = (rank for rank in evidence.ranks if rank.failed)
+    return sorted(failed, key=lambda r: (is_echo(r), r.recovered, r.time, r.rank or 0))

@@ -1,0 +1,37 @@
+"""Signs that a failure is the environment's doing, so that another is worth a try."""
+
+import re
+
+from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.fingerprint import Fingerprint
+
+
+def misses_setuptools(probe: Probe) -> bool:
+    """Whether it lacks setuptools, which every venv had before Python 3.12."""
+    missing = re.search(r"No module named '(setuptools|pkg_resources)'", probe.error or "")
+    return bool(missing and probe.locked and probe.locked.python.minor < 12)
+
+
+def blames_hold(held: Probe, free: Probe) -> bool:
+    """Whether a failure is the doing of the held versions, by a run without them."""
+    if free.outcome is Outcome.FAIL:
+        return not fail_alike(held, free)
+    # A bug may need the held versions, so a pass without them counts only after a bad import.
+    return free.outcome is Outcome.PASS and looks_incompatible(held)
+
+
+def fail_alike(one: Probe, other: Probe) -> bool:
+    first, second = one.witness, other.witness
+    return bool(first and second and Fingerprint.of(first).matches(second))
+
+
+def looks_incompatible(probe: Probe) -> bool:
+    """Whether it failed as code does on a Python, or beside a package, that it was not made for."""
+    rank = probe.witness
+    if not rank or not rank.frames:
+        return False
+    installed = (frame for frame in rank.frames if frame.file.startswith("site-packages/"))
+    on_import = any(frame.function == "<module>" for frame in installed)
+    in_stdlib = rank.frames[-1].file.startswith("stdlib/")
+    gone = r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module "
+    return on_import or in_stdlib or bool(re.match(gone, rank.error))

@@ -1,1 +1,0 @@
-"""One candidate end to end, through the store."""

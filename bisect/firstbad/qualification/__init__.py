@@ -1,1 +1,0 @@
-"""A candidate against a baseline, repro by repro."""

@@ -1,1 +1,0 @@
-"""List a package's releases, with dates and yanks."""

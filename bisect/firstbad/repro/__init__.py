@@ -1,1 +1,0 @@
-"""Read and validate a script's header and the flags into one frozen `Repro`."""

@@ -1,1 +1,0 @@
-"""Candidates that come from no index: wheels, source folders and commits."""

@@ -1,0 +1,1 @@
+"""Run trials and keep their evidence. Nothing here judges it."""

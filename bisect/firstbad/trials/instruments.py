@@ -1,0 +1,37 @@
+"""Choose the code that runs inside a probe, and name each part by a digest of its source."""
+
+import functools
+from pathlib import Path
+
+from firstbad.model.digests import digest
+from firstbad.model.lock import Lock
+from firstbad.model.trial import Instrument
+from firstbad.trials.supervisor.job import INSIDE
+
+
+def instruments_for(
+    lock: Lock, on_gpu: bool, shared: bool, plain: bool, traced: bool
+) -> dict[Instrument, str]:
+    """Choose them, in the order in which they start. `shared` is for firstbad's environments."""
+    has_torch = "torch" in lock.versions
+    wanted = {
+        Instrument.SHORTCUTS: not plain,
+        Instrument.CAPTURE: True,
+        Instrument.PYTEST: "pytest" in lock.versions,
+        Instrument.UNSHARE: shared,
+        Instrument.TRACE: traced,
+        Instrument.LOOPBACK: has_torch,
+        Instrument.EMULATION: has_torch and not on_gpu,
+    }
+    return {instrument: _code(instrument) for instrument, runs in wanted.items() if runs}
+
+
+@functools.cache
+def _code(instrument: Instrument) -> str:
+    return digest([p.read_bytes() for p in sorted(INSIDE.rglob("*.py")) if _owner(p) is instrument])
+
+
+def _owner(path: Path) -> Instrument:
+    """Name a file's instrument. Files that all share count for the one that always runs."""
+    names = path.relative_to(INSIDE).with_suffix("").parts
+    return next((one for one in Instrument if one in names[1:2]), Instrument.CAPTURE)

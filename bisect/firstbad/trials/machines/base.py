@@ -1,0 +1,53 @@
+"""What every kind of machine does for the runner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+from firstbad.environments.build import Environment
+from firstbad.model.candidate import WholeEnvironment
+from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Stage
+from firstbad.model.lock import Lock
+from firstbad.model.repro import Repro
+from firstbad.model.trial import Interpreter, Trial
+
+Tell = Callable[[Stage], None]
+"""Is told what a trial is now doing or waiting for."""
+
+
+class Machines(ABC):
+    @abstractmethod
+    def gpu(self, ranks: int, has_torch: bool) -> str | None:
+        """Choose the one kind of GPU that such a repro gets in this command; None for the CPU."""
+
+    @abstractmethod
+    def slots(self, ranks: int) -> int:
+        """Count the probes of this size that a search should run in one round."""
+
+    @property
+    @abstractmethod
+    def threads(self) -> int:
+        """How many probes may be under way at once, waiting ones included."""
+
+    @abstractmethod
+    def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+        """Run a trial, if `alone` beside no other. Raises Unbuildable or MachineFault."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of whatever it holds open."""
+
+    def prefetch(self, lock: Lock) -> None:  # noqa: B027
+        """Build an environment ahead of its use, where it is known who will need it."""
+
+    def has_idle_core(self, repro: Repro) -> bool:
+        """Whether work on this machine would take nothing from a running probe."""
+        return True
+
+
+def interpreter_in(built: Environment, trial: Trial) -> Interpreter:
+    probed = built.distributions.get(trial.candidate.package)
+    whole = isinstance(trial.candidate, WholeEnvironment)
+    modules = tuple(probed.modules) if probed and not whole else ()
+    return Interpreter(built.python, built.site, built.bytecode, modules, built.site)

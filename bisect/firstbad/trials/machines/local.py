@@ -1,0 +1,88 @@
+"""Probes as plain subprocesses of this machine."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+
+from firstbad.environments.build import Builder
+from firstbad.environments.children import Children
+from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Stage
+from firstbad.model.lock import Lock
+from firstbad.model.repro import Repro
+from firstbad.model.settings import Settings
+from firstbad.model.trial import Trial
+from firstbad.trials.machines.base import Machines, Tell, interpreter_in
+from firstbad.trials.machines.gate import Gate, Need
+from firstbad.trials.supervisor import capacity, gpus
+from firstbad.trials.supervisor.client import Supervisors
+from firstbad.trials.supervisor.job import Job
+
+
+class Local(Machines):
+    _shares_cores = True
+
+    def __init__(self, settings: Settings, builder: Builder, children: Children) -> None:
+        self._settings = settings
+        self._builder = builder
+        self._children = children
+        self._supervisors = Supervisors(children)
+        self._cores = capacity.cores()
+        self._gate = Gate(self._room(), children.pause)
+
+    def _room(self) -> Need:
+        return Need(self._cores, capacity.free_memory() if self.threads > 1 else 0)
+
+    @functools.cached_property
+    def _gpus(self) -> tuple[gpus.Gpu, ...]:
+        return gpus.inventory()
+
+    def gpu(self, ranks: int, has_torch: bool) -> str | None:
+        return gpus.kind_for(lambda: [self._gpus], self._settings.device, ranks, has_torch)
+
+    def slots(self, ranks: int) -> int:
+        if self.threads == 1:
+            return 1
+        kind = self.gpu(ranks, has_torch=True)
+        room = min(len(gpus.of_kind(self._gpus, kind)), self._cores) if kind else self._cores
+        return max(min(self.threads, int(room // ranks)), 1)
+
+    @property
+    def threads(self) -> int:
+        return self._settings.jobs or 1
+
+    def has_idle_core(self, repro: Repro) -> bool:
+        return self._gate.idle_cores(repro, self.threads) >= 0.5
+
+    def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+        with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
+            if trial.existing:
+                return self._run(Job(trial, trial.existing, logs), tell)
+            with self._builder.use(trial.lock, lambda: self._installing(tell)) as built:
+                evidence = self._run(Job(trial, interpreter_in(built, trial), logs), tell)
+            self._gate.learn(trial, evidence)
+        # A probe beside it may have taken its cores, or edited a file that the two share.
+        starved = evidence.timed_out and self._shares_cores
+        if ticket.accompanied and (starved or built.edited):
+            return self.execute(trial, logs, True, tell)
+        return evidence
+
+    def prefetch(self, lock: Lock) -> None:
+        self._builder.prefetch(lock)
+
+    def close(self) -> None:
+        self._supervisors.close()
+
+    def _installing(self, tell: Tell) -> None:
+        tell(Stage.INSTALLING)
+        self._supervisors.warm_up()
+
+    def _run(self, job: Job, tell: Tell) -> Evidence:
+        alike: tuple[gpus.Gpu, ...] = ()
+        if job.trial.gpu:
+            tell(Stage.WAITING_FOR_GPUS)
+            alike = gpus.of_kind(self._gpus, job.trial.gpu)
+        locks = self._settings.cache / "locks"
+        with gpus.reserve(alike, job.repro.ranks, locks, self._children.pause) as held:
+            tell(Stage.RUNNING)
+            return Evidence.from_dict(self._supervisors.execute(replace(job, gpus=held)))

@@ -1,0 +1,86 @@
+"""Environments built here, and each probe's supervisor started through a command such as srun."""
+
+import contextlib
+import math
+import shlex
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from firstbad.environments.build import Builder
+from firstbad.environments.children import Children
+from firstbad.model.errors import MachineFault
+from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Stage
+from firstbad.model.settings import Settings
+from firstbad.trials.machines.base import Tell
+from firstbad.trials.machines.gate import Need
+from firstbad.trials.machines.local import Local
+from firstbad.trials.supervisor import gpus
+from firstbad.trials.supervisor.cleanup import kill_marked
+from firstbad.trials.supervisor.client import Supervisor
+from firstbad.trials.supervisor.job import SURVEY, Job
+
+Notice = Callable[[str], None]
+
+_PAUSES = (0.0, 1.0, 5.0)
+"""Before each try of a job."""
+
+
+class Prefixed(Local):
+    _shares_cores = False
+
+    def __init__(self, settings: Settings, builder: Builder, children: Children, notice: Notice):
+        super().__init__(settings, builder, children)
+        self._notice = notice
+        self._surveying = threading.Lock()
+        self._surveyed: list[list[gpus.Gpu]] = []
+
+    def _room(self) -> Need:
+        return Need(math.inf, math.inf)  # that is the scheduler's business
+
+    def gpu(self, ranks: int, has_torch: bool) -> str | None:
+        device = self._settings.device
+        return gpus.kind_for(self._survey, device, ranks, has_torch, "a job of --exec-prefix")
+
+    def slots(self, ranks: int) -> int:
+        return self.threads
+
+    def _survey(self) -> list[list[gpus.Gpu]]:
+        with self._surveying:
+            if not self._surveyed:
+                self._notice("Asking a job of --exec-prefix which GPUs it gets.")
+                self._surveyed.append([gpus.Gpu(*one) for one in self._submit(SURVEY)["gpus"]])
+        return self._surveyed
+
+    def _installing(self, tell: Tell) -> None:
+        tell(Stage.INSTALLING)
+
+    def _run(self, job: Job, tell: Tell) -> Evidence:
+        tell(Stage.SUBMITTED)
+        locks = self._settings.cache / "locks"
+        return Evidence.from_dict(self._submit(replace(job, gpu_locks=locks)))
+
+    def _submit(self, request: Job | str) -> Any:
+        """Start a job of its own each time, so that no allocation is held between probes."""
+        prefix = self._settings.exec_prefix
+        for pause in _PAUSES:
+            self._children.pause(pause)
+            with tempfile.TemporaryFile() as errors, contextlib.ExitStack() as stack:
+                supervisor = Supervisor(self._children, stack, prefix, errors.fileno())
+                supervisor.send(request)
+                reply = supervisor.reply()
+                # Evidence from a job that then failed may show ranks that were being preempted.
+                how = supervisor.finish()
+                if reply and not how:
+                    return reply
+                errors.seek(max(errors.tell() - 1000, 0))
+                said = errors.read().decode(errors="replace").strip().splitlines()[-3:]
+            if isinstance(request, Job):
+                kill_marked(request.token)
+            cause = " ".join([f"{how or 'no answer'}.", *(said or [supervisor.said])]).strip()
+            if pause != _PAUSES[-1]:
+                self._notice(f"The job ended with {cause} Submitting it again.")
+        raise MachineFault(f"`{shlex.join(prefix)}` failed {len(_PAUSES)} times, last with {cause}")

@@ -1,0 +1,56 @@
+"""Run probes side by side, and prefetch what the next ones may need."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from firstbad.environments.children import Children
+from firstbad.trials.machines.base import Machines
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Scheduler:
+    def __init__(self, machines: Machines, children: Children) -> None:
+        self.machines = machines
+        self._children = children
+        self._pool = ThreadPoolExecutor(2)
+        self._planned: list[Callable[[], None]] = []
+        self._submitted: list[Future[None]] = []
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Call `function` on each item, up to `--jobs` at a time. An error stops them all."""
+        items = list(items)
+        if len(items) < 2 or self.machines.threads == 1:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(self.machines.threads) as pool:
+            futures = [pool.submit(function, item) for item in items]
+            try:
+                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                    future.result()
+            except BaseException:
+                self._children.stop()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return [future.result() for future in futures]
+
+    def prefetch(self, tasks: Iterable[Callable[[], None]]) -> None:
+        """Plan tasks for when a probe next runs, in the place of those that have not begun.
+
+        A task only fills caches. Its errors are dropped: the probe that needs it meets them too.
+        """
+        self._planned = list(tasks)
+        for future in self._submitted:
+            future.cancel()
+
+    def start_prefetching(self) -> None:
+        planned, self._planned = self._planned, []
+        if planned:
+            self._submitted = [self._pool.submit(task) for task in planned]
+
+    def close(self) -> None:
+        """End the command's processes, which cuts each task short, and let the machines go."""
+        self._children.stop()
+        self._pool.shutdown(cancel_futures=True)
+        self.machines.close()

@@ -1,0 +1,62 @@
+"""End every process of a probe, and no other."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+
+import psutil
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_LINUX = sys.platform == "linux"
+
+
+def adopt_orphans() -> None:
+    """Keep detached descendants (torchrun's workers, wandb's service) below this process."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def end_with_parent(number: signal.Signals) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number)
+
+
+def send(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def living_descendants() -> set[int]:
+    living = set()
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                living.add(process.pid)
+    return living
+
+
+def kill_descendants(token: str | None) -> None:
+    # Repeated, since one may fork meanwhile; bounded, since one stuck in a driver never dies.
+    for _ in range(20):
+        descendants = psutil.Process().children(recursive=True)
+        if not descendants:
+            break
+        for process in descendants:
+            send(process.pid, signal.SIGKILL)
+        psutil.wait_procs(descendants, timeout=0.5)
+    if token and not _LINUX:
+        kill_marked(token)
+
+
+def kill_marked(token: str) -> None:
+    """Kill the processes that carry a job's mark, though they are nobody's descendants now."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("FIRSTBAD_PROBE") == token:
+                process.kill()
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX:
+        ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)

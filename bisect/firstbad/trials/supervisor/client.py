@@ -1,0 +1,107 @@
+"""Hand jobs to supervisors, and take back their evidence."""
+
+import contextlib
+import json
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from firstbad.environments.children import Children
+from firstbad.model.errors import MachineFault
+from firstbad.trials.supervisor.job import REPLY, Job
+
+_START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
+
+
+class Supervisor:
+    """One such process, seen from firstbad's side. It ends when the stack that holds it closes."""
+
+    def __init__(
+        self,
+        children: Children,
+        stack: contextlib.ExitStack,
+        prefix: Sequence[str] = (),
+        errors: int = subprocess.STDOUT,
+    ) -> None:
+        self._children = children
+        self.said = ""
+        """The last line of its output that was no reply."""
+        pipe = subprocess.PIPE
+        stack.enter_context(contextlib.suppress(BrokenPipeError))
+        self.process = stack.enter_context(
+            children.start([*prefix, *_START], stdin=pipe, stdout=pipe, stderr=errors)
+        )
+        self.send(([*filter(None, sys.path)], "firstbad.trials.supervisor.main"))
+
+    def send(self, request: object) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(pickle.dumps(request))
+            self.process.stdin.flush()
+
+    def reply(self) -> Any:
+        """Read its next reply. Returns None if it ended without one."""
+        assert self.process.stdout
+        pieces = []
+        for line in (line.decode(errors="replace").strip() for line in self.process.stdout):
+            # A prefix may print lines of its own, and label ours.
+            _, ours, piece = line.partition(REPLY)
+            if not ours:
+                self.said = line or self.said
+            elif piece != "|":
+                pieces.append(piece[:-1])
+            else:
+                with contextlib.suppress(ValueError):
+                    return json.loads("".join(pieces))
+                self.said = "its answer came garbled"
+                break
+        return None
+
+    def finish(self) -> str | None:
+        """Let it end, and say how if that was not well."""
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+        code = self.process.wait()
+        self._children.pause(0)
+        if code < 0:
+            return signal.strsignal(-code)
+        return f"exit {code}" if code else None
+
+
+class Supervisors:
+    """A pool of supervisors. They are reused: a quick probe takes less time than starting one."""
+
+    def __init__(self, children: Children) -> None:
+        self._children = children
+        self._idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
+        self._started = contextlib.ExitStack()
+
+    def warm_up(self) -> None:
+        """Have one start now, while its first environment is built."""
+        if self._idle.empty():
+            self._idle.put(Supervisor(self._children, self._started))
+
+    def execute(self, job: Job) -> Any:
+        """Run a job, and return its evidence as JSON has it."""
+        try:
+            supervisor = self._idle.get_nowait()
+        except queue.Empty:
+            supervisor = Supervisor(self._children, self._started)
+        supervisor.send(job)
+        if reply := supervisor.reply():
+            self._idle.put(supervisor)
+            return reply
+        from firstbad.trials.supervisor.cleanup import kill_marked
+
+        kill_marked(job.token)
+        how = supervisor.finish()
+        raise MachineFault(f"A probe's supervisor left no evidence: {supervisor.said or how}.")
+
+    def close(self) -> None:
+        self._started.close()

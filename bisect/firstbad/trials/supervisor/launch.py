@@ -1,0 +1,195 @@
+"""One launch: start its processes, wait, and stop what is left."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from firstbad.environments.children import Process
+from firstbad.trials.supervisor import cleanup
+from firstbad.trials.supervisor.launchers import Command
+from firstbad.trials.supervisor.logs import Log
+
+Task = Callable[[], None]
+
+GRACE = 10.0
+"""Seconds that the other ranks get, once one has failed, to leave their own evidence."""
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+_SUSPENDED = 1.0
+"""Seconds between two looks at the processes; it is usually a twentieth."""
+
+_WORTH_HELP = 1000
+"""Bytes of the list of compiled files: about ten."""
+
+_STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstbad/capture.py
+
+
+class Abandoned(BaseException):
+    """firstbad has gone or wants this probe stopped."""
+
+    def __init__(self) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)  # so that none can cut the clean-up short
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+    rank: int | None
+    code: int | None
+    """None if it was still running at the end."""
+    ended: float
+
+
+@dataclass(frozen=True)
+class Launch:
+    started: tuple[Started, ...]
+    stopped: frozenset[int]
+    """Every process that was still running at the timeout, or after the grace."""
+    timed_out: bool
+    seconds: float
+
+
+def launch(
+    commands: Sequence[Command],
+    variables: Mapping[str, str],
+    folder: Path,
+    records: Path,
+    open_log: Callable[[Command], Log],
+    timeout: float,
+    compiler: Command | None,
+) -> Launch:
+    """Run commands to their end. `compiler` joins them once they have files to compile."""
+    variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
+    helpers: list[Process] = []
+
+    def help_out() -> None:
+        with contextlib.suppress(OSError):
+            if compiler and not helpers and (records / "wanted").stat().st_size > _WORTH_HELP:
+                helpers.append(_start(compiler, variables, records))
+
+    began = time.monotonic()
+    with contextlib.closing(_Output()) as output:
+        try:
+            processes = [_start(command, variables, folder) for command in commands]
+            for command, process in zip(commands, processes, strict=True):
+                output.follow(process, open_log(command))
+            ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
+            seconds = time.monotonic() - began
+            started = tuple(
+                Started(process.pid, command.rank, process.returncode, ended.get(process.pid, 0.0))
+                for command, process in zip(commands, processes, strict=True)
+            )
+            stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
+        finally:
+            for helper in helpers:
+                helper.kill()
+                helper.communicate()
+            cleanup.kill_descendants(variables["FIRSTBAD_PROBE"])
+    return Launch(started, stopped, timed_out, seconds)
+
+
+def _start(command: Command, variables: Mapping[str, str], folder: Path) -> Process:
+    # Should the supervisor be killed, a launcher needs the chance to end its workers.
+    last_word = signal.SIGTERM if command.rank is None else signal.SIGKILL
+    return subprocess.Popen(
+        command.argv,
+        env={**variables, **command.variables},
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        preexec_fn=functools.partial(cleanup.end_with_parent, last_word),
+    )
+
+
+def _wait(
+    processes: list[Process], output: _Output, records: Path, deadline: float, idle: Task
+) -> tuple[dict[int, float], bool]:
+    """Wait, and return when each process ended and whether the timeout came first."""
+    ended: dict[int, float] = {}
+    failing, last_look = False, time.monotonic()
+    while True:
+        # A scheduler may suspend the whole job, and that time is not the repro's.
+        if (away := time.monotonic() - last_look) > _SUSPENDED:
+            deadline += away
+        last_look += away
+        for process in processes:
+            if process.poll() is not None:
+                ended.setdefault(process.pid, time.time())
+        if len(ended) == len(processes):
+            return ended, False
+        if not failing and (any(p.returncode for p in processes) or (records / "failed").exists()):
+            failing, deadline = True, time.monotonic() + GRACE
+        if last_look > deadline:
+            return ended, not failing
+        idle()
+        output.pump()
+
+
+def _stop(output: _Output, records: Path) -> frozenset[int]:
+    """Take every rank's stack, then let each record an exception that it is still handling."""
+    living = cleanup.living_descendants()
+    stacks = [path for path in records.glob("*.stacks") if int(path.stem) in living]
+    for path in stacks:
+        cleanup.send(int(path.stem), _STACK_SIGNAL)
+    output.pump_until(lambda: all(path.stat().st_size for path in stacks), 2.0)
+    output.pump_until(lambda: False, 0.05)
+    (records / "stop").touch()
+    for path in stacks:
+        cleanup.send(int(path.stem), signal.SIGTERM)
+    ranks = {int(path.stem) for path in stacks}
+    output.pump_until(lambda: ranks.isdisjoint(cleanup.living_descendants()), 1.0)
+    return frozenset(living)
+
+
+class _Output:
+    """Copies the processes' output to their logs, and notices when firstbad closes our input."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(0, selectors.EVENT_READ)
+        self._logs: list[Log] = []
+
+    def follow(self, process: Process, log: Log) -> None:
+        assert process.stdout
+        self._selector.register(process.stdout, selectors.EVENT_READ, log)
+        self._logs.append(log)
+
+    def pump(self, wait: float = 0.05) -> bool:
+        """Whether there was anything to copy."""
+        if len(self._selector.get_map()) == 1:
+            wait = min(wait, 0.002)  # every pipe has closed, so the exits are moments away
+        ready = self._selector.select(wait)
+        for key, _ in ready:
+            if key.fd == 0:
+                raise Abandoned
+            if chunk := os.read(key.fd, 1 << 16):
+                key.data.write(chunk)
+            else:
+                self._selector.unregister(key.fileobj)
+        return bool(ready)
+
+    def pump_until(self, done: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not done() and time.monotonic() < deadline:
+            self.pump()
+
+    def close(self) -> None:
+        try:
+            self.pump_until(lambda: not self.pump(0), 1.0)
+        finally:
+            self._selector.close()
+            for log in self._logs:
+                log.close()

@@ -1,0 +1,47 @@
+"""The processes that one launch starts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from firstbad.model.launch import in_environment, launch_line
+from firstbad.model.repro import Launcher
+from firstbad.trials.supervisor import capacity
+from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.variables import rank_variables
+
+
+@dataclass(frozen=True)
+class Command:
+    rank: int | None
+    """None for a launcher."""
+    argv: tuple[str, ...]
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> list[Command]:
+    repro, python = job.repro, job.interpreter.python
+    launcher = repro.launcher
+    stands_in = launcher is Launcher.DIRECT and repro.ranks > 1 and not repro.command
+    if job.trial.plain and stands_in and python.with_name("torchrun").exists():
+        launcher = Launcher.TORCHRUN
+    program, *words = launch_line(repro, launcher, str(work / repro.filename), port)
+    if not in_environment(program):
+        # Whatever Python processes it starts are the ranks.
+        found = str(work / program) if "/" in program else program
+        return [Command(None, (found, *words, *arguments))]
+    # Never from the machine's PATH, where it would belong to another Python.
+    argv = (str(python if program == "python" else python.with_name(program)), *words, *arguments)
+    if launcher is not Launcher.DIRECT:
+        return [Command(None, argv)]
+    if repro.ranks == 1:
+        return [Command(0, argv)]
+    return [Command(n, argv, rank_variables(n, repro.ranks, port)) for n in range(repro.ranks)]
+
+
+def compiler(job: Job) -> Command | None:
+    """Return the process that compiles ahead of the ranks, where it has a core to do so on."""
+    if job.trial.plain or not job.interpreter.bytecode or capacity.cores() < 2:
+        return None
+    start = "from _firstbad.shortcuts.ahead import main; main()"
+    python, site = job.interpreter.python, job.interpreter.site
+    return Command(None, (str(python), "-S", "-c", start, str(site)))

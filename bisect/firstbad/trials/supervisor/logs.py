@@ -1,0 +1,42 @@
+"""A process's output on disk: without secrets, and no larger than its head and its tail."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+KEPT_BYTES = 1 << 20
+"""Of the head, and again of the tail."""
+
+
+class Log:
+    def __init__(self, path: Path, secrets: Mapping[str, str]) -> None:
+        self._file = path.open("wb", buffering=0)
+        self._secrets = {
+            value.encode(errors="surrogateescape"): name.encode() for value, name in secrets.items()
+        }
+        self._held = b""
+        self._tail = bytearray()
+        self._size = 0
+
+    def write(self, chunk: bytes) -> None:
+        data = self._held + chunk
+        for value, name in self._secrets.items():
+            data = data.replace(value, name)
+        # The end may be the start of a secret whose rest is in the next chunk.
+        cut = max(len(data) - max(map(len, self._secrets), default=0), 0)
+        self._held = data[cut:]
+        self._keep(data[:cut])
+
+    def close(self) -> None:
+        with self._file:
+            self._keep(self._held)
+            if (lost := self._size - 2 * KEPT_BYTES) > 0:
+                self._file.write(f"\n[firstbad left out {lost} bytes here]\n".encode())
+            self._file.write(self._tail)
+
+    def _keep(self, data: bytes) -> None:
+        room = max(KEPT_BYTES - self._size, 0)
+        self._size += len(data)
+        if room:
+            self._file.write(data[:room])
+        self._tail += data[room:]
+        del self._tail[:-KEPT_BYTES]

@@ -1,0 +1,160 @@
+"""The process between firstbad and the ranks.
+
+It reads each pickled `Job` from standard input, runs it, and prints its evidence as JSON, in
+marked lines that end with an empty one.
+When its input closes, which also happens if firstbad is killed, it ends every rank and exits.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import pickle
+import resource
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
+from firstbad.model.launch import LOOPBACK
+from firstbad.model.repro import File
+from firstbad.trials.supervisor import cleanup, gpus, node
+from firstbad.trials.supervisor.collect import collect, executed_lines
+from firstbad.trials.supervisor.job import REPLY, Job
+from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
+from firstbad.trials.supervisor.launchers import Command, commands, compiler
+from firstbad.trials.supervisor.logs import Log
+from firstbad.trials.supervisor.variables import probe_variables, secrets
+
+_LINE = 900
+"""`srun --label` cuts a longer line in two."""
+_FULL = 1 << 20
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def main() -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, _abandon)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
+    cleanup.adopt_orphans()
+    node.raise_loopback()
+    try:
+        while True:
+            reply = _answer(pickle.load(sys.stdin.buffer))
+            text = json.dumps(reply)
+            for start in (*range(0, len(text), _LINE), len(text)):
+                print(f"{REPLY}{text[start : start + _LINE]}|", flush=True)
+    except EOFError:
+        return
+    except Abandoned:
+        cleanup.kill_descendants(None)  # the signal may have come while that was being done
+        sys.exit("it was stopped")
+    except OSError as error:
+        sys.exit(str(error))
+
+
+def _answer(request: Job | str) -> dict[str, Any]:
+    if isinstance(request, str):
+        return {"gpus": [(gpu.id, gpu.name) for gpu in gpus.inventory()]}
+    with node.with_gpus(request) as job:
+        job.logs.mkdir(parents=True, exist_ok=True)
+        return asdict(supervise(job))
+
+
+def _abandon(number: int, frame: object) -> None:
+    raise Abandoned
+
+
+def supervise(job: Job) -> Evidence:
+    repro = job.repro
+    hidden = secrets(job.trial.passed)
+    with _scratch(job) as scratch:
+        variables = probe_variables(job, scratch, os.environ)
+        if reason := node.unusable_gpus(job, variables):
+            skipped = RankEvidence(0, Ending.SKIP, "Skip", reason)
+            return Evidence((skipped,), Device.CUDA, gpu=job.trial.gpu)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        work = scratch / "work"
+        device = Device.CUDA if job.gpus else Device.CPU
+        times = []
+        executed: dict[str, set[int]] = {}
+        for step, arguments in enumerate(repro.launches(job.trial.control)):
+            records = scratch / f"records-{step}"
+            records.mkdir()
+            open_log = functools.partial(_open_log, job, step, hidden)
+            with _free_port() as port:
+                starts = commands(job, arguments, work, port)
+                if not shutil.which(program := starts[0].argv[0]):
+                    missing = f"the environment has no {Path(program).name}; add it to dependencies"
+                    return Evidence((), device, invalid=missing, gpu=job.trial.gpu)
+                helper = compiler(job)
+                ran = launch(starts, variables, work, records, open_log, repro.timeout, helper)
+            found = collect(job, ran, records, work, hidden)
+            times.append(ran.seconds)
+            for file, line in executed_lines(records):
+                executed.setdefault(file, set()).add(line)
+            if found.emulated:
+                device = Device.EMULATED
+            if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
+                break
+        disk_full = shutil.disk_usage(scratch).free < _FULL
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    processes = repro.ranks + 1 if starts[0].rank is None else repro.ranks
+    return Evidence(
+        found.ranks,
+        device,
+        step,
+        seconds=sum(times),
+        longest=max(times),
+        timeout=repro.timeout,
+        invalid=found.invalid,
+        header_stop=repro.header_lines[1],
+        executed={file: sorted(executed[file]) for file in sorted(executed)},
+        gpu=job.trial.gpu,
+        disk_full=disk_full,
+        cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
+        peak_bytes=after.ru_maxrss * _RSS_UNIT * processes,
+    )
+
+
+@contextlib.contextmanager
+def _scratch(job: Job) -> Iterator[Path]:
+    """Make a folder with a home, a place for temporary files, and a copy of the repro in `work`."""
+    with tempfile.TemporaryDirectory(prefix="firstbad-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        for folder in ("home", "tmp", "work"):
+            (scratch / folder).mkdir()
+        script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]
+        for file in (f for f in (*job.repro.files, *script) if not os.path.isabs(f.name)):
+            path = scratch / "work" / file.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if file.source:
+                shutil.copyfile(file.source, path)
+            else:
+                path.write_bytes(file.content)
+            path.chmod(0o755 if file.executable else 0o644)
+        yield scratch
+
+
+@contextlib.contextmanager
+def _free_port() -> Iterator[int]:
+    """Find a port. On Linux it stays reserved by a socket that lets the rendezvous bind too."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind((LOOPBACK, 0))
+        port = reservation.getsockname()[1]
+        if sys.platform != "linux":
+            reservation.close()
+        yield port
+
+
+def _open_log(job: Job, step: int, hidden: Mapping[str, str], command: Command) -> Log:
+    name = "launcher" if command.rank is None else f"rank{command.rank}"
+    prefix = f"step{step + 1}-" if len(job.repro.steps) > 1 else ""
+    return Log(job.logs / f"{prefix}{name}.log", hidden)

@@ -1,0 +1,99 @@
+"""The environment variables of a probe.
+
+They are built from a list of what may pass, not of what may not, so that no token, saved
+configuration or PYTHONPATH of the caller reaches a probe unless the repro names it.
+"""
+
+import fnmatch
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from firstbad.model.launch import LOOPBACK
+from firstbad.model.repro import Repro
+from firstbad.model.text import SECRET_NAME
+from firstbad.trials.supervisor.job import INSIDE, Job
+
+# What the machine needs in order to load libraries and run them correctly.
+_MACHINE = (
+    "PATH", "USER", "LOGNAME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_HOME",
+    "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "SSL_CERT_*", "*_CA_BUNDLE",
+)  # fmt: skip
+
+
+def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
+    return _matching(repro.pass_env, caller)
+
+
+def secrets(passed: Mapping[str, str]) -> dict[str, str]:
+    """Map each value to keep out of logs and evidence to what stands in its place.
+
+    Short values of harmless names, such as NCCL_DEBUG=INFO, would match unrelated text.
+    """
+    return {
+        value: f"${name}"
+        for name, value in sorted(passed.items(), key=lambda item: -len(item[1]))
+        if len(value) >= (4 if SECRET_NAME.search(name) else 8)
+    }
+
+
+def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[str, str]:
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    variables = _matching(_MACHINE, caller) | {
+        "HOME": str(scratch / "home"),
+        "TMPDIR": str(scratch / "tmp"),
+        "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONNOUSERSITE": "1",
+        "GLOO_SOCKET_IFNAME": interface,
+        "NCCL_SOCKET_IFNAME": interface,
+        "WANDB_MODE": "offline",
+        "WANDB_ERROR_REPORTING": "false",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    declared = {**job.trial.passed, **dict(job.repro.env)}
+    if not any(name.startswith("HF_") for name in (*job.repro.pass_env, *declared)):
+        variables["HF_HUB_OFFLINE"] = "1"
+    if job.repro.ranks > 1:
+        variables["OMP_NUM_THREADS"] = "1"  # as torchrun does
+    variables |= declared
+
+    interpreter = job.interpreter
+    variables |= {
+        "PATH": _joined(interpreter.python.parent, variables.get("PATH", os.defpath)),
+        "PYTHONPATH": _joined(INSIDE, variables.get("PYTHONPATH")),
+        "CUDA_VISIBLE_DEVICES": ",".join(job.gpus),
+        "FIRSTBAD_PROBE": job.token,
+        "FIRSTBAD_MODULES": " ".join(interpreter.modules),
+        "FIRSTBAD_SITE": str(interpreter.site),
+        "FIRSTBAD_BYTECODE": str(interpreter.bytecode or ""),
+        "FIRSTBAD_INSTRUMENTS": " ".join(job.trial.instruments),
+    }
+    if job.trial.plain:
+        variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
+    return variables
+
+
+def rank_variables(rank: int, ranks: int, port: int) -> dict[str, str]:
+    """Return what torchrun gives each worker on one node."""
+    return {
+        **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), str(rank)),
+        **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), str(ranks)),
+        "GROUP_RANK": "0",
+        "GROUP_WORLD_SIZE": "1",
+        "ROLE_NAME": "default",
+        "MASTER_ADDR": LOOPBACK,
+        "MASTER_PORT": str(port),
+        "TORCHELASTIC_RUN_ID": "none",
+        "TORCHELASTIC_RESTART_COUNT": "0",
+        "TORCHELASTIC_MAX_RESTARTS": "0",
+    }
+
+
+def _matching(patterns: Iterable[str], caller: Mapping[str, str]) -> dict[str, str]:
+    return {name: caller[name] for pattern in patterns for name in fnmatch.filter(caller, pattern)}
+
+
+def _joined(first: Path, rest: str | None) -> str:
+    return f"{first}{os.pathsep}{rest}" if rest else str(first)

@@ -1,0 +1,30 @@
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+
+from uv import find_uv_bin
+
+from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.wiring import wired
+from firstbad.trials.machines.parcel import Parcel, kit
+
+
+def test_a_worker_needs_nothing_but_its_kit(lab):
+    lab.history("B")
+    probe = lab.run(lab.script())
+    with wired("run", lab.options) as parts:
+        trial = parts.ledger.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
+        parcel = Parcel.pack(trial, parts.releases.indexes, 1e9)
+    folder = lab.folder / "kit"
+    zipfile.ZipFile(io.BytesIO(kit(find_uv_bin())[1])).extractall(folder)
+    boot = [sys.executable, "-I", "-S", folder / "firstbad/trials/supervisor/boot.py"]
+    variables = os.environ | {"XDG_CACHE_HOME": str(lab.folder / "node")}
+    with subprocess.Popen(boot, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables) as it:
+        pickle.dump(([str(folder)], "firstbad.trials.machines.worker"), it.stdin)
+        pickle.dump((pickle.dumps(parcel), [], find_uv_bin()), it.stdin)
+        it.stdin.flush()
+        assert json.load(it.stdout)["evidence"]["ranks"][0]["message"] == "the bug"
