@@ -1,6 +1,7 @@
 """Parse, call, draw. The only place that prints."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -22,10 +23,12 @@ def main() -> NoReturn:
         if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, _interrupt)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
+    gc.set_threshold(20_000)  # imports make many objects, and no garbage
     code: int = Exit.INTERRUPTED
     with contextlib.suppress(KeyboardInterrupt):
         code = invoke(sys.argv[1:])
         _from_now_on(signal.SIG_IGN)  # Python gives up its handlers as it exits
+    gc.freeze()  # or Python would walk every object once more as it exits
     sys.exit(code)
 
 

@@ -20,7 +20,6 @@ from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.commits import Commits, bisect_commits
 from firstbad.investigations.planner import Planner
-from firstbad.investigations.suspects.find import find_suspects
 from firstbad.model.bisection import Bisection
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
@@ -61,6 +60,8 @@ def bisect(
         else:
             result = _over_releases(planner, parts, goal, fix)
         if suspects and result.candidates and result.good and result.bad:
+            from firstbad.investigations.suspects.find import find_suspects
+
             found = find_suspects(planner, parts.builder, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from firstbad.commands.inputs.catalog import locate
-from firstbad.commands.inputs.load import MAX_SCRIPT_BYTES
 from firstbad.commands.inputs.settings import home_folder
-from firstbad.commands.inputs.text import read_text
-from firstbad.commands.inputs.unparse import bisect_line
+from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.commands.options import Place
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
 from firstbad.reports import html, upstream
-from firstbad.reports.answer import read_answer
+from firstbad.reports.answer import Context, read_answer
 from firstbad.reports.redact import Redactor
 from firstbad.trials.store import Store
 
@@ -50,4 +48,10 @@ def report(
     answer, context = Redactor([folder], script.env).everything((answer, context))
     if format == "html":
         return html.answer_page(answer, context)
-    return upstream.markdown(answer, context, partial(bisect_line, context))
+    return upstream.markdown(answer, context, partial(_again, context))
+
+
+def _again(context: Context, fix: bool) -> str:
+    from firstbad.commands.inputs.unparse import bisect_line  # slow to import, and rarely needed
+
+    return bisect_line(context, fix)

@@ -1,12 +1,10 @@
 """Local wheels as candidates, kept in the cache under a digest of their content."""
 
-import email
 import hashlib
 import os
 import re
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -103,6 +101,9 @@ class Wheels:
 
 
 def _describe(path: Path) -> Candidate:
+    import email
+    import zipfile
+
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
         with zipfile.ZipFile(path) as archive:

@@ -41,7 +41,7 @@ class Axis(ABC):
         ledger = self.planner.ledger
 
         def run(position: int) -> None:
-            if position in self._chosen and self.runs(position):
+            if position in self._chosen and ledger.stands(self._chosen[position]):
                 ledger.again(self._chosen[position])
             else:
                 own = Role.LINE if step.line_check else role
@@ -52,7 +52,7 @@ class Axis(ABC):
 
     @property
     def probed(self) -> list[int]:
-        return [position for position in sorted(self._chosen) if self.runs(position)]
+        return sorted(p for p, probe in self._chosen.items() if self.planner.ledger.stands(probe))
 
     def probe(self, position: int) -> Probe:
         return self.planner.ledger.current(self._chosen[position])

@@ -130,6 +130,10 @@ class Ledger:
         """Return the run that decides its outcome now: a failure if it had one, else a pass."""
         return self._decisive(self._standing(probe.subject) or self._by_subject[probe.subject])
 
+    def stands(self, probe: Probe) -> bool:
+        """Whether it has a run that still counts."""
+        return bool(self._standing(probe.subject))
+
     def runs(self, probe: Probe) -> list[Probe]:
         return [self._view(entry) for entry in self._standing(probe.subject)]
 
@@ -166,6 +170,7 @@ class Ledger:
         fault = self._oracles[name].fault
         result = self.runner.run(replace(trial, repro=repro, attempt=attempt), role, fault)
         probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
+        probe = replace(probe, reason=result.evidence.invalid if result.evidence else None)
         probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
         return self._add(_Entry(result.id, probe, trial, patience))
 
@@ -200,5 +205,4 @@ class Ledger:
         controls = [] if entry.trial.control else self._evidence(probe.subject, control=True)
         verdict = self._oracles[probe.repro].judge(probe.evidence, controls)
         outcome = Outcome.OTHER if self._cut_short(entry) else verdict.outcome
-        probe = replace(probe, reason=probe.evidence.invalid)
         return replace(probe, outcome=outcome, witness=verdict.witness)

@@ -1,8 +1,9 @@
 """Turn frozen types into JSON-like data, and back."""
 
-import functools
 import json
 from typing import Any, Self
+
+import msgspec
 
 SCHEMA = 1
 
@@ -11,14 +12,13 @@ class Serial:
     """Gives a dataclass its stored form."""
 
     def to_dict(self) -> dict[str, Any]:
-        data: dict[str, Any] = _converter().unstructure(self)
+        data: dict[str, Any] = msgspec.to_builtins(self)
         return data
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """Build one. Unknown keys are ignored, and missing ones get their defaults."""
-        built: Self = _converter().structure(data, cls)
-        return built
+        return msgspec.convert(data, cls)
 
 
 def as_json(thing: object, attributes: str, **more: object) -> dict[str, Any]:
@@ -30,10 +30,3 @@ def as_json(thing: object, attributes: str, **more: object) -> dict[str, Any]:
 
 def _nested(thing: Any) -> object:
     return thing.to_dict() if hasattr(thing, "to_dict") else vars(thing)
-
-
-@functools.cache
-def _converter() -> Any:
-    from cattrs.preconf.json import make_converter  # not at the top: supervisors start without it
-
-    return make_converter(detailed_validation=False)

@@ -18,7 +18,7 @@ from firstbad.oracles.signature import is_echo
 _LONGEST_FILE = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OtherRank:
     rank: int | None
     error: str
@@ -26,7 +26,7 @@ class OtherRank:
     echo: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ShownProbe(Serial):
     repro: str
     package: str
@@ -64,14 +64,14 @@ class ShownProbe(Serial):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ShownCommit:
     hash: str
     subject: str
     pull_request: int | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Answer(Serial):
     warnings: tuple[str, ...]
     probes: tuple[ShownProbe, ...] = ()
@@ -81,7 +81,7 @@ class Answer(Serial):
         return any(probe.device == "cpu-emulated" for probe in self.probes)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Bisected(Answer):
     """The keys of `bisect --json`, and the probes at the boundary."""
 
@@ -121,7 +121,7 @@ class Bisected(Answer):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Swept(Answer):
     """The keys of `sweep --json`, with one probe for each repro and release."""
 
@@ -137,21 +137,21 @@ class Swept(Answer):
         return replace(shown, probes=tuple(map(ShownProbe.of, counted)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ShownFile:
     name: str
     text: str
     whole: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Machine:
     platform: str
     public_index: bool
     torch_backend: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Context(Serial):
     """What was asked, and where."""
 

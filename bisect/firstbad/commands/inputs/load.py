@@ -12,13 +12,10 @@ from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate
 from firstbad.commands.inputs.command import SHELL_LINE, parse_command
 from firstbad.commands.inputs.header import Header, parse_header
-from firstbad.commands.inputs.requirements import read_requirements
 from firstbad.commands.inputs.settings import own_folders
-from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text, typed_path
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import Launcher, Repro, name_of
-
-MAX_SCRIPT_BYTES = 1 << 20
 
 
 def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
@@ -123,6 +120,8 @@ def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[st
     fields = fields | flags
     paths = given.get("requirements", ())
     for path in [paths] if isinstance(paths, str | Path) else paths:
+        from firstbad.commands.inputs.requirements import read_requirements
+
         listed = read_requirements(typed_path(path))
         fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
         fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))

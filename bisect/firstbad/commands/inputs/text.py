@@ -8,6 +8,8 @@ from pathlib import Path
 
 from firstbad.model.errors import BadInput
 
+MAX_SCRIPT_BYTES = 1 << 20
+
 
 def read_bytes(path: Path, limit: int) -> bytes:
     try:

@@ -17,7 +17,6 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +63,7 @@ def _answer(request: Job | str) -> dict[str, Any]:
         return {"gpus": [(gpu.id, gpu.name) for gpu in gpus.inventory()]}
     with node.with_gpus(request) as job:
         job.logs.mkdir(parents=True, exist_ok=True)
-        return asdict(supervise(job))
+        return supervise(job).to_dict()
 
 
 def _abandon(number: int, frame: object) -> None:
