@@ -10,20 +10,18 @@ from firstbad.commands.options import Options
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.git import Repository
 from firstbad.environments.history import resolve_end
-from firstbad.environments.versions import (
-    eligible,
-    find,
-    requirement_avoiding,
-)
+from firstbad.environments.versions import eligible, find
+from firstbad.investigations.advice import advise, warn_of_newest
 from firstbad.investigations.axis import DatedReleases, span_of
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.commits import Commits, bisect_commits
 from firstbad.investigations.planner import Planner
-from firstbad.model.bisection import Bisection
+from firstbad.model.bisection import Bisection, Status
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import Repro
+from firstbad.model.secrets import without_secrets
 from firstbad.reports.answer import Bisected
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
@@ -59,6 +57,8 @@ def bisect(
             result = bisect_commits(axis, *ends, fix, goal)
         else:
             result = _over_releases(planner, parts, goal, fix)
+        if result.status in (Status.UNTESTABLE, Status.NO_GOOD, Status.NOT_REPRODUCED):
+            parts.ledger.raise_if_starved()
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.suspects.find import find_suspects
 
@@ -78,8 +78,13 @@ def _over_releases(planner: Planner, parts: Parts, goal: Goal, fix: bool) -> Bis
     candidates, span = _span(releases, good, bad)
     ends = [end for end in (good, candidates[span.count - 1]) if end]
     axis = DatedReleases(replace(planner, ends=ends), candidates)
-    result = conclude(BoundarySearch(axis, span, goal), fix)
-    return replace(result, requirement=_requirement(releases, result))
+    result = conclude(search := BoundarySearch(axis, span, goal), fix)
+    # Where what it requires brings the bug, to pin the package would cure nothing.
+    if not result.status.located or result.swap.requirements_suffice:
+        return result
+    if result.first_fixed:
+        warn_of_newest(axis.planner, releases)
+    return replace(result, requirement=advise(axis.planner, releases, search.checks))
 
 
 def _commit_ends(
@@ -90,7 +95,8 @@ def _commit_ends(
     if stored and not (good or bad):
         with parts.store.reading():
             answer, asked = Bisected.from_dict(stored), stored["script"]["script"]
-        if answer.status.located and (asked, answer.package) == (script.script, script.package):
+        same = without_secrets(script).script, script.package
+        if answer.status.located and (asked, answer.package) == same:
             good, bad = answer.last_good, answer.candidates[-1]
             parts.ledger.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
     good, bad, package = good or script.good, bad or script.bad, script.required_package()
@@ -122,11 +128,3 @@ def _span(
         )
     searched = releases[first : last + 1]
     return releases[first:], span_of(searched, bool(good), bool(bad))
-
-
-def _requirement(releases: Sequence[Candidate], result: Bisection) -> str | None:
-    if not result.status.located:
-        return None
-    versions = [release.version for release in releases]
-    stop = versions.index(result.first_fixed) if result.first_fixed else None
-    return requirement_avoiding(releases, versions[versions.index(result.candidates[0]) : stop])

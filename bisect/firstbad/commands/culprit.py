@@ -30,4 +30,6 @@ def culprit(
         if not script.dependencies and not all(side.requirements for side in sides):
             raise BadInput("A date needs to know the packages: name them with --with.")
         result = find_culprits(parts.planner(script), parts.releases, parts.settings.pre, *sides)
+        if not result.status.located:
+            parts.ledger.raise_if_starved()
         return replace(result, **parts.record(script))

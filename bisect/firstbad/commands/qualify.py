@@ -18,11 +18,11 @@ from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
-from firstbad.investigations.compare import qualify_on
 from firstbad.investigations.planner import day_of
+from firstbad.investigations.qualification import qualify_on
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
-from firstbad.model.qualification import Qualification, Row
+from firstbad.model.qualification import Change, Qualification, Row
 from firstbad.model.repro import Repro
 from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
@@ -88,6 +88,8 @@ def _qualify(
         return qualify_on(replace(parts.planner(scripts[number]), as_of=day), candidates, baselines)
 
     rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
+    if all(row.change is Change.UNTESTABLE for row in rows):
+        parts.ledger.raise_if_starved()
     return Qualification(_label(candidates), _label(baselines), rows, **parts.record(*scripts))
 
 

@@ -1,6 +1,7 @@
 """`report`: the upstream report of a repro's latest answer."""
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -9,11 +10,13 @@ from firstbad.commands.inputs.catalog import locate
 from firstbad.commands.inputs.settings import home_folder
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.commands.options import Place
+from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
+from firstbad.model.secrets import given_to, without_secrets
 from firstbad.reports import html, upstream
 from firstbad.reports.answer import Context, read_answer
-from firstbad.reports.redact import Redactor
+from firstbad.reports.redact import Redactor, public_context
 from firstbad.trials.store import Store
 
 
@@ -41,11 +44,16 @@ def report(
             )
         with store.reading():
             answer, context = read_answer(stored)
-    script = context.script
+    script, notice = context.script, (listener or Listener()).notice
     with contextlib.suppress(BadInput):
-        if listener and read_text(Path(script.origin), MAX_SCRIPT_BYTES) != script.script:
-            listener.notice(f"{repro} has changed since this answer of {stored['time'][:10]}.")
-    answer, context = Redactor([folder], script.env).everything((answer, context))
+        now = digest(read_text(Path(script.origin), MAX_SCRIPT_BYTES))
+        if now != (context.script_digest or digest(script.script)):
+            notice(f"{repro} has changed since this answer of {stored['time'][:10]}.")
+    # An answer that was stored in format 2 or earlier still has its secrets.
+    variables = [*script.env, *((name, value) for value, name in given_to(script).items())]
+    redactor = Redactor([folder], variables, script.code)
+    context = public_context(replace(context, script=without_secrets(script)), redactor, notice)
+    answer = redactor.everything(answer)
     if format == "html":
         return html.answer_page(answer, context)
     return upstream.markdown(answer, context, partial(_again, context))

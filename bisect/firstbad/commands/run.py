@@ -1,5 +1,6 @@
 """`run`: one probe."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -13,6 +14,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import Repro
+from firstbad.model.secrets import without_secrets
 
 
 def run(
@@ -27,15 +29,21 @@ def run(
     if (version is None) == (in_env is None):
         raise BadInput("run needs either --version or --in-env.")
     with wired("run", options) as parts:
-        if in_env is not None:
-            return controlled(parts.ledger, _run_in_env(script, in_env, parts))
-        planner = parts.planner(script)
-        releases = parts.releases.of(script.required_package(), version, similar=script.packages)
-        release = find(releases, str(version), "--version")
-        return controlled(parts.ledger, planner.dated(release, Role.SEARCH))
+        if in_env is None:
+            planner, package = parts.planner(script), script.required_package()
+            releases = parts.releases.of(package, version, similar=script.packages)
+            probe = planner.dated(find(releases, str(version), "--version"), Role.SEARCH)
+        else:
+            probe = _run_in_env(script, in_env, parts)
+        if not probe.outcome.testable:
+            parts.ledger.raise_if_starved()
+        probe = controlled(parts.ledger, probe)
+        return replace(probe, warnings=tuple(parts.warnings.given))
 
 
 def _run_in_env(script: Repro, python: str | Path, parts: Parts) -> Probe:
+    for note in without_secrets(script).notes:
+        parts.warnings.add(note)
     existing = inspect(python, script.package or "", parts.children)
     lock = existing.lock
     if script.package is None:

@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import Unpack
 
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.options import Options
 from firstbad.commands.wiring import wired
-from firstbad.environments.versions import eligible, matching, requirement_avoiding
+from firstbad.environments.versions import eligible, matching
+from firstbad.investigations.advice import advise
 from firstbad.investigations.compare import controlled
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner
@@ -18,6 +18,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.sweep import Sweep
+from firstbad.oracles.oracle import Checks
 from firstbad.reports.answer import Swept
 
 MAX_RELEASES = 2000
@@ -46,12 +47,14 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
             name: [done[name, release] for release in releases if (name, release) in done]
             for name, releases in known.items()
         }
-        requirements = {
-            name: requirement_avoiding(known[name], avoided)
-            for name, probes in outcomes.items()
-            if (avoided := _suspect_versions(probes))
-        }
+        requirements = {}
+        for name, planner in {planner.repro.name: planner for planner, _ in work}.items():
+            fails = any(probe.outcome is Outcome.FAIL for probe in outcomes[name])
+            if fails and (requirement := advise(planner, known[name], Checks())):
+                requirements[name] = requirement
         result = Sweep(outcomes, requirements, **parts.record(*scripts))
+        if not result.definite:
+            parts.ledger.raise_if_starved()
         answer = Swept.of(result)
         for script in scripts:
             parts.keep("sweep", script, answer)
@@ -71,10 +74,3 @@ def _probe_all(work: Sequence[tuple[Planner, Candidate]], ledger: Ledger) -> lis
         return controlled(ledger, planner.dated(release, Role.SEARCH))
 
     return scheduler.map(probe, range(len(work)))
-
-
-def _suspect_versions(probes: Sequence[Probe]) -> set[str]:
-    """Name those that fail, and the untestable ones next to them."""
-    stretches = (list(run) for _, run in groupby(probes, lambda p: p.outcome is Outcome.PASS))
-    failing = (run for run in stretches if any(p.outcome is Outcome.FAIL for p in run))
-    return {probe.version for run in failing for probe in run}

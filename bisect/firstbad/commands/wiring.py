@@ -25,6 +25,7 @@ from firstbad.investigations.planner import Planner
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.listener import Listener, Warnings
 from firstbad.model.repro import Repro
+from firstbad.model.secrets import without_secrets
 from firstbad.model.settings import Settings
 from firstbad.reports.answer import Answer, Context, Machine
 from firstbad.trials.machines.base import Machines
@@ -57,7 +58,7 @@ class Parts:
     def planner(self, repro: Repro) -> Planner:
         """Refuse a repro that these settings cannot run, before any work, or plan for it."""
         self.ledger.scheduler.machines.gpu(repro.ranks, has_torch=False)
-        for note in repro.notes:
+        for note in without_secrets(repro).notes:
             self.warnings.add(note)
         pythons = self.resolver.pythons
         if (fixed := pythons.fixed) and not any(pythons.choices(repro.requires_python, [])):

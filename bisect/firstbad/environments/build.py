@@ -23,6 +23,13 @@ _UNPACKED = 2
 _MODEST = 200e6
 """Bytes that may be downloaded on a guess, and without a look at the free disk."""
 
+# The instruments come by PYTHONPATH, which a shell script may overwrite and `python -I` ignores.
+_HOOK = "firstbad.pth"
+_HOOK_CODE = (
+    "import os, sys; ours = os.environ.get('FIRSTBAD_INSIDE'); "
+    "ours and ours not in sys.path and sys.path.insert(0, ours)\n"
+)
+
 
 @dataclass
 class Environment:
@@ -52,7 +59,7 @@ class Builder:
             held.enter_context(self._lock(lock, "use", shared=True))
             with self._lock(lock, "build") as building:
                 manifest = cache.manifest(lock.id)
-                usable = manifest and (root / "bin" / "python").exists()
+                usable = (root / "bin" / "python").exists() and (site / _HOOK).exists()
                 if not (manifest and usable and self._unchanged(lock, manifest)):
                     on_install()
                     manifest = self._build(lock, building)
@@ -127,6 +134,7 @@ class Builder:
                 cache.forget_downloads(edited)
                 shutil.rmtree(root)
                 self._install(lock, root, building)
+            (site / _HOOK).write_text(_HOOK_CODE)
             installed = contents.distributions(site)
             _check_versions(lock, installed)
             # File times tick more coarsely than the clock, so the mark is taken from a file.

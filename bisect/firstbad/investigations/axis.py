@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 from firstbad.environments.versions import line_start, new_lines
 from firstbad.investigations.planner import Planner
@@ -28,6 +29,9 @@ class Axis(ABC):
     candidates: Sequence[Candidate]
     _chosen: dict[int, Probe] = field(default_factory=dict, init=False)
     """Which of the ledger's subjects stands for each position. The verdicts stay in the ledger."""
+
+    has_backports: ClassVar[bool] = False
+    """Whether a candidate may have been published after later ones, as on an older line."""
 
     @abstractmethod
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
@@ -71,6 +75,8 @@ class Axis(ABC):
 class DatedReleases(Axis):
     """Each release with the other packages as they were on its date."""
 
+    has_backports = True
+
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
         return self.planner.dated(candidate, role)
 
@@ -87,6 +93,7 @@ class TransplantedReleases(Axis):
     """Each release in one environment that otherwise stays as it is."""
 
     into: Lock
+    has_backports = True
 
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
         return self.planner.transplanted(candidate, self.into, role)

@@ -1,17 +1,20 @@
 """Run a whole bisection over an axis, and put its answer into words."""
 
+from firstbad.investigations.backports import earliest
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.compare import both
 from firstbad.investigations.fix import find_fix
 from firstbad.investigations.swap import swap_test
 from firstbad.model.bisection import Bisection, Fix, FixStatus, Status, Swap
 from firstbad.model.probe import Probe
+from firstbad.oracles.resemblance import Likeness
 from firstbad.search.boundary import boundaries
 from firstbad.search.steps import Conclusion, Mark, where
 
 
 def conclude(search: BoundarySearch, fix: bool) -> Bisection:
+    search, found = earliest(search, search.find())
     axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
-    found = search.find()
     status, swap = found.status, Swap()
     good = None if found.last_good is None else axis.probe(found.last_good)
     failing = [p for p in where(search.seen, Mark.BAD) if p > (found.last_good or -1)]
@@ -22,6 +25,9 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
         swap = swap_test(planner, good, bad, search.checks)
         if swap.companions_suffice:
             status = Status.COMPANION
+        elif swap.unproven:
+            status = Status.INCONCLUSIVE
+        _warn_if_doubtful(search, bad)
         if not search.goal.flaky:
             _warn_of_other_boundaries(search)
     found_fix = None
@@ -29,7 +35,7 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
         found_fix = find_fix(search)
     elif fix:
         found_fix = Fix(FixStatus.UNKNOWN, "not looked for, as no release is to blame")
-    cleared = status in (Status.COMPANION, Status.CONTROL_FAILED)
+    cleared = swap.unproven or status in (Status.COMPANION, Status.CONTROL_FAILED)
     versions = [candidate.version for candidate in axis.candidates]
     return Bisection(
         repro=planner.repro.name,
@@ -47,6 +53,15 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
         confidence=found.confidence,
         releases=tuple(versions[axis.probed[0] : axis.probed[-1] + 1]),
     )
+
+
+def _warn_if_doubtful(search: BoundarySearch, bad: Probe) -> None:
+    ledger, reference = search.axis.planner.ledger, search.axis.probe(search.newest_bad())
+    if ledger.likeness(bad, reference) is Likeness.DOUBTFUL:
+        ledger.warn(
+            f"{bad.package} {bad.version} does not fail quite as {reference.version} does. If "
+            f"these are two bugs, name yours in `expect`. {both(bad, reference)}"
+        )
 
 
 def _warn_of_other_boundaries(search: BoundarySearch) -> None:
@@ -78,6 +93,11 @@ def _message(
         return (
             f"{package} is not to blame: {bad.version} shows the bug, but so does {good.version} "
             "among the same companions. One of those is the cause."
+        )
+    if status is Status.INCONCLUSIVE and found.status.located and good and bad:
+        return (
+            f"{package} {bad.version} shows the bug only among newer companions, and "
+            f"{good.version} cannot run among those. The cause may be either, so nothing is blamed."
         )
     if status is Status.CONTROL_FAILED:
         return "The control fails the same way, so this is not the bug that the repro is for."

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from firstbad.investigations.axis import Axis
-from firstbad.investigations.compare import controlled
+from firstbad.investigations.compare import both, controlled
 from firstbad.investigations.ledger import MORE_TIME
 from firstbad.investigations.swap import fails_alone, prefetch_swap
 from firstbad.model.bisection import Status
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
+from firstbad.oracles.resemblance import Likeness
 from firstbad.search.boundary import Span, following, next_step
 from firstbad.search.flaky import Goal, next_flaky_step, runs_for_a_pass
 from firstbad.search.steps import Conclusion, Mark, Seen, Try, where
@@ -36,6 +37,8 @@ class BoundarySearch:
             if not found.status.located:
                 return found
             bad, newest = found.candidates[-1], self.newest_bad()
+            if self._is_another_bug(bad, newest):
+                continue
             if not self._control_fails(bad):
                 return found
             if bad == newest or self._control_fails(newest):
@@ -115,6 +118,16 @@ class BoundarySearch:
         if roomy and found.candidates[-1] == self.newest_bad():
             return False
         return self._ledger.proves_slow(bad)
+
+    def _is_another_bug(self, position: int, newest: int) -> bool:
+        probe, reference = self.axis.probe(position), self.axis.probe(newest)
+        if self._ledger.likeness(probe, reference) is not Likeness.DIFFERENT:
+            return False
+        self._ledger.warn(
+            f"{probe.package} {probe.version} fits the signature, but its failure is of another "
+            f"kind than {reference.version}'s, so it counts as untestable. {both(probe, reference)}"
+        )
+        return True
 
     def _control_fails(self, position: int) -> bool:
         probe = controlled(self._ledger, self.axis.probe(position), self.checks.passes)

@@ -1,13 +1,10 @@
 """Believe a probe, or a change between two, only after the control and the repeats."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from firstbad.investigations.ledger import Ledger
-from firstbad.investigations.planner import Planner, pinning
-from firstbad.model.candidate import Candidate
-from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.qualification import Change, Row
+from firstbad.model.probe import Outcome, Probe
+from firstbad.model.text import one_line
 from firstbad.oracles.oracle import Checks
 
 
@@ -43,25 +40,16 @@ def controlled(ledger: Ledger, probe: Probe, passes: int = 1) -> Probe:
     return ledger.current(probe)
 
 
-def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
-    """Make a repro's row. The first of each side is under test; the rest come along with it."""
-    ledger, name = planner.ledger, planner.repro.name
-    new, old = _along_with(planner, candidates[1:]), _along_with(planner, baselines[1:])
-    after = new.dated(candidates[0], Role.SEARCH)
-    if after.locked:
-        before = old.transplanted(baselines[0], after.locked, Role.SEARCH)
-    else:
-        before = old.dated(baselines[0], Role.SEARCH)
-    row = Row(name, controlled(ledger, before), controlled(ledger, after))
-    if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
-        return row
-    compared = compare(ledger, before, after, Checks(passes=2, failures=2))
-    return Row(name, compared.before, compared.after, compared.flaky)
-
-
-def _along_with(planner: Planner, along: Sequence[Candidate]) -> Planner:
-    dependencies = planner.repro.dependencies
-    for candidate in along:
-        dependencies = pinning(dependencies, candidate)
-    # A hold saves disk in a search of the past; it would hide what users of the candidate get.
-    return replace(planner, repro=replace(planner.repro, dependencies=dependencies, hold=()))
+def both(*probes: Probe) -> str:
+    """Show failures side by side: each with its function, and what else lies behind it."""
+    shown = []
+    for probe in probes:
+        assert probe.witness
+        real = probe.witness.real
+        text = one_line(probe.error, 300)
+        if real.frames:
+            text += f", in {real.frames[-1].function} ({real.frames[-1].file})"
+        if others := [c for c in probe.witness.chain if c != real and c.type != "Exit"]:
+            text += f", with {one_line(others[-1].error)}"
+        shown.append(f"{probe.version}: {text}.")
+    return " ".join(shown)

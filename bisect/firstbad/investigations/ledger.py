@@ -8,18 +8,24 @@ from dataclasses import dataclass, replace
 
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
+from firstbad.model.errors import OutOfMemory
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Warnings
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
+from firstbad.model.text import one_line
 from firstbad.model.trial import Trial
 from firstbad.oracles.control import Controlled
 from firstbad.oracles.oracle import Checks, Oracle, is_flaky, weight
+from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
 from firstbad.trials.runner import Runner
 
 MORE_TIME = 3
 """The factor by which a timeout grows, to tell a slow release from a hung one."""
+
+_MOST_STARVED = 3
+"""When this many ran out of memory and nothing else has run, the machine is too small."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Ledger:
         self._attempts: Counter[tuple[str, bool]] = Counter()
         self._oracles: dict[str, Oracle] = {}
         self._patience: dict[str, int] = defaultdict(lambda: 1)
+        self._starved: list[OutOfMemory] = []
         self._lock = threading.RLock()
 
     def oracle(self, repro: Repro) -> Oracle:
@@ -65,7 +72,15 @@ class Ledger:
         self.oracle(trial.repro)
         if known := self._standing(trial.subject):
             return self._decisive(known)
-        return self._run(trial, role)
+        try:
+            return self._run(trial, role)
+        except OutOfMemory as fault:
+            return self._skip_starved(trial, role, fault)
+
+    def raise_if_starved(self) -> None:
+        """For a command with no answer: if memory ran out, that may be why."""
+        if self._starved:
+            raise self._starved[0]
 
     def unbuildable(self, repro: Repro, candidate: Candidate, role: Role, reason: str) -> Probe:
         """Note that there was nothing to run."""
@@ -110,6 +125,15 @@ class Ledger:
                     f"Learned the signature from {probe.package} {probe.version}: {oracle}"
                 )
         return probe
+
+    def likeness(self, probe: Probe, reference: Probe) -> Likeness:
+        """Compare two failures in full. One that differs in kind no longer counts as the bug."""
+        assert probe.evidence and reference.evidence
+        oracle = self._oracles[probe.repro]
+        found = oracle.likeness(probe.evidence, reference.evidence)
+        if found is Likeness.DIFFERENT:
+            self._oracles[probe.repro] = oracle.narrowed(reference.evidence)
+        return found
 
     def proves_slow(self, probe: Probe) -> bool:
         """Give a run that timed out more time. If it was only slow, the longer timeout stays."""
@@ -172,12 +196,38 @@ class Ledger:
         probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
         probe = replace(probe, reason=result.evidence.invalid if result.evidence else None)
         probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
-        return self._add(_Entry(result.id, probe, trial, patience))
+        probe = self._add(_Entry(result.id, probe, trial, patience))
+        self._say_aloud(probe)
+        return probe
 
-    def _add(self, entry: _Entry) -> Probe:
+    def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
+        """Take a release that runs out of memory for untestable, in this command only."""
+        self._starved.append(fault)
+        nothing_ran = not any(entry.probe.evidence for entry in self._entries)
+        if nothing_ran and len(self._starved) >= _MOST_STARVED:
+            raise fault
+        name, candidate = trial.repro.name, trial.candidate
+        reason = "It ran out of memory or was killed, also when alone on the machine."
+        self.warn(f"{name} is untestable on {candidate.package} {candidate.version}. {reason}")
+        result = self.runner.unbuildable(digest("starved", trial.key))
+        probe = Probe(name, candidate, role, Outcome.SKIP, False, trial.lock, reason=reason)
+        return self._add(_Entry(result.id, replace(probe, subject=trial.subject)), write=False)
+
+    def _say_aloud(self, probe: Probe) -> None:
+        """Warn of what a run's outcome does not show."""
+        for remark in probe.evidence.remarks if probe.evidence else ():
+            self.warn(remark)
+        if probe.evidence and probe.evidence.unheeded and probe.outcome is Outcome.PASS:
+            self.warn(
+                f"{probe.repro} exits 0 on {probe.package} {probe.version}, though a thread or a "
+                f"test failed: {one_line(probe.evidence.unheeded[0].error)}. "
+                "If that is the bug, name it in `expect`."
+            )
+
+    def _add(self, entry: _Entry, write: bool = True) -> Probe:
         self._entries.append(entry)
         self._by_subject[entry.probe.subject].append(entry)
-        if not entry.probe.cached:  # a replay writes only at its end
+        if write and not entry.probe.cached:  # a replay writes only at its end
             self.write_table(self._by_subject[entry.probe.subject])
         probe = self._view(entry)
         self.listener.probed(probe)

@@ -1,7 +1,7 @@
 """Choose the environment in which a candidate is probed."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -57,19 +57,46 @@ class Planner:
         except Unbuildable as failure:
             return self.ledger.unbuildable(self.repro, candidate, role, str(failure))
 
+    def forced(self, probe: Probe, like: Lock, names: Collection[str]) -> Probe:
+        """Probe it again with some packages as another lock has them, whatever is required."""
+        assert probe.locked
+        own = {pin.name: pin for pin in probe.locked.pins}
+        theirs = {pin.name: pin for pin in like.pins if pin.name in names or pin.name not in own}
+        lock = replace(probe.locked, pins=tuple(pin for _, pin in sorted((own | theirs).items())))
+        try:
+            return self.in_lock(probe.candidate, lock, probe.role)
+        except Unbuildable as failure:
+            return self.ledger.unbuildable(self.repro, probe.candidate, probe.role, str(failure))
+
+    def needs(self, candidate: Candidate, into: Lock) -> dict[str, str]:
+        """Resolve it by itself, as near to a lock as it allows. Empty if that fails."""
+        request = self._transplant_request(candidate, into)
+        try:
+            alone = replace(request, requirements=request.requirements[:1])
+            return self.resolver.lock(alone, candidate, quiet=True).versions
+        except Unbuildable:
+            return {}
+
     def in_lock(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
         """Probe it in a lock that is at hand. Raises Unbuildable."""
         return self.ledger.run(self.ledger.runner.trial(self.repro, candidate, lock), role)
 
-    def prefetch(self, candidate: Candidate, into: Lock | None = None, build: bool = True) -> None:
-        """Resolve, and perhaps build, what `dated` would first, or with `into` `transplanted`."""
+    def first_lock(self, candidate: Candidate, into: Lock | None = None) -> Lock | None:
+        """Resolve what `dated` would try first, or with `into` `transplanted`, if that can be."""
         if into:
             request = self._transplant_request(candidate, into)
-        else:
-            python = next(self._pythons(candidate, fetch=False))
+        elif python := next(self._pythons(candidate, fetch=False), None):
             request = self._request(candidate, python, self._holds(candidate))
-        lock = self.resolver.lock(request, candidate, quiet=True)
-        if build:
+        else:
+            return None
+        try:
+            return self.resolver.lock(request, candidate, quiet=True)
+        except Unbuildable:
+            return None
+
+    def prefetch(self, candidate: Candidate, into: Lock | None = None, build: bool = True) -> None:
+        """Resolve its first lock, and perhaps build it."""
+        if (lock := self.first_lock(candidate, into)) and build:
             self.ledger.runner.prefetch(self.ledger.runner.trial(self.repro, candidate, lock))
 
     @property

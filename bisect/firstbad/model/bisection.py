@@ -66,6 +66,9 @@ class Swap:
     companions_suffice: bool = False
     required: tuple[PackageChange, ...] = ()
     """The companions that the package could not be moved without."""
+    requirements_suffice: bool = False
+    unproven: bool = False
+    """The package alone does not change the outcome, and its companions alone cannot be run."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Fix:
     message: str
     probe: Probe | None = None
     swap: Swap = field(default_factory=Swap)
+    returned: tuple[str, ...] = ()
+    """Where a later release has the bug again: each that may be the first to."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,7 @@ class Bisection:
             "confirmed companions confidence suspects signature learned requirement warnings",
             probes=self.probes,
             fix_message=self.fix and self.fix.message,
+            returned_in=self.fix.returned if self.fix else (),
             fix_confirmed=fix.confirmed,
             fix_companions=fix.companions,
             required=self.swap.required,

@@ -15,6 +15,10 @@ class MachineFault(FirstbadError, RuntimeError):
     """The network, the disk or the memory failed (exit 4). Never stored as an outcome."""
 
 
+class OutOfMemory(MachineFault):
+    """A probe ran out of memory twice, the second time alone on its machine."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Name the nearest choice in a sentence with a leading space, if any is near."""
     import difflib

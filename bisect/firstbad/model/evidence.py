@@ -39,6 +39,25 @@ class Frame:
     def in_repro(self) -> bool:
         return not self.file.startswith(("/", "<", "site-packages/", "stdlib/"))
 
+    @property
+    def is_ours(self) -> bool:
+        return self.file.startswith("site-packages/firstbad/inside/")
+
+
+class Via(StrEnum):
+    """How a cause lies behind a failure."""
+
+    FROM = "from"
+    HANDLING = "handling"
+    MEMBER = "member"
+    CHILD = "child"
+    THREAD = "thread"
+    TEST = "test"
+    LOGGED = "logged"
+    NATIVE = "native"
+    OUTPUT = "output"
+    """The last line that was printed, which is a hint and no more."""
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -47,6 +66,19 @@ class Cause:
     type: str
     message: str = ""
     frames: tuple[Frame, ...] = ()
+    via: Via = Via.FROM
+    direct: bool = False
+    """Whether the failures before it in the chain only pass it on."""
+
+    @property
+    def error(self) -> str:
+        return ": ".join(filter(None, [self.type, self.message]))
+
+    @property
+    def in_repro(self) -> bool:
+        """Whether the repro's own code raised it, if need be through unittest's checks."""
+        frames = [frame for frame in self.frames if not frame.file.startswith("stdlib/unittest/")]
+        return bool(frames) and frames[-1].in_repro
 
 
 @dataclass(frozen=True)
@@ -81,14 +113,33 @@ class RankEvidence:
     recovered: bool = False
     """The exception was still being handled when the rank was stopped."""
     causes: tuple[Cause, ...] = ()
+    """Outermost first, and the direct ones before the others."""
 
     @property
     def failed(self) -> bool:
         return self.ending not in (Ending.OK, Ending.SKIP, Ending.STOPPED)
 
     @property
+    def chain(self) -> tuple[Cause, ...]:
+        """How it ended, and then all that is behind that."""
+        return (Cause(self.type, self.message, self.frames, direct=True), *self.causes)
+
+    @property
+    def real(self) -> Cause:
+        """The failure behind all wrappers."""
+        return [cause for cause in self.chain if cause.direct][-1]
+
+    @property
+    def path(self) -> tuple[Frame, ...]:
+        """The frames that lead to the real failure, through its wrappers."""
+        return tuple(frame for cause in self.chain if cause.direct for frame in cause.frames)
+
+    @property
     def error(self) -> str:
-        return f"{self.type}: {self.message}" if self.message else self.type
+        said = [cause.message for cause in self.causes if cause.via is Via.OUTPUT]
+        if said and self.real.message == "SIGABRT":
+            return f"{self.real.error}: {said[0]}"
+        return self.real.error
 
 
 @dataclass(frozen=True)
@@ -117,6 +168,14 @@ class Evidence(Serial):
     series: tuple[Series, ...] = ()
     artifacts: dict[str, str] = field(default_factory=dict)
     """The digest of each file that was kept, by its name."""
+    unheeded: tuple[RankEvidence, ...] = ()
+    """Failures of threads and tests in launches that exited 0 all the same."""
+    idle: bool = False
+    """Whether it has tests of which none ran."""
+    remarks: tuple[str, ...] = ()
+    """What the user should hear of it, whatever the outcome."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """A stamp of each file and folder that it read outside its environment."""
 
     @property
     def timed_out(self) -> bool:
@@ -135,9 +194,13 @@ class Evidence(Serial):
             return self
         mention = re.compile(rf'(?<=File "{re.escape(name)}", line )\d+')
 
-        def shifted(rank: RankEvidence) -> RankEvidence:
-            own = (replace(f, line=f.line + shift) if f.file == name else f for f in rank.frames)
-            text = mention.sub(lambda found: str(int(found[0]) + shift), rank.traceback)
-            return replace(rank, frames=tuple(own), traceback=text)
+        def moved(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+            return tuple(replace(f, line=f.line + shift) if f.file == name else f for f in frames)
 
-        return replace(self, ranks=tuple(map(shifted, self.ranks)), header_stop=header_stop)
+        def shifted(rank: RankEvidence) -> RankEvidence:
+            causes = tuple(replace(cause, frames=moved(cause.frames)) for cause in rank.causes)
+            text = mention.sub(lambda found: str(int(found[0]) + shift), rank.traceback)
+            return replace(rank, frames=moved(rank.frames), causes=causes, traceback=text)
+
+        ranks, unheeded = tuple(map(shifted, self.ranks)), tuple(map(shifted, self.unheeded))
+        return replace(self, ranks=ranks, unheeded=unheeded, header_stop=header_stop)

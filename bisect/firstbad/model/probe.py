@@ -31,6 +31,7 @@ class Role(StrEnum):
     REPEAT = "repeat"
     LINE = "line"
     TRACE = "trace"
+    ADVICE = "advice"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Probe:
     logs: Path | None = field(default=None, repr=False)
     subject: str = field(default="", repr=False)
     """The same for every run of one repro in one environment, its control included."""
+    warnings: tuple[str, ...] = field(default=(), repr=False)
+    """Of the command, where this probe is its whole answer."""
 
     @property
     def package(self) -> str:
@@ -104,4 +107,5 @@ class Probe:
         date, logs = self.candidate.date, self.logs and str(self.logs)
         keys = "repro package version lock role outcome error rank cached seconds device gpu python"
         released = date and date.isoformat()
-        return as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
+        data = as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
+        return data | {"warnings": list(self.warnings)} if self.warnings else data

@@ -33,6 +33,7 @@ _CHANGES = {
     (Outcome.PASS, Outcome.FAIL): Change.REGRESSED,
     (Outcome.PASS, Outcome.OTHER): Change.BROKE,
     (Outcome.FAIL, Outcome.PASS): Change.FIXED,
+    (Outcome.FAIL, Outcome.OTHER): Change.BROKE,
     (Outcome.FAIL, Outcome.FAIL): Change.STILL_FAILING,
 }
 
@@ -44,21 +45,45 @@ class Row:
     candidate: Probe
     flaky: bool = False
     """The change did not show again on a second run."""
+    new_failure: str | None = None
+    """An error that only the candidate has, though the outcomes do not show that."""
 
     @property
     def change(self) -> Change:
-        if self.flaky:
+        if self.flaky or self._is_idle:
             return Change.UNTESTABLE
-        return _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
+        change = _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
+        return Change.BROKE if self.new_failure and change is not Change.REGRESSED else change
+
+    @property
+    def may_be_worse(self) -> bool:
+        """Whether it is untestable in a way that the candidate may be the cause of."""
+        if self.change is not Change.UNTESTABLE:
+            return False
+        before, after = self.baseline, self.candidate
+        if after.evidence and after.evidence.invalid:
+            return True
+        if after.outcome is Outcome.PASS:
+            return self._is_idle and not (before.evidence and before.evidence.idle)
+        return self.flaky or after.outcome is not before.outcome
 
     @property
     def detail(self) -> str | None:
         """The error that explains the change."""
         if self.flaky:
             return "flaky: a second run gave another outcome"
+        if self._is_idle:
+            return "no test ran"
+        if self.new_failure:
+            return self.new_failure
         if self.candidate.outcome.testable and not self.baseline.outcome.testable:
             return f"baseline: {self.baseline.error}"
         return self.candidate.error
+
+    @property
+    def _is_idle(self) -> bool:
+        evidence = self.candidate.evidence
+        return bool(evidence and evidence.idle and self.candidate.outcome is Outcome.PASS)
 
     def to_dict(self) -> dict[str, Any]:
         outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
@@ -81,7 +106,7 @@ class Qualification:
         changes = [row.change for row in self.rows]
         if any(change.disqualifies for change in changes):
             return QualificationStatus.REGRESSED
-        if all(change is Change.UNTESTABLE for change in changes):
+        if self._open or all(change is Change.UNTESTABLE for change in changes):
             return QualificationStatus.INCONCLUSIVE
         return QualificationStatus.QUALIFIED
 
@@ -95,7 +120,12 @@ class Qualification:
         if self.problem:
             return f"{self.candidate} does not build: {self.problem}"
         counts = [f"{n} {name}" for name, n in self.counts.items() if n or name == "untestable"]
-        return f"{self.candidate} against {self.baseline}: {', '.join(counts)}."
+        summary = f"{self.candidate} against {self.baseline}: {', '.join(counts)}."
+        return f"{summary} It may be worse in {', '.join(self._open)}." if self._open else summary
+
+    @property
+    def _open(self) -> list[str]:
+        return [row.repro for row in self.rows if row.may_be_worse]
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status candidate baseline counts rows warnings probes"

@@ -2,7 +2,6 @@
 
 import re
 
-SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # With the marks that reorder text, and what XML 1.0 cannot hold.
 _CONTROL = re.compile(

@@ -6,6 +6,7 @@ from typing import Self
 from firstbad.model.evidence import Evidence
 from firstbad.model.probe import Outcome
 from firstbad.oracles.oracle import Again, Checks, Oracle, Runs, Verdict
+from firstbad.oracles.resemblance import Likeness
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Controlled(Oracle):
 
     def learn(self, run: Evidence) -> Self:
         return replace(self, oracle=self.oracle.learn(run))
+
+    def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
+        return self.oracle.likeness(run, reference)
+
+    def narrowed(self, reference: Evidence) -> Self:
+        return replace(self, oracle=self.oracle.narrowed(reference))
 
     def __str__(self) -> str:
         return str(self.oracle)

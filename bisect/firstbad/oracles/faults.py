@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
-from firstbad.model.evidence import RankEvidence
+from firstbad.model.evidence import RankEvidence, Via
 
+_OUT_OF_MEMORY, _KILLED = "ran out of memory", "was killed, most likely for lack of memory"
 _FAULTS = {
-    "ran out of memory": re.compile(
+    _OUT_OF_MEMORY: re.compile(
         r"^(\S*\.)?\w*MemoryError\b|(CUDA|HIP)( error:)? out of memory|Cannot allocate memory"
         r"|can't allocate memory|std::bad_alloc|out of shared memory"
     ),
-    "was killed, most likely for lack of memory": re.compile(
-        r"^Signal: SIGKILL$|DataLoader worker .* is killed by signal: Killed"
-    ),
+    _KILLED: re.compile(r"^Signal: SIGKILL$|DataLoader worker .* is killed by signal: Killed"),
     "was stopped from outside": re.compile(r"^Signal: SIG(TERM|INT|HUP)$|^KeyboardInterrupt"),
     "ran out of disk": re.compile(r"No space left on device|Disk quota exceeded"),
     "found its port taken": re.compile(r"(?i)address already in use|EADDRINUSE"),
@@ -23,13 +23,19 @@ _FAULTS = {
 
 
 def machine_fault(failed: Sequence[RankEvidence], disk_full: bool) -> str | None:
-    """Say what the machine did to the ranks that failed, if it did anything."""
-    for rank in failed:
-        for what, pattern in _FAULTS.items():
-            if pattern.search(rank.error) and not rank.recovered:
+    """Say what the machine did to the ranks that failed, or to any process behind them."""
+    for rank in (rank for rank in failed if not rank.recovered):
+        for cause, (what, pattern) in product(rank.chain, _FAULTS.items()):
+            if pattern.search(cause.error):
                 who = "The launcher" if rank.rank is None else f"Rank {rank.rank}"
-                return f"{who} {what} ({rank.error.splitlines()[0][:200]})."
+                whose = f"A child of {who.lower()}" if cause.via is Via.CHILD else who
+                return f"{whose} {what} ({cause.error.splitlines()[0][:200]})."
     # A library's own words for that vary: torch.save says "unexpected pos".
     if failed and disk_full:
-        return "It failed with the disk of its temporary folder full."
+        return "It failed with a disk full that it wrote to."
     return None
+
+
+def is_of_memory(fault: str) -> bool:
+    """Whether a fault may be one release's own appetite, and so no reason to end a search."""
+    return _OUT_OF_MEMORY in fault or _KILLED in fault

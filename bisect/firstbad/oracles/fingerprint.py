@@ -5,10 +5,10 @@ one. So only what is known to drift is left out.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from firstbad.model.evidence import Ending, RankEvidence
+from firstbad.model.evidence import Cause, Ending, RankEvidence, Via
 
 _DRIFT = [
     (re.compile(pattern), stand_in)
@@ -45,39 +45,62 @@ class Fingerprint:
     message: str
     place: tuple[tuple[str, int], ...] = ()
     """The repro's own frames, which do not drift, and tell two stock messages apart."""
+    outer: "Fingerprint | None" = field(default=None, compare=False)
+    """The wrapper alone, where a release may as well raise that with no cause behind it."""
 
     @classmethod
     def of(cls, rank: RankEvidence) -> Self:
-        kind = rank.type.rpartition(".")[2]
-        place = tuple((frame.file, frame.line) for frame in rank.frames if frame.in_repro)
-        if rank.ending is not Ending.EXCEPTION:
-            # A hang is caught wherever it happens to be.
-            return cls(kind, rank.message, () if rank.ending is Ending.TIMEOUT else place)
-        message = _steady(rank.message)
-        return cls(kind, _without_values(message) if _is_own_check(rank) else message, place)
+        real = rank.real
+        kind = real.type.rpartition(".")[2]
+        if real.type == "Timeout":
+            return cls(kind, "")  # a hang is caught wherever it happens to be
+        place = tuple(dict.fromkeys((f.file, f.line) for f in rank.path if f.in_repro))
+        message = real.message if real.type == "Exit" else steady(real.message)
+        if is_own_check(real):
+            message = _without_values(message)
+        return cls(kind, message, place, _wrapper(rank))
 
     def matches(self, rank: RankEvidence) -> bool:
-        return self == Fingerprint.of(rank)
+        other = Fingerprint.of(rank)
+        return other in (self, self.outer) or self == other.outer
 
     def __str__(self) -> str:
         error = f"{self.type}: {self.message}" if self.message else self.type
         return "{} (at {}:{})".format(error, *self.place[-1]) if self.place else error
 
 
-def _is_own_check(rank: RankEvidence) -> bool:
-    if not rank.frames or not rank.frames[-1].in_repro:
+def _wrapper(rank: RankEvidence) -> Fingerprint | None:
+    """Describe a library's wrapper, or a failure that a thread's may only happen to precede."""
+    if not rank.causes or not rank.causes[0].direct:
+        return None
+    by_library = rank.ending is Ending.EXCEPTION and not rank.chain[0].in_repro
+    via = rank.causes[0].via
+    if via is Via.THREAD or (by_library and via in (Via.FROM, Via.HANDLING)):
+        return Fingerprint.of(replace(rank, causes=()))
+    return None
+
+
+def is_own_check(cause: Cause) -> bool:
+    """Whether the repro itself asserted or raised it."""
+    if not cause.in_repro:
         return False
-    return rank.type == "AssertionError" or bool(re.search(r"\braise\b", rank.frames[-1].code))
+    return cause.type == "AssertionError" or bool(re.search(r"\braise\b", cause.frames[-1].code))
 
 
-def _steady(message: str) -> str:
+def gist(message: str) -> str:
+    """Return the line of a message that says what went wrong."""
     lines = [line for line in message.splitlines() if line.strip()]
     # A first line that ends in a colon only announces the cause, and one that wraps a worker's
     # traceback has it on the last line.
     if any(line.lstrip().startswith(("Traceback", "Original Traceback")) for line in lines):
         lines = lines[-1:]
     count = 2 if lines and lines[0].rstrip().endswith(":") else 1
-    text = " ".join(lines[:count])[:_LONGEST]
+    return " ".join(lines[:count])[:_LONGEST]
+
+
+def steady(message: str) -> str:
+    """Return the gist of a message without what drifts."""
+    text = gist(message)
     for pattern, stand_in in _DRIFT:
         text = pattern.sub(stand_in, text)
     return text.strip().rstrip(".")

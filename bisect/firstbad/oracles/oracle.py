@@ -7,6 +7,7 @@ from typing import Self
 
 from firstbad.model.evidence import Evidence, RankEvidence
 from firstbad.model.probe import Outcome
+from firstbad.oracles.resemblance import Likeness
 
 Runs = Sequence[Evidence]
 
@@ -56,6 +57,14 @@ class Oracle(ABC):
 
     def learn(self, run: Evidence) -> Self:
         """Return the oracle that knows the bug from this failing run."""
+        return self
+
+    def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
+        """Say whether two runs that it fails show one bug."""
+        return Likeness.SAME
+
+    def narrowed(self, reference: Evidence) -> Self:
+        """Return the oracle for which a failure of another kind than this one is not the bug."""
         return self
 
     def again(self, runs: Runs, controls: Runs, checks: Checks) -> Again | None:

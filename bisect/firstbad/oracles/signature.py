@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 from firstbad.model.evidence import Ending, Evidence, RankEvidence
@@ -9,6 +10,7 @@ from firstbad.model.probe import Outcome
 from firstbad.oracles.faults import machine_fault
 from firstbad.oracles.fingerprint import Fingerprint
 from firstbad.oracles.oracle import Oracle, Runs, Verdict
+from firstbad.oracles.resemblance import Likeness, likeness
 
 _ECHO = re.compile(
     r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited"
@@ -25,12 +27,17 @@ class Signature(Oracle):
     learned: Fingerprint | None = None
     learns: bool = False
     """Whether, without `expect`, the first failure that it is shown becomes the signature."""
+    like: tuple[RankEvidence, ...] = ()
+    """If given, a failure that differs in kind from all of these is another bug."""
 
     def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
         if run.invalid:
             return Verdict(Outcome.OTHER)
         failed = failures(run)
-        match = next(filter(self.matches, failed), None)
+        # What left the exit code at 0 counts only where the user has named it.
+        match = next(
+            filter(self.matches, [*failed, *run.unheeded] if self.expect else failed), None
+        )
         skipped = next((rank for rank in run.ranks if rank.ending is Ending.SKIP), None)
         # A rank that skips leaves its peers to fail or hang for want of it.
         if skipped and not (match and (self.expect or self.learned) and not is_echo(match)):
@@ -54,20 +61,42 @@ class Signature(Oracle):
     def learn(self, run: Evidence) -> Self:
         witness = self.judge(run).witness
         assert witness
-        return replace(self, learned=Fingerprint.of(witness))
+        return replace(self, learned=Fingerprint.of(witness)).narrowed(run)
+
+    def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
+        pairs = product(self._showing(run), self._showing(reference))
+        return min((self._likeness(*pair) for pair in pairs), default=Likeness.SAME)
+
+    def narrowed(self, reference: Evidence) -> Self:
+        return replace(self, like=self._showing(reference))
 
     def matches(self, rank: RankEvidence) -> bool:
         if not rank.failed:
             return False
-        if self.expect_in and not any(_names(self.expect_in, f.function) for f in rank.frames):
+        frames = (frame for cause in rank.chain for frame in cause.frames)
+        if self.expect_in and not any(_names(self.expect_in, f.function) for f in frames):
             return False
-        if self.learned:
-            return self.learned.matches(rank)
-        if not self.expect:
-            return True
+        if self.learned and not self.learned.matches(rank):
+            return False
+        if self.expect and not self._expected(rank):
+            return False
+        alike = (self._likeness(rank, one) is not Likeness.DIFFERENT for one in self.like)
+        return not self.like or any(alike)
+
+    def _expected(self, rank: RankEvidence) -> set[str]:
+        """Name the patterns of `expect` that fit a failure or any of its causes."""
         # Also without the type's module, which moves between releases.
-        lines = (rank.error, rank.error[rank.type.rfind(".") + 1 :])
-        return any(re.search(pattern, line) for pattern in self.expect for line in lines)
+        lines = [c.error[start:] for c in rank.chain for start in (0, c.type.rfind(".") + 1)]
+        lines.append(rank.error)
+        return {one for one in self.expect if any(re.search(one, line) for line in lines)}
+
+    def _showing(self, run: Evidence) -> tuple[RankEvidence, ...]:
+        return tuple(filter(self.matches, (*failures(run), *run.unheeded)))
+
+    def _likeness(self, one: RankEvidence, other: RankEvidence) -> Likeness:
+        if self.expect and self._expected(one).isdisjoint(self._expected(other)):
+            return Likeness.SAME  # the user has listed them as two forms of one bug
+        return likeness(one, other, learned=not self.expect)
 
     def __str__(self) -> str:
         what = str(self.learned) if self.learned else " or ".join(self.expect) or "any failure"

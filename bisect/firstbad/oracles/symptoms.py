@@ -28,10 +28,10 @@ def fail_alike(one: Probe, other: Probe) -> bool:
 def looks_incompatible(probe: Probe) -> bool:
     """Whether it failed as code does on a Python, or beside a package, that it was not made for."""
     rank = probe.witness
-    if not rank or not rank.frames:
+    if not rank or not rank.path:
         return False
-    installed = (frame for frame in rank.frames if frame.file.startswith("site-packages/"))
+    installed = (frame for frame in rank.path if frame.file.startswith("site-packages/"))
     on_import = any(frame.function == "<module>" for frame in installed)
-    in_stdlib = rank.frames[-1].file.startswith("stdlib/")
+    in_stdlib = rank.path[-1].file.startswith("stdlib/") and not rank.real.in_repro
     gone = r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module "
     return on_import or in_stdlib or bool(re.match(gone, rank.error))

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from firstbad.model.bisection import Bisection, FixStatus, Status, Suspect
+from firstbad.model.digests import digest
 from firstbad.model.evidence import Device
 from firstbad.model.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
+from firstbad.model.secrets import given_to, without_secrets
 from firstbad.model.serial import Serial
 from firstbad.model.sweep import Sweep
 from firstbad.oracles.signature import is_echo
@@ -160,19 +162,24 @@ class Context(Serial):
     files: tuple[ShownFile, ...]
     machine: Machine
     repo: str | None = None
+    script_digest: str | None = None
+    """Of the script as it was, with any secret in its header."""
 
     @classmethod
     def of(cls, repro: Repro, machine: Machine, repo: str | None) -> Self:
         # A command takes its whole folder along; a report shows only the files that it names.
         words = {word.rpartition("=")[2] for word in (*repro.launcher_args, *repro.command)}
-        files = []
+        files, secrets = [], given_to(repro)
         for file in repro.files:
             if (file.name in words or not repro.command) and file.name != repro.filename:
                 head = file.content[:_LONGEST_FILE]
-                whole = head == file.content and not file.source
-                files.append(ShownFile(file.name, head.decode(errors="replace"), whole))
+                text, whole = head.decode(errors="replace"), head == file.content
+                if any(secret in text for secret in secrets):
+                    text, whole = "", False
+                files.append(ShownFile(file.name, text, whole and not file.source))
         inside = tuple(file for file in files if not file.name.startswith("/"))
-        return cls(replace(repro, files=()), inside, machine, repo)
+        script = replace(without_secrets(repro), files=())
+        return cls(script, inside, machine, repo, digest(repro.script))
 
 
 def read_answer(data: dict[str, Any]) -> tuple[Bisected | Swept, Context]:

@@ -90,7 +90,7 @@ def control(answer: Bisected) -> Fact:
 
 def swap(answer: Bisected, most_named: int = 1000) -> Iterator[Fact]:
     """Say whether the swap test bore the blame out, and what else moved at the boundary."""
-    if answer.status.located or answer.status == "companion":
+    if answer.status.located or answer.status == "companion" or answer.companions:
         yield Fact("swap test", *_swap(answer))
     moved = listed(answer.companions[:most_named])
     if (rest := len(answer.companions) - most_named) > 0:
@@ -113,6 +113,8 @@ def _swap(answer: Bisected) -> tuple[str, str]:
         return f"confirmed{along}", f"{moved} shows the bug, which bears the blame out"
     if answer.status == "companion":
         return "the other packages alone bring the bug", f"{good} fails too among them"
+    if answer.status == "inconclusive":
+        return "undecided", f"{moved} does not show the bug, and {good} cannot run among the others"
     if answer.confirmed is None:
         return "untestable", f"{moved} neither passes nor shows the bug"
     return "it takes the other newer packages as well", f"{moved} passes, and they alone do no harm"

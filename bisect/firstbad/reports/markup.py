@@ -34,7 +34,7 @@ def folded(summary: str, body: str) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Lay out cells that are Markdown already. Bars are escaped, even inside a code span."""
     lines = [header, ["---"] * len(header), *rows]
-    cells = ([re.sub(r"\\*\|", r"\\|", cell) for cell in line] for line in lines)
+    cells = ([re.sub(r"(?<!\\)\\*\|", r"\\|", cell) for cell in line] for line in lines)
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 

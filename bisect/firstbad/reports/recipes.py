@@ -1,10 +1,11 @@
 """The shell commands that reproduce a stored answer with uv alone."""
 
+import re
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from firstbad.model.launch import in_environment, launch_line
+from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher, Repro
 from firstbad.reports.answer import Bisected, Context, ShownProbe
 
@@ -32,7 +33,7 @@ def with_uv(answer: Bisected, context: Context, name: str) -> str:
 
 
 def _launches(script: Repro, side: ShownProbe, hangs: bool) -> Iterator[str]:
-    launcher, ranks = script.launcher, script.ranks
+    launcher, ranks = script.launcher, 1 if starts_its_ranks(script) else script.ranks
     if launcher is Launcher.DIRECT and ranks > 1 and "torch" in side.pins:
         launcher = Launcher.TORCHRUN
     program, *words = launch_line(script, launcher, script.filename, None)
@@ -43,9 +44,18 @@ def _launches(script: Repro, side: ShownProbe, hangs: bool) -> Iterator[str]:
     if variables := offline | dict(script.env):
         start = ["env", *map("=".join, variables.items()), *start]
     for arguments in script.launches():
-        command = shlex.join([*start, *arguments])
+        command = with_variables(shlex.join([*start, *arguments]), script.pass_env)
+        if starts_its_ranks(script):
+            command = f'PATH="$PWD/.venv/bin:$PATH" {command}'
         if launcher is Launcher.DIRECT and ranks > 1:
             place = f"WORLD_SIZE={ranks} MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"
             each = f"env RANK=%rank% LOCAL_RANK=%rank% {place}"
             command = f"seq 0 {ranks - 1} | xargs -P {ranks} -I %rank% {each} {command}"
         yield command
+
+
+def with_variables(line: str, names: Iterable[str]) -> str:
+    """Let a shell fill in the variables that stand for secrets, which `shlex` has quoted."""
+    for name in names:
+        line = re.sub(rf"\${re.escape(name)}\b", f"""'"${name}"'""", line)
+    return re.sub(r"""(?<!\S)''(?="\$)|(?<=\w")''(?!\S)""", "", line)

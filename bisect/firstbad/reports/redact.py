@@ -5,65 +5,81 @@ import getpass
 import os
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.text import SECRET_NAME, printable, without_credentials
+from firstbad.model.secrets import SECRET_NAME, TOKEN, is_secret, masked, spellings, tokens_in
+from firstbad.model.text import printable, without_credentials
+from firstbad.reports.answer import Context, ShownFile
 
 # These identify nobody, and are words that errors use: "Non-root FSDP instance".
 _COMMON_NAMES = {"root", "user", "admin", "ubuntu", "runner", "test", "localhost", "worker", "main"}
 
 _NAMES = ("package", "repro")
 
+# Each takes time in proportion to the text: none starts anew inside a run that it has failed on.
 _PATTERNS = [
     (re.compile(pattern), stand_in)
     for pattern, stand_in in [
-        (r"\b(hf_[A-Za-z0-9]{20,}|(gh[pousr]|github_pat)_\w{20,}|pypi-[\w-]{40,})", "<token>"),
-        (r"\b(A[KS]IA[A-Z0-9]{16}|sk-[\w-]{20,}|wandb_v\d_\w{20,}|xox\w-[\w-]{10,})", "<token>"),
         (r"\b(Bearer|Basic) (?=\S*[\d=])[\w.~+/=-]{12,}", r"\1 <token>"),
         (
             r"""(?i)((?:api[_-]?key|\bkey|token|secret|password|signature)["']? ?[=:] ?["']?)"""
             r"(?=[\w+/-]*\d)[\w+/-]{20,}=*",
             r"\1<token>",
         ),
-        (r"""(?<![\w.-])(/home/|/Users/|[A-Z]:\\+Users\\+)[^/\\\s'"]+|(?<![\w.-])/root\b""", "~"),
-        (r"/[\w/.-]*/firstbad-\w{8}\b", "<scratch>"),
+        (r"(?<![\w/.-])[\w/.-]*/firstbad-\w{8}\b", "<scratch>"),
     ]
 ]
+_HOME = re.compile(
+    r"""(?<![\w.-])(/home/|/Users/|[A-Z]:\\+Users\\+)[^/\\\s'"]+|(?<![\w.-])/root\b"""
+)
 
 
 class Redactor:
-    def __init__(self, folders: Iterable[Path], variables: Iterable[Sequence[str]] = ()) -> None:
-        """Collect what to hide. `variables` are a repro's own; the caller's count as well."""
+    def __init__(
+        self, folders: Iterable[Path], variables: Iterable[Sequence[str]] = (), code: str = ""
+    ) -> None:
+        """Collect what to hide. `variables` are a repro's own; the caller's count as well.
+
+        A name that is a word of `code`, as `max` may be, is shown there and so is not hidden.
+        """
         exact = {str(folder): "<firstbad>" for folder in folders} | {os.path.expanduser("~"): "~"}
-        self._exact = {text: name for text, name in exact.items() if len(text) > 1}
+        self._folders = [
+            (re.compile(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])"), exact[folder])
+            for folder in sorted(exact, key=len, reverse=True)
+            if len(folder) > 1
+        ]
+        self._values: dict[str, str] = {}
+        self._certain = []
         for name, value in (*os.environ.items(), *variables):
             # A short value is a setting, such as TOKENIZERS_PARALLELISM=false.
-            if SECRET_NAME.search(name) and len(value) >= 6 and name != "UV_KEYRING_PROVIDER":
-                self._exact.setdefault(value, f"<{name}>")
+            long = len(value) >= 6 and value[0] != "$"
+            if SECRET_NAME.search(name) and long and name != "UV_KEYRING_PROVIDER":
+                self._values |= dict.fromkeys(spellings(value), f"<{name}>")
+                self._certain += [value] if is_secret(name, value) else []
         host = socket.gethostname()
         words = {host: "<host>", host.partition(".")[0]: "<host>"}
         with contextlib.suppress(KeyError, OSError):
             words[getpass.getuser()] = "<user>"
-        self._words = [
+        patterns = [
             (re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])"), name)
             for word, name in words.items()
             if len(word) >= 3 and word not in _COMMON_NAMES
         ]
+        self._words = [(pattern, name) for pattern, name in patterns if not pattern.search(code)]
 
     def text(self, text: str) -> str:
-        text = without_credentials(printable(text))
-        for secret in sorted(self._exact, key=len, reverse=True):
-            whole = re.escape(secret)
-            if secret.startswith("/"):
-                whole = rf"(?<![\w.-]){whole}(?![\w-])"
-            text = re.sub(whole, self._exact[secret].replace("\\", ""), text)
-        for pattern, stand_in in (*_PATTERNS, *self._words):
+        text = masked(without_credentials(printable(text)), self._values)
+        text = TOKEN.sub("<token>", text)
+        for pattern, stand_in in (*self._folders, (_HOME, "~"), *_PATTERNS, *self._words):
             text = pattern.sub(stand_in, text)
         return text
+
+    def holds_secret(self, code: str) -> bool:
+        return any(tokens_in(code)) or any(value in code for value in self._certain)
 
     def everything(self, value: Any) -> Any:
         """Redact every string in a dataclass or a collection, but for names that we chose."""
@@ -78,3 +94,29 @@ class Redactor:
         held = {field.name: getattr(value, field.name) for field in fields(value)}
         names = {key: printable(held[key]) for key in _NAMES if isinstance(held.get(key), str)}
         return replace(value, **self.everything(held) | names)
+
+
+def public_context(context: Context, redactor: Redactor, notice: Callable[[str], None]) -> Context:
+    """Redact what was asked. Code is shown as it is, or if it holds a secret, not at all."""
+
+    def shown(name: str, code: str) -> bool:
+        if redactor.holds_secret(code):
+            notice(f"{name} holds a secret, so the report leaves it out. Attach it without that.")
+            return False
+        if _HOME.search(code):
+            notice(f"{name} names a home folder, and the report shows its code as it is.")
+        return True
+
+    script = context.script
+    (start, stop), lines = script.header_lines, script.script.split("\n")
+    text = "\n".join([*lines[:start], *map(redactor.text, lines[start:stop]), *lines[stop:]])
+    if not shown(script.filename, script.code):
+        text = "# Left out, since it holds a secret. Attach the script without that.\n"
+    files = tuple(
+        one if shown(one.name, one.text) else ShownFile(one.name, "", False)
+        for one in context.files
+    )
+    rest: Context = redactor.everything(
+        replace(context, script=replace(script, script=""), files=())
+    )
+    return replace(rest, script=replace(rest.script, script=text), files=files)

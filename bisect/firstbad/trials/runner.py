@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from firstbad.environments.memos import Memos
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest, safe_name
-from firstbad.model.errors import MachineFault
+from firstbad.model.errors import MachineFault, OutOfMemory
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Listener, Stage
 from firstbad.model.lock import Lock
@@ -16,6 +16,8 @@ from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings
 from firstbad.model.trial import Interpreter, Trial
+from firstbad.oracles.faults import is_of_memory
+from firstbad.trials import opened
 from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
 from firstbad.trials.store import Result, Store
@@ -52,7 +54,8 @@ class Runner:
         self._save_lock(trial)
         for stored in self._stored(trial):
             evidence = stored.evidence
-            if evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence):
+            holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
+            if evidence and holds and opened.unchanged(evidence.opened):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=evidence)
         build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))
@@ -86,7 +89,7 @@ class Runner:
             evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
             if not (what := fault(evidence)):
                 return self.store.add_result(trial.key, evidence, logs)
-        raise MachineFault(
+        raise (OutOfMemory if is_of_memory(str(what)) else MachineFault)(
             f"{package} {version}: {what} That is taken for a fault of the machine; "
             f"if it is the bug, name it in `expect`. Logs: {logs}"
         )

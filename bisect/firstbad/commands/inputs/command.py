@@ -1,25 +1,29 @@
 """A user's own command line, read into the fields of a repro."""
 
-import json
+import contextlib
 import os
 import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.commands.inputs.text import read_text
+from firstbad.commands.inputs.launchers import LaunchLine, launch_line_in
+from firstbad.model import shell
 from firstbad.model.errors import BadInput
+from firstbad.model.launch import LAUNCHERS, dropped_note, module_in
 from firstbad.model.repro import SHELLS, Launcher
-from firstbad.model.text import one_line
+from firstbad.trials.supervisor.runners import runner_note, split_runner
 
+# With pipefail, `| tee log` hides no failure.
 SHELL_LINE = ("bash", "-o", "pipefail", "-c")
-_COUNT_FLAGS = ("nproc_per_node", "num_processes")
-# Where and how many is firstbad's to say: one machine, on loopback, on a free port.
-_PLACE_FLAGS = re.compile(
-    r"rdzv_\w+|master_(addr|port)|main_process_(ip|port)|nnodes|num_machines|(node|machine)_rank"
-    r"|gpu_ids|nproc_per_node|num_processes"
-)
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
+_HOME = re.compile(r"(?<!\\)\$(HOME\b|\{HOME\})")
+_IDLE_PREFIXES = ("env", "time", "nohup", "exec", "command")
+"""Without flags, these make no difference to a probe."""
+_PREFIXES = (*_IDLE_PREFIXES, "timeout", "stdbuf", "nice", "taskset", "numactl", "xvfb-run")
+_OF_THE_SHELL = re.compile(r"\d+|PWD|OLDPWD|PATH|RANDOM|SECONDS|TMPDIR|USER|PIPESTATUS|BASH\w*|UID")
 
 
 @dataclass(frozen=True)
@@ -32,47 +36,90 @@ class CommandLine:
     """None where a launcher is to decide."""
     env: tuple[tuple[str, str], ...] = ()
     needs: tuple[str, ...] = ()
-    """The packages that its program comes from."""
+    """The packages that its programs come from."""
+    variables: tuple[str, ...] = ()
+    """Those of the caller that it refers to."""
+    notes: tuple[str, ...] = ()
+    """What was dropped or changed."""
 
 
 def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
-    if isinstance(text, str):
-        text = text.replace("\\\r\n", " ").replace("\\\n", " ")
-        try:
-            words = shlex.split(text)
-        except ValueError as error:
+    if not isinstance(text, str):
+        return _simple(list(text), folder)
+    text = text.replace("\\\r\n", " ").replace("\\\n", " ").replace("\r\n", "\n").strip()
+    text = _with_home(text)
+    try:
+        words = shlex.split(text, comments=False)
+    except ValueError as error:
+        if "#" not in text:  # a comment may have an apostrophe
             raise BadInput(f"--command cannot be split into arguments: {error}.") from None
-        unquoted = re.sub(r"""'[^']*'|"(\\.|[^"\\])*"|\\.""", "", text)
-        if re.search(r"[;&|<>`$]", unquoted):
-            # With pipefail, `| tee log` hides no failure. The last word is the shell's $0.
-            return CommandLine((*SHELL_LINE, text, "bash"))
-    else:
-        words = list(text)
-    env = []
-    while words and (setting := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0], re.DOTALL)):
-        env.append((setting[1], setting[2]))
-        del words[0]
-    if not words:
+        return _for_a_shell(text, folder)
+    expandable = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", text)
+    if re.search(r"[;&|<>*\n]|\s#", _QUOTED.sub("", text)) or re.search(r"(?<!\\)[$`]", expandable):
+        return _for_a_shell(text, folder)
+    return _simple(words, folder)
+
+
+def _with_home(text: str) -> str:
+    """Put in the user's home folder, which is not the probe's."""
+    home = os.path.expanduser("~")
+
+    def expanded(found: re.Match[str]) -> str:
+        if found[0][0] == '"':
+            return _HOME.sub(lambda _: re.sub(r'(["$`\\])', r"\\\1", home), found[0])
+        return found[0] if found[0][0] in "'\\" else shlex.quote(home)
+
+    return re.sub(rf"{_QUOTED.pattern}|{_HOME.pattern}|(?<![^\s=])~(?=/)", expanded, text)
+
+
+def _simple(typed: list[str], folder: Path) -> CommandLine:
+    line = _unwrapped(typed)
+    if not line.words:
         raise BadInput("--command is empty.")
-    words = [_within(word, folder) for word in words]
+    if os.path.basename(line.words[0]) in _PREFIXES:
+        return _for_a_shell(shlex.join(typed) + ' "$@"', folder)
+    words = [_within(word, folder) for word in line.words]
+    notes = [*line.notes]
+    if gpus := dict(line.env).get("CUDA_VISIBLE_DEVICES"):
+        notes.append(f"CUDA_VISIBLE_DEVICES={gpus} is left out: firstbad chooses the GPUs.")
     program = re.sub(r"^python[\d.]*$", "python", os.path.basename(words[0]))
-    if program == "python" and words[1:3] == ["-m", "torch.distributed.run"]:
-        program, words = "torchrun", words[2:]
-    if program == "torchrun":
-        return _launched(Launcher.TORCHRUN, words[1:], env, "torch", folder)
-    if program == "accelerate" and words[1:2] == ["launch"]:
-        return _launched(Launcher.ACCELERATE, words[2:], env, "accelerate", folder)
     if program.endswith(".py"):
         words = ["python", *words]
-    elif program in ("python", "pytest", *SHELLS):
+    elif program in ("python", "pytest", *SHELLS, *LAUNCHERS):
+        if words[0] not in (program, "python3") and program not in SHELLS:
+            notes.append(f"`{line.words[0]}` is replaced by the probe's own {program}.")
         words[0] = program
-    needs = ("pytest",) if "pytest" in words[:3] else ()
-    return CommandLine(tuple(words), env=tuple(env), needs=needs)
+    line = replace(line, words=tuple(words), notes=tuple(notes))
+    launch = launch_line_in(words)
+    if launch and launch.ours:
+        return _launched(line, launch, folder)
+    return _scanned(line, folder)
+
+
+def _unwrapped(words: Sequence[str]) -> CommandLine:
+    """Take off the variables and the programs that only lead up to a command."""
+    rest, env, needs, notes = list(words), [], [], []
+    while rest:
+        runner, after = split_runner(rest)
+        if setting := shell.ASSIGNMENT.fullmatch(rest[0]):
+            env.append((setting[1], setting[2]))
+            del rest[0]
+        elif os.path.basename(rest[0]) in _IDLE_PREFIXES and rest[1:] and rest[1][:1] != "-":
+            del rest[0]
+        elif runner:
+            flags = [part for word in runner for part in re.split(r"(?<=^--with)=", word)]
+            listed = (flags[n + 1] for n, flag in enumerate(flags[:-1]) if flag in ("--with", "-w"))
+            needs += [one for some in listed for one in re.split(r",(?=\s*\w)(?![^[]*\])", some)]
+            notes.append(runner_note(runner))
+            rest = after
+        else:
+            break
+    return CommandLine(tuple(rest), env=tuple(env), needs=tuple(needs), notes=tuple(notes))
 
 
 def _within(word: str, folder: Path) -> str:
     """Rewrite a path as it will read from the probe's copy of the folder."""
-    flag, equals, value = word.rpartition("=") if word.startswith("-") else ("", "", word)
+    flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
     if not value.startswith(("/", "../", "~/")) or "\0" in value:
         return word
     path = Path(os.path.normpath(folder / os.path.expanduser(value)))
@@ -80,44 +127,60 @@ def _within(word: str, folder: Path) -> str:
     return f"{flag}{equals}{path.relative_to(folder) if inside else path}"
 
 
-def _launched(
-    launcher: Launcher, words: list[str], env: list[tuple[str, str]], needs: str, folder: Path
-) -> CommandLine:
-    start = next((n for n in range(len(words)) if _starts_script(words, n)), None)
-    if start is None:
-        raise BadInput(f"--command: cannot tell which word is the script that {launcher} runs.")
-    kept, values = [], {}
-    flags = iter(words[:start])
-    for word in flags:
-        flag, equals, value = word.partition("=")
-        name = flag.lstrip("-").replace("-", "_") if flag.startswith("--") else ""
-        if _PLACE_FLAGS.fullmatch(name) or name == "config_file":
-            values[name] = value if equals else next(flags, "")
-            if name == "config_file":
-                kept += [flag, values[name]]
-        else:
-            kept.append(word)
-    count = next((values[name] for name in _COUNT_FLAGS if name in values), None)
-    if count is None and "config_file" in values:
-        count = str(_config(folder / values["config_file"]).get("num_processes"))
-    if count is None and launcher is Launcher.TORCHRUN:
-        count = "1"
-    ranks = int(count) if count and count.isdecimal() else None
-    return CommandLine(tuple(words[start:]), launcher, tuple(kept), ranks, tuple(env), (needs,))
+def _launched(line: CommandLine, launch: LaunchLine, folder: Path) -> CommandLine:
+    """Take a launcher's line apart, for firstbad to add the count and the place."""
+    assert launch.ours
+    if not launch.script:
+        raise BadInput(f"--command: cannot tell which word is the script that {launch.name} runs.")
+    kept, dropped = launch.kept_and_dropped(folder)
+    notes = [*line.notes, dropped_note(dropped)] if dropped else [*line.notes]
+    if lost := [flag for flag in module_in(line.words)[0] if flag != "-u"]:
+        notes.append(f"`{shlex.join(lost)}` is left out: it was for the launcher's own Python.")
+    ranks, needs = launch.ranks(folder, dict(line.env)), (*line.needs, launch.package)
+    line = replace(line, words=launch.script, launcher=launch.ours, launcher_args=tuple(kept))
+    return replace(line, ranks=ranks, needs=needs, notes=tuple(notes))
 
 
-def _config(path: Path) -> dict[str, object]:
-    """Read accelerate's config file as accelerate does."""
-    import yaml
+def _for_a_shell(text: str, folder: Path) -> CommandLine:
+    expandable = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", text)
+    named = (found[1] or found[2] for found in shell.VARIABLE.finditer(expandable))
+    assigned = re.findall(r"(\w+)=|\b(?:for|read) (\w+)", text)
+    own = {name for pair in assigned for name in pair}
+    variables = (name for name in named if name not in own and not _OF_THE_SHELL.fullmatch(name))
+    # The last word is the shell's $0.
+    line = CommandLine((*SHELL_LINE, text, "bash"), variables=tuple(dict.fromkeys(variables)))
+    return _scanned(line, folder)
 
-    text = read_text(path, 1 << 20)
-    try:
-        return dict(json.loads(text) if path.suffix == ".json" else yaml.safe_load(text) or {})
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise BadInput(f"--command: {path} is not a valid config: {one_line(str(error))}") from None
+
+def _scanned(line: CommandLine, folder: Path) -> CommandLine:
+    """Find the launchers and test runners of a line that runs as it was typed."""
+    needs, notes, counts, variables = [*line.needs], [*line.notes], [1], dict(line.env)
+    known = variables | {name: os.environ[name] for name in line.variables if name in os.environ}
+    for command in _commands(line.words, folder, known):
+        variables |= command.env
+        needs += [*command.needs, *_test_packages(command.words)]
+        if launch := launch_line_in(command.words):
+            needs.append(launch.package)
+            count = None
+            with contextlib.suppress(BadInput):  # the script may write its config first
+                count = launch.ranks(folder, variables)
+            counts.append(count or 1)
+            if not count:
+                notes.append(
+                    f"The line does not tell how many ranks {launch.name} starts; see --ranks."
+                )
+    return replace(line, ranks=max(counts), needs=tuple(dict.fromkeys(needs)), notes=tuple(notes))
 
 
-def _starts_script(words: list[str], position: int) -> bool:
-    after_module_flag = position > 0 and words[position - 1] in ("-m", "--module")
-    word = words[position]
-    return not word.startswith("-") and (word.endswith(".py") or after_module_flag)
+def _commands(line: Sequence[str], folder: Path, known: dict[str, str]) -> Iterator[CommandLine]:
+    for command in shell.scripts(line, folder, known):
+        yield (bare := _unwrapped(command.words))
+        if bare.words and os.path.basename(bare.words[0]) in _PREFIXES:
+            yield from (_unwrapped(bare.words[at:]) for at in range(1, min(len(bare.words), 8)))
+
+
+def _test_packages(words: Sequence[str]) -> list[str]:
+    if "pytest" not in (*map(os.path.basename, words[:1]), module_in(words)[1]):
+        return []
+    in_parallel = any(re.match(r"-n(\d+|auto|logical)?$|--numprocesses", word) for word in words)
+    return ["pytest", "pytest-xdist"] if in_parallel else ["pytest"]

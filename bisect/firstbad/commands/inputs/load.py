@@ -1,5 +1,6 @@
 """From a name, a path or a command line, and the flags, to a `Repro`."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,10 +11,11 @@ from typing import Any
 
 from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate
-from firstbad.commands.inputs.command import SHELL_LINE, parse_command
+from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.settings import own_folders
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text, typed_path
+from firstbad.model import shell
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import Launcher, Repro, name_of
 
@@ -76,18 +78,37 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
     _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
     if shell_text and "$@" not in shell_text and any(map(fields.get, ("args", "steps", "control"))):
         raise BadInput('--command is a shell line: put "$@" where added arguments belong.')
-    dependencies = fields.get("dependencies", ())
-    missing = [name for name in line.needs if name not in map(name_of, dependencies)]
-    fields["dependencies"] = (*dependencies, *missing)
+    needs = _read({"with": line.needs}, {"with": keys.wheels_too}, lambda key: "--command's --with")
+    for need in needs["with"]:
+        if name_of(need) not in map(name_of, fields["dependencies"]):
+            fields["dependencies"] += (need,)
+    fields = _with_variables(fields, line)
     if "files" in fields:
         chosen = snapshot.named(folder, fields["files"])
     else:
         chosen = snapshot.below(folder, own_folders(options))
-    words = [*line.words, *re.findall(r"""[^\s;&|<>'"()]+""", shell_text or ""), *_words(fields)]
-    on_line = snapshot.mentioned(folder, words)
+    typed = (word for command in shell.scripts(line.words, folder, {}) for word in command.words)
+    on_line = list(snapshot.mentioned(folder, [*typed, *_words(fields)]))
+    for program in filter(snapshot.is_of_an_environment, on_line):
+        if program.is_relative_to(folder):
+            note = f"{program.relative_to(folder)} is not used: each probe has its own environment."
+            fields["notes"] += (note,)
     fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
     name = path.stem if path else Path(line.words[0]).stem
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def _with_variables(fields: dict[str, Any], line: CommandLine) -> dict[str, Any]:
+    """Pass on the caller's variables that the line names, and say what became of the line."""
+    passed, notes = [*fields.get("pass_env", ())], [*fields.get("notes", ()), *line.notes]
+    for name in line.variables:
+        if name in dict(fields["env"]) or any(fnmatch.fnmatch(name, one) for one in passed):
+            continue
+        if name in os.environ:
+            passed.append(name)
+        elif not re.search(rf"\$\{{{name}:?[-=]", line.words[-2]):
+            notes.append(f"--command names ${name}, which is not set.")
+    return fields | {"pass_env": tuple(passed), "notes": tuple(notes)}
 
 
 def _words(fields: Mapping[str, Any]) -> Iterator[str]:

@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import os
+import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -35,6 +37,10 @@ def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
             state = _stamp(islice(below(path, ()), MAX_FILES))
             files[str(path)] = File(str(path), state, source=str(path))
             continue
+        if inside and is_of_an_environment(path):
+            runs = f'#!/bin/sh\nexec {shlex.quote(path.name)} "$@"\n'
+            files[name] = File(name, b"" if path.stem == "activate" else runs.encode(), True)
+            continue
         stat, executable = path.stat(), os.access(path, os.X_OK)
         total += stat.st_size * inside
         if len(files) >= MAX_FILES or total > MAX_BYTES:
@@ -49,6 +55,11 @@ def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
         else:
             files[name] = File(name, _stamp([path]), executable, source=str(path))
     return tuple(files[name] for name in sorted(files))
+
+
+def is_of_an_environment(path: Path) -> bool:
+    """Whether it is a program of a virtual environment, for which the probe's own stands in."""
+    return path.parent.name == "bin" and os.path.exists(path.parents[1] / "pyvenv.cfg")
 
 
 def named(folder: Path, names: Iterable[str]) -> Iterator[Path]:
@@ -67,14 +78,23 @@ def named(folder: Path, names: Iterable[str]) -> Iterator[Path]:
 
 def mentioned(folder: Path, words: Iterable[str]) -> Iterator[Path]:
     """List the files that some words name, the modules beside a script, and folders elsewhere."""
-    for word in filter(None, words):
-        path = Path(os.path.normpath(folder / word.rpartition("=")[2].partition("::")[0]))
+    for word in dict.fromkeys(part for one in words for part in _paths_in(one) if part):
+        path = Path(os.path.normpath(folder / word))
+        if path.parts[1:2] in ((), ("proc",), ("sys",)) or path.parent == Path("/dev"):
+            continue
         if os.path.isfile(path):
             yield path
             if path.suffix == ".py":
                 yield from filter(Path.is_file, sorted(path.parent.glob("*.py")))
         elif os.path.isdir(path) and (word.startswith("/") or not path.is_relative_to(folder)):
             yield path
+
+
+def _paths_in(word: str) -> list[str]:
+    """List what in a word may be a path, as in `--data=a,b`, `@args.txt` and `t.py::test`."""
+    value = word.partition("=")[2]
+    parts = re.split(r"[,:]", value or word) if "://" not in word else []
+    return [word, value, word.rpartition("=")[2], *(part.removeprefix("@") for part in parts)]
 
 
 def _stamp(paths: Iterable[Path]) -> bytes:

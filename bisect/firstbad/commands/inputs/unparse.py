@@ -8,6 +8,7 @@ from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.header import parse_header
 from firstbad.model.repro import Launcher, Repro
 from firstbad.reports.answer import Context
+from firstbad.reports.recipes import with_variables
 
 _DEFAULTS = Repro("", "", "", "")
 _LAUNCHERS = {Launcher.ACCELERATE: ["accelerate", "launch"], Launcher.TORCHRUN: ["torchrun"]}
@@ -27,7 +28,7 @@ def bisect_line(context: Context, fix: bool) -> str:
     if fix:
         words.append("--fix")
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
-    return shlex.join(["firstbad", "bisect", *words, *flags])
+    return with_variables(shlex.join(["firstbad", "bisect", *words, *flags]), script.pass_env)
 
 
 def _flags(context: Context, header: dict[str, Any]) -> Iterator[str]:

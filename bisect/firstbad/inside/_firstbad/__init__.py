@@ -3,10 +3,15 @@
 The supervisor steers it through environment variables:
 
 FIRSTBAD_INSTRUMENTS  the modules of this package to `install`, in order
+FIRSTBAD_INSIDE       the folder above this one, which an environment's firstbad.pth looks in
 FIRSTBAD_RECORDS      folder for each process's records
 FIRSTBAD_MODULES      the probed package's modules, whose origin is recorded
 FIRSTBAD_SITE         the folder of those modules
 FIRSTBAD_BYTECODE     folder of the bytecode that environments share
+FIRSTBAD_SUPERVISOR   the supervisor's process id
+FIRSTBAD_RANKS        how many ranks were planned, where the command starts its launcher itself
+
+Each process passes on FIRSTBAD_PARENT, its own id, and a rank FIRSTBAD_RANK_PID.
 """
 
 import os

@@ -1,10 +1,10 @@
-"""In torchrun or `accelerate launch` itself: record its ranks' exits, and hide its config."""
+"""In a launcher itself, such as torchrun: follow its ranks, place them, and hide its config."""
 
 from __future__ import annotations
 
 import os
 
-from . import imports, records
+from . import children, imports, placement, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,8 @@ ended_ranks: set[int] = set()
 
 
 def install() -> None:
-    imports.after_import("subprocess", _watch_children)
+    children.on_end.append(_on_end)
+    placement.install()
     imports.after_import("accelerate.commands.config.config_args", _ignore_saved_config)
     if records.SHORTCUTS:
         from .shortcuts import launcher
@@ -22,26 +23,11 @@ def install() -> None:
         launcher.install()
 
 
-def _watch_children(subprocess: Any) -> None:
-    """Record each rank's exit code: only the launcher learns them, and it reports just one."""
-    reported = set()
-
-    def watching(method: Any) -> Any:
-        def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
-            code = method(self, *args, **kwargs)
-            if code is not None and self.pid not in reported:
-                reported.add(self.pid)
-                records.write("child", pid=self.pid, code=code)
-                if os.path.exists(records.path("records", self.pid)):
-                    ended_ranks.add(self.pid)
-                    if code:
-                        records.raise_flag("failed")
-            return code
-
-        return watched
-
-    subprocess.Popen.poll = watching(subprocess.Popen.poll)
-    subprocess.Popen.wait = watching(subprocess.Popen.wait)
+def _on_end(pid: int, code: int) -> None:
+    if os.path.exists(records.path("records", pid)):
+        ended_ranks.add(pid)
+        if code:
+            records.raise_flag(records.failed_flag(os.getpid()))
 
 
 def _ignore_saved_config(module: Any) -> None:

@@ -9,29 +9,42 @@ import os
 import time
 from json import dumps
 
-# Read now: a repro may clear its environment or freeze the clock.
+# Read now: a repro may clear its environment, freeze the clock or mock the file system.
 FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
 SHORTCUTS = "shortcuts" in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split()
-_now = time.time
+_now, _pid, _open, _write, _close = time.time, os.getpid, os.open, os.write, os.close
 
 
 def path(suffix: str, pid: int | None = None) -> str:
-    return os.path.join(FOLDER, f"{pid or os.getpid()}.{suffix}")
+    return f"{FOLDER}/{pid or _pid()}.{suffix}"
+
+
+def failed_flag(parent: int) -> str:
+    """Name the flag that says that one of the ranks which `parent` started has failed."""
+    return f"{parent}.failed"
 
 
 def raise_flag(name: str) -> None:
-    """Tell every process: `failed` once a rank has, `stop` when the supervisor ends them."""
-    os.close(os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT, 0o600))
+    """Tell every process something, even on a full disk. The supervisor raises `stop`."""
+    _append(f"{FOLDER}/{name}", b"")
 
 
 def flag_is_up(name: str) -> bool:
-    return os.path.exists(os.path.join(FOLDER, name))
+    return os.path.exists(f"{FOLDER}/{name}")
 
 
 def write(kind: str, **fields: object) -> None:
     line = dumps({"kind": kind, "time": _now(), **fields}) + "\n"
-    descriptor = os.open(path("records"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    _append(path("records"), line.encode())
+
+
+def _append(file: str, data: bytes) -> None:
     try:
-        os.write(descriptor, line.encode())
-    finally:
-        os.close(descriptor)
+        descriptor = _open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            _write(descriptor, data)
+        finally:
+            _close(descriptor)
+    except OSError as error:  # never the repro's error
+        if data and error.errno == 28:  # ENOSPC
+            raise_flag("disk-full")

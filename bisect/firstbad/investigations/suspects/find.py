@@ -37,7 +37,7 @@ def find_suspects(
     if (memo := store.memo(key)) is None:
         old, new = (_sources(builder, probe, ran) for probe in (good, bad))
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
-        ranked = rank_suspects(changed, ran, also, failing.witness.frames)
+        ranked = rank_suspects(changed, ran, also, failing.witness.path)
         store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
     if not memo:
         ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")

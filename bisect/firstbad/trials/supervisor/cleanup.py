@@ -27,6 +27,10 @@ def send(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
+def exists(pid: int) -> bool:
+    return psutil.pid_exists(pid)
+
+
 def living_descendants() -> set[int]:
     living = set()
     for process in psutil.Process().children(recursive=True):

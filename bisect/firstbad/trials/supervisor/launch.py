@@ -49,6 +49,8 @@ class Started:
     code: int | None
     """None if it was still running at the end."""
     ended: float
+    output: str
+    """The end of its log."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Launch:
     started: tuple[Started, ...]
     stopped: frozenset[int]
     """Every process that was still running at the timeout, or after the grace."""
+    stopped_at: float
     timed_out: bool
     seconds: float
 
@@ -72,6 +75,7 @@ def launch(
     """Run commands to their end. `compiler` joins them once they have files to compile."""
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Process] = []
+    logs: list[Log] = []
 
     def help_out() -> None:
         with contextlib.suppress(OSError):
@@ -83,20 +87,22 @@ def launch(
         try:
             processes = [_start(command, variables, folder) for command in commands]
             for command, process in zip(commands, processes, strict=True):
-                output.follow(process, open_log(command))
+                logs.append(open_log(command))
+                output.follow(process, logs[-1])
             ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
             seconds = time.monotonic() - began
-            started = tuple(
-                Started(process.pid, command.rank, process.returncode, ended.get(process.pid, 0.0))
-                for command, process in zip(commands, processes, strict=True)
-            )
+            codes, stopped_at = [process.returncode for process in processes], time.time()
             stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
         finally:
             for helper in helpers:
                 helper.kill()
                 helper.communicate()
             cleanup.kill_descendants(variables["FIRSTBAD_PROBE"])
-    return Launch(started, stopped, timed_out, seconds)
+    started = tuple(
+        Started(process.pid, command.rank, code, ended.get(process.pid, 0.0), log.recent)
+        for command, process, code, log in zip(commands, processes, codes, logs, strict=True)
+    )
+    return Launch(started, stopped, stopped_at, timed_out, seconds)
 
 
 def _start(command: Command, variables: Mapping[str, str], folder: Path) -> Process:
@@ -119,23 +125,28 @@ def _wait(
 ) -> tuple[dict[int, float], bool]:
     """Wait, and return when each process ended and whether the timeout came first."""
     ended: dict[int, float] = {}
-    failing, last_look = False, time.monotonic()
+    grace_end, last_look = None, time.monotonic()
     while True:
         # A scheduler may suspend the whole job, and that time is not the repro's.
         if (away := time.monotonic() - last_look) > _SUSPENDED:
-            deadline += away
+            deadline, grace_end = deadline + away, grace_end and grace_end + away
         last_look += away
         for process in processes:
             if process.poll() is not None:
                 ended.setdefault(process.pid, time.time())
         if len(ended) == len(processes):
             return ended, False
-        if not failing and (any(p.returncode for p in processes) or (records / "failed").exists()):
-            failing, deadline = True, time.monotonic() + GRACE
-        if last_look > deadline:
+        failing = any(process.returncode for process in processes) or _a_rank_failed(records)
+        grace_end = (grace_end or time.monotonic() + GRACE) if failing else None
+        if last_look > (grace_end or deadline):
             return ended, not failing
         idle()
         output.pump()
+
+
+def _a_rank_failed(records: Path) -> bool:
+    """Whether one did under a launcher that still runs. A script may go on after a launcher."""
+    return any(cleanup.exists(int(flag.stem)) for flag in records.glob("*.failed"))
 
 
 def _stop(output: _Output, records: Path) -> frozenset[int]:

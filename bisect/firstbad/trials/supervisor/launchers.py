@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firstbad.model.launch import in_environment, launch_line
+from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher
 from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.job import Job
@@ -31,7 +31,7 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
         return [Command(None, (found, *words, *arguments))]
     # Never from the machine's PATH, where it would belong to another Python.
     argv = (str(python if program == "python" else python.with_name(program)), *words, *arguments)
-    if launcher is not Launcher.DIRECT:
+    if launcher is not Launcher.DIRECT or starts_its_ranks(repro):
         return [Command(None, argv)]
     if repro.ranks == 1:
         return [Command(0, argv)]

@@ -6,16 +6,24 @@ from pathlib import Path
 KEPT_BYTES = 1 << 20
 """Of the head, and again of the tail."""
 
+_RECENT_BYTES = 1 << 15
+
 
 class Log:
     def __init__(self, path: Path, secrets: Mapping[str, str]) -> None:
         self._file = path.open("wb", buffering=0)
         self._secrets = {
-            value.encode(errors="surrogateescape"): name.encode() for value, name in secrets.items()
+            value.encode(errors="surrogateescape"): secrets[value].encode()
+            for value in sorted(secrets, key=len, reverse=True)
         }
         self._held = b""
         self._tail = bytearray()
+        self._recent = b""
         self._size = 0
+
+    @property
+    def recent(self) -> str:
+        return self._recent.decode(errors="replace")
 
     def write(self, chunk: bytes) -> None:
         data = self._held + chunk
@@ -36,6 +44,7 @@ class Log:
     def _keep(self, data: bytes) -> None:
         room = max(KEPT_BYTES - self._size, 0)
         self._size += len(data)
+        self._recent = (self._recent + data)[-_RECENT_BYTES:]
         if room:
             self._file.write(data[:room])
         self._tail += data[room:]

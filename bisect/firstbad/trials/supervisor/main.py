@@ -16,20 +16,23 @@ import signal
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from firstbad.model import secrets
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import File
-from firstbad.trials.supervisor import cleanup, gpus, node
+from firstbad.trials import opened
+from firstbad.trials.supervisor import cleanup, gpus, node, runners
 from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
 from firstbad.trials.supervisor.launchers import Command, commands, compiler
 from firstbad.trials.supervisor.logs import Log
-from firstbad.trials.supervisor.variables import probe_variables, secrets
+from firstbad.trials.supervisor.variables import probe_variables
 
 _LINE = 900
 """`srun --label` cuts a longer line in two."""
@@ -72,7 +75,7 @@ def _abandon(number: int, frame: object) -> None:
 
 def supervise(job: Job) -> Evidence:
     repro = job.repro
-    hidden = secrets(job.trial.passed)
+    hidden, began = secrets.hidden(repro, job.trial.passed), time.time()
     with _scratch(job) as scratch:
         variables = probe_variables(job, scratch, os.environ)
         if reason := node.unusable_gpus(job, variables):
@@ -81,7 +84,7 @@ def supervise(job: Job) -> Evidence:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
         device = Device.CUDA if job.gpus else Device.CPU
-        times = []
+        times, steps = [], []
         executed: dict[str, set[int]] = {}
         for step, arguments in enumerate(repro.launches(job.trial.control)):
             records = scratch / f"records-{step}"
@@ -96,13 +99,15 @@ def supervise(job: Job) -> Evidence:
                 ran = launch(starts, variables, work, records, open_log, repro.timeout, helper)
             found = collect(job, ran, records, work, hidden)
             times.append(ran.seconds)
+            steps.append(found)
             for file, line in executed_lines(records):
                 executed.setdefault(file, set()).add(line)
             if found.emulated:
                 device = Device.EMULATED
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
                 break
-        disk_full = shutil.disk_usage(scratch).free < _FULL
+        written = {path for one in steps for path in one.written}
+        disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     processes = repro.ranks + 1 if starts[0].rank is None else repro.ranks
     return Evidence(
@@ -117,9 +122,20 @@ def supervise(job: Job) -> Evidence:
         executed={file: sorted(executed[file]) for file in sorted(executed)},
         gpu=job.trial.gpu,
         disk_full=disk_full,
+        unheeded=tuple(failure for one in steps for failure in one.unheeded),
+        idle=any(one.idle for one in steps),
+        remarks=tuple(dict.fromkeys(remark for one in steps for remark in one.remarks)),
+        opened=opened.stamps({path for one in steps for path in one.read}, written, began),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=after.ru_maxrss * _RSS_UNIT * processes,
     )
+
+
+def _is_full(scratch: Path, written: set[str]) -> bool:
+    """Whether a disk that the probe wrote to has no room left."""
+    folders = {str(scratch), *map(os.path.dirname, written)}
+    writable = (folder for folder in folders if os.access(folder, os.W_OK))
+    return any(disk.free < _FULL < disk.total for disk in map(shutil.disk_usage, writable))
 
 
 @contextlib.contextmanager
@@ -129,6 +145,8 @@ def _scratch(job: Job) -> Iterator[Path]:
         scratch = Path(name).resolve()
         for folder in ("home", "tmp", "work"):
             (scratch / folder).mkdir()
+        if job.repro.command:
+            runners.write_stand_ins(scratch / "bin")
         script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]
         for file in (f for f in (*job.repro.files, *script) if not os.path.isabs(f.name)):
             path = scratch / "work" / file.name

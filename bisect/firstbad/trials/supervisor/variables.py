@@ -11,8 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from firstbad.model.launch import LOOPBACK
-from firstbad.model.repro import Repro
-from firstbad.model.text import SECRET_NAME
+from firstbad.model.repro import Launcher, Repro
 from firstbad.trials.supervisor.job import INSIDE, Job
 
 # What the machine needs in order to load libraries and run them correctly.
@@ -24,18 +23,6 @@ _MACHINE = (
 
 def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
     return _matching(repro.pass_env, caller)
-
-
-def secrets(passed: Mapping[str, str]) -> dict[str, str]:
-    """Map each value to keep out of logs and evidence to what stands in its place.
-
-    Short values of harmless names, such as NCCL_DEBUG=INFO, would match unrelated text.
-    """
-    return {
-        value: f"${name}"
-        for name, value in sorted(passed.items(), key=lambda item: -len(item[1]))
-        if len(value) >= (4 if SECRET_NAME.search(name) else 8)
-    }
 
 
 def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[str, str]:
@@ -65,11 +52,16 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "PYTHONPATH": _joined(INSIDE, variables.get("PYTHONPATH")),
         "CUDA_VISIBLE_DEVICES": ",".join(job.gpus),
         "FIRSTBAD_PROBE": job.token,
+        "FIRSTBAD_INSIDE": str(INSIDE),
+        "FIRSTBAD_SUPERVISOR": str(os.getpid()),
         "FIRSTBAD_MODULES": " ".join(interpreter.modules),
         "FIRSTBAD_SITE": str(interpreter.site),
         "FIRSTBAD_BYTECODE": str(interpreter.bytecode or ""),
         "FIRSTBAD_INSTRUMENTS": " ".join(job.trial.instruments),
     }
+    if job.repro.command and job.repro.launcher is Launcher.DIRECT:
+        variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
+        variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
     if job.trial.plain:
         variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
     return variables

@@ -42,7 +42,7 @@ def _end_promptly() -> None:
         real_exit(status)
 
     def leave() -> None:
-        raised = hasattr(sys, "last_value") and records.flag_is_up("failed")
+        raised = hasattr(sys, "last_value") and records.flag_is_up(records.failed_flag(os.getpid()))
         code = codes[0] if codes else 1 if raised else None
         if ended_ranks and isinstance(code, int):
             sys.stdout.flush()

@@ -1,0 +1,94 @@
+"""Record each exit: its code, where it was asked for, and the exception that led to it."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import sys
+
+from . import errors, records
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any, NoReturn
+
+_asked: dict[int, dict[str, Any]] = {}
+"""The latest call of `sys.exit`, by the id of its SystemExit. It may yet be caught."""
+
+
+def install() -> None:
+    _watch_sys_exit()
+    _watch_system_exit()
+    _watch_hard_exit()
+    # A process that leaves no such record was killed.
+    atexit.register(records.write, "end")
+    os.register_at_fork(after_in_child=_asked.clear)
+
+
+def _watch_sys_exit() -> None:
+    """Note the caller's stack, which is gone by the time that the process ends."""
+    real = sys.exit
+
+    def exit(status: Any = None) -> NoReturn:
+        _asked.clear()
+        try:
+            real(status)
+        except SystemExit as error:
+            if status:
+                _asked[id(error)] = _describe(status, sys._getframe(1), error.__context__)
+            raise
+
+    sys.exit = exit
+
+
+def _watch_system_exit() -> None:
+    """See the SystemExit that ends the process, however it was raised.
+
+    No hook reports it, but the interpreter reads its `code`, with no Python frame left.
+    """
+    members = gc.get_referents(vars(SystemExit))[0]
+    real = members["code"]
+
+    def code(error: SystemExit) -> Any:
+        status = real.__get__(error)
+        if status and sys._getframe().f_back is None:
+            behind = error.__cause__ or error.__context__
+            records.write("exit", **_asked.get(id(error)) or _describe(status, None, behind))
+        return status
+
+    members["code"] = property(code, real.__set__, real.__delete__)
+    members["_code"] = real  # the type's cache may point to it still
+
+
+def _watch_hard_exit() -> None:
+    real = os._exit
+
+    def _exit(status: int) -> NoReturn:
+        try:
+            # multiprocessing catches a child's SystemExit, and ends it this way.
+            asked = next((one for one in _asked.values() if one["code"] == status), None)
+            if status:
+                handled = sys.exc_info()[1]
+                records.write("exit", **asked or _describe(status, sys._getframe(1), handled))
+            records.write("end")
+        finally:
+            real(status)
+
+    os._exit = _exit
+
+
+def _describe(status: Any, caller: FrameType | None, handled: BaseException | None) -> Any:
+    import traceback
+
+    stack = reversed(list(traceback.walk_stack(caller))) if caller else ()
+    while isinstance(handled, SystemExit):
+        handled = handled.__context__
+    return {
+        "code": status & 255 if isinstance(status, int) else 1,
+        "text": "" if isinstance(status, int) else errors.shorten(str(status), 10_000),
+        "frames": errors.frames(stack),
+        "handled": errors.describe(handled) if handled else None,
+        "logged": None if handled else errors.last_logged(),
+    }

@@ -1,0 +1,96 @@
+"""Write the requirement that keeps clear of a bug, and run the release that it would install."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby, pairwise
+
+from packaging.version import Version
+
+from firstbad.environments.versions import requirement_avoiding
+from firstbad.investigations.compare import controlled
+from firstbad.investigations.planner import Planner
+from firstbad.model.candidate import Candidate
+from firstbad.model.probe import Outcome, Role
+from firstbad.model.text import one_line
+from firstbad.oracles.oracle import Checks, weight
+
+_MOST_TRIES = 4
+
+
+def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> str | None:
+    """Return a requirement over `releases`, oldest first, from all that the command has seen."""
+    ledger = planner.ledger
+    for _ in range(_MOST_TRIES):
+        seen = _outcomes(planner)
+        avoided = _avoided(releases, seen)
+        admitted = [release for release in releases if release.version not in avoided]
+        if not (installed := _installed(admitted)):
+            break
+        if seen.get(installed.version) is Outcome.PASS:
+            return requirement_avoiding(releases, avoided)
+        probe = planner.dated(installed, Role.ADVICE)
+        ledger.confirm((probe, checks))
+        controlled(ledger, probe)
+    ledger.warn(
+        f"No requirement is advised: no {releases[0].package} that it would install passes."
+    )
+    return None
+
+
+def warn_of_newest(planner: Planner, releases: Sequence[Candidate]) -> None:
+    """Explain a requirement's upper bound, where an untestable release is the reason."""
+    probes = [p for p in planner.ledger.probes(planner.repro) if p.candidate == releases[-1]]
+    if probes and not any(probe.outcome.testable for probe in probes):
+        planner.ledger.warn(
+            f"The newest {probes[-1].package}, {probes[-1].version}, is untestable, so the "
+            f"requirement ends at the last one seen to pass: {one_line(probes[-1].error)}"
+        )
+
+
+def _outcomes(planner: Planner) -> dict[str, Outcome]:
+    """Sum up each release's runs. A swap says more about the other packages than about it."""
+    probes = planner.ledger.probes(planner.repro)
+    own = {p.subject for p in probes if p.role not in (Role.SWAP, Role.REPEAT, Role.CONTROL)}
+    counted = (p for p in probes if p.subject in own and p.role is not Role.CONTROL)
+    worst_last = sorted(counted, key=lambda probe: -weight(probe.outcome))
+    return {probe.version: probe.outcome for probe in worst_last}
+
+
+def _avoided(releases: Sequence[Candidate], seen: Mapping[str, Outcome]) -> set[str]:
+    """Name each release that has the bug, or may have.
+
+    That is each stretch between two passes in which one fails, and all after the last pass if
+    one of those did not pass.
+    """
+
+    def passes(release: Candidate) -> bool:
+        return seen.get(release.version) is Outcome.PASS
+
+    stretches = [list(run) for _, run in groupby(releases, passes)]
+    avoided: set[str] = set()
+    for stretch in (one for one in stretches if not passes(one[0])):
+        outcomes = [seen.get(release.version) for release in stretch]
+        if Outcome.FAIL in outcomes or (stretch is stretches[-1] and any(outcomes)):
+            # Of the releases before all that were run, nothing is known.
+            start = [*map(bool, outcomes)].index(True) if stretch is stretches[0] else 0
+            avoided |= {release.version for release in stretch[start:]}
+    return avoided | _before_their_fix(releases, seen, avoided)
+
+
+def _before_their_fix(
+    releases: Sequence[Candidate], seen: Mapping[str, Outcome], avoided: set[str]
+) -> set[str]:
+    """Name the releases that follow a fix by version, but were published before it."""
+    suspect, fixed_on = set(), None
+    for before, release in pairwise(releases):
+        if seen.get(release.version) is Outcome.PASS:
+            fixed_on = release.date if before.version in avoided else fixed_on
+        elif fixed_on and release.date and release.date < fixed_on:
+            suspect.add(release.version)
+    return suspect
+
+
+def _installed(admitted: Sequence[Candidate]) -> Candidate | None:
+    """Pick as an installer does: the highest that is neither yanked nor a pre-release."""
+    offered = [release for release in admitted if not release.yanked]
+    final = [release for release in offered if not Version(release.version).is_prerelease]
+    return next(reversed(final or offered), None)

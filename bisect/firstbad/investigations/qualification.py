@@ -1,0 +1,102 @@
+"""Run one repro on a candidate and on its baseline, and find whatever got worse."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstbad.investigations.compare import both, compare, controlled
+from firstbad.investigations.ledger import Ledger
+from firstbad.investigations.planner import Planner, pinning
+from firstbad.model.candidate import Candidate
+from firstbad.model.evidence import RankEvidence
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.qualification import Change, Row
+from firstbad.oracles.fingerprint import Fingerprint
+from firstbad.oracles.oracle import Checks
+from firstbad.oracles.resemblance import Likeness, likeness
+from firstbad.oracles.signature import Signature, failures, is_echo
+
+
+def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
+    """Make a repro's row. The first of each side is under test; the rest come along with it."""
+    ledger = planner.ledger
+    new, old = _along_with(planner, candidates[1:]), _along_with(planner, baselines[1:])
+    after = new.dated(candidates[0], Role.SEARCH)
+    if after.locked:
+        before = old.transplanted(baselines[0], after.locked, Role.SEARCH)
+    else:
+        before = old.dated(baselines[0], Role.SEARCH)
+    if after.locked and Outcome.PASS not in (before.outcome, after.outcome):
+        before, after = _from_its_own_day(old, new, before, after)
+    row = _row(planner, controlled(ledger, before), controlled(ledger, after))
+    if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
+        _warn_if_doubtful(planner, row)
+        return row
+    compared = compare(ledger, before, after, Checks(passes=2, failures=2))
+    row = _row(planner, compared.before, compared.after)
+    return replace(
+        row, flaky=compared.flaky or row.change in (Change.UNCHANGED, Change.STILL_FAILING)
+    )
+
+
+def _from_its_own_day(
+    old: Planner, new: Planner, before: Probe, after: Probe
+) -> tuple[Probe, Probe]:
+    """Upgrade as a user of the baseline would, in case what the candidate requires fails both."""
+    then = replace(old, as_of=None)
+    if not (lock := then.first_lock(before.candidate)):
+        return before, after
+    needed, had = new.needs(after.candidate, lock), lock.versions
+    if all(had.get(name) == version for name, version in needed.items() if name != after.package):
+        return before, after
+    own = then.dated(before.candidate, Role.SWAP)
+    if own.outcome is not Outcome.PASS or not own.locked:
+        return before, after
+    upgraded = new.transplanted(after.candidate, own.locked, Role.SWAP)
+    return (before, after) if upgraded.outcome is Outcome.PASS else (own, upgraded)
+
+
+def _row(planner: Planner, before: Probe, after: Probe) -> Row:
+    """Look beyond the outcomes, for a failure that is in each run of the candidate alone."""
+    row, ledger = Row(planner.repro.name, before, after), planner.ledger
+    ran = (Outcome.PASS, Outcome.FAIL, Outcome.OTHER)
+    if after.outcome not in ran or before.outcome not in ran:
+        return row
+    if before.outcome is Outcome.OTHER and after.outcome is not Outcome.OTHER:
+        return row  # the baseline stopped short of where the candidate got
+    known = [one for run in _failures(ledger, before) for one in run]
+    signature = Signature(planner.repro.expect, planner.repro.expect_in)
+    new = [
+        [one for one in run if not any(_alike(signature, one, old) for old in known)]
+        for run in _failures(ledger, after)
+    ]
+    return replace(row, new_failure=new[0][0].error) if new and all(new) else row
+
+
+def _failures(ledger: Ledger, probe: Probe) -> list[list[RankEvidence]]:
+    runs = (run.evidence for run in ledger.runs(probe) if run.evidence)
+    found = ([*failures(run), *run.unheeded] for run in runs)
+    # A rank that was stopped or lost its peer had no failure of its own.
+    return [[one for one in run if not (is_echo(one) or one.recovered)] or run for run in found]
+
+
+def _alike(signature: Signature, one: RankEvidence, other: RankEvidence) -> bool:
+    if signature.expect and signature.matches(one) and signature.matches(other):
+        return replace(signature, like=(other,)).matches(one)
+    return Fingerprint.of(one).matches(other) and likeness(one, other) is not Likeness.DIFFERENT
+
+
+def _warn_if_doubtful(planner: Planner, row: Row) -> None:
+    before, after = row.baseline.evidence, row.candidate.evidence
+    if row.change is Change.STILL_FAILING and before and after:
+        found = planner.ledger.oracle(planner.repro).likeness(after, before)
+        if found is not Likeness.SAME:
+            sides = both(row.baseline, row.candidate)
+            planner.ledger.warn(f"{row.repro} fails on both, but not quite alike. {sides}")
+
+
+def _along_with(planner: Planner, along: Sequence[Candidate]) -> Planner:
+    dependencies = planner.repro.dependencies
+    for candidate in along:
+        dependencies = pinning(dependencies, candidate)
+    # A hold saves disk in a search of the past; it would hide what users of the candidate get.
+    return replace(planner, repro=replace(planner.repro, dependencies=dependencies, hold=()))

@@ -1,0 +1,60 @@
+"""Stamp the files that a probe read outside its environment, to notice when one has changed."""
+
+import hashlib
+import importlib.util
+import os
+import stat
+from collections.abc import Collection, Mapping
+
+MOST_FILES = 5000
+"""A run that read more is never replayed."""
+
+_MOST_READ = 200
+_LARGEST_READ = 1 << 20
+_BY_CONTENT = "#"
+_UNKNOWN = "unknown"
+
+
+def stamps(read: Collection[str], written: Collection[str], since: float) -> dict[str, str]:
+    """Stamp what a run that began at `since` read and did not write itself."""
+    paths = sorted({_source(path) for path in read if path not in written})
+    if len(paths) > MOST_FILES:
+        return {"/": _UNKNOWN}
+    return {path: _stamp(path, n < _MOST_READ, since) for n, path in enumerate(paths)}
+
+
+def unchanged(stamped: Mapping[str, str]) -> bool:
+    return all(
+        old != _UNKNOWN and old == _stamp(path, old.startswith(_BY_CONTENT))
+        for path, old in stamped.items()
+    )
+
+
+def _source(path: str) -> str:
+    """Name the module that a cached bytecode file stands for."""
+    try:
+        cached = path.endswith(".pyc") and "/__pycache__/" in path
+        return importlib.util.source_from_cache(path) if cached else path
+    except ValueError:
+        return path
+
+
+def _stamp(path: str, by_content: bool, since: float = float("inf")) -> str:
+    try:
+        about = os.stat(path)
+        if stat.S_ISDIR(about.st_mode):
+            return _digest(ascii(sorted(set(os.listdir(path)) - {"__pycache__"})).encode())
+        if not stat.S_ISREG(about.st_mode):
+            return "special"
+        if about.st_ctime > since:  # edited while the probe ran
+            return _UNKNOWN
+        if by_content and about.st_size <= _LARGEST_READ:
+            with open(path, "rb") as file:
+                return _digest(file.read())
+        return f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+    except (OSError, ValueError):
+        return "missing"
+
+
+def _digest(content: bytes) -> str:
+    return _BY_CONTENT + hashlib.sha256(content).hexdigest()[:16]

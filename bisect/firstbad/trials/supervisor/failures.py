@@ -1,0 +1,262 @@
+"""From a process and its descendants to its failures, each with the chain of what is behind it."""
+
+import re
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from firstbad.model.evidence import SKIP_CODE, Cause, Ending, Frame, RankEvidence, Via
+from firstbad.trials.supervisor import printed
+from firstbad.trials.supervisor.processes import Process, Record
+
+_MOST = 50
+_NO_TESTS = (0, 5)
+"""The exit codes of pytest and unittest when no test ran."""
+
+_OF_A_CHILD = re.compile(
+    r"(CalledProcess|ChildFailed|TerminatedWorker|ChildProcess)Error$|BrokenProcessPool$"
+    r"|Process(Exited|Raised)Exception$"
+)
+_NAMES_AN_EXIT = re.compile(r"(?i)return_?code|exit ?_?(code|status)|exited|\.wait\(|system\(")
+_PLUMBING = re.compile(r"(CancelledError|Stop(Async)?Iteration|GeneratorExit|SystemExit)$")
+
+Clean = Callable[[str], str]
+
+
+def endings(process: Process, clean: Clean) -> list[RankEvidence]:
+    """Say how a process ended. Where tests, children or a group failed, there is one for each."""
+    rank, code = process.rank, process.code
+    if ran_no_test(process) and code in _NO_TESTS:
+        return [RankEvidence(rank, Ending.SKIP, "Skip", "no test ran")]
+    if code == 0:
+        return [RankEvidence(rank, Ending.OK)]
+    if code == SKIP_CODE:
+        return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), _frames(process.last("exit")))]
+    # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
+    raised = [r for r in process.all("exception") if not (r["recovered"] and process.hung)]
+    if raised:
+        error = min(raised, key=lambda record: record["recovered"])
+        output = error["chains"][0][0].get("output") or clean(process.output)
+        own = of_record(error, rank)
+    elif code is None and not process.hung:
+        frames = printed.stack(process.dump, crashed=False)
+        return [RankEvidence(rank, Ending.STOPPED, frames=frames, traceback=process.dump)]
+    else:
+        output = clean(process.output)
+        own = _without_exception(process, output)
+    return [whole for one in own for whole in _with_others(one, process, output, clean)][:_MOST]
+
+
+def ran_no_test(process: Process) -> bool:
+    runs = process.all("tests")
+    return bool(runs) and not any(run["ran"] for run in runs) and not process.all("test")
+
+
+def of_record(record: Record, rank: int | None) -> list[RankEvidence]:
+    """Read an exception that a process described."""
+    found = []
+    for links in record["chains"]:
+        chain = [Cause(c["type"], c["message"], _frames(c), Via(c["via"])) for c in links]
+        outer, *causes = _judged(_with_remote(chain))
+        ended = RankEvidence(rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
+        when = {"time": record.get("time", 0.0), "recovered": record.get("recovered", False)}
+        found.append(replace(ended, traceback=record["traceback"], causes=tuple(causes), **when))
+    return found
+
+
+def _without_exception(process: Process, output: str) -> list[RankEvidence]:
+    """Describe a hang, a crash or an exit."""
+    rank, code, dump = process.rank, process.code, process.dump
+    if code is None:
+        text = f"{dump}\nTimeout\n".lstrip()
+        return [RankEvidence(rank, Ending.TIMEOUT, "Timeout", "", printed.stack(dump, False), text)]
+    if code < 0:
+        name, frames = _signal_name(-code), printed.stack(dump, True)
+        text = f"{dump}\nSignal: {name}\n".lstrip()
+        crash = RankEvidence(rank, Ending.SIGNAL, "Signal", name, frames, text, process.ended)
+        if name != "SIGABRT":
+            return [crash]
+        if said := printed.native_message(output):
+            cause = Cause("Signal", f"{name}: {said}", frames, Via.NATIVE, direct=True)
+            return [replace(crash, causes=(cause,), traceback=f"{said}\n{text}")]
+        return [_with_last_line(crash, process, output)]
+    call = process.last("exit")
+    frames, said = _frames(call), call.get("text", "")
+    lines = [f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames]
+    text = "\n".join(filter(None, [*lines, said, f"Exit: {code}\n"]))
+    causes = (Cause("SystemExit", said, frames, Via.FROM, direct=True),) if said else ()
+    exited = RankEvidence(rank, Ending.EXIT, "Exit", str(code), frames, text, process.ended)
+    return [replace(exited, causes=causes)]
+
+
+def _with_others(
+    own: RankEvidence, process: Process, output: str, clean: Clean
+) -> list[RankEvidence]:
+    """Put behind a process's own ending the first kind of failure that explains it."""
+    call = process.last("exit") if own.ending is Ending.EXIT else {}
+    explained = [_behind(own, e, Via.HANDLING, True) for e in _described(call, "handled", own)]
+    of_child = _stands_for_a_child(explained[0] if explained else own)
+    children = _of_children(process, own, output, clean)
+    if of_child and (skip := next((e for e in children if e.ending is Ending.SKIP), None)):
+        return [skip]
+    children = [child for child in children if child.failed]
+    tests = [(r["runner"], e) for p in _runners(process) for r, e in _each(p, "test")]
+    if own.ending is Ending.EXIT and tests:
+        # pytest's exit code says no more than its failures do.
+        found = [e if by == "pytest" else _behind(own, e, Via.TEST, True) for by, e in tests]
+        return found + [_behind(own, e, Via.CHILD, True) for e in children if _crashed(e)]
+    outers = explained or [own]
+    if children:
+        return [_behind(one, child, Via.CHILD, of_child) for one in outers for child in children]
+    if threads := [e for _, e in _each(process, "thread")]:
+        noticed = own.ending is Ending.EXIT or own.real.in_repro
+        direct = noticed and own.ending is not Ending.TIMEOUT and not explained
+        return [_behind(one, error, Via.THREAD, direct) for one in outers for error in threads]
+    if own.ending is Ending.EXIT and not explained:
+        outers = [_behind(own, e, Via.LOGGED, True) for e in _described(call, "logged", own)]
+        outers = outers or [own]
+    if not of_child:
+        return outers
+    return [_with_printed(one, process, output) for one in outers]
+
+
+def _described(call: Record, key: str, own: RankEvidence) -> list[RankEvidence]:
+    return of_record({**call[key], "time": own.time}, own.rank) if call.get(key) else []
+
+
+def _each(process: Process, kind: str) -> list[tuple[Record, RankEvidence]]:
+    records = process.all(kind)[:_MOST]
+    return [(record, one) for record in records for one in of_record(record, process.rank)]
+
+
+def _runners(process: Process) -> list[Process]:
+    """List a test runner and its workers, which exit 0 whatever their tests do."""
+    if not process.all("tests"):
+        return [process]
+    return [process, *(child for child in process.children if not child.all("tests"))]
+
+
+def _of_children(
+    process: Process, own: RankEvidence, output: str, clean: Clean
+) -> list[RankEvidence]:
+    """List how the last children to fail did. It went on after earlier ones, so it handled them."""
+    failing = []
+    for child in process.children:
+        crashed = child.code is not None and child.code < 0
+        in_time = crashed or child.hung or not own.time or _failed_at(child) <= own.time
+        # Programs such as git and nvidia-smi are asked questions, and exit 1 for no.
+        if (child.code or child.hung) and in_time and (child.records or crashed):
+            failing.append(replace(child, output=output))
+    latest = max((child.began for child in failing if not child.hung), default=0.0)
+    together = (child for child in failing if child.hung or child.ended >= latest)
+    return [one for child in together for one in endings(child, clean)]
+
+
+def _failed_at(child: Process) -> float:
+    said = child.all("exception") + child.all("exit")
+    return min((record["time"] for record in said), default=child.ended)
+
+
+def _stands_for_a_child(failure: RankEvidence) -> bool:
+    """Whether an error says only that something else went wrong, which may be a child."""
+    real = failure.real
+    if real.type in ("Exit", "SystemExit") or _OF_A_CHILD.search(real.type):
+        return True
+    line = real.frames[-1].code if real.frames else ""
+    return real.type != "Timeout" and bool(_NAMES_AN_EXIT.search(f"{line} {real.message[:300]}"))
+
+
+def _crashed(failure: RankEvidence) -> bool:
+    return failure.ending is Ending.SIGNAL
+
+
+def _behind(outer: RankEvidence, inner: RankEvidence, via: Via, direct: bool) -> RankEvidence:
+    """Join two failures. If `direct`, the inner one is the real one."""
+    head = Cause(inner.type, inner.message, inner.frames, via, direct)
+    first = [cause for cause in outer.causes if cause.direct]
+    rest = [cause for cause in outer.causes if not cause.direct]
+    deeper = [replace(cause, direct=direct and cause.direct) for cause in inner.causes]
+    joined = replace(outer, causes=(*first, head, *deeper, *rest))
+    joined = replace(joined, traceback=f"{inner.traceback}\n{_AND_THEN[via]}\n\n{outer.traceback}")
+    if not direct:
+        return joined
+    return replace(joined, time=inner.time, rank=inner.rank or outer.rank or inner.rank)
+
+
+_AND_THEN = {
+    Via.CHILD: "That was in a child process. Its parent:",
+    Via.THREAD: "That was in a thread. The main thread:",
+    Via.HANDLING: "While handling that, the program exited:",
+    Via.LOGGED: "That was logged. Then the program ended:",
+    Via.TEST: "That was a test's failure. Its runner:",
+}
+
+
+def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
+    """Fall back on the output, where nothing recorded explains an exit or a child's."""
+    if not _stands_for_a_child(failure):
+        return failure
+    known = {cause.type for cause in failure.chain}
+    chains = [chain for chain in printed.tracebacks(output) if chain[0].type not in known]
+    if not chains:
+        explained = failure.real.type == "SystemExit"
+        return failure if explained else _with_last_line(failure, process, output)
+    outer, *causes = _judged(chains[-1])
+    inner = RankEvidence(failure.rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
+    text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
+    inner = replace(inner, causes=tuple(causes), time=failure.time, traceback=text)
+    return _behind(failure, inner, Via.LOGGED, True)
+
+
+def _with_last_line(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
+    own_log = process.own_log and failure.ending is not Ending.EXCEPTION
+    if not (line := printed.last_line(output, own_log)):
+        return failure
+    text = f"Its last output: {line}\n{failure.traceback}"
+    return replace(
+        failure, causes=(*failure.causes, Cause("", line, via=Via.OUTPUT)), traceback=text
+    )
+
+
+def _with_remote(chain: Sequence[Cause]) -> list[Cause]:
+    """Read the traceback that a pool, a data loader or a test loader put into a message."""
+    *outers, last = chain
+    remote = printed.tracebacks(last.message) if printed.TRACEBACK in last.message else []
+    if not remote:
+        return list(chain)
+    head, *deeper = remote[-1]
+    if outers and last.type.endswith("RemoteTraceback"):  # the one before is that same exception
+        *outers, last = outers
+        return [*outers, replace(last, frames=(*last.frames, *head.frames)), *deeper]
+    return [*chain, replace(head, via=Via.FROM), *deeper]
+
+
+def _judged(chain: Sequence[Cause]) -> list[Cause]:
+    """Mark the causes that the exception before each only passes on."""
+    judged = [chain[0]]
+    for cause in chain[1:]:
+        direct = (len(judged) == 1 or judged[-1].direct) and _passes_on(judged[-1], cause)
+        judged.append(replace(cause, direct=direct))
+    return judged
+
+
+def _passes_on(outer: Cause, inner: Cause) -> bool:
+    if _PLUMBING.search(inner.type):
+        return False
+    if inner.via is not Via.HANDLING or outer.in_repro:
+        return True
+    # A library may have gone on to a fallback, or put a lookup's error into better words.
+    places = [(f.file, f.function) for f in (*outer.frames[-1:], *inner.frames[:1])]
+    return outer.type in ("RuntimeError", "Exception") and len(set(places)) == 1
+
+
+def _frames(record: Record) -> tuple[Frame, ...]:
+    frames = (Frame(*frame) for frame in record.get("frames", ()))
+    return tuple(frame for frame in frames if not frame.is_ours)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return str(number)
