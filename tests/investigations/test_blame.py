@@ -2,6 +2,7 @@
 
 import pytest
 
+from firstbad import MachineFault
 from support.lab import BEHAVIOURS
 
 WORK = "import dep\nNEW = {new}\ndef work():\n    if {when}: raise ValueError('the bug')"
@@ -187,3 +188,99 @@ def test_a_slow_repro_that_failed_once_is_run_again_before_any_blame(lab, monkey
     body = f"try:\n    exec({body!r})\nexcept FileExistsError:\n    pass"
     result = lab.bisect(lab.script(body, good="1.0.0", bad="1.0.1", expect="the bug"), max_runs=1)
     assert "flaky" in result.warnings[0]
+
+
+def test_a_requirement_of_the_releases_own_gets_no_pin_that_would_cure_nothing(lab):
+    two_releases(lab, "dep.NEW")
+    lab.index.add("lib", "2", WORK.format(new=True, when="dep.NEW"), day=10, requires=["dep>=2"])
+    assert lab.bisect(lab.script()).requirement is None
+
+
+@pytest.mark.parametrize(
+    ("old_needs", "new_needs", "new_code", "status"),
+    [
+        ("lib", "lib>=2", "", "companion"),
+        ("lib<2", "lib>=2", "", "companion"),
+        ("lib<2", "lib", "", "companion"),
+        ("lib", "lib>=2", "from lib import NEW", "inconclusive"),
+        ("lib<2", "lib>=2", "from lib import NEW", "inconclusive"),
+    ],
+)
+def test_a_plugins_bug_is_not_blamed_on_the_package_that_it_pins(
+    lab, old_needs, new_needs, new_code, status
+):
+    lab.index.add("lib", "1")
+    lab.index.add("lib", "2", "NEW = 1", day=10)
+    lab.index.add("plug", "1", BEHAVIOURS["."], requires=[old_needs])
+    lab.index.add("plug", "2", f"{new_code}\n{BEHAVIOURS['B']}", day=10, requires=[new_needs])
+    result = lab.bisect(lab.script("import plug\nplug.work()", dependencies=["lib", "plug"]))
+    assert (result.status, result.first_bad, result.requirement) == (status, None, None)
+
+
+def test_a_bug_behind_a_lifted_cap_is_the_dependencys(lab):
+    two_releases(lab, "dep.NEW")
+    lab.index.add("lib", "1", WORK.format(new=False, when="dep.NEW"), requires=["dep<2"])
+    assert lab.bisect(lab.script()).status == "companion"
+
+
+def test_a_companions_flaky_bug_is_not_blamed_on_the_package(lab):
+    """It passes only on its first two runs beside the older release."""
+    two_releases(lab, "dep.NEW and (NEW or dep.third_run())")
+    count = f"open('{lab.folder}/runs', 'a')"
+    code = f"NEW = True\ndef third_run():\n    with {count} as f: f.write('.'); return f.tell() > 2"
+    lab.index.add("dep", "2", code, day=10)
+    assert lab.bisect(lab.script()).status == "companion"
+
+
+LOOKALIKES = {
+    "C": "def work(): setup()\ndef setup(): raise OSError('worker exited with code 2')",
+    "K": "def work(): train()\ndef train(): raise OSError('worker exited with code 139')",
+    "Z": "def work(): setup(0)\ndef setup(n):\n    return 1 / n",
+    "D": "def work(): train(0)\ndef train(steps):\n    return 2 / steps",
+}
+
+
+@pytest.mark.parametrize("keys", [{}, {"expect": "worker exited"}])
+def test_a_failure_of_another_kind_is_not_blamed_though_it_fits_the_signature(lab, keys):
+    lab.history(".CK", **LOOKALIKES)
+    result = lab.bisect(lab.script(good="1.0.0", **keys))
+    assert (result.status, result.candidates) == ("range", ("1.0.1", "1.0.2"))
+    assert set(lab.results().query("version == '1.0.1'")["outcome"]) == {"other"}
+
+
+def test_a_doubtful_likeness_shows_both_failures(lab):
+    lab.history(".ZD", **LOOKALIKES)
+    (warning,) = lab.bisect(lab.script(good="1.0.0")).warnings
+    assert "1.0.1: ZeroDivisionError: division by zero, in setup" in warning
+    assert "1.0.2: ZeroDivisionError: division by zero, in train" in warning
+
+
+HUNGRY = {"M": "def work(): raise MemoryError"}
+
+
+def test_one_release_that_runs_out_of_memory_is_untestable(lab):
+    lab.history("..MBB", **HUNGRY)
+    result = lab.bisect(lab.script(good="1.0.0"))
+    assert (result.status, result.candidates) == ("range", ("1.0.2", "1.0.3"))
+    assert "out of memory" in result.warnings[0]
+    assert lab.sweep(lab.script()).untestable == {"bug": ["1.0.2"]}
+
+
+@pytest.mark.parametrize("letters", [".M", "MMMMMM"])
+def test_memory_that_leaves_no_answer_is_a_fault_of_the_machine(lab, letters):
+    lab.history(letters, **HUNGRY)
+    with pytest.raises(MachineFault, match="ran out of memory"):
+        lab.bisect(lab.script(good="1.0.0", bad=f"1.0.{len(letters) - 1}"))
+    assert "skip" not in set(lab.results()["outcome"])
+
+
+def test_a_dependency_that_moves_in_step_with_the_package_does_not_withhold_the_blame(lab):
+    """As tokenizers does with transformers, which checks its version on import."""
+    two_releases(lab, "")
+    for version, day in [("1", 0), ("2", 10)]:
+        lab.index.add("twin", version, day=day)
+        code = WORK.format(new=version == "2", when="NEW and dep.NEW")
+        code += "\nimport twin\nassert twin.VERSION == VERSION"
+        lab.index.add("lib", version, code, day=day, requires=["dep", f"twin=={version}"])
+    result = lab.bisect(lab.script())
+    assert (result.first_bad, result.confirmed, result.warnings) == ("2", False, ())

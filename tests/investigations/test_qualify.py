@@ -152,3 +152,56 @@ def test_a_package_that_the_catalogue_does_not_use_needs_repros(lab):
     lab.history("..")
     with pytest.raises(BadInput, match="No repro in the catalogue depends on lib"):
         firstbad.qualify("lib", **lab.options)
+
+
+WORSE = {
+    "I": "from os import nope",
+    "T": "import threading\ndef work(): threading.Thread(target=lambda: 1 / 0).start()",
+}
+
+
+@pytest.mark.parametrize(
+    ("letters", "expect", "change", "detail"),
+    [
+        ("BI", [], "broke", "ImportError"),
+        ("Bx", [], "broke", "KeyError"),
+        ("Bx", ["the bug"], "broke", "KeyError"),
+        ("xI", ["the bug"], "broke", "ImportError"),
+        (".T", [], "broke", "ZeroDivisionError"),
+        ("TT", [], "unchanged", ""),
+        ("BB", [], "still-failing", "ValueError"),
+    ],
+)
+def test_a_failure_that_only_the_candidate_has_disqualifies_it(
+    lab, letters, expect, change, detail
+):
+    lab.history(letters, **WORSE)
+    (row,) = qualify(lab, "lib==1.0.1", lab.script(expect=expect)).rows
+    assert (row.change, (row.detail or "").partition(":")[0]) == (change, detail)
+
+
+@pytest.mark.parametrize(
+    ("requires", "change"), [("dep>=2", "regressed"), ("dep", "still-failing")]
+)
+def test_a_broken_dependency_counts_only_if_the_candidate_requires_it(lab, requires, change):
+    lab.index.add("dep", "1", BEHAVIOURS["."])
+    lab.index.add("dep", "2", BEHAVIOURS["B"], day=15)
+    lab.index.add("lib", "1", "from dep import work", day=10, requires=["dep"])
+    lab.index.add("lib", "2", "from dep import work", day=20, requires=[requires])
+    assert qualify(lab, "lib==2").rows[0].change == change
+
+
+def test_a_row_that_the_candidate_made_untestable_leaves_it_inconclusive(lab):
+    lab.index.add("lib", "1")
+    lab.index.add("lib", "2", day=10, requires=["gone; extra == 'gpu'"])
+    fine, extra = lab.script("pass"), lab.script("pass", name="gpu", dependencies=["lib[gpu]"])
+    result = qualify(lab, "lib==2", fine, extra)
+    assert (result.status, result.summary[-23:]) == ("inconclusive", "It may be worse in gpu.")
+
+
+def test_a_run_that_imported_other_code_qualifies_nothing(lab):
+    lab.history("..")
+    (lab.folder / "lib.py").touch()
+    body = "import subprocess, sys\nsubprocess.check_call([sys.executable, '-c', 'import lib'])"
+    shadowed = lab.script(body, name="shadowed", files=["lib.py"])
+    assert qualify(lab, "lib==1.0.1", lab.script(), shadowed).status == "inconclusive"

@@ -74,3 +74,19 @@ def test_a_repro_that_does_not_say_why_it_could_not_write_gets_no_verdict(lab, t
             {ending}
     """
     twice(lab.script(body), "TMPDIR", 500_000)
+
+
+@pytest.mark.parametrize("ending", ["raise RuntimeError('unexpected pos') from None", "failed = 1"])
+def test_nor_does_one_that_cleans_up_after_itself(lab, twice, ending):
+    lab.history(".")
+    body = f"""
+        import tempfile
+        failed = 0
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                open(folder + "/checkpoint", "wb").write(b"x" * 2_000_000)
+            except OSError:
+                {ending}
+        assert not failed
+    """
+    twice(lab.script(body), "TMPDIR", 1_500_000)

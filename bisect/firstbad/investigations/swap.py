@@ -4,6 +4,7 @@ The other packages of an environment are the probed one's companions.
 """
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from firstbad.investigations.compare import compare
@@ -34,7 +35,7 @@ def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> 
             f"is `{after.outcome}` too."
         )
         return Swap(companions, True, required=required, requirements_suffice=True)
-    back = swaps.companions_alone(before, after)
+    back = swaps.companions_alone(before, after, set(_displaced(before, alone)) - set(dragged))
     if back.outcome is Outcome.PASS:
         planner.ledger.confirm((back, Checks(max(checks.passes, _DECIDING_PASSES))))
         back = planner.ledger.current(back)
@@ -73,12 +74,20 @@ class _Swaps:
             probe = self._forced(probe, before, dragged)
         return probe, dragged
 
-    def companions_alone(self, before: Probe, after: Probe) -> Probe:
-        """Put the earlier release among the later companions, even those that refuse it."""
+    def companions_alone(self, before: Probe, after: Probe, its_own: Collection[str] = ()) -> Probe:
+        """Put the earlier release among the later companions, even those that refuse it.
+
+        `its_own` are those that the later release requires, which may go back with the package.
+        """
         probe = self._transplanted(before, after)
-        if (reverted := _displaced(after, probe)) and probe.outcome is not self.changed:
-            probe = self._forced(probe, after, reverted)
-        return probe
+        reverted = _displaced(after, probe)
+        if not reverted or probe.outcome is self.changed:
+            return probe
+        forced = self._forced(probe, after, reverted)
+        if forced.outcome.testable:
+            return forced
+        others = [name for name in reverted if name not in its_own]
+        return self._forced(probe, after, others) if others else probe
 
     def _transplanted(self, release: Probe, into: Probe) -> Probe:
         assert into.locked

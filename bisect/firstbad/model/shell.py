@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from firstbad.model.repro import SHELLS
@@ -60,7 +61,7 @@ def handles(commands: Sequence[Command], words: Sequence[str]) -> bool:
 
 
 def _text_run_by(words: Sequence[str], folder: Path) -> str:
-    program, *rest = [word for word in words if not ASSIGNMENT.fullmatch(word)] or [""]
+    program, *rest = [*dropwhile(ASSIGNMENT.fullmatch, words)] or [""]
     name = os.path.basename(program)
     if name == "make":
         return re.sub(r"(?m)^\t[@-]*|^\S.*:(?!=).*", "", _read(folder / "Makefile"))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from firstbad.model.evidence import Cause, Ending, Frame, RankEvidence, Via
-from firstbad.oracles.fingerprint import gist, is_own_check, steady
+from firstbad.oracles.fingerprint import Fingerprint, gist, is_own_check, steady
 
 _CODE = re.compile(
     r"(?i)\b(?:\w*code|errno|error|status|signal|exit|http)\W{1,3}(-?\d{1,5})\b(?!\.\d)"
@@ -42,7 +42,10 @@ def _differences(one: RankEvidence, other: RankEvidence, learned: bool) -> Itera
     in_kind = Likeness.DIFFERENT if elsewhere else Likeness.DOUBTFUL
     texts = gist(first.message), gist(second.message)
 
-    if _name(first) != _name(second):
+    if _said(first) != _said(second) and Fingerprint.of(one).matches(other):
+        # One's real failure is the other's wrapper, or the script's own check saw other values.
+        yield Likeness.DOUBTFUL if learned or not is_own_check(first) else Likeness.SAME
+    elif _name(first) != _name(second):
         yield in_kind
     elif is_own_check(first) and is_own_check(second):
         if _place(one) != _place(other) or (learned and len(set(map(_rounded, texts))) > 1):
@@ -68,11 +71,13 @@ def _other_causes(one: RankEvidence, other: RankEvidence) -> Iterator[Likeness]:
     for rank in (one, other):
         hints.append({steady(c.message) for c in rank.causes if c.via is Via.OUTPUT})
         sides.append([c for c in rank.causes if not c.direct and c.via is not Via.OUTPUT])
-        outer = (c for c in rank.chain if c.direct and c.type != "Exit")
-        wrappers.append({_said(c) for c in outer if c != rank.real})
+        outer = [c for c in rank.chain if c.direct][:-1]
+        wrappers.append({(_said(c), *_CODE.findall(gist(c.message))) for c in outer})
     if all(sides) and set(map(_name, sides[0])).isdisjoint(map(_name, sides[1])):
         yield Likeness.DIFFERENT
-    for pair in (hints, wrappers, [set(map(_said, side)) for side in sides]):
+    if not (wrappers[0] <= wrappers[1] or wrappers[1] <= wrappers[0]):
+        yield Likeness.DOUBTFUL
+    for pair in (hints, [set(map(_said, side)) for side in sides]):
         if all(pair) and pair[0].isdisjoint(pair[1]):
             yield Likeness.DOUBTFUL
 

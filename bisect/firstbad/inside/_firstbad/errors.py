@@ -30,10 +30,11 @@ def describe(error: BaseException) -> Record:
     _describing.add(get_ident())
     try:
         import itertools
-        import traceback
 
         chains = list(itertools.islice(_chains(error, "from", ()), _MOST_CHAINS))
-        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        text = _traceback(error)
+        if error.__suppress_context__ and error.__context__ and not error.__cause__:
+            text = f"{_traceback(error.__context__)}\n`from None` hid that behind:\n\n{text}"
     except Exception:  # no memory left, or a broken __str__: the type is still evidence
         chains, text = [[{"type": _type(error), "message": "", "frames": [], "via": "from"}]], ""
     finally:
@@ -61,6 +62,12 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"
+
+
+def _traceback(error: BaseException) -> str:
+    import traceback
+
+    return "".join(traceback.format_exception(type(error), error, error.__traceback__))
 
 
 def _chains(error: BaseException, via: str, above: tuple[int, ...]) -> Iterator[list[Record]]:

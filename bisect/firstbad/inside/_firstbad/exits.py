@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any, NoReturn
 
-_asked: dict[int, dict[str, Any]] = {}
-"""The latest call of `sys.exit`, by the id of its SystemExit. It may yet be caught."""
+_asked: list[dict[str, Any]] = []
+"""The latest call of `sys.exit`, which may yet be caught."""
 
 
 def install() -> None:
@@ -37,7 +37,8 @@ def _watch_sys_exit() -> None:
             real(status)
         except SystemExit as error:
             if status:
-                _asked[id(error)] = _describe(status, sys._getframe(1), error.__context__)
+                _asked.append(_describe(status, sys._getframe(1), error.__context__))
+                vars(error)["_firstbad"] = _asked[-1]
             raise
 
     sys.exit = exit
@@ -55,7 +56,8 @@ def _watch_system_exit() -> None:
         status = real.__get__(error)
         if status and sys._getframe().f_back is None:
             behind = error.__cause__ or error.__context__
-            records.write("exit", **_asked.get(id(error)) or _describe(status, None, behind))
+            asked = vars(error).get("_firstbad")
+            records.write("exit", **asked or _describe(status, None, behind))
         return status
 
     members["code"] = property(code, real.__set__, real.__delete__)
@@ -68,7 +70,7 @@ def _watch_hard_exit() -> None:
     def _exit(status: int) -> NoReturn:
         try:
             # multiprocessing catches a child's SystemExit, and ends it this way.
-            asked = next((one for one in _asked.values() if one["code"] == status), None)
+            asked = next((one for one in _asked if one["code"] == status), None)
             if status:
                 handled = sys.exc_info()[1]
                 records.write("exit", **asked or _describe(status, sys._getframe(1), handled))

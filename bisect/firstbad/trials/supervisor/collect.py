@@ -89,14 +89,12 @@ def _counted(job: Job, tops: Sequence[Process], work: Path) -> list[Process]:
     scripts = shell.scripts(job.repro.command, work, dict(job.repro.env))
     handled = {p for p in failed if shell.handles(scripts, p.last("start").get("words", ()))}
     handled = {member for process in handled for member in process.family()}
-    if any(p.code for p in tops if p.own_log) and handled.issuperset(failed):
-        last = max((p for p in failed if not any(p in o.children for o in tops)), key=_ended)
+    shell_failed = any(p.code for p in tops if p.own_log and not p.last("start"))
+    if shell_failed and handled.issuperset(failed):
+        outermost = (p for p in failed if not any(p in other.children for other in tops))
+        last = max(outermost, key=lambda process: process.ended)
         handled -= set(last.family())  # as in `python train.py || exit 1`
     return [process for process in tops if process not in handled]
-
-
-def _ended(process: Process) -> float:
-    return process.ended
 
 
 def _unheeded(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:

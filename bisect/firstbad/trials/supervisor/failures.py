@@ -196,9 +196,11 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
     """Fall back on the output, where nothing recorded explains an exit or a child's."""
     if not _stands_for_a_child(failure):
         return failure
+    captured = any(r["chains"][0][0].get("output") for r in process.all("exception"))
     known = {cause.type for cause in failure.chain}
     chains = [chain for chain in printed.tracebacks(output) if chain[0].type not in known]
-    if not chains:
+    # A shared log also has the tracebacks of those above it, and of those before it.
+    if not (chains and _lost_sight_of_a_child(process) and (process.own_log or captured)):
         explained = failure.real.type == "SystemExit"
         return failure if explained else _with_last_line(failure, process, output)
     outer, *causes = _judged(chains[-1])
@@ -206,6 +208,11 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
     text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
     inner = replace(inner, causes=tuple(causes), time=failure.time, traceback=text)
     return _behind(failure, inner, Via.LOGGED, True)
+
+
+def _lost_sight_of_a_child(process: Process) -> bool:
+    """Whether one may have failed that left no records, as with an environment of its own."""
+    return not process.records or any(c.code and not c.records for c in process.children)
 
 
 def _with_last_line(failure: RankEvidence, process: Process, output: str) -> RankEvidence:

@@ -1,0 +1,57 @@
+"""A stored probe is replayed only while the files that it read outside are as they were."""
+
+import os
+
+import pytest
+
+from firstbad.trials import opened
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [
+        "open(FAR + '/c.py').read()",
+        "sys.path.append(FAR); import c",
+        "subprocess.run([sys.executable, '-c', f'open({FAR!r} + \"/c.py\")'])",
+        "subprocess.run(['cat', FAR + '/c.py'])",
+        "os.symlink(FAR, 'near'); open('near/c.py')",
+    ],
+)
+def test_an_edit_to_a_file_that_nothing_names_is_noticed(lab, reads):
+    lab.history(".")
+    file = lab.folder / "far" / "c.py"
+    file.parent.mkdir()
+    file.write_text("V = 1")
+    script = lab.script(f"import os, subprocess, sys\nFAR = '{file.parent}'\n{reads}")
+    assert [lab.run(script).cached for _ in range(2)] == [False, True]
+    before = file.stat()
+    file.write_text("V = 2")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not lab.run(script).cached
+
+
+@pytest.mark.parametrize(
+    "looks", ["os.listdir(FAR)", "with contextlib.suppress(OSError): open(FAR + '/new')"]
+)
+def test_a_new_file_is_noticed_where_the_probe_looked_for_one(lab, looks):
+    lab.history(".")
+    (lab.folder / "far").mkdir()
+    script = lab.script(f"import contextlib, os\nFAR = '{lab.folder}/far'\n{looks}")
+    assert [lab.run(script).cached for _ in range(2)] == [False, True]
+    (lab.folder / "far" / "new").touch()
+    assert not lab.run(script).cached
+
+
+def test_what_the_probe_wrote_itself_is_no_input(lab):
+    lab.history(".")
+    script = lab.script(f"p = '{lab.folder}/out'\nopen(p, 'a').write('.')\nopen(p).read()")
+    assert [lab.run(script).cached for _ in range(2)] == [False, True]
+
+
+def test_a_run_that_cannot_be_vouched_for_is_not_replayed(tmp_path):
+    (tmp_path / "a").touch()
+    path, later = str(tmp_path / "a"), (tmp_path / "a").stat().st_ctime + 1
+    assert opened.unchanged(opened.stamps([path], [], since=later))
+    assert not opened.unchanged(opened.stamps([path], [], since=later - 2))
+    many = [f"{path}{n}" for n in range(opened.MOST_FILES + 1)]
+    assert not opened.unchanged(opened.stamps(many, [], since=later))
