@@ -20,8 +20,8 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.repro import Launcher, Repro, name_of
 from firstbad.trials.supervisor.job import INSIDE
 
-# firstbad's emulation, without its capture of failures.
-_EMULATION = "from _firstbad import emulation, loopback\nloopback.install()\nemulation.install()\n"
+# firstbad's virtual GPUs, without its capture of failures.
+_EMULATION = "from _firstbad import loopback, virtual\nloopback.install()\nvirtual.install()\n"
 _NEEDS_OF_TORCH = ("triton", "nvidia-nccl-cu12")
 
 
@@ -63,7 +63,11 @@ class Loop:
             (venv / "hooks").mkdir()
             (venv / "hooks" / "sitecustomize.py").write_text(_EMULATION)
             variables |= {"PYTHONPATH": f"{venv / 'hooks'}:{INSIDE}", "FIRSTBAD_RECORDS": str(venv)}
-            variables["CUDA_VISIBLE_DEVICES"] = ""
+            variables |= {
+                "CUDA_VISIBLE_DEVICES": "",
+                "FIRSTBAD_HIDES_GPUS": "1",
+                "FIRSTBAD_GPUS": ranks,
+            }
             launcher = ["torchrun", "--nproc_per_node", ranks]
         if repro.launcher is Launcher.ACCELERATE:
             launcher = ["accelerate", "launch", *repro.launcher_args, "--num_processes", ranks]

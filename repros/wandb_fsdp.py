@@ -38,11 +38,10 @@ parser.add_argument("--report-to", default="wandb")
 report_to = parser.parse_args().report_to
 
 os.environ.setdefault("WANDB_MODE", "offline")
-if not torch.cuda.is_available():
-    # In the bug, rank 0 gathers the weights alone. gloo, unlike NCCL, aborts on that unmatched
-    # collective before the reported assertion is reached. Without shards there is none.
-    os.environ["FSDP_SHARDING_STRATEGY"] = "3"  # NO_SHARD
-    os.environ["FSDP_RESHARD_AFTER_FORWARD"] = "3"  # its name in newer accelerate
+# In the bug, rank 0 gathers the weights alone. That collective has no match on the other rank,
+# and what NCCL then does is undefined. Without shards there is none, and the assertion is reached.
+os.environ["FSDP_SHARDING_STRATEGY"] = "3"  # NO_SHARD
+os.environ["FSDP_RESHARD_AFTER_FORWARD"] = "3"  # its name in newer accelerate
 
 words = ["<pad>", "</s>", "<unk>", "one", "two", "three", "four"]
 vocabulary = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))

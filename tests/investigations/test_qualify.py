@@ -199,6 +199,36 @@ def test_a_row_that_the_candidate_made_untestable_leaves_it_inconclusive(lab):
     assert (result.status, result.summary[-23:]) == ("inconclusive", "It may be worse in gpu.")
 
 
+SUITE = """
+    import lib, unittest
+    class T(unittest.TestCase):
+        def test_old(self): check(1)
+        def test_new(self): check(lib.VERSION == "1.0.1")
+    unittest.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("check", "status", "detail"),
+    [
+        ("assert not wrong", "regressed", "AssertionError"),
+        ("wrong is True and unittest.TestCase().skipTest('')", "inconclusive", "no longer runs 1"),
+    ],
+)
+def test_a_test_that_no_longer_passes_is_seen_beside_one_that_never_did(lab, check, status, detail):
+    lab.history("..")
+    result = qualify(lab, "lib==1.0.1", lab.script(f"    def check(wrong): {check}{SUITE}"))
+    assert (result.status, result.rows[0].detail[: len(detail)]) == (status, detail)
+
+
+def test_a_candidate_that_cannot_be_imported_is_seen_though_the_script_goes_on(lab):
+    lab.history(".I", **WORSE)
+    (row,) = qualify(
+        lab, "lib==1.0.1", lab.script("try: import lib\nexcept ImportError: pass")
+    ).rows
+    assert (row.change, row.detail) == ("broke", "ImportError: lib could not be imported")
+
+
 def test_a_run_that_imported_other_code_qualifies_nothing(lab):
     lab.history("..")
     (lab.folder / "lib.py").touch()

@@ -57,7 +57,7 @@ def test_concurrent_probes_never_share_a_gpu_and_nothing_is_emulated(gpu_lab):
     script = gpu_lab.script(
         f"""
         import os, sys, time
-        assert "_firstbad.emulation" not in sys.modules
+        assert not {"_firstbad.virtual", "_firstbad.cpu_fsdp"} & sys.modules.keys()
         mine = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[int(os.environ["LOCAL_RANK"])]
         os.mkdir(f"{gpu_lab.folder}/{{mine}}")
         open(f"{gpu_lab.folder}/used-{{mine}}", "a").close()

@@ -31,7 +31,12 @@ def test_an_edit_to_a_file_that_nothing_names_is_noticed(lab, reads):
 
 
 @pytest.mark.parametrize(
-    "looks", ["os.listdir(FAR)", "with contextlib.suppress(OSError): open(FAR + '/new')"]
+    "looks",
+    [
+        "os.listdir(FAR)",
+        "os.path.exists(FAR + '/new')",
+        "with contextlib.suppress(OSError): open(FAR + '/new')",
+    ],
 )
 def test_a_new_file_is_noticed_where_the_probe_looked_for_one(lab, looks):
     lab.history(".")

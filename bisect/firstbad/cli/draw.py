@@ -113,7 +113,7 @@ def _evidence(probe: ShownProbe) -> None:
     if probe.rank is not None:
         say(Fact("rank", str(probe.rank)))
     if probe.logs:
-        note = " (FSDP ran on CPU ranks, not on GPUs)" if probe.device == "cpu-emulated" else ""
+        note = " (it ran on the CPU, not on real GPUs)" if probe.device == "cpu-emulated" else ""
         say(Fact("device", facts.device(probe) + note))
         say(Fact("logs", probe.logs.removeprefix(os.path.join(os.getcwd(), ""))))
 

@@ -81,6 +81,8 @@ SCRIPT = [
     flag("--control", "ARGS", "Added arguments for a variant that must pass."),
     repeatable("--hold", "PIN", "A soft pin, dropped where it makes a release untestable."),
     flag("--ranks", "N", "How many processes.", type=int),
+    flag("--gpus", "N", "How many GPUs it sees, real or virtual. 0 hides them.", type=int),
+    flag("--gpu-memory", "GB", "The size of each virtual GPU. [default: 80]", type=float),
     flag("--launcher", "NAME", "direct, torchrun or accelerate."),
     flag("--launcher-args", "ARGS", "Arguments for the launcher."),
     flag("--args", "ARGS", "Arguments for the script."),
@@ -103,7 +105,9 @@ _ENVIRONMENTS = [
 ]
 
 _PROBES = [
-    flag("--device", "auto|cuda|cpu", "auto takes GPUs if there is one for each rank."),
+    flag(
+        "--device", "auto|cuda|cpu", "auto takes real GPUs if there are enough, else virtual ones."
+    ),
     flag("--jobs", "N", "The most probes at once. [default: 1; on Ray, all that fit]", type=int),
     flag("--ray", "ADDRESS", "Run the probes on this Ray cluster."),
     flag("--exec-prefix", "COMMAND", "Run each probe through this, such as 'srun --gpus 2'."),

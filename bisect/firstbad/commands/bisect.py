@@ -1,5 +1,6 @@
 """`bisect`: the first bad release, and the first later one that passes."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,8 @@ from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.commits import Commits, bisect_commits
 from firstbad.investigations.planner import Planner
-from firstbad.model.bisection import Bisection, Status
+from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.model.bisection import Bisection
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import Repro
@@ -49,15 +51,19 @@ def bisect(
     script.required_package()
     with wired("bisect", options, learn=True) as parts:
         planner, url = parts.planner(script), None
+        search = functools.partial(_over_releases, parts=parts, goal=goal, fix=fix)
         if repo:
             repository = Repository(str(repo), parts.settings.cache, parts.children)
             url = repository.name
             ends = _commit_ends(script, repository, parts, options.get("good"), options.get("bad"))
-            axis = Commits(planner, (), repository, parts.wheels)
-            result = bisect_commits(axis, *ends, fix, goal)
-        else:
-            result = _over_releases(planner, parts, goal, fix)
-        if result.status in (Status.UNTESTABLE, Status.NO_GOOD, Status.NOT_REPRODUCED):
+
+            def over_commits(planner: Planner) -> Bisection:
+                axis = Commits(planner, (), repository, parts.wheels)
+                return bisect_commits(axis, *ends, fix, goal)
+
+        work = over_commits if repo else search
+        planner, result = in_a_fitting_setup(planner, work, lambda one: one.status.saw_a_change)
+        if not result.status.saw_a_change:
             parts.ledger.raise_if_starved()
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.suspects.find import find_suspects
@@ -65,7 +71,7 @@ def bisect(
             found = find_suspects(planner, parts.builder, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
-        parts.keep("bisect --repo" if repo else "bisect", script, Bisected.of(result), url)
+        parts.keep("bisect --repo" if repo else "bisect", planner.repro, Bisected.of(result), url)
         return result
 
 

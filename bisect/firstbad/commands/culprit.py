@@ -10,6 +10,7 @@ from firstbad.commands.inputs.sides import read_side
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import wired
 from firstbad.investigations.culprits import find_culprits
+from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.culprits import Culprits
 from firstbad.model.errors import BadInput
 
@@ -29,7 +30,11 @@ def culprit(
         sides = read_side(good, "--good", parts), read_side(bad, "--bad", parts)
         if not script.dependencies and not all(side.requirements for side in sides):
             raise BadInput("A date needs to know the packages: name them with --with.")
-        result = find_culprits(parts.planner(script), parts.releases, parts.settings.pre, *sides)
+        _, result = in_a_fitting_setup(
+            parts.planner(script),
+            lambda planner: find_culprits(planner, parts.releases, parts.settings.pre, *sides),
+            lambda found: found.status.saw_a_change,
+        )
         if not result.status.located:
             parts.ledger.raise_if_starved()
         return replace(result, **parts.record(script))

@@ -38,6 +38,8 @@ class ScriptOptions(MachineOptions, total=False):
     control: str | Sequence[str] | None
     hold: str | Sequence[str] | None
     ranks: int | None
+    gpus: int | None
+    gpu_memory: float | None
     launcher: str | None
     launcher_args: str | Sequence[str] | None
     args: str | Sequence[str] | None

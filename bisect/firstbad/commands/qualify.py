@@ -1,5 +1,6 @@
 """`qualify`: is a candidate safe to release, or to adopt?"""
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations.planner import day_of
 from firstbad.investigations.qualification import qualify_on
+from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.qualification import Change, Qualification, Row
@@ -85,7 +87,15 @@ def _qualify(
 
     def row(number: int) -> Row:
         parts.ledger.listener.planned(2 * (len(scripts) - number))
-        return qualify_on(replace(parts.planner(scripts[number]), as_of=day), candidates, baselines)
+        planner = replace(parts.planner(scripts[number]), as_of=day)
+
+        def tells(row: Row) -> bool:
+            """Without `expect`, a repro that fails on both may only dislike its set-up."""
+            in_doubt = row.change is Change.STILL_FAILING and not planner.repro.expect
+            return row.change is not Change.UNTESTABLE and not in_doubt
+
+        work = functools.partial(qualify_on, candidates=candidates, baselines=baselines)
+        return in_a_fitting_setup(planner, work, tells)[1]
 
     rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
     if all(row.change is Change.UNTESTABLE for row in rows):

@@ -10,11 +10,11 @@ from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.existing import inspect
 from firstbad.environments.versions import find
 from firstbad.investigations.compare import controlled
+from firstbad.investigations.planner import Planner
+from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Probe, Role
-from firstbad.model.repro import Repro
-from firstbad.model.secrets import without_secrets
 
 
 def run(
@@ -29,21 +29,26 @@ def run(
     if (version is None) == (in_env is None):
         raise BadInput("run needs either --version or --in-env.")
     with wired("run", options) as parts:
+        planner = parts.planner(script)
         if in_env is None:
-            planner, package = parts.planner(script), script.required_package()
-            releases = parts.releases.of(package, version, similar=script.packages)
-            probe = planner.dated(find(releases, str(version), "--version"), Role.SEARCH)
-        else:
-            probe = _run_in_env(script, in_env, parts)
+            releases = parts.releases.of(
+                script.required_package(), version, similar=script.packages
+            )
+            release = find(releases, str(version), "--version")
+
+        def once(planner: Planner) -> Probe:
+            if in_env is None:
+                return controlled(planner.ledger, planner.dated(release, Role.SEARCH))
+            return controlled(planner.ledger, _run_in_env(planner, in_env, parts))
+
+        _, probe = in_a_fitting_setup(planner, once, lambda probe: probe.outcome.testable)
         if not probe.outcome.testable:
             parts.ledger.raise_if_starved()
-        probe = controlled(parts.ledger, probe)
         return replace(probe, warnings=tuple(parts.warnings.given))
 
 
-def _run_in_env(script: Repro, python: str | Path, parts: Parts) -> Probe:
-    for note in without_secrets(script).notes:
-        parts.warnings.add(note)
+def _run_in_env(planner: Planner, python: str | Path, parts: Parts) -> Probe:
+    script, ledger = planner.repro, planner.ledger
     existing = inspect(python, script.package or "", parts.children)
     lock = existing.lock
     if script.package is None:
@@ -52,5 +57,5 @@ def _run_in_env(script: Repro, python: str | Path, parts: Parts) -> Probe:
         candidate = Candidate(script.package, lock.versions[script.package])
     else:
         raise BadInput(f"--in-env: {script.package} is not installed for {python}.")
-    trial = parts.ledger.runner.trial(script, candidate, lock, existing=existing.interpreter)
-    return parts.ledger.run(trial, Role.SEARCH)
+    trial = ledger.runner.trial(script, candidate, lock, existing=existing.interpreter)
+    return ledger.run(trial, Role.SEARCH)

@@ -14,6 +14,7 @@ from firstbad.investigations.advice import advise
 from firstbad.investigations.compare import controlled
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner
+from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Outcome, Probe, Role
@@ -40,7 +41,7 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
                     f"--versions matches {len(chosen)} releases, over the limit of {MAX_RELEASES}."
                 )
             known[script.name] = eligible(releases, pre, *chosen)
-            planner = replace(planner, ends=[chosen[0], chosen[-1]])
+            planner = _set_up(replace(planner, ends=[chosen[0], chosen[-1]]))
             work += [(planner, release) for release in chosen]
         done = {(probe.repro, probe.candidate): probe for probe in _probe_all(work, parts.ledger)}
         outcomes = {
@@ -61,6 +62,18 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
         return result
 
 
+def _set_up(planner: Planner) -> Planner:
+    """Let the two ends of a sweep with torch decide whether it runs on virtual GPUs."""
+    lock = planner.first_lock(planner.ends[0])
+    if lock and "torch" not in lock.versions:
+        return planner
+
+    def testable(planner: Planner) -> bool:
+        return any(planner.dated(end, Role.SEARCH).outcome.testable for end in planner.ends)
+
+    return in_a_fitting_setup(planner, testable, bool)[0]
+
+
 def _probe_all(work: Sequence[tuple[Planner, Candidate]], ledger: Ledger) -> list[Probe]:
     # By date, so that probes which share a torch run in a row and an evicted one is done with.
     work = sorted(work, key=lambda item: item[1].date.timestamp() if item[1].date else 0)
@@ -71,6 +84,6 @@ def _probe_all(work: Sequence[tuple[Planner, Candidate]], ledger: Ledger) -> lis
         ledger.listener.planned(len(work) - position)
         following = work[position + scheduler.machines.threads :][:2]
         scheduler.prefetch(functools.partial(p.prefetch, one) for p, one in following)
-        return controlled(ledger, planner.dated(release, Role.SEARCH))
+        return controlled(planner.ledger, planner.dated(release, Role.SEARCH))
 
     return scheduler.map(probe, range(len(work)))

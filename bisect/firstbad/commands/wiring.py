@@ -57,7 +57,7 @@ class Parts:
 
     def planner(self, repro: Repro) -> Planner:
         """Refuse a repro that these settings cannot run, before any work, or plan for it."""
-        self.ledger.scheduler.machines.gpu(repro.ranks, has_torch=False)
+        self.ledger.runner.gpu(repro, has_torch=False)
         for note in without_secrets(repro).notes:
             self.warnings.add(note)
         pythons = self.resolver.pythons
@@ -69,7 +69,10 @@ class Parts:
 
     def record(self, *repros: Repro) -> dict[str, Any]:
         """Return the two fields that every answer ends with."""
-        return {"warnings": tuple(self.warnings.given), "probes": self.ledger.probes(*repros)}
+        return {
+            "warnings": tuple(self.warnings.given),
+            "probes": self.ledger.in_all_setups(*repros),
+        }
 
     def keep(self, command: str, repro: Repro, answer: Answer, repo: str | None = None) -> None:
         """Store an answer, with all that its report needs."""
@@ -87,7 +90,8 @@ def wired(command: str, options: Mapping[str, Any], learn: bool = False) -> Iter
         with ExitStack() as stack:
             parts = Parts(command, options, learn, stack)
             yield parts
-            parts.ledger.write_table()
+            for ledger in parts.ledger.family:
+                ledger.write_table()
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise MachineFault(f"{error.strerror or error}{where}.") from error

@@ -19,6 +19,7 @@ from firstbad.oracles.control import Controlled
 from firstbad.oracles.oracle import Checks, Oracle, is_flaky, weight
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
+from firstbad.oracles.symptoms import wants_more_gpus
 from firstbad.trials.runner import Runner
 
 MORE_TIME = 3
@@ -26,6 +27,13 @@ MORE_TIME = 3
 
 _MOST_STARVED = 3
 """When this many ran out of memory and nothing else has run, the machine is too small."""
+
+
+_MOST_GPUS = 8
+
+
+class TooFewGpus(Exception):
+    """A repro's first runs failed for want of a GPU, and firstbad is free to give it more."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,11 @@ class Ledger:
         self.runner = runner
         self.scheduler = runner.scheduler
         self.listener = warnings.listener
-        self.warn = warnings.add
+        self.warnings, self.warn = warnings, warnings.add
+        self.family = [self]
+        """The ledgers of one command: one for each set-up of GPUs that it tried."""
+        self.unsettled: set[str] = set()
+        """The repros for which someone is ready to catch TooFewGpus."""
         self._origin = {"run": secrets.token_hex(8), "command": command}
         self._learns = learn
         self._entries: list[_Entry] = []
@@ -57,6 +69,17 @@ class Ledger:
         self._patience: dict[str, int] = defaultdict(lambda: 1)
         self._starved: list[OutOfMemory] = []
         self._lock = threading.RLock()
+
+    def fresh(self) -> "Ledger":
+        """Start another for the same command, which has learned nothing."""
+        new = Ledger("", self.runner, self.warnings, self._learns)
+        new.family, new._origin = self.family, self._origin
+        new._patience, new._starved = self._patience, self._starved
+        self.family.append(new)
+        return new
+
+    def in_all_setups(self, *repros: Repro) -> tuple[Probe, ...]:
+        return tuple(p for repro in repros for ledger in self.family for p in ledger.probes(repro))
 
     def oracle(self, repro: Repro) -> Oracle:
         signature = Signature(repro.expect, repro.expect_in, learns=self._learns)
@@ -197,8 +220,18 @@ class Ledger:
         probe = replace(probe, reason=result.evidence.invalid if result.evidence else None)
         probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
         probe = self._add(_Entry(result.id, probe, trial, patience))
+        self._check_gpus(trial, probe)
         self._say_aloud(probe)
         return probe
+
+    def _check_gpus(self, trial: Trial, probe: Probe) -> None:
+        has, is_expected = trial.virtual_gpus, probe.outcome is Outcome.FAIL and trial.repro.expect
+        may_grow = not has or (trial.repro.ranks == 1 and has < _MOST_GPUS)
+        is_open = trial.setup_is_ours and trial.repro.name in self.unsettled
+        if is_open and may_grow and not is_expected and wants_more_gpus(probe, has):
+            others = (one for one in self.probes(trial.repro) if one.subject != probe.subject)
+            if not any(one.outcome.testable for one in others):
+                raise TooFewGpus
 
     def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
         """Take a release that runs out of memory for untestable, in this command only."""
@@ -219,8 +252,8 @@ class Ledger:
             self.warn(remark)
         if probe.evidence and probe.evidence.unheeded and probe.outcome is Outcome.PASS:
             self.warn(
-                f"{probe.repro} exits 0 on {probe.package} {probe.version}, though a thread or a "
-                f"test failed: {one_line(probe.evidence.unheeded[0].error)}. "
+                f"{probe.repro} exits 0 on {probe.package} {probe.version}, though something in "
+                f"it failed: {one_line(probe.evidence.unheeded[0].error)}. "
                 "If that is the bug, name it in `expect`."
             )
 

@@ -7,10 +7,11 @@ from firstbad.investigations.compare import both, compare, controlled
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.model.candidate import Candidate
-from firstbad.model.evidence import RankEvidence
+from firstbad.model.evidence import Ending, RankEvidence
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.qualification import Change, Row
-from firstbad.oracles.fingerprint import Fingerprint
+from firstbad.model.text import counted, one_line
+from firstbad.oracles.fingerprint import Fingerprint, steady
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness, likeness
 from firstbad.oracles.signature import Signature, failures, is_echo
@@ -30,7 +31,7 @@ def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Ca
     row = _row(planner, controlled(ledger, before), controlled(ledger, after))
     if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
         _warn_if_doubtful(planner, row)
-        return row
+        return replace(row, not_run=tuple(_lost_tests(row)))
     compared = compare(ledger, before, after, Checks(passes=2, failures=2))
     row = _row(planner, compared.before, compared.after)
     return replace(
@@ -69,7 +70,21 @@ def _row(planner: Planner, before: Probe, after: Probe) -> Row:
         [one for one in run if not any(_alike(signature, one, old) for old in known)]
         for run in _failures(ledger, after)
     ]
-    return replace(row, new_failure=new[0][0].error) if new and all(new) else row
+    if new and all(new):
+        return replace(row, new_failure=new[0][0].error)
+    if failing := [test for test, ending in _lost_tests(row).items() if ending is Ending.EXCEPTION]:
+        return replace(
+            row, new_failure=f"{counted(len(failing), 'more test')} failed: {failing[0]}"
+        )
+    return row
+
+
+def _lost_tests(row: Row) -> dict[str, Ending | None]:
+    """Say how each test ended that passes on the baseline alone. None if it is gone."""
+    before, after = (p.evidence.cases if p.evidence else () for p in (row.baseline, row.candidate))
+    now = {case.id: case.ending for case in after}
+    passed = (case.id for case in before if case.ending is Ending.OK)
+    return {test: now.get(test) for test in passed if now.get(test) is not Ending.OK}
 
 
 def _failures(ledger: Ledger, probe: Probe) -> list[list[RankEvidence]]:
@@ -87,7 +102,13 @@ def _alike(signature: Signature, one: RankEvidence, other: RankEvidence) -> bool
 
 def _warn_if_doubtful(planner: Planner, row: Row) -> None:
     before, after = row.baseline.evidence, row.candidate.evidence
-    if row.change is Change.STILL_FAILING and before and after:
+    if not (before and after):
+        return
+    known = {steady(failure.error) for failure in before.handled}
+    if new := [failure for failure in after.handled if steady(failure.error) not in known]:
+        said = one_line(new[0].error)
+        planner.ledger.warn(f"{row.repro} goes on after a failure that is new: {said}")
+    if row.change is Change.STILL_FAILING:
         found = planner.ledger.oracle(planner.repro).likeness(after, before)
         if found is not Likeness.SAME:
             sides = both(row.baseline, row.candidate)

@@ -26,6 +26,11 @@ class Status(StrEnum):
         """Whether there is a pass with a failure after it."""
         return self in (Status.FOUND, Status.RANGE)
 
+    @property
+    def saw_a_change(self) -> bool:
+        """Whether the repro told two environments apart, whatever is to blame."""
+        return self not in (Status.NOT_REPRODUCED, Status.NO_GOOD, Status.UNTESTABLE)
+
 
 class FixStatus(StrEnum):
     FOUND = "found"

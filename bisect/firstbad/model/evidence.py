@@ -8,6 +8,7 @@ from typing import Self
 from firstbad.model.serial import Serial
 
 SKIP_CODE = 125
+MISMATCH = "Collective mismatch"
 
 
 class Device(StrEnum):
@@ -56,7 +57,7 @@ class Via(StrEnum):
     LOGGED = "logged"
     NATIVE = "native"
     OUTPUT = "output"
-    """The last line that was printed, which is a hint and no more."""
+    """The last line that was printed, or one that names an error: a hint and no more."""
 
 
 @dataclass(frozen=True)
@@ -170,10 +171,14 @@ class Evidence(Serial):
     """The digest of each file that was kept, by its name."""
     unheeded: tuple[RankEvidence, ...] = ()
     """Failures of threads and tests in launches that exited 0 all the same."""
+    handled: tuple[RankEvidence, ...] = ()
+    """Failures of Python processes that did not decide how it ended."""
     idle: bool = False
     """Whether it has tests of which none ran."""
     remarks: tuple[str, ...] = ()
     """What the user should hear of it, whatever the outcome."""
+    setup_is_ours: bool = False
+    """Whether firstbad chose if it gets virtual GPUs, and so may choose otherwise."""
     opened: dict[str, str] = field(default_factory=dict)
     """A stamp of each file and folder that it read outside its environment."""
 

@@ -47,10 +47,12 @@ class Row:
     """The change did not show again on a second run."""
     new_failure: str | None = None
     """An error that only the candidate has, though the outcomes do not show that."""
+    not_run: tuple[str, ...] = ()
+    """Tests that pass on the baseline, and that the candidate skips or never gets to."""
 
     @property
     def change(self) -> Change:
-        if self.flaky or self._is_idle:
+        if self.flaky or self._is_idle or self.not_run:
             return Change.UNTESTABLE
         change = _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
         return Change.BROKE if self.new_failure and change is not Change.REGRESSED else change
@@ -61,7 +63,7 @@ class Row:
         if self.change is not Change.UNTESTABLE:
             return False
         before, after = self.baseline, self.candidate
-        if after.evidence and after.evidence.invalid:
+        if self.not_run or (after.evidence and after.evidence.invalid):
             return True
         if after.outcome is Outcome.PASS:
             return self._is_idle and not (before.evidence and before.evidence.idle)
@@ -74,6 +76,8 @@ class Row:
             return "flaky: a second run gave another outcome"
         if self._is_idle:
             return "no test ran"
+        if self.not_run and self.candidate.outcome.testable:
+            return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
         if self.new_failure:
             return self.new_failure
         if self.candidate.outcome.testable and not self.baseline.outcome.testable:

@@ -12,15 +12,19 @@ from firstbad.model.repro import Repro
 
 SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
-_SECRET_WORD = re.compile(r"(token|secret|password|passwd|passphrase|apikey|credentials?)$")
-_SECRET_KEYS = {"api", "access", "secret", "private", "ssh", "wandb", "license", "auth", "hf"}
-# As in --pad_token and --eos_token.
-_OF_A_TOKENIZER = {
-    "pad", "eos", "bos", "unk", "sep", "cls", "mask", "stop", "start", "end", "special", "image",
-    "placeholder", "initializer", "per", "next", "first", "last",
+_SECRET_WORD = re.compile(r"(secret|password|passwd|passphrase|apikey|credentials?|authorization)$")
+# With these, `token` and `key` are secrets. A trainer has others: --pad_token, --metric_key.
+_OF_ACCESS = {
+    "api", "access", "secret", "private", "ssh", "wandb", "license", "auth", "hf", "hub", "github",
+    "gh", "bearer", "refresh", "session", "bot", "slack", "openai", "login",
 }  # fmt: skip
 _RANDOM = re.compile(r"(?=\D*\d)[\w+/=.~-]{16,}")
-_SETTING = re.compile(r"(?i)true|false|none|\$.*")
+_SETTING = re.compile(r"(?i:true|false|none)|\$\{?[A-Z_][A-Z_\d]*\b.*|<.*>")
+# As in a list, JSON, a header, a URL's query and a shell's default.
+_PAIR = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,80})["']? ?(?::-|[=:]) ?["']?(?:Bearer |Basic )?"""
+    r"""(?=([^\s"',&{}]{4,}))"""
+)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]{4,})@")
 TOKEN = re.compile(
     r"\b(hf_[A-Za-z0-9]{20,}|(gh[pousr]|github_pat)_\w{20,}|pypi-[\w-]{40,}"
@@ -33,19 +37,21 @@ def is_secret(name: str, value: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name[-200:])]
     if not words or len(value) < 4 or _SETTING.fullmatch(value):
         return False
-    if _SECRET_WORD.search(words[-1]) or words[-1] in ("pass", "pwd", "auth", "pat"):
-        return words != ["pwd"] and not _OF_A_TOKENIZER.intersection(words[-2:-1])
-    if words[-1] == "key" and _SECRET_KEYS.intersection(words):
-        return True
-    if words[-1] == "key" and len(value) >= 8 and (name.isupper() or re.search(r"\d", value)):
-        return True
-    named = any(word == "key" or _SECRET_WORD.search(word) for word in words)
+    last = "token" if words[-1].endswith("token") else words[-1]
+    if _SECRET_WORD.search(last) or last in ("pass", "pwd", "auth", "pat"):
+        return words != ["pwd"]
+    if last in ("token", "key"):
+        is_plain = words == ["token"] or (name.isupper() and len(value) >= 8)
+        if is_plain or _OF_ACCESS.intersection(words):
+            return True
+    named = any(word in ("token", "key") or _SECRET_WORD.search(word) for word in (*words, last))
     return named and value[0] not in "/." and bool(_RANDOM.fullmatch(value[:1000]))
 
 
 def tokens_in(text: str) -> Iterator[str]:
     """Find the tokens that are known by their shape, and the passwords in URLs."""
     yield from (found[0] for found in TOKEN.finditer(text))
+    yield from re.findall(r"\bBearer (?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{8,})", text)
     yield from (one for one in _URL_PASSWORD.findall(text) if one[0] not in "{$%<")
 
 
@@ -56,9 +62,9 @@ def given_to(repro: Repro) -> dict[str, str]:
     lines += [_split(word) for line in lines for word in line if " " in word]
     scripts = (file for file in repro.files if file.name.endswith(".sh") and not file.source)
     lines += [_split(file.content.decode(errors="replace")) for file in scripts]
+    lines.append(tuple(value for _, value in repro.env))
     named = [*repro.env, *(pair for line in lines for pair in _named_values(line))]
-    words = [*(word for line in lines for word in line), *(value for _, value in repro.env)]
-    found = {token: "TOKEN" for word in words for token in tokens_in(word)}
+    found = {token: "TOKEN" for line in lines for word in line for token in tokens_in(word)}
     for name, value in named:
         if is_secret(name, value):
             found[value] = re.sub(r"\W+", "_", name).strip("_").upper()
@@ -127,10 +133,12 @@ def masked(text: str, stand_ins: Mapping[str, str]) -> str:
 def _named_values(words: Sequence[str]) -> Iterable[tuple[str, str]]:
     """Pair each `--flag value`, `--flag=value` and `name=value`."""
     for word in words:
-        if pair := re.fullmatch(r"([\w.+-]+)=(\S+)", word):
-            yield pair[1], pair[2]
+        yield from _PAIR.findall(word[:100_000])
+        # With a space, only after a flag: any other word may be a whole line for a shell.
+        if pair := re.fullmatch(r"(-[\w.-]+)=(.+)|([\w.+-]+)=(\S+)", word, re.DOTALL):
+            yield pair[1] or pair[3], pair[2] or pair[4]
     for flag, value in pairwise(words):
-        if flag.startswith("-") and "=" not in flag and not value.startswith("-"):
+        if flag.startswith("-") and "=" not in flag and not value.startswith("--"):
             yield flag, value
 
 

@@ -1,10 +1,11 @@
 """Read what a shell line and its scripts would run, as far as their text tells."""
 
+import glob
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile
 from pathlib import Path
 
@@ -28,6 +29,10 @@ class Command:
     words: tuple[str, ...]
     handled: bool
     """Whether the script sees to its failure: by `||`, as a condition, or by reading `$?`."""
+    piped: bool = False
+    """Whether a later command of its pipeline may hide its failure."""
+    ignored: bool = False
+    """Whether its end is of no interest: by `|| true`, or as a job that the script kills."""
 
 
 def scripts(line: Sequence[str], folder: Path, known: Mapping[str, str]) -> list[Command]:
@@ -44,12 +49,21 @@ def scripts(line: Sequence[str], folder: Path, known: Mapping[str, str]) -> list
             positional = {str(n): word for n, word in enumerate(command.words[2:], 1)}
             variables.update(positional)
             inner = _commands(text, variables)
-            found += [Command(one.words, one.handled or command.handled) for one in inner]
+            found += [replace(one, handled=one.handled or command.handled) for one in inner]
     return found
 
 
-def handles(commands: Sequence[Command], words: Sequence[str]) -> bool:
-    """Whether the command that is most like a Python process's arguments is a handled one."""
+def handles(commands: Sequence[Command], failed: Sequence[Command], went_on: bool) -> bool:
+    """Whether a script handled the failure of one of these, after which it may have gone on."""
+    flags = (word for one in commands if one.words[:1] == ("set",) for word in one.words[1:])
+    stops_at_errors = any(re.fullmatch(r"-\w*e\w*|errexit", word) for word in flags)
+    if went_on and stops_at_errors and not any(one.piped for one in failed):
+        return True
+    return any(one.handled for one in failed)
+
+
+def likeliest(commands: Sequence[Command], words: Sequence[str]) -> list[Command]:
+    """Find the commands that are most like a Python process's arguments."""
     ran = {os.path.basename(word) for word in words}
 
     def likeness(command: Command) -> tuple[int, int]:
@@ -57,7 +71,7 @@ def handles(commands: Sequence[Command], words: Sequence[str]) -> bool:
         return len(ran & typed), -len(typed - ran)
 
     best = max(map(likeness, commands), default=(0, 0))
-    return best[0] > 0 and any(one.handled for one in commands if likeness(one) == best)
+    return [one for one in commands if likeness(one) == best and best[0] > 0]
 
 
 def _text_run_by(words: Sequence[str], folder: Path) -> str:
@@ -69,9 +83,18 @@ def _text_run_by(words: Sequence[str], folder: Path) -> str:
         for at, word in enumerate(rest[:-1]):
             if re.fullmatch(r"-[a-z]*c", word):
                 return rest[at + 1]
-        return next(filter(None, (_read(folder / word) for word in rest)), "")
-    text = _read(folder / program) if "/" in program else ""
+        return next(filter(None, (_found(folder, word) for word in rest)), "")
+    text = _found(folder, program) if "/" in program else ""
     return text if program.endswith(".sh") or re.match(r"#!.*sh\b", text) else ""
+
+
+def _found(folder: Path, word: str) -> str:
+    """Read a script, which after a `cd` or behind a variable may be a folder or two down."""
+    if not word.endswith(".sh") or "\0" in word or os.path.isfile(folder / word):
+        return _read(folder / word)
+    name = glob.escape(os.path.basename(word))
+    places = (path for depth in range(3) for path in sorted(folder.glob("*/" * depth + name)))
+    return next(map(_read, places), "")
 
 
 def _read(path: Path) -> str:
@@ -82,7 +105,9 @@ def _read(path: Path) -> str:
 
 def _commands(text: str, variables: dict[str, str]) -> Iterator[Command]:
     lists = list(_lists(text.replace("\\\n", " ")))
-    for at, tokens in enumerate(lists):
+    kills = bool(re.search(r"\b(p?kill|killall)\b", text))
+    for at, (*tokens, end) in enumerate(lists):
+        in_background = end == "&"
         following = lists[at + 1] if at + 1 < len(lists) else []
         reads_code = any("$?" in token for token in following) and following[0] != "echo"
         condition = tokens[0] in _CONDITIONS
@@ -92,17 +117,21 @@ def _commands(text: str, variables: dict[str, str]) -> Iterator[Command]:
             flat = [word for some in words for word in some]
             variables.update((m[1], m[2]) for m in map(ASSIGNMENT.fullmatch, flat) if m)
             if flat:
-                yield Command(tuple(flat), condition or reads_code or "||" in tokens[stop:])
+                rest = tokens[stop:]
+                ignored = rest[-2:] in (["||", "true"], ["||", ":"]) or (kills and in_background)
+                yield Command(
+                    tuple(flat), condition or reads_code or "||" in rest, "|" in rest, ignored
+                )
             start = stop + 1
 
 
 def _lists(text: str) -> Iterator[list[str]]:
-    """Split a script into its lists of commands, which `&&`, `||` and `|` hold together."""
+    """Split a script into its lists of commands, each with the `;`, `&` or newline after it."""
     tokens: list[str] = []
     for match in _TOKEN.finditer(f"{text}\n"):
         if match["operator"] in (";", "&", "\n"):
             if tokens and tokens[-1] not in ("||", "&&", "|"):
-                yield tokens
+                yield [*tokens, match[0]]
                 tokens = []
         elif not match["comment"] and match["operator"] not in ("(", ")"):
             tokens.append(match[0])

@@ -21,7 +21,8 @@ class Instrument(StrEnum):
     UNSHARE = "unshare"
     TRACE = "trace"
     LOOPBACK = "loopback"
-    EMULATION = "emulation"
+    VIRTUAL = "virtual"
+    CPU_FSDP = "cpu_fsdp"
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Trial:
     def plain(self) -> bool:
         return Instrument.SHORTCUTS not in self.instruments
 
+    @property
+    def virtual_gpus(self) -> int:
+        return self.repro.virtual_gpus if Instrument.VIRTUAL in self.instruments else 0
+
+    @property
+    def setup_is_ours(self) -> bool:
+        """Whether firstbad chose if it gets virtual GPUs."""
+        emulated = not self.instruments.keys().isdisjoint([Instrument.VIRTUAL, Instrument.CPU_FSDP])
+        return emulated and self.repro.gpus is None and not self.repro.gpu_memory
+
     @functools.cached_property
     def subject(self) -> str:
         """A digest of what runs where. A trial shares it with its repeats and its control."""
@@ -68,7 +79,7 @@ class Trial:
             (repro.command, repro.launches(), repro.launcher, repro.launcher_args, repro.ranks),
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
-            (self.gpu, self.instruments),
+            (self.gpu, repro.gpus, self.virtual_gpus, repro.gpu_memory, self.instruments),
         )
 
     @property

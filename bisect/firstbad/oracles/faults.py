@@ -22,11 +22,12 @@ _FAULTS = {
 }
 
 
-def machine_fault(failed: Sequence[RankEvidence], disk_full: bool) -> str | None:
+def machine_fault(failed: Sequence[RankEvidence], disk_full: bool, virtual: bool) -> str | None:
     """Say what the machine did to the ranks that failed, or to any process behind them."""
     for rank in (rank for rank in failed if not rank.recovered):
         for cause, (what, pattern) in product(rank.chain, _FAULTS.items()):
-            if pattern.search(cause.error):
+            # A virtual GPU is the probe's alone, so only the release can have filled it.
+            if pattern.search(cause.error) and not (virtual and "CUDA out of" in cause.error):
                 who = "The launcher" if rank.rank is None else f"Rank {rank.rank}"
                 whose = f"A child of {who.lower()}" if cause.via is Via.CHILD else who
                 return f"{whose} {what} ({cause.error.splitlines()[0][:200]})."

@@ -42,7 +42,8 @@ def _differences(one: RankEvidence, other: RankEvidence, learned: bool) -> Itera
     in_kind = Likeness.DIFFERENT if elsewhere else Likeness.DOUBTFUL
     texts = gist(first.message), gist(second.message)
 
-    if _said(first) != _said(second) and Fingerprint.of(one).matches(other):
+    words = [(_name(real), steady(real.message)) for real in (first, second)]
+    if words[0] != words[1] and Fingerprint.of(one).matches(other):
         # One's real failure is the other's wrapper, or the script's own check saw other values.
         yield Likeness.DOUBTFUL if learned or not is_own_check(first) else Likeness.SAME
     elif _name(first) != _name(second):
@@ -62,24 +63,29 @@ def _differences(one: RankEvidence, other: RankEvidence, learned: bool) -> Itera
         # The same words from other functions: a refactoring, unless the words say little.
         if by_other_way and (_is_stock(first) or _unnamed(texts[0]) != _unnamed(texts[1])):
             yield Likeness.DOUBTFUL
+        if not elsewhere and _called_by_others(*frames):
+            yield Likeness.DOUBTFUL
+        lines = {frame.code for side in frames for frame in side[-1:] if frame.code}
+        if (len(lines) > 1 and _is_stock(first)) or _details(first) != _details(second):
+            yield Likeness.DOUBTFUL
     yield from _other_causes(one, other)
 
 
 def _other_causes(one: RankEvidence, other: RankEvidence) -> Iterator[Likeness]:
-    """Compare the wrappers, the causes that are not direct, and the last lines of output."""
-    hints, sides, wrappers = [], [], []
+    """Compare the wrappers, the causes that are not direct, and the hints in the output."""
+    hints, asides, wrappers = [], [], []
     for rank in (one, other):
-        hints.append({steady(c.message) for c in rank.causes if c.via is Via.OUTPUT})
-        sides.append([c for c in rank.causes if not c.direct and c.via is not Via.OUTPUT])
-        outer = [c for c in rank.chain if c.direct][:-1]
-        wrappers.append({(_said(c), *_CODE.findall(gist(c.message))) for c in outer})
-    if all(sides) and set(map(_name, sides[0])).isdisjoint(map(_name, sides[1])):
-        yield Likeness.DIFFERENT
-    if not (wrappers[0] <= wrappers[1] or wrappers[1] <= wrappers[0]):
-        yield Likeness.DOUBTFUL
-    for pair in (hints, [set(map(_said, side)) for side in sides]):
-        if all(pair) and pair[0].isdisjoint(pair[1]):
-            yield Likeness.DOUBTFUL
+        hints.append({_said(c) for c in rank.causes if c.via is Via.OUTPUT})
+        asides.append({_said(c) for c in rank.causes if not c.direct and c.via is not Via.OUTPUT})
+        wrappers.append({_said(c) for c in [c for c in rank.chain if c.direct][:-1]})
+    for pair in (hints, asides, wrappers):
+        only = pair[0] - pair[1], pair[1] - pair[0]
+        kinds = [{said.partition(":")[0] for said in side} for side in only]
+        if all(only):
+            in_kind = pair is asides and kinds[0].isdisjoint(kinds[1])
+            yield Likeness.DIFFERENT if in_kind else Likeness.DOUBTFUL
+        elif any(only) and pair is asides and one.real.in_repro:
+            yield Likeness.DOUBTFUL  # the script's own check fails for two reasons
 
 
 def _name(cause: Cause) -> str:
@@ -87,7 +93,13 @@ def _name(cause: Cause) -> str:
 
 
 def _said(cause: Cause) -> str:
-    return f"{_name(cause)}: {steady(cause.message)}"
+    return " ".join(
+        [f"{_name(cause)}: {steady(cause.message)}", *_CODE.findall(gist(cause.message))]
+    )
+
+
+def _details(cause: Cause) -> list[str]:
+    return [steady(line) for line in cause.message.splitlines() if line.strip()][1:5]
 
 
 def _place(rank: RankEvidence) -> list[tuple[str, int]]:
@@ -107,6 +119,14 @@ def _apart(frames: Sequence[Frame], others: Sequence[Frame]) -> bool:
 
     names, lines = set(map(name, others)), {frame.code for frame in others if frame.code}
     return bool(others) and any(name(f) not in names and f.code not in lines for f in frames)
+
+
+def _called_by_others(frames: Sequence[Frame], others: Sequence[Frame]) -> bool:
+    """Whether one function raised both, as a shared check does, but for different callers."""
+    ours, theirs = ([frame.function for frame in side] for side in (frames, others))
+    if min(len(ours), len(theirs)) < 2 or ours[-1] != theirs[-1]:
+        return False
+    return ours[-2] not in theirs and theirs[-2] not in ours
 
 
 def _is_stock(cause: Cause) -> bool:

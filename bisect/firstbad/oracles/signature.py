@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
-from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.model.evidence import MISMATCH, Device, Ending, Evidence, RankEvidence
 from firstbad.model.probe import Outcome
 from firstbad.oracles.faults import machine_fault
 from firstbad.oracles.fingerprint import Fingerprint
@@ -52,7 +52,7 @@ class Signature(Oracle):
         failed = failures(run)
         if self.expect and any(map(self.matches, failed)):
             return None  # it is the very thing that the user is after
-        return machine_fault(failed, run.disk_full)
+        return machine_fault(failed, run.disk_full, virtual=run.device is Device.EMULATED)
 
     @property
     def learning(self) -> bool:
@@ -88,6 +88,8 @@ class Signature(Oracle):
         # Also without the type's module, which moves between releases.
         lines = [c.error[start:] for c in rank.chain for start in (0, c.type.rfind(".") + 1)]
         lines.append(rank.error)
+        if rank.real.type == MISMATCH:  # NCCL would hang there, and gloo abort
+            lines += ["Timeout", "Signal: SIGABRT"]
         return {one for one in self.expect if any(re.search(one, line) for line in lines)}
 
     def _showing(self, run: Evidence) -> tuple[RankEvidence, ...]:

@@ -35,3 +35,16 @@ def looks_incompatible(probe: Probe) -> bool:
     in_stdlib = rank.path[-1].file.startswith("stdlib/") and not rank.real.in_repro
     gone = r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module "
     return on_import or in_stdlib or bool(re.match(gone, rank.error))
+
+
+def met_a_gap(probe: Probe) -> bool:
+    """Whether it needs a GPU, or a real one, which no other environment will change."""
+    return probe.outcome is Outcome.SKIP and str(probe.error).startswith("Skip: needs a")
+
+
+def wants_more_gpus(probe: Probe, has: int) -> bool:
+    """Whether a single process failed for want of a GPU, or of one more."""
+    error = probe.error or ""
+    if not has:
+        return error.startswith("Skip: needs a GPU")
+    return bool(re.search(r"invalid device ordinal|Invalid device id|You requested gpu", error))

@@ -8,8 +8,8 @@ from firstbad.model.repro import Repro
 from firstbad.reports.answer import Bisected, ShownProbe, Swept
 
 EMULATED = (
-    "The ranks were emulated on CPU: the real FSDP code ran over gloo, with only device "
-    "plumbing patched. These runs used no GPU."
+    "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
+    "These runs used no real GPU."
 )
 
 

@@ -19,7 +19,7 @@ def public(result: Qualification, redactor: Redactor) -> Qualification:
     rows = tuple(sorted(result.rows, key=lambda row: list(Change).index(row.change)))
     notes = result.warnings
     if any(probe.device == "cpu-emulated" for probe in result.probes):
-        notes = ("For the FSDP repros, " + facts.EMULATED.replace("The", "the", 1), *notes)
+        notes = (facts.EMULATED, *notes)
     result = replace(result, rows=rows, warnings=notes, probes=())
     shown: Qualification = redactor.everything(result)
     return shown

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from firstbad.model.bisection import Suspect
 from firstbad.model.repro import Repro
+from firstbad.model.text import counted
 from firstbad.reports import facts, recipes
 from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
 from firstbad.reports.facts import Fact
@@ -78,7 +79,7 @@ def _sections(
     if bisected and {"good", "bad"} <= sides.keys() and room.commands:
         yield from _commands(bisected, context)
         if answer.emulated:
-            yield "Without GPUs, firstbad repeats the whole bisection on CPU ranks:"
+            yield "Without GPUs, firstbad repeats the whole bisection on the CPU:"
             yield block(again(bool(bisected.fix_status)), "sh")
     if shown and shown.traceback:
         yield from _failure(script, shown, room)
@@ -133,7 +134,8 @@ def _files(context: Context, room: _Room) -> Iterator[str]:
 
 def _commands(answer: Bisected, context: Context) -> Iterator[str]:
     script, sides = context.script, answer.sides
-    gpus = f", on a machine with {script.ranks} GPUs" if sides["bad"].device != "cpu" else ""
+    count = counted(script.virtual_gpus or script.ranks, "GPU")
+    gpus = f", on a machine with {count}" if sides["bad"].device != "cpu" else ""
     yield f"These commands need only [uv](https://docs.astral.sh/uv/){gpus}."
     if not context.machine.public_index:
         yield "The runs used local wheels, or an index other than the public one; point uv at them."
@@ -181,8 +183,8 @@ def _probe_table(probes: list[ShownProbe], most: int) -> str:
         error = code(probe.error, 100)
         return words(facts.release(probe)), probe.role, probe.outcome, error
 
-    counted = [(row, len(list(runs))) for row, runs in groupby(map(cells, probes))]
-    rows = [(a, f"{role} ({n} runs)" if n > 1 else role, *rest) for (a, role, *rest), n in counted]
+    runs_of = [(row, len(list(runs))) for row, runs in groupby(map(cells, probes))]
+    rows = [(a, f"{role} ({n} runs)" if n > 1 else role, *rest) for (a, role, *rest), n in runs_of]
     more = f"\n\n{len(rows) - most} more rows are left out." if len(rows) > most else ""
     return table(["Release", "Role", "Outcome", "Error"], rows[:most]) + more
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from firstbad.model.digests import digest
 from firstbad.model.lock import Lock
+from firstbad.model.repro import Repro
 from firstbad.model.trial import Instrument
 from firstbad.trials.supervisor.job import INSIDE
 
 
 def instruments_for(
-    lock: Lock, on_gpu: bool, shared: bool, plain: bool, traced: bool
+    repro: Repro, lock: Lock, on_gpu: bool, shared: bool, plain: bool, traced: bool
 ) -> dict[Instrument, str]:
     """Choose them, in the order in which they start. `shared` is for firstbad's environments."""
     has_torch = "torch" in lock.versions
@@ -21,7 +22,8 @@ def instruments_for(
         Instrument.UNSHARE: shared,
         Instrument.TRACE: traced,
         Instrument.LOOPBACK: has_torch,
-        Instrument.EMULATION: has_torch and not on_gpu,
+        Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
+        Instrument.CPU_FSDP: has_torch and not (on_gpu or repro.virtual_gpus or repro.gpus == 0),
     }
     return {instrument: _code(instrument) for instrument, runs in wanted.items() if runs}
 

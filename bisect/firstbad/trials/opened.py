@@ -1,33 +1,47 @@
 """Stamp the files that a probe read outside its environment, to notice when one has changed."""
 
+import contextlib
 import hashlib
 import importlib.util
 import os
 import stat
 from collections.abc import Collection, Mapping
+from itertools import islice
 
 MOST_FILES = 5000
 """A run that read more is never replayed."""
 
 _MOST_READ = 200
 _LARGEST_READ = 1 << 20
-_BY_CONTENT = "#"
+_BY_CONTENT, _BY_LOOK = "#", "?"
 _UNKNOWN = "unknown"
 
 
-def stamps(read: Collection[str], written: Collection[str], since: float) -> dict[str, str]:
-    """Stamp what a run that began at `since` read and did not write itself."""
+def stamps(
+    read: Collection[str], written: Collection[str], since: float, asked: Collection[str] = ()
+) -> dict[str, str]:
+    """Stamp what a run that began at `since` read or asked about, and did not write itself."""
+    looks = {path: _look(path) for path in islice(sorted({*asked} - {*written}), MOST_FILES)}
     paths = sorted({_source(path) for path in read if path not in written})
     if len(paths) > MOST_FILES:
         return {"/": _UNKNOWN}
-    return {path: _stamp(path, n < _MOST_READ, since) for n, path in enumerate(paths)}
+    return looks | {path: _stamp(path, n < _MOST_READ, since) for n, path in enumerate(paths)}
 
 
 def unchanged(stamped: Mapping[str, str]) -> bool:
-    return all(
-        old != _UNKNOWN and old == _stamp(path, old.startswith(_BY_CONTENT))
-        for path, old in stamped.items()
-    )
+    for path, old in stamped.items():
+        new = _look(path) if old.startswith(_BY_LOOK) else _stamp(path, old.startswith(_BY_CONTENT))
+        if old == _UNKNOWN or old != new:
+            return False
+    return True
+
+
+def _look(path: str) -> str:
+    """Stamp what `stat` tells: whether it is there, and a file's size."""
+    with contextlib.suppress(OSError, ValueError):
+        about = os.stat(path)
+        return f"{_BY_LOOK}{about.st_size if stat.S_ISREG(about.st_mode) else 'no file'}"
+    return _BY_LOOK
 
 
 def _source(path: str) -> str:

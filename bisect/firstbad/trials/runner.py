@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from firstbad.environments.memos import Memos
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest, safe_name
-from firstbad.model.errors import MachineFault, OutOfMemory
+from firstbad.model.errors import BadInput, MachineFault, OutOfMemory
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Listener, Stage
 from firstbad.model.lock import Lock
@@ -44,10 +44,18 @@ class Runner:
         existing: Interpreter | None = None,
     ) -> Trial:
         """Place a repro on this command's machines, and give it its instruments."""
-        gpu = self.scheduler.machines.gpu(repro.ranks, "torch" in lock.versions)
-        instruments = instruments_for(lock, bool(gpu), not existing, self.settings.plain, traced)
+        gpu, plain = self.gpu(repro, "torch" in lock.versions), self.settings.plain
+        instruments = instruments_for(repro, lock, bool(gpu), not existing, plain, traced)
         passed = passed_on(repro, os.environ)
         return Trial(repro, candidate, lock, gpu, instruments, passed, existing)
+
+    def gpu(self, repro: Repro, has_torch: bool) -> str | None:
+        """Choose the kind of real GPU that a repro gets, if it gets one."""
+        if repro.gpus != 0 and not repro.gpu_memory:
+            return self.scheduler.machines.gpu(repro.gpu_count, has_torch)
+        if self.settings.device == "cuda":
+            raise BadInput("--device cuda goes with neither --gpus 0 nor --gpu-memory.")
+        return None
 
     def run(self, trial: Trial, role: Role, fault: Fault) -> Result:
         """Get a trial's evidence. Raises Unbuildable, or MachineFault after a second try."""

@@ -118,6 +118,18 @@ def ranks(value: object) -> int:
     return value
 
 
+def gpus(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= MAX_RANKS:
+        raise ValueError(f"must be a whole number from 0 to {MAX_RANKS}, not {value!r}.")
+    return value
+
+
+def gigabytes(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e6:
+        raise ValueError(f"must be a number of GB above 0, not {value!r}.")
+    return float(value)
+
+
 def seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise ValueError(f"must be a number of seconds above 0, not {value!r}.")
@@ -167,6 +179,8 @@ TOOL_KEYS: dict[str, Reader] = {
     "control": arguments,
     "hold": requirements,
     "ranks": ranks,
+    "gpus": gpus,
+    "gpu-memory": gigabytes,
     "launcher": launcher,
     "launcher-args": arguments,
     "args": arguments,

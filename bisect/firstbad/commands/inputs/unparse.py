@@ -39,7 +39,7 @@ def _flags(context: Context, header: dict[str, Any]) -> Iterator[str]:
         if key == "files" and key not in header:
             used = tuple(file.name for file in context.files)
         written = read(header[key]) if key in header else getattr(_DEFAULTS, name)
-        if used and used != written and key not in ("title", "source"):
+        if (used or used == 0) and used != written and key not in ("title", "source"):
             for value in _values(key, used):
                 yield from (f"--{key}", value)
 

@@ -34,6 +34,7 @@ _WORLD = os.environ.get("WORLD_SIZE", "")
 _HAS_PEERS = _TOP and _WORLD.isdecimal() and int(_WORLD) > 1
 _FAILED = records.failed_flag(os.getppid())
 _STARTED_BY_US = os.environ.get("FIRSTBAD_SUPERVISOR") == str(os.getppid())
+_origins: dict[str, str] = {}
 
 
 def install() -> None:
@@ -41,6 +42,7 @@ def install() -> None:
     _begin(_TOP, launching)
     os.register_at_fork(after_in_child=_begin_in_fork)
     events.on("sys.excepthook", _on_uncaught)
+    events.on("exec", _on_exec)
     for part in (errors, exits, children, caught, files):
         part.install()
     for name in os.environ.get("FIRSTBAD_MODULES", "").split():
@@ -96,13 +98,26 @@ def _is_launcher() -> bool:
 
 def _record_origin(spec: Any) -> None:
     records.write("import", module=spec.name, origin=spec.origin)
+    _origins[spec.origin] = spec.name
+
+
+def _on_exec(code: Any) -> None:
+    if name := _origins.pop(code.co_filename, None):
+        atexit.register(_check_imported, name)
+
+
+def _check_imported(name: str) -> None:
+    """A module whose code began to run, and that is not there, has failed to import."""
+    if name not in sys.modules:
+        records.write("unimported", module=name)
 
 
 def _on_uncaught(hook: object, kind: object, error: BaseException, trace: TracebackType) -> None:
     # With Python code below the audit hook, this is an extension printing an error and going on.
     if sys._getframe(1).f_back is not None:
         return
-    records.write("exception", recovered=False, **errors.describe(error.with_traceback(trace)))
+    described = errors.describe(error.with_traceback(trace))
+    records.write("exception", recovered=False, seen=errors.seen, **described)
     if os.getpid() == _PID and (_HAS_PEERS or _STARTED_BY_US):
         records.raise_flag(_FAILED)
         if records.SHORTCUTS:  # its end can no longer change the outcome

@@ -1,10 +1,10 @@
-"""Record the failures that `threading` and `unittest` catch, which never end the process."""
+"""Record the failures that threads, tasks and `unittest` catch, which never end the process."""
 
 from __future__ import annotations
 
 import sys
 
-from . import errors, imports, records
+from . import builtin, errors, events, imports, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 def install() -> None:
     imports.after_import("threading", _watch_threads)
     imports.after_import("unittest.runner", _watch_unittest)
+    imports.after_import("concurrent.futures._base", _watch_futures)
+    imports.after_import("asyncio", _watch_asyncio)
+    events.on("sys.unraisablehook", _on_unraisable)
 
 
 def _watch_threads(threading: Any) -> None:
@@ -34,26 +37,70 @@ def _watch_threads(threading: Any) -> None:
     threading._make_invoke_excepthook = make_hook
 
 
+def _watch_futures(futures: Any) -> None:
+    real = futures.Future.set_exception
+
+    def set_exception(self: Any, exception: BaseException) -> None:
+        errors.remember(exception)
+        real(self, exception)
+
+    futures.Future.set_exception = set_exception
+
+
+def _watch_asyncio(asyncio: Any) -> None:
+    real_handler, real_gather = asyncio.BaseEventLoop.default_exception_handler, asyncio.gather
+
+    def handle(self: Any, context: Any) -> None:
+        if isinstance(context.get("exception"), Exception):  # of a task that nobody awaited
+            records.write("thread", **errors.describe(context["exception"]))
+        real_handler(self, context)
+
+    def look_at(future: Any) -> None:
+        for result in () if future.cancelled() or future.exception() else future.result():
+            errors.remember(result)
+
+    def gather(*tasks: Any, **options: Any) -> Any:
+        future = real_gather(*tasks, **options)
+        if options.get("return_exceptions"):
+            future.add_done_callback(look_at)
+        return future
+
+    asyncio.BaseEventLoop.default_exception_handler = handle
+    builtin.replace(asyncio, "gather", gather)
+
+
+def _on_unraisable(hook: object, about: Any) -> None:
+    if "atexit" in (about.err_msg or ""):
+        records.write("thread", **errors.describe(about.exc_value))
+
+
 def _watch_unittest(runner: Any) -> None:
-    def watch(name: str) -> None:
+    cases: dict[str, str] = {}
+
+    def watch(name: str, ending: str) -> None:
         real = getattr(runner.result.TestResult, name)
 
-        def add(self: Any, *arguments: Any) -> None:
+        def add(self: Any, *args: Any, **kwargs: Any) -> None:
+            test, *rest = (*args, *kwargs.values())
             # Other results are a test's own business, such as of one that is meant to fail.
-            if arguments[-1] and isinstance(self, runner.TextTestResult):
-                records.write("test", runner="unittest", **errors.describe(arguments[-1][1]))
-            real(self, *arguments)
+            if isinstance(self, runner.TextTestResult) and (name != "addSubTest" or rest[-1]):
+                cases[test.id()] = ending
+                if ending == "exception":
+                    records.write("test", runner="unittest", **errors.describe(rest[-1][1]))
+            real(self, *args, **kwargs)
 
         setattr(runner.result.TestResult, name, add)
 
     for name in ("addError", "addFailure", "addSubTest"):
-        watch(name)
+        watch(name, "exception")
+    for name in ("addSuccess", "addExpectedFailure", "addUnexpectedSuccess"):
+        watch(name, "ok")
+    watch("addSkip", "skip")
     real_stop = runner.result.TestResult.stopTestRun
 
     def stop(self: Any) -> None:
-        skipped = [test for test, _ in self.skipped if hasattr(test, "_outcome")]
-        whole = [test for test in skipped if not hasattr(test, "test_case")]  # not a subtest
-        records.write("tests", ran=self.testsRun > len(whole) or not self.wasSuccessful())
+        if isinstance(self, runner.TextTestResult):
+            records.write("tests", cases=[*cases.items()])
         real_stop(self)
 
     runner.result.TestResult.stopTestRun = stop

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import events, records
+from . import builtin, events, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ on_end: list[Callable[[int, int], None]] = []
 def install() -> None:
     # subprocess, multiprocessing and asyncio all wait through these.
     for name in ("wait", "waitpid"):
-        setattr(os, name, _watching(getattr(os, name)))
+        builtin.replace(os, name, _watching(getattr(os, name)))
     for event in ("os.kill", "os.killpg"):
         events.on(event, _on_kill)
 

@@ -1,4 +1,4 @@
-"""Describe an exception with all that is behind it, and remember the last one that was logged."""
+"""Describe an exception with all that is behind it, and remember the latest that were caught."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 _MOST_CHAINS = 50
 _LONGEST_CHAIN = 20
+_MOST_SEEN = 5
 _describing: set[int] = set()
-_logged: list[Record] = []
+seen: list[Record] = []
+"""The latest exceptions that the program logged, or that a future took in."""
 
 
 def install() -> None:
     imports.after_import("traceback", _watch_formatting)
-    os.register_at_fork(after_in_child=_logged.clear)
+    os.register_at_fork(after_in_child=seen.clear)
 
 
 def describe(error: BaseException) -> Record:
@@ -42,8 +44,11 @@ def describe(error: BaseException) -> Record:
     return {"chains": chains, "traceback": shorten(text, 100_000)}
 
 
-def last_logged() -> Record | None:
-    return _logged[-1] if _logged else None
+def remember(error: object) -> None:
+    if isinstance(error, Exception) and error.__traceback__ and not _importing(error):
+        # Described at once: to keep the exception would keep its frames' tensors.
+        record = describe(error)
+        seen[:] = [*(one for one in seen if one != record), record][-_MOST_SEEN:]
 
 
 def frames(walk: Any) -> list[tuple[str, int, str, str]]:
@@ -119,11 +124,8 @@ def _watch_formatting(traceback: Any) -> None:
 
     def __init__(self: Any, exc_type: Any, exc_value: Any, *args: Any, **kwargs: Any) -> None:
         real(self, exc_type, exc_value, *args, **kwargs)
-        outermost = kwargs.get("_seen") is None and get_ident() not in _describing
-        raised = isinstance(exc_value, Exception) and exc_value.__traceback__
-        if outermost and raised and not _importing(exc_value):
-            # Described at once: to keep the exception would keep its frames' tensors.
-            _logged[:] = [describe(exc_value)]
+        if kwargs.get("_seen") is None and get_ident() not in _describing:  # the outermost
+            remember(exc_value)
 
     traceback.TracebackException.__init__ = __init__
 

@@ -8,20 +8,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-_actions: dict[str, Callable[..., None]] = {}
+_actions: dict[str, list[Callable[..., None]]] = {}
 
 
 def on(event: str, action: Callable[..., None]) -> None:
     """Call `action` with the arguments of each such event."""
     if not _actions:
         sys.addaudithook(_dispatch)
-    _actions[event] = action
+    _actions.setdefault(event, []).append(action)
 
 
 def _dispatch(event: str, arguments: tuple[Any, ...], actions: Any = _actions) -> None:
     # `actions` is bound here, as events go on while the interpreter takes its modules apart.
     if event in actions:
         try:
-            actions[event](*arguments)
+            for action in actions[event]:
+                action(*arguments)
         except Exception:  # it would surface in the repro, as the error of the audited call
             return

@@ -7,7 +7,7 @@ import gc
 import os
 import sys
 
-from . import errors, records
+from . import builtin, errors, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,10 +38,10 @@ def _watch_sys_exit() -> None:
         except SystemExit as error:
             if status:
                 _asked.append(_describe(status, sys._getframe(1), error.__context__))
-                vars(error)["_firstbad"] = _asked[-1]
+                _asked[-1]["of"] = id(error), id(status)
             raise
 
-    sys.exit = exit
+    builtin.replace(sys, "exit", exit)
 
 
 def _watch_system_exit() -> None:
@@ -56,7 +56,7 @@ def _watch_system_exit() -> None:
         status = real.__get__(error)
         if status and sys._getframe().f_back is None:
             behind = error.__cause__ or error.__context__
-            asked = vars(error).get("_firstbad")
+            asked = next((one for one in _asked if one["of"] == (id(error), id(status))), None)
             records.write("exit", **asked or _describe(status, None, behind))
         return status
 
@@ -78,7 +78,7 @@ def _watch_hard_exit() -> None:
         finally:
             real(status)
 
-    os._exit = _exit
+    builtin.replace(os, "_exit", _exit)
 
 
 def _describe(status: Any, caller: FrameType | None, handled: BaseException | None) -> Any:
@@ -92,5 +92,5 @@ def _describe(status: Any, caller: FrameType | None, handled: BaseException | No
         "text": "" if isinstance(status, int) else errors.shorten(str(status), 10_000),
         "frames": errors.frames(stack),
         "handled": errors.describe(handled) if handled else None,
-        "logged": None if handled else errors.last_logged(),
+        "seen": [*errors.seen],
     }

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from os import fsdecode, statvfs
-from os.path import abspath, dirname, isfile, realpath
+from contextlib import suppress
+from os import fsdecode, getcwd, stat, statvfs
+from os.path import dirname, isfile, join, normpath, realpath
 
-from . import events, records
+from . import builtin, events, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,15 +39,24 @@ def install() -> None:
     events.on("import", lambda name, path, *_: _note("read", path))  # of a compiled module
     for event in ("os.remove", "os.truncate", "shutil.rmtree"):
         events.on(event, _before_freeing)
+    builtin.replace(os, "stat", _stat)
 
 
 def _on_open(path: Any, mode: object, flags: int) -> None:
-    _note("wrote" if flags & (os.O_WRONLY | os.O_RDWR) else "read", path)
+    _note("wrote" if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC) else "read", path)
+
+
+def _stat(path: Any, **options: Any) -> Any:
+    """No audit event tells of this, which is how a program asks whether a file is there."""
+    if options.get("dir_fd") is None and isinstance(path, (str, os.PathLike)):
+        with suppress(OSError, ValueError):
+            _note("asked", path)
+    return stat(path, **options)
 
 
 def _on_program(program: object, arguments: Any, *_: object) -> None:
     """Take it that another program reads the files that its arguments name."""
-    for word in arguments:
+    for word in (part for one in map(fsdecode, arguments) for part in {one, *one.split()[:50]}):
         if isfile(word):
             _note("read", word)
 
@@ -54,14 +64,19 @@ def _on_program(program: object, arguments: Any, *_: object) -> None:
 def _note(how: str, given: Any) -> None:
     if given is None or isinstance(given, int):
         return
-    path = abspath(fsdecode(given))
-    if f"{path}/".startswith(_UNWATCHED) or (how, path) in _noted:
+    path = fsdecode(given)
+    path = normpath(path if path.startswith("/") else join(getcwd(), path))
+    if not _is_watched(path) or (how, path) in _noted:
         return
     _noted.add((how, path))
     if f"{path}/".startswith(_SCRATCH):
         path = realpath(path)  # a link may lead out
-    if not f"{path}/".startswith((_SCRATCH, *_UNWATCHED)):
+    if _is_watched(path) and not f"{path}/".startswith(_SCRATCH):
         records.write(how, path=path)
+
+
+def _is_watched(path: str) -> bool:
+    return not f"{path}/".startswith(_UNWATCHED) or path.startswith("/dev/shm/")
 
 
 def _before_freeing(path: Any, *_: object) -> None:

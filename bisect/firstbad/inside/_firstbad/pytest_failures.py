@@ -13,7 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ran: set[str] = set()
+_cases: dict[str, str] = {}
+_ENDINGS = {"passed": "ok", "failed": "exception", "skipped": "skip"}
 
 
 def install() -> None:
@@ -34,10 +35,10 @@ def pytest_exception_interact(call: Any) -> None:
 
 
 def pytest_runtest_logreport(report: Any) -> None:
-    if report.when == "call" and not report.skipped:
-        _ran.add(report.nodeid)
+    if report.when == "call" or not report.passed:
+        _cases[report.nodeid] = _ENDINGS.get(report.outcome, "skip")
 
 
 def pytest_sessionfinish(session: Any) -> None:
     if not hasattr(session.config, "workerinput"):  # of xdist, whose controller hears of all
-        records.write("tests", ran=bool(_ran))
+        records.write("tests", cases=[*_cases.items()])

@@ -26,7 +26,7 @@ def failed_flag(parent: int) -> str:
 
 def raise_flag(name: str) -> None:
     """Tell every process something, even on a full disk. The supervisor raises `stop`."""
-    _append(f"{FOLDER}/{name}", b"")
+    append(f"{FOLDER}/{name}", b"")
 
 
 def flag_is_up(name: str) -> bool:
@@ -35,10 +35,10 @@ def flag_is_up(name: str) -> bool:
 
 def write(kind: str, **fields: object) -> None:
     line = dumps({"kind": kind, "time": _now(), **fields}) + "\n"
-    _append(path("records"), line.encode())
+    append(path("records"), line.encode())
 
 
-def _append(file: str, data: bytes) -> None:
+def append(file: str, data: bytes) -> None:
     try:
         descriptor = _open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         try:

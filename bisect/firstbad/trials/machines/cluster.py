@@ -83,7 +83,7 @@ class Cluster(Machines):
         options: dict[str, Any] = {
             "name": f"firstbad {logs.parent.name} {logs.name}",
             "num_cpus": min(ranks, max(node.cores for node in hosts)),
-            "num_gpus": ranks if trial.gpu else 0,
+            "num_gpus": trial.repro.gpu_count if trial.gpu else 0,
             "max_retries": _RETRIES,
             "retry_exceptions": [ChildProcessError],
         }
@@ -109,9 +109,9 @@ class Cluster(Machines):
 
     def _hosts(self, trial: Trial) -> list[Node]:
         """List the nodes that can run a trial. Ray would wait for ever for one that is gone."""
-        if hosts := _fitting(self._alive(), trial.gpu, trial.repro.ranks):
+        if hosts := _fitting(self._alive(), trial.gpu, trial.repro.gpu_count):
             return hosts
-        wanted = f"{trial.repro.ranks} of {trial.gpu}" if trial.gpu else "a CPU"
+        wanted = f"{trial.repro.gpu_count} of {trial.gpu}" if trial.gpu else "a CPU"
         raise MachineFault(f"The cluster has no node left that offers {wanted}.")
 
     def _alive(self) -> list[Node]:

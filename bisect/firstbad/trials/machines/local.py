@@ -83,6 +83,6 @@ class Local(Machines):
             tell(Stage.WAITING_FOR_GPUS)
             alike = gpus.of_kind(self._gpus, job.trial.gpu)
         locks = self._settings.cache / "locks"
-        with gpus.reserve(alike, job.repro.ranks, locks, self._children.pause) as held:
+        with gpus.reserve(alike, job.repro.gpu_count, locks, self._children.pause) as held:
             tell(Stage.RUNNING)
             return Evidence.from_dict(self._supervisors.execute(replace(job, gpus=held)))

@@ -3,16 +3,16 @@
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from firstbad.model import shell
-from firstbad.model.evidence import Ending, RankEvidence
+from firstbad.model.evidence import Case, Ending, RankEvidence
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets import masked
-from firstbad.trials.supervisor import remarks
+from firstbad.trials.supervisor import remarks, virtual
 from firstbad.trials.supervisor.failures import endings, of_record
 from firstbad.trials.supervisor.job import INSIDE, Job
 from firstbad.trials.supervisor.launch import Launch
@@ -32,6 +32,9 @@ class Collected:
     idle: bool
     read: set[str]
     written: set[str]
+    asked: set[str]
+    handled: tuple[RankEvidence, ...]
+    cases: tuple[Case, ...]
 
 
 def collect(
@@ -43,6 +46,7 @@ def collect(
         return [record.get(field) for process in processes for record in process.all(kind)]
 
     read, written = set(each("read", "path")), set(each("wrote", "path"))
+    asked = set(each("asked", "path"))
     invalid = _wrong_import(job, processes, work)
     idle = remarks.idle_tests(processes, work)
     names = {
@@ -54,6 +58,8 @@ def collect(
     }
     clean = functools.partial(_cleaned, names=names)
     for process in processes:
+        if process.hung:
+            process.dump += virtual.last_collective(folder, process.pid)
         process.records, process.dump = clean(process.records), clean(process.dump)
     tops = _counted(job, [process for process in processes if process.top], work)
     found = [ending for process in tops for ending in endings(process, clean)]
@@ -64,14 +70,19 @@ def collect(
     if not ranks and job.repro.launcher is Launcher.DIRECT:
         ranks = found  # a shell that started no Python
     return Collected(
-        tuple(dict.fromkeys(ranks)),
+        tuple(dict.fromkeys(virtual.with_gaps(job, processes, ranks))),
         _unheeded(processes) if all(rank.ending is Ending.OK for rank in ranks) else (),
         bool(each("emulated", "time")),
         invalid or _wrong_count(job, ranks),
-        tuple(clean([*remarks.on_launch(job, processes), *idle])),
+        tuple(
+            clean([*remarks.on_launch(job, processes), *virtual.approximations(processes), *idle])
+        ),
         bool(idle),
         read,
         written,
+        asked,
+        _handled(processes, ranks, clean),
+        tuple(Case(id, Ending(how)) for cases in each("tests", "cases") for id, how in cases),
     )
 
 
@@ -87,23 +98,48 @@ def _counted(job: Job, tops: Sequence[Process], work: Path) -> list[Process]:
     if not failed:
         return list(tops)
     scripts = shell.scripts(job.repro.command, work, dict(job.repro.env))
-    handled = {p for p in failed if shell.handles(scripts, p.last("start").get("words", ()))}
-    handled = {member for process in handled for member in process.family()}
     shell_failed = any(p.code for p in tops if p.own_log and not p.last("start"))
-    if shell_failed and handled.issuperset(failed):
-        outermost = (p for p in failed if not any(p in other.children for other in tops))
-        last = max(outermost, key=lambda process: process.ended)
-        handled -= set(last.family())  # as in `python train.py || exit 1`
-    return [process for process in tops if process not in handled]
+    handled: set[Process] = set()
+    meant: set[Process] = set()
+    for process in failed:
+        words = process.last("start").get("words", ())
+        commands = shell.likeliest(scripts, words)
+        is_followed = any(other.began > process.ended for other in tops if other.records)
+        went_on = is_followed or not shell_failed
+        cut_off = any(
+            e["chains"][0][0]["type"] == "BrokenPipeError" for e in process.all("exception")
+        )
+        if cut_off or any(one.ignored for one in commands):
+            meant.update(process.family())
+        elif shell.handles(scripts, commands, went_on) or (is_followed and "-c" in words[:2]):
+            handled.update(process.family())
+    if shell_failed and (handled | meant).issuperset(failed):
+        # As in `python train.py || exit 1`.
+        outermost = [p for p in handled if not any(p in other.children for other in tops)]
+        for last in sorted(outermost, key=lambda process: process.ended)[-1:]:
+            handled -= set(last.family())
+    return [process for process in tops if process not in handled | meant]
 
 
 def _unheeded(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:
-    """List the failures of threads, and of the ranks' tests, in a launch that exited 0."""
-    records = [(record, p.rank) for p in processes for record in p.all("thread") if p.code == 0]
-    records += [(record, p.rank) for p in processes for record in p.all("test") if p.top]
-    return tuple(
-        one for record, rank in records[:_MOST_UNHEEDED] for one in of_record(record, rank)
-    )
+    """List what failed in a launch that exited 0: threads, the ranks' tests, and the import."""
+    sound = [process for process in processes if process.code == 0]
+    records = [(record, p.rank) for p in sound for record in p.all("thread")]
+    records += [(record, p.rank) for p in sound for record in p.all("test") if p.top]
+    found = [one for record, rank in records[:_MOST_UNHEEDED] for one in of_record(record, rank)]
+    for process in (p for p in sound if p.top and p.last("unimported")):
+        said = f"{process.last('unimported')['module']} could not be imported"
+        found.append(RankEvidence(process.rank, Ending.EXCEPTION, "ImportError", said))
+    return tuple(found)
+
+
+def _handled(
+    processes: Sequence[Process], ranks: Sequence[RankEvidence], clean: Callable[[str], str]
+) -> tuple[RankEvidence, ...]:
+    shown = {cause.error for rank in ranks for cause in rank.chain if cause.direct}
+    failed = [process for process in processes if process.code and process.records]
+    found = (one for process in failed[:_MOST_UNHEEDED] for one in endings(process, clean))
+    return tuple(one for one in found if one.failed and one.real.error not in shown)
 
 
 def _cleaned(value: Any, names: Mapping[str, str]) -> Any:

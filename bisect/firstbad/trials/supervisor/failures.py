@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.model.evidence import SKIP_CODE, Cause, Ending, Frame, RankEvidence, Via
-from firstbad.trials.supervisor import printed
+from firstbad.trials.supervisor import printed, virtual
 from firstbad.trials.supervisor.processes import Process, Record
 
 _MOST = 50
+_MOST_ASIDES = 10
 _NO_TESTS = (0, 5)
 """The exit codes of pytest and unittest when no test ran."""
 
@@ -21,6 +22,8 @@ _NAMES_AN_EXIT = re.compile(r"(?i)return_?code|exit ?_?(code|status)|exited|\.wa
 _PLUMBING = re.compile(r"(CancelledError|Stop(Async)?Iteration|GeneratorExit|SystemExit)$")
 
 Clean = Callable[[str], str]
+_Other = tuple[Via, RankEvidence, bool]
+"""A failure beside a process's own, and whether it may be the real one."""
 
 
 def endings(process: Process, clean: Clean) -> list[RankEvidence]:
@@ -32,6 +35,8 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
         return [RankEvidence(rank, Ending.OK)]
     if code == SKIP_CODE:
         return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), _frames(process.last("exit")))]
+    if code and process.last("mismatch"):
+        return [virtual.mismatch(process)]
     # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
     raised = [r for r in process.all("exception") if not (r["recovered"] and process.hung)]
     if raised:
@@ -49,7 +54,8 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
 
 def ran_no_test(process: Process) -> bool:
     runs = process.all("tests")
-    return bool(runs) and not any(run["ran"] for run in runs) and not process.all("test")
+    ran = any(how != "skip" for run in runs for _, how in run["cases"])
+    return bool(runs) and not ran and not process.all("test")
 
 
 def of_record(record: Record, rank: int | None) -> list[RankEvidence]:
@@ -92,36 +98,54 @@ def _without_exception(process: Process, output: str) -> list[RankEvidence]:
 def _with_others(
     own: RankEvidence, process: Process, output: str, clean: Clean
 ) -> list[RankEvidence]:
-    """Put behind a process's own ending the first kind of failure that explains it."""
-    call = process.last("exit") if own.ending is Ending.EXIT else {}
-    explained = [_behind(own, e, Via.HANDLING, True) for e in _described(call, "handled", own)]
-    of_child = _stands_for_a_child(explained[0] if explained else own)
+    """Put behind a process's own ending the failure that best explains it, and then the rest."""
+    call = process.last("exit") if own.ending is Ending.EXIT else process.last("exception")
+    handled = _described([call["handled"]] if call.get("handled") else [], own)
+    outers = [_behind(own, error, Via.HANDLING, True) for error in handled] or [own]
+    of_child = _stands_for_a_child(outers[0])
     children = _of_children(process, own, output, clean)
     if of_child and (skip := next((e for e in children if e.ending is Ending.SKIP), None)):
         return [skip]
-    children = [child for child in children if child.failed]
     tests = [(r["runner"], e) for p in _runners(process) for r, e in _each(p, "test")]
     if own.ending is Ending.EXIT and tests:
         # pytest's exit code says no more than its failures do.
         found = [e if by == "pytest" else _behind(own, e, Via.TEST, True) for by, e in tests]
         return found + [_behind(own, e, Via.CHILD, True) for e in children if _crashed(e)]
-    outers = explained or [own]
-    if children:
-        return [_behind(one, child, Via.CHILD, of_child) for one in outers for child in children]
-    if threads := [e for _, e in _each(process, "thread")]:
-        noticed = own.ending is Ending.EXIT or own.real.in_repro
-        direct = noticed and own.ending is not Ending.TIMEOUT and not explained
-        return [_behind(one, error, Via.THREAD, direct) for one in outers for error in threads]
-    if own.ending is Ending.EXIT and not explained:
-        outers = [_behind(own, e, Via.LOGGED, True) for e in _described(call, "logged", own)]
-        outers = outers or [own]
-    if not of_child:
-        return outers
-    return [_with_printed(one, process, output) for one in outers]
+    # The program's own check, or its exit, may only be how it noticed another failure.
+    noticed = of_child or (outers[0].real.in_repro and own.ending is not Ending.TIMEOUT)
+    seen = _described(call.get("seen", [])[::-1], own) if noticed else []
+    known = {cause.error for cause in outers[0].chain}
+    others = [
+        *((Via.CHILD, e, of_child) for e in children if e.failed),
+        *((Via.THREAD, e, noticed and not handled) for _, e in _each(process, "thread")),
+        *((Via.LOGGED, e, of_child and own.ending is Ending.EXIT and not handled) for e in seen),
+    ]
+    others = [other for other in others if other[1].error not in known]
+    explained = [whole for one in outers for whole in _explained(one, others)]
+    return [_with_printed(one, process, output) if noticed else one for one in explained]
 
 
-def _described(call: Record, key: str, own: RankEvidence) -> list[RankEvidence]:
-    return of_record({**call[key], "time": own.time}, own.rank) if call.get(key) else []
+def _explained(outer: RankEvidence, others: Sequence[_Other]) -> list[RankEvidence]:
+    """Take for real a failure in a library before any other, and of children each one."""
+    likeliest = sorted((o for o in others if o[2]), key=lambda o: not _in_a_library(o[1]))
+    chosen = likeliest[:1]
+    if chosen and chosen[0][0] is Via.CHILD:
+        alike = _in_a_library(chosen[0][1])
+        chosen = [o for o in likeliest if o[0] is Via.CHILD and _in_a_library(o[1]) == alike]
+    found = [_behind(outer, failure, via, True) for via, failure, _ in chosen] or [outer]
+    for via, failure, _ in [other for other in others if other not in chosen][:_MOST_ASIDES]:
+        found = [_behind(one, failure, via, False) for one in found]
+    return found
+
+
+def _in_a_library(failure: RankEvidence) -> bool:
+    return _crashed(failure) or any(
+        f.file.startswith("site-packages/") for f in failure.real.frames
+    )
+
+
+def _described(records: Sequence[Record], own: RankEvidence) -> list[RankEvidence]:
+    return [one for record in records for one in of_record({**record, "time": own.time}, own.rank)]
 
 
 def _each(process: Process, kind: str) -> list[tuple[Record, RankEvidence]]:
@@ -148,7 +172,11 @@ def _of_children(
         if (child.code or child.hung) and in_time and (child.records or crashed):
             failing.append(replace(child, output=output))
     latest = max((child.began for child in failing if not child.hung), default=0.0)
-    together = (child for child in failing if child.hung or child.ended >= latest)
+    together = (
+        child
+        for child in failing
+        if child.hung or child.ended >= latest or child.code == -signal.SIGKILL
+    )
     return [one for child in together for one in endings(child, clean)]
 
 
@@ -195,19 +223,28 @@ _AND_THEN = {
 def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
     """Fall back on the output, where nothing recorded explains an exit or a child's."""
     if not _stands_for_a_child(failure):
-        return failure
+        return failure if _in_a_library(failure) else _with_errors_printed(failure, output)
     captured = any(r["chains"][0][0].get("output") for r in process.all("exception"))
     known = {cause.type for cause in failure.chain}
     chains = [chain for chain in printed.tracebacks(output) if chain[0].type not in known]
     # A shared log also has the tracebacks of those above it, and of those before it.
     if not (chains and _lost_sight_of_a_child(process) and (process.own_log or captured)):
         explained = failure.real.type == "SystemExit"
-        return failure if explained else _with_last_line(failure, process, output)
+        failure = failure if explained else _with_last_line(failure, process, output)
+        return _with_errors_printed(failure, output)
     outer, *causes = _judged(chains[-1])
     inner = RankEvidence(failure.rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
     text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
     inner = replace(inner, causes=tuple(causes), time=failure.time, traceback=text)
     return _behind(failure, inner, Via.LOGGED, True)
+
+
+def _with_errors_printed(failure: RankEvidence, output: str) -> RankEvidence:
+    """Add the errors that the program caught and printed."""
+    known = tuple(cause.type.rpartition(".")[2] for cause in failure.chain if cause.type)
+    lines = (line for line in printed.error_lines(output) if not line.startswith(known))
+    hints = (Cause("", line, via=Via.OUTPUT) for line in lines)
+    return replace(failure, causes=(*failure.causes, *hints))
 
 
 def _lost_sight_of_a_child(process: Process) -> bool:

@@ -70,8 +70,8 @@ def kind_for(
         return max(sorted(slots), key=slots.__getitem__)
     if device == "cuda":
         raise BadInput(
-            f"--device cuda needs {ranks} GPU{'s of one kind' * (ranks > 1)}, one for each rank, "
-            f"and {where} offers {most}. Use --device cpu to emulate FSDP on CPU."
+            f"--device cuda needs {ranks} GPU{'s of one kind' * (ranks > 1)}, "
+            f"and {where} offers {most}. Use --device cpu for virtual ones."
         )
     return None
 

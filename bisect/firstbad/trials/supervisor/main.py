@@ -106,6 +106,7 @@ def supervise(job: Job) -> Evidence:
                 device = Device.EMULATED
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
                 break
+        read = {path for one in steps for path in one.read}
         written = {path for one in steps for path in one.written}
         disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -122,10 +123,13 @@ def supervise(job: Job) -> Evidence:
         executed={file: sorted(executed[file]) for file in sorted(executed)},
         gpu=job.trial.gpu,
         disk_full=disk_full,
+        setup_is_ours=job.trial.setup_is_ours,
         unheeded=tuple(failure for one in steps for failure in one.unheeded),
         idle=any(one.idle for one in steps),
         remarks=tuple(dict.fromkeys(remark for one in steps for remark in one.remarks)),
-        opened=opened.stamps({path for one in steps for path in one.read}, written, began),
+        handled=tuple(failure for one in steps for failure in one.handled),
+        cases=tuple(case for one in steps for case in one.cases),
+        opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=after.ru_maxrss * _RSS_UNIT * processes,
     )

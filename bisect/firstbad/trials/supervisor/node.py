@@ -49,13 +49,13 @@ def with_gpus(job: Job) -> Iterator[Job]:
         return
     here = gpus.inventory()
     alike = gpus.of_kind(here, job.trial.gpu)
-    if len(alike) < job.repro.ranks:
+    if len(alike) < job.repro.gpu_count:
         got = ", ".join(gpu.name for gpu in here) or "no GPU"
         raise OSError(
-            f"it was given {got}, and this search needs {job.repro.ranks} of {job.trial.gpu}; "
+            f"it was given {got}, and this search needs {job.repro.gpu_count} of {job.trial.gpu}; "
             "make the prefix ask for one kind of GPU"
         )
-    with gpus.reserve(alike, job.repro.ranks, job.gpu_locks, _pause) as held:
+    with gpus.reserve(alike, job.repro.gpu_count, job.gpu_locks, _pause) as held:
         yield replace(job, gpus=held)
 
 

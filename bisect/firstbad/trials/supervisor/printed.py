@@ -81,6 +81,13 @@ def tracebacks(text: str) -> list[list[Cause]]:
     return chains
 
 
+def error_lines(output: str) -> list[str]:
+    """Find the last few exceptions that were printed without a traceback, each from its name on."""
+    said = (line for line in output.splitlines() if not line.startswith("    "))
+    found = (re.search(r"\b[A-Z]\w{0,60}(Error|Exception)[:(].{0,200}", line) for line in said)
+    return [*dict.fromkeys(printable(match[0]) for match in found if match)][-5:]
+
+
 def native_message(output: str) -> str:
     """Find what native code said as it gave up."""
     found = (pattern.search(output) for pattern in _NATIVE)

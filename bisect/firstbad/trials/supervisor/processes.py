@@ -81,6 +81,10 @@ def read_processes(launch: Launch, folder: Path) -> list[Process]:
         elif process.code == _KILLED_IN_A_SHELL and not process.last("end"):
             process.code = -signal.SIGKILL
     _excuse_the_stopped(found)
+    # One that waited in a collective for a peer that failed has no failure of its own.
+    waited = ((one, (one.last("mismatch").get("ended") or [0, 0])[1]) for one in found.values())
+    for process in [one for one, peer in waited if peer in found and found[peer].code != 0]:
+        process.code = None
     return sorted(found.values(), key=lambda process: process.began)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from firstbad.model.launch import dropped_note
+from firstbad.model.text import counted
 from firstbad.trials.supervisor.failures import ran_no_test
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.processes import Process
@@ -19,9 +20,19 @@ def on_launch(job: Job, processes: Sequence[Process]) -> Iterator[str]:
     for process in processes:
         yield from (dropped_note(record["flags"]) for record in process.all("dropped"))
         yield from (record["text"] for record in process.all("remark"))
+    imported = any(process.all("import") for process in processes)
+    if (
+        job.repro.command
+        and job.interpreter.modules
+        and not imported
+        and all(p.code == 0 for p in processes)
+    ):
+        package = job.trial.candidate.package
+        yield f"{job.repro.name} passed, but was never seen to import {package}."
     most = max((p.last("start").get("world", 1) for p in processes), default=1)
-    if most > job.repro.ranks and job.gpus:
-        yield f"It started {most} ranks on {job.repro.ranks} GPUs. Pass --ranks {most}."
+    gpus = len(job.gpus) or job.trial.virtual_gpus
+    if most > max(job.repro.ranks, gpus) and gpus:
+        yield f"It started {most} ranks on {counted(gpus, 'GPU')}. Pass --ranks {most}."
 
 
 def idle_tests(processes: Sequence[Process], work: Path) -> list[str]:

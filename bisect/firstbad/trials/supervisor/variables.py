@@ -62,6 +62,13 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     if job.repro.command and job.repro.launcher is Launcher.DIRECT:
         variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
         variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
+    if job.trial.virtual_gpus:
+        variables["FIRSTBAD_GPUS"] = str(job.trial.virtual_gpus)
+        variables["FIRSTBAD_GPU_MEMORY"] = str(job.repro.gpu_memory or "")
+        if os.path.exists("/dev/nvidiactl"):
+            variables["FIRSTBAD_HIDES_GPUS"] = "1"
+        else:
+            del variables["CUDA_VISIBLE_DEVICES"]  # libraries read it for themselves
     if job.trial.plain:
         variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
     return variables

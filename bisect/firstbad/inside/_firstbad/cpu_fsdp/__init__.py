@@ -1,4 +1,4 @@
-"""Run the real FSDP 1 and 2 on CPU ranks over gloo, by patching device plumbing only.
+"""Let FSDP run on ranks that see no GPU, for repros that were written for that.
 
 `install` only sets tripwires. Behaviour changes once a repro uses FSDP; see docs/emulation.md.
 """

@@ -1,0 +1,109 @@
+"""Which GPUs there are, and which one is current."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+import torch
+
+from .. import records
+from .patching import VERSION
+
+Device = torch.device
+CPU = Device("cpu")
+_COUNT = int(os.environ.get("FIRSTBAD_GPUS", 1))
+
+
+class _PerThread(threading.local):
+    gpu = 0
+    unwatched = False
+    """While set, operators run as if there were no virtual GPUs."""
+
+
+class _PerProcess:
+    visible: list[int] | None = None
+    """Fixed, as in CUDA, at the first use."""
+    forked = False
+
+
+thread, process = _PerThread(), _PerProcess()
+
+
+def visible() -> list[int]:
+    """List this process's GPUs, by their numbers on the virtual machine."""
+    if process.visible is not None:
+        return process.visible
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    # Where there are real GPUs too, an empty value is how firstbad hides those.
+    if named is None or (not named and "FIRSTBAD_HIDES_GPUS" in os.environ):
+        return list(range(_COUNT))
+    found = []
+    for word in named.split(","):
+        if not (word.strip().isdecimal() and int(word) < _COUNT):
+            break
+        found.append(int(word))
+    return found
+
+
+def count() -> int:
+    return len(visible())
+
+
+def initialize() -> None:
+    """Stand in for the start of CUDA, from which on the result rests on virtual GPUs."""
+    if process.forked:
+        raise RuntimeError(
+            "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, "
+            "you must use the 'spawn' start method"
+        )
+    if process.visible is None:
+        if not visible():
+            raise RuntimeError("No CUDA GPUs are available")
+        process.visible, torch.cuda._initialized = visible(), True
+        records.write("emulated")
+
+
+def checked(gpu: int) -> int:
+    initialize()
+    if not 0 <= gpu < count():
+        kind = torch.AcceleratorError if VERSION >= (2, 8) else RuntimeError
+        raise kind("CUDA error: invalid device ordinal")
+    return gpu
+
+
+def gpu_named(device: Any) -> int | None:
+    """Return the GPU that `0`, `"cuda"` or a `torch.device` names; None for any other device."""
+    if device is None:
+        return None
+    if not isinstance(device, (str, Device)):
+        return checked(device.__index__()) if hasattr(device, "__index__") else None
+    device = Device(device)
+    if device.type != "cuda":
+        return None
+    return checked(thread.gpu if device.index is None else device.index)
+
+
+def gpu_or_current(device: Any = None) -> int:
+    gpu = None if device == -1 else gpu_named(device)
+    return checked(thread.gpu) if gpu is None else gpu
+
+
+def disguised(device: Any) -> Any:
+    """Name a device as torch's C++ code may see it: `cuda:N` is `cpu:N+1`, and `cpu` is `cpu:0`.
+
+    C++ passes that index on to the operator, and ignores it otherwise. A plain `cpu` there is
+    then C++'s own way to say "where the input is".
+    """
+    gpu = gpu_named(device)
+    if gpu is not None:
+        return Device("cpu", gpu + 1)
+    return Device("cpu", 0) if device == "cpu" or device == CPU else device
+
+
+def _after_fork() -> None:
+    process.forked = process.visible is not None
+
+
+os.register_at_fork(after_in_child=_after_fork)

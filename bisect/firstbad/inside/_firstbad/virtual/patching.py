@@ -1,0 +1,49 @@
+"""The ways in which torch is altered."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from typing import Any, Callable
+
+import torch
+
+VERSION = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+BASE = getattr(torch._C, "TensorBase", None) or torch._C._TensorBase
+"""The class below `torch.Tensor`, whose members are as torch made them."""
+
+_GPU_MODULES = ("torch.cuda", "torch.accelerator")
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Send calls of `owner.name`, where this version has it, to `around(real, ...)`."""
+    real = getattr(owner, name, None)
+    if real is None:
+        return
+
+    @functools.wraps(real)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(real, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+def in_cuda(**replacements: Any) -> None:
+    """Set names of `torch.cuda`, also where a module of it has imported them."""
+    modules = [vars(m) for name, m in list(sys.modules.items()) if name.startswith(_GPU_MODULES)]
+    for name, new in replacements.items():
+        old = vars(torch.cuda).get(name, new)
+        for members in modules:
+            if members.get(name, new) is old:
+                members[name] = new
+        setattr(torch.cuda, name, new)
+
+
+def in_c(**replacements: Any) -> None:
+    """Set names of `torch._C`, on which the Python code of `torch.cuda` rests."""
+    vars(torch._C).update(replacements)
+
+
+def returning(result: object = None) -> Callable[..., Any]:
+    return lambda *args, **kwargs: result
