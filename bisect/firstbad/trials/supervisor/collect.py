@@ -62,13 +62,14 @@ def collect(
             process.dump += virtual.last_collective(folder, process.pid)
         process.records, process.dump = clean(process.records), clean(process.dump)
     tops = _counted(job, [process for process in processes if process.top], work)
-    found = [ending for process in tops for ending in endings(process, clean)]
-    ranks = sorted((e for e in found if e.rank is not None), key=lambda e: e.rank or 0)
+    found = [e for process in tops if process.rank is not None for e in endings(process, clean)]
+    ranks = sorted(found, key=lambda e: e.rank or 0)
+    above = [e for process in tops if process.rank is None for e in endings(process, clean)]
     # A launcher's error only repeats a rank's, unless no rank had one.
     if all(rank.ending in _SOUND for rank in ranks):
-        ranks += [e for e in found if e.rank is None and e.ending is not Ending.OK]
+        ranks += [e for e in above if e.ending is not Ending.OK]
     if not ranks and job.repro.launcher is Launcher.DIRECT:
-        ranks = found  # a shell that started no Python
+        ranks = above  # a shell that started no Python
     return Collected(
         tuple(dict.fromkeys(virtual.with_gaps(job, processes, ranks))),
         _unheeded(processes) if all(rank.ending is Ending.OK for rank in ranks) else (),

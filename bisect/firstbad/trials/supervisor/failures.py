@@ -60,13 +60,13 @@ def ran_no_test(process: Process) -> bool:
 
 def of_record(record: Record, rank: int | None) -> list[RankEvidence]:
     """Read an exception that a process described."""
-    found = []
+    found, text = [], printed.without_our_lines(record["traceback"])
     for links in record["chains"]:
         chain = [Cause(c["type"], c["message"], _frames(c), Via(c["via"])) for c in links]
         outer, *causes = _judged(_with_remote(chain))
         ended = RankEvidence(rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
         when = {"time": record.get("time", 0.0), "recovered": record.get("recovered", False)}
-        found.append(replace(ended, traceback=record["traceback"], causes=tuple(causes), **when))
+        found.append(replace(ended, traceback=text, causes=tuple(causes), **when))
     return found
 
 
@@ -223,7 +223,7 @@ _AND_THEN = {
 def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
     """Fall back on the output, where nothing recorded explains an exit or a child's."""
     if not _stands_for_a_child(failure):
-        return failure if _in_a_library(failure) else _with_errors_printed(failure, output)
+        return failure if _in_a_library(failure) else _with_errors_printed(failure, process, output)
     captured = any(r["chains"][0][0].get("output") for r in process.all("exception"))
     known = {cause.type for cause in failure.chain}
     chains = [chain for chain in printed.tracebacks(output) if chain[0].type not in known]
@@ -231,7 +231,7 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
     if not (chains and _lost_sight_of_a_child(process) and (process.own_log or captured)):
         explained = failure.real.type == "SystemExit"
         failure = failure if explained else _with_last_line(failure, process, output)
-        return _with_errors_printed(failure, output)
+        return _with_errors_printed(failure, process, output)
     outer, *causes = _judged(chains[-1])
     inner = RankEvidence(failure.rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
     text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
@@ -239,8 +239,10 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
     return _behind(failure, inner, Via.LOGGED, True)
 
 
-def _with_errors_printed(failure: RankEvidence, output: str) -> RankEvidence:
+def _with_errors_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
     """Add the errors that the program caught and printed."""
+    if not process.own_log and (not process.top or process.last("start").get("world", 1) > 1):
+        return failure  # its log has those of others too
     known = tuple(cause.type.rpartition(".")[2] for cause in failure.chain if cause.type)
     lines = (line for line in printed.error_lines(output) if not line.startswith(known))
     hints = (Cause("", line, via=Via.OUTPUT) for line in lines)
@@ -295,8 +297,7 @@ def _passes_on(outer: Cause, inner: Cause) -> bool:
 
 
 def _frames(record: Record) -> tuple[Frame, ...]:
-    frames = (Frame(*frame) for frame in record.get("frames", ()))
-    return tuple(frame for frame in frames if not frame.is_ours)
+    return printed.without_ours([Frame(*frame) for frame in record.get("frames", ())])
 
 
 def _signal_name(number: int) -> str:

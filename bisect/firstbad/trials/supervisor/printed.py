@@ -2,6 +2,8 @@
 
 import re
 import signal
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from firstbad.model.evidence import Cause, Frame, Via
@@ -18,6 +20,11 @@ _FATAL = {
 
 TRACEBACK = "Traceback (most recent call last):"
 _PRINTED_FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)(?:\n    (.*))?', re.MULTILINE)
+_OUR_FRAMES = re.compile(
+    r'^(  File "site-packages/firstbad/inside/.*\n(    .*\n)*)+'
+    r'(  File "site-packages/torch/_ops\.py.*\n(    .*\n)*)?',
+    re.MULTILINE,
+)
 _ERROR_LINE = re.compile(r"^([A-Za-z_][\w.]*)(?:: (.*))?$", re.MULTILINE)
 _RANK_LABEL = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
 
@@ -54,8 +61,20 @@ def stack(dump: str, crashed: bool) -> tuple[Frame, ...]:
     threads = [block for block in dump.split("\n\n") if _DUMPED_FRAME.search(block)]
     current = [block for block in threads if crashed and "Current thread" in block]
     found = _DUMPED_FRAME.findall((current or threads or [""])[-1])
-    frames = (Frame(file, int(line), function) for file, line, function in reversed(found))
-    return tuple(frame for frame in frames if not frame.is_ours)
+    return without_ours([Frame(file, int(line), name) for file, line, name in reversed(found)])
+
+
+def without_ours(frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    """Leave out the instruments' frames, and the one through which they call an operator."""
+    kept = []
+    for before, frame in pairwise([Frame("", 0, ""), *frames]):
+        if not (frame.is_ours or (before.is_ours and frame.file.endswith("/torch/_ops.py"))):
+            kept.append(frame)
+    return tuple(kept)
+
+
+def without_our_lines(traceback: str) -> str:
+    return _OUR_FRAMES.sub("", traceback)
 
 
 def fatal_signal(dump: str) -> int | None:

@@ -13,11 +13,14 @@ from .patching import VERSION
 
 Device = torch.device
 CPU = Device("cpu")
+_FAKE = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
 _COUNT = int(os.environ.get("FIRSTBAD_GPUS", 1))
 
 
 class _PerThread(threading.local):
     gpu = 0
+    last_place = -1
+    """Where its latest operator with an input ran."""
     unwatched = False
     """While set, operators run as if there were no virtual GPUs."""
 
@@ -88,6 +91,11 @@ def gpu_named(device: Any) -> int | None:
 def gpu_or_current(device: Any = None) -> int:
     gpu = None if device == -1 else gpu_named(device)
     return checked(thread.gpu) if gpu is None else gpu
+
+
+def is_faking() -> bool:
+    """Whether FakeTensorMode is on, which keeps track of devices by itself."""
+    return _FAKE is not None and torch._C._get_dispatch_mode(_FAKE) is not None
 
 
 def disguised(device: Any) -> Any:

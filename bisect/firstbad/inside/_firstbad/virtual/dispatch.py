@@ -50,6 +50,8 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
         return op(*args, **kwargs)
     if kinds and any(_has_own_dispatch(kind) for kind in kinds):
         return NotImplemented  # it runs operators on its inner tensors, which come here
+    if devices.is_faking():
+        return op(*args, **kwargs)
     about = _operator(op)
     if "c10d" in about.namespace or about.namespace == "_dtensor":
         return operators.collective(op, about.name, args, kwargs)
@@ -69,6 +71,10 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
         where = max(where, HOST)
     result = _run(op, about, where, args, kwargs)
     _label(result, about, where, args)
+    if given:
+        thread.last_place = where if where != ANY else thread.last_place
+    elif where == ANY and isinstance(result, Tensor) and torch._C._current_graph_task_id() >= 0:
+        labels.guess(storage_of(result), thread.last_place)  # a gradient of zeros, say
     return result
 
 

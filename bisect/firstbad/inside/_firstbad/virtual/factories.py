@@ -30,6 +30,8 @@ class _Factory:
         self.__module__, self.__doc__ = "torch", real.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if devices.is_faking():
+            return self.__wrapped__(*args, **kwargs)
         return self._make(self.__wrapped__, *args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
@@ -110,6 +112,8 @@ def _default_gpu() -> Any:
 
 def _method(real: Any) -> Any:
     def method(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if devices.is_faking():
+            return real(tensor, *args, **kwargs)
         return _made(real, tensor, *args, **kwargs)
 
     method.__name__ = real.__name__

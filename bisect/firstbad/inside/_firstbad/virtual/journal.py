@@ -38,10 +38,9 @@ class _Reader:
         try:
             with _lock, open(records.path("calls", self.pid), "rb") as file:
                 file.seek(self._offset)
-                for line in iter(file.readline, b""):
-                    if line.endswith(b"\n"):
-                        self._offset += len(line)
-                        self._take(json.loads(line))
+                for line in file.read().split(b"\n")[:-1]:  # the last is still being written
+                    self._offset += len(line) + 1
+                    self._take(json.loads(line))
         except FileNotFoundError:
             pass
         return self

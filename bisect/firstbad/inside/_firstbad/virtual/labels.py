@@ -18,11 +18,11 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 class Label:
-    __slots__ = ("counted", "pinned", "size", "where")
+    __slots__ = ("counted", "guess", "pinned", "size", "where")
 
     def __init__(self, where: int, counted: bool) -> None:
         self.where, self.size, self.pinned = where, 0, False
-        self.counted = counted and where >= 0
+        self.counted, self.guess = counted and where >= 0, ANY
 
     def resize(self, size: int) -> None:
         if self.counted and size != self.size:
@@ -96,7 +96,15 @@ def _storage(tensor: Any) -> Any:
 def where_is(tensor: Any) -> int:
     """Return a GPU's number, HOST or ANY. What never passed an operator is on the host."""
     label = label_of(storage_of(tensor))
-    return label.where if label else HOST
+    if label is None:
+        return HOST
+    return label.guess if label.where == ANY else label.where
+
+
+def guess(storage: Any, where: int) -> None:
+    """Say where a temporary is if anyone asks. It is still free to join any GPU."""
+    if where >= 0 and (label := label_of(storage)):
+        label.guess = where
 
 
 def put(storage: Any, where: int, counted: bool = True) -> None:

@@ -16,6 +16,7 @@ Given = Tuple[str, Any, int]
 FREE = {
     "copy_", "copy", "_foreach_copy_", "_foreach_copy", "_to_copy", "set_", "is_set_to",
     "is_same_size", "_has_compatible_shallow_copy_type", "resize_as_", "record_stream",
+    "slice_scatter", "diagonal_scatter",
     "_pack_padded_sequence", "_ctc_loss", "_ctc_loss_backward", "_new_zeros_with_same_feature_meta",
     "_nested_tensor_from_mask_left_aligned", "_nested_view_from_buffer", "_assert_tensor_metadata",
 }  # fmt: skip

@@ -35,6 +35,8 @@ def device_of(tensor: Any) -> Any:
 
 
 def to(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if devices.is_faking():
+        return BASE.to(tensor, *args, **kwargs)
     copy = kwargs.pop("copy", False)
     if "tensor" in kwargs:
         args = (kwargs.pop("tensor"), *args)
