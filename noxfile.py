@@ -113,5 +113,5 @@ def cluster(session: nox.Session) -> None:
 
 @nox.session
 def e2e(session: nox.Session) -> None:
-    """Run the real FSDP bisections and the emulation's faithfulness tests."""
+    """Run the real FSDP bisections and the tests of the virtual GPUs."""
     session.run(tool(session, "pytest", "test"), "-m", "e2e", "-v", *session.posargs)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import psutil
 
-from benchmarks import bisections, phases, slots, tables
+from benchmarks import bisections, phases, slots, tables, virtual
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     known: dict[str, Callable[[], None]] = {"store": tables.large_store, "help": tables.start_up}
     for name, case in bisections.CASES.items():
         known[name] = functools.partial(bisections.compare, case, given.pairs)
+    known["virtual"] = functools.partial(virtual.overhead, given.pairs)
     known |= {"phases": phases.phases, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")

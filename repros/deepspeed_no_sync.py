@@ -24,12 +24,24 @@ zero = {
     "gradient_accumulation_steps": "auto",
 }
 args = TrainingArguments(
-    "out", max_steps=2, per_device_train_batch_size=1, gradient_accumulation_steps=2, bf16=True,
-    save_strategy="no", report_to="none", deepspeed=zero,
+    "out",
+    max_steps=2,
+    per_device_train_batch_size=1,
+    gradient_accumulation_steps=2,
+    bf16=True,
+    save_strategy="no",
+    report_to="none",
+    deepspeed=zero,
 )
-model = LlamaForCausalLM(LlamaConfig(
-    vocab_size=32, hidden_size=16, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2
-))
+model = LlamaForCausalLM(
+    LlamaConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+    )
+)
 rows = [{"input_ids": [3, 4, 5, 6], "labels": [3, 4, 5, 6]}] * 16
 trainer = Trainer(model=model, args=args, train_dataset=rows)
 trainer.train()

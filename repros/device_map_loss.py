@@ -21,8 +21,12 @@ config = LlamaConfig(
 )
 AutoModelForCausalLM.from_config(config).save_pretrained("tiny")
 halves = {
-    "model.embed_tokens": 0, "model.rotary_emb": 0, "model.layers.0": 0,
-    "model.layers.1": 1, "model.norm": 1, "lm_head": 1,
+    "model.embed_tokens": 0,
+    "model.rotary_emb": 0,
+    "model.layers.0": 0,
+    "model.layers.1": 1,
+    "model.norm": 1,
+    "lm_head": 1,
 }
 model = AutoModelForCausalLM.from_pretrained("tiny", device_map=halves)
 args = TrainingArguments(

@@ -27,16 +27,27 @@ core.pre_tokenizer = pre_tokenizers.Whitespace()
 tokenizer = PreTrainedTokenizerFast(
     tokenizer_object=core, pad_token="<pad>", bos_token="<s>", eos_token="</s>"
 )
-model = LlamaForCausalLM(LlamaConfig(
-    vocab_size=len(words), hidden_size=16, intermediate_size=32, num_hidden_layers=1,
-    num_attention_heads=2,
-))
+model = LlamaForCausalLM(
+    LlamaConfig(
+        vocab_size=len(words),
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+    )
+)
 pairs = Dataset.from_list(
     [{"prompt": "ask", "chosen": " yes" * n, "rejected": " no" * n} for n in range(1, 9)]
 )
 args = ORPOConfig(
-    "out", max_steps=2, per_device_train_batch_size=1, max_length=32, max_prompt_length=8,
-    remove_unused_columns=False, save_strategy="no", report_to="none",
+    "out",
+    max_steps=2,
+    per_device_train_batch_size=1,
+    max_length=32,
+    max_prompt_length=8,
+    remove_unused_columns=False,
+    save_strategy="no",
+    report_to="none",
 )
 trainer = ORPOTrainer(model=model, args=args, train_dataset=pairs, processing_class=tokenizer)
 trainer.train()

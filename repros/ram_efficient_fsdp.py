@@ -31,10 +31,15 @@ def peak_mb():
 
 accelerator = Accelerator()
 if accelerator.is_main_process:
-    LlamaForCausalLM(LlamaConfig(
-        vocab_size=32, hidden_size=1024, intermediate_size=2048, num_hidden_layers=6,
-        num_attention_heads=8,
-    )).save_pretrained("model")
+    LlamaForCausalLM(
+        LlamaConfig(
+            vocab_size=32,
+            hidden_size=1024,
+            intermediate_size=2048,
+            num_hidden_layers=6,
+            num_attention_heads=8,
+        )
+    ).save_pretrained("model")
 accelerator.wait_for_everyone()
 
 before = peak_mb()

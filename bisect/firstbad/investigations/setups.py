@@ -35,7 +35,9 @@ def in_a_fitting_setup(
     try:
         second = _tried(other, work)
     except TooFewGpus:
-        outcome = "lacks one; if that is the bug, pass --gpus " + str(other.repro.virtual_gpus)
+        outcome = (
+            f"fails for want of one. If that is the bug, pass --gpus {other.repro.virtual_gpus}"
+        )
     else:
         if answered(second):
             warnings.add(
@@ -45,7 +47,7 @@ def in_a_fitting_setup(
             return other, second
     warnings.given[:] = of_first
     warnings.add(
-        f"{other.repro.name} gave no answer {_words(planner)}; {_words(other)} it {outcome}."
+        f"{other.repro.name} gave no answer {_words(planner)}, and {_words(other)} it {outcome}."
     )
     return planner, result
 

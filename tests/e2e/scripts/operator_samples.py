@@ -96,15 +96,19 @@ def check_gradients(op, name, arguments):
     def gradients(arguments):
         outputs = [one for one in tensors_in(call(op, arguments)) if one.requires_grad]
         leaves = [one for one in tensors_in(arguments) if one.requires_grad]
-        return torch.autograd.grad(outputs, leaves, [*map(torch.ones_like, outputs)], allow_unused=True)
+        return torch.autograd.grad(
+            outputs, leaves, [*map(torch.ones_like, outputs)], allow_unused=True
+        )
 
     try:
         gradients(tree_map(on_host, arguments))
     except Exception:
         return
     try:
-        pairs = zip(inputs, gradients(arguments))
-        wrong = [grad.device for one, grad in pairs if grad is not None and grad.device != one.device]
+        pairs = zip(inputs, gradients(arguments), strict=True)
+        wrong = [
+            grad.device for one, grad in pairs if grad is not None and grad.device != one.device
+        ]
         record("gradients", name, wrong)
     except Exception as error:
         record("gradients", name, repr(error))

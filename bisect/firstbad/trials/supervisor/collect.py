@@ -76,7 +76,9 @@ def collect(
         bool(each("emulated", "time")),
         invalid or _wrong_count(job, ranks),
         tuple(
-            clean([*remarks.on_launch(job, processes), *virtual.approximations(processes), *idle])
+            clean(
+                [*remarks.on_launch(job, processes), *virtual.approximations(job, processes), *idle]
+            )
         ),
         bool(idle),
         read,

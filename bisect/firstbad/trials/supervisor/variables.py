@@ -63,6 +63,7 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
         variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
     if job.trial.virtual_gpus:
+        variables.setdefault("USE_HUB_KERNELS", "0")  # or transformers fetches CUDA kernels
         variables["FIRSTBAD_GPUS"] = str(job.trial.virtual_gpus)
         variables["FIRSTBAD_GPU_MEMORY"] = str(job.repro.gpu_memory or "")
         if os.path.exists("/dev/nvidiactl"):

@@ -17,7 +17,7 @@ _DRIVER = re.compile(
     r"Found no NVIDIA driver|not compiled with CUDA|driver version is insufficient|libcuda\.so"
     r"|no CUDA-capable device|0 active drivers|CUDA_HOME|not linked with support for cuda"
     r"|Cannot access accelerator device|from the 'CUDA' backend|without ATen_cuda library"
-    r"|Tried to instantiate dummy base class|NVML Shared Library Not Found"
+    r"|Tried to instantiate dummy base class|NVML Shared Library Not Found|kernels-community/"
 )
 # An extension's own check, for which a virtual GPU's tensor is on the host.
 _EXTENSION = re.compile(r"(?i)must be (a |on )?(CUDA|GPU)|is_cuda\(\)|CHECK_(CUDA|DEVICE)")
@@ -80,7 +80,10 @@ def with_gaps(
     return ranks
 
 
-def approximations(processes: Sequence[Process]) -> Iterator[str]:
+def approximations(job: Job, processes: Sequence[Process]) -> Iterator[str]:
+    used = job.trial.virtual_gpus and any(process.all("emulated") for process in processes)
+    if used and "kernels" in job.trial.lock.versions:
+        yield "An approximation on virtual GPUs: the Hub's CUDA kernels were turned off."
     for record in (record for process in processes for record in process.all("approximation")):
         yield f"An approximation on virtual GPUs: {record['what']}."
 

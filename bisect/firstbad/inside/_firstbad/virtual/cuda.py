@@ -16,12 +16,13 @@ def patch() -> None:
     nothing, current = returning(), devices.gpu_or_current
     if not torch.backends.cuda.is_built():
         _pose_as_a_cuda_build()
-    in_cuda(is_available=lambda: devices.count() > 0, device_count=devices.count)
+    in_cuda(is_available=devices.is_available, device_count=devices.count)
     in_cuda(_lazy_init=devices.initialize, _lazy_call=lambda call, **kind: call())
     in_cuda(_is_in_bad_fork=lambda: devices.process.forked, _get_device_properties=_properties)
     in_cuda(_exchange_device=_exchange, _maybe_exchange_device=_exchange)
     in_cuda(_check_stray_context=nothing, is_current_stream_capturing=returning(False))
-    in_c(_cuda_getDeviceCount=devices.count, _cuda_getDevice=current, _cuda_setDevice=_exchange)
+    in_c(_cuda_getDeviceCount=devices.count_by_driver)
+    in_c(_cuda_getDevice=current, _cuda_setDevice=_exchange)
     in_c(_cuda_exchangeDevice=_exchange, _cuda_maybeExchangeDevice=_exchange)
     in_c(_cuda_synchronize=nothing, _cuda_sleep=nothing, _cuda_init=devices.initialize)
     in_c(_cuda_canDeviceAccessPeer=returning(True), _cuda_hasPrimaryContext=returning(True))

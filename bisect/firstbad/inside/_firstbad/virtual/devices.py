@@ -28,6 +28,8 @@ class _PerThread(threading.local):
 class _PerProcess:
     visible: list[int] | None = None
     """Fixed, as in CUDA, at the first use."""
+    asked_driver = False
+    """Even to ask the driver for a count makes CUDA unusable after a fork."""
     forked = False
 
 
@@ -52,6 +54,16 @@ def visible() -> list[int]:
 
 def count() -> int:
     return len(visible())
+
+
+def count_by_driver() -> int:
+    process.asked_driver = True
+    return count()
+
+
+def is_available() -> bool:
+    by_nvml = os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") == "1"
+    return (count() if by_nvml else count_by_driver()) > 0
 
 
 def initialize() -> None:
@@ -111,7 +123,7 @@ def disguised(device: Any) -> Any:
 
 
 def _after_fork() -> None:
-    process.forked = process.visible is not None
+    process.forked = process.asked_driver or process.visible is not None
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -2,12 +2,11 @@
 # dependencies = ["torch", "numpy", "accelerate", "transformers"]
 #
 # [tool.firstbad]
-# title = "Ranks that do not use FSDP still see a machine without GPUs"
+# title = "With no GPUs, ranks see a machine without any"
 # package = "torch"
 # ranks = 2
+# gpus = 0
 # ///
-"""Neither the word fsdp nor a library's import of torch.distributed.fsdp engages the emulation."""
-
 import importlib
 import inspect
 
