@@ -36,7 +36,7 @@ def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> 
         )
         return Swap(companions, True, required=required, requirements_suffice=True)
     back = swaps.companions_alone(before, after, set(_displaced(before, alone)) - set(dragged))
-    if back.outcome is Outcome.PASS:
+    if (back.outcome, after.outcome) == (Outcome.PASS, Outcome.FAIL):
         planner.ledger.confirm((back, Checks(max(checks.passes, _DECIDING_PASSES))))
         back = planner.ledger.current(back)
     if back.outcome is after.outcome:

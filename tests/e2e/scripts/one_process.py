@@ -119,6 +119,39 @@ def check_backward():
     assert [*(grad.device for grad in grads), *seen] == [CPU, FIRST, SECOND, FIRST]
 
 
+def check_inference_mode():
+    with torch.inference_mode():
+        check_moves_copy()
+        check_mixing()
+        check_factories()
+        packed = nn.utils.rnn.pack_padded_sequence(ones(3, 2, 4), torch.tensor([3, 2]))
+        assert nn.GRU(4, 4).cuda()(packed)[1].device == FIRST
+        with torch.autocast("cuda"):
+            assert (ones(2, 2) @ ones(2, 2)).dtype == torch.float16
+
+
+def check_sparse_gradients():
+    table = nn.Embedding(4, 2, sparse=True).to(1)
+    table(ones(1, device=1).long()).sum().backward()
+    torch.optim.SGD(table.parameters(), 0.1).step()
+    assert table.weight.grad.device == SECOND
+
+
+def check_function_transforms():
+    gradient = torch.func.grad(lambda x: (x * torch.ones(2, device=x.device)).sum())
+    assert torch.func.vmap(gradient)(ones(3, 2)).device == FIRST
+
+
+def check_layers_with_fast_paths():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    encoder, padding = nn.TransformerEncoder(layer, 1).cuda().eval(), ones(2, 3).bool()
+    padding[:, :2] = False
+    with torch.no_grad():
+        assert encoder(ones(2, 3, 4), src_key_padding_mask=padding).device == FIRST
+    assert torch.distributions.Normal(ones(2), 1.0).sample().device == FIRST
+    assert nn.BatchNorm1d(2).cuda()(ones(3, 2)).is_cuda
+
+
 def check_threads():
     x, seen = ones(1, device=1), []
     thread = threading.Thread(target=lambda: seen.extend([(x + 1).device, ones(1).device]))
@@ -226,6 +259,8 @@ def check_pinning_and_streams():
 
 def check_data_parallel():
     model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 1))
+    model[2].requires_grad_(False)
+    model.unused = nn.Parameter(torch.ones(1))
     twin, x = copy.deepcopy(model), torch.randn(4, 2)
     out = nn.DataParallel(model.cuda())(x)
     out.sum().backward()

@@ -13,7 +13,8 @@ from firstbad.model.evidence import Case, Ending, RankEvidence
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets import masked
 from firstbad.trials.supervisor import remarks, virtual
-from firstbad.trials.supervisor.failures import endings, of_record
+from firstbad.trials.supervisor.chains import of_record
+from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.job import INSIDE, Job
 from firstbad.trials.supervisor.launch import Launch
 from firstbad.trials.supervisor.processes import Process, read_processes

@@ -5,8 +5,9 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from firstbad.model.evidence import SKIP_CODE, Cause, Ending, Frame, RankEvidence, Via
+from firstbad.model.evidence import SKIP_CODE, Cause, Ending, RankEvidence, Via
 from firstbad.trials.supervisor import printed, virtual
+from firstbad.trials.supervisor.chains import behind, frames_of, judged, of_record
 from firstbad.trials.supervisor.processes import Process, Record
 
 _MOST = 50
@@ -19,7 +20,6 @@ _OF_A_CHILD = re.compile(
     r"|Process(Exited|Raised)Exception$"
 )
 _NAMES_AN_EXIT = re.compile(r"(?i)return_?code|exit ?_?(code|status)|exited|\.wait\(|system\(")
-_PLUMBING = re.compile(r"(CancelledError|Stop(Async)?Iteration|GeneratorExit|SystemExit)$")
 
 Clean = Callable[[str], str]
 _Other = tuple[Via, RankEvidence, bool]
@@ -34,7 +34,7 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
     if code == 0:
         return [RankEvidence(rank, Ending.OK)]
     if code == SKIP_CODE:
-        return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), _frames(process.last("exit")))]
+        return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), frames_of(process.last("exit")))]
     if code and process.last("mismatch"):
         return [virtual.mismatch(process)]
     # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
@@ -58,18 +58,6 @@ def ran_no_test(process: Process) -> bool:
     return bool(runs) and not ran and not process.all("test")
 
 
-def of_record(record: Record, rank: int | None) -> list[RankEvidence]:
-    """Read an exception that a process described."""
-    found, text = [], printed.without_our_lines(record["traceback"])
-    for links in record["chains"]:
-        chain = [Cause(c["type"], c["message"], _frames(c), Via(c["via"])) for c in links]
-        outer, *causes = _judged(_with_remote(chain))
-        ended = RankEvidence(rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
-        when = {"time": record.get("time", 0.0), "recovered": record.get("recovered", False)}
-        found.append(replace(ended, traceback=text, causes=tuple(causes), **when))
-    return found
-
-
 def _without_exception(process: Process, output: str) -> list[RankEvidence]:
     """Describe a hang, a crash or an exit."""
     rank, code, dump = process.rank, process.code, process.dump
@@ -87,7 +75,7 @@ def _without_exception(process: Process, output: str) -> list[RankEvidence]:
             return [replace(crash, causes=(cause,), traceback=f"{said}\n{text}")]
         return [_with_last_line(crash, process, output)]
     call = process.last("exit")
-    frames, said = _frames(call), call.get("text", "")
+    frames, said = frames_of(call), call.get("text", "")
     lines = [f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames]
     text = "\n".join(filter(None, [*lines, said, f"Exit: {code}\n"]))
     causes = (Cause("SystemExit", said, frames, Via.FROM, direct=True),) if said else ()
@@ -101,7 +89,7 @@ def _with_others(
     """Put behind a process's own ending the failure that best explains it, and then the rest."""
     call = process.last("exit") if own.ending is Ending.EXIT else process.last("exception")
     handled = _described([call["handled"]] if call.get("handled") else [], own)
-    outers = [_behind(own, error, Via.HANDLING, True) for error in handled] or [own]
+    outers = [behind(own, error, Via.HANDLING, True) for error in handled] or [own]
     of_child = _stands_for_a_child(outers[0])
     children = _of_children(process, own, output, clean)
     if of_child and (skip := next((e for e in children if e.ending is Ending.SKIP), None)):
@@ -109,8 +97,8 @@ def _with_others(
     tests = [(r["runner"], e) for p in _runners(process) for r, e in _each(p, "test")]
     if own.ending is Ending.EXIT and tests:
         # pytest's exit code says no more than its failures do.
-        found = [e if by == "pytest" else _behind(own, e, Via.TEST, True) for by, e in tests]
-        return found + [_behind(own, e, Via.CHILD, True) for e in children if _crashed(e)]
+        found = [e if by == "pytest" else behind(own, e, Via.TEST, True) for by, e in tests]
+        return found + [behind(own, e, Via.CHILD, True) for e in children if _crashed(e)]
     # The program's own check, or its exit, may only be how it noticed another failure.
     noticed = of_child or (outers[0].real.in_repro and own.ending is not Ending.TIMEOUT)
     seen = _described(call.get("seen", [])[::-1], own) if noticed else []
@@ -132,9 +120,9 @@ def _explained(outer: RankEvidence, others: Sequence[_Other]) -> list[RankEviden
     if chosen and chosen[0][0] is Via.CHILD:
         alike = _in_a_library(chosen[0][1])
         chosen = [o for o in likeliest if o[0] is Via.CHILD and _in_a_library(o[1]) == alike]
-    found = [_behind(outer, failure, via, True) for via, failure, _ in chosen] or [outer]
+    found = [behind(outer, failure, via, True) for via, failure, _ in chosen] or [outer]
     for via, failure, _ in [other for other in others if other not in chosen][:_MOST_ASIDES]:
-        found = [_behind(one, failure, via, False) for one in found]
+        found = [behind(one, failure, via, False) for one in found]
     return found
 
 
@@ -198,28 +186,6 @@ def _crashed(failure: RankEvidence) -> bool:
     return failure.ending is Ending.SIGNAL
 
 
-def _behind(outer: RankEvidence, inner: RankEvidence, via: Via, direct: bool) -> RankEvidence:
-    """Join two failures. If `direct`, the inner one is the real one."""
-    head = Cause(inner.type, inner.message, inner.frames, via, direct)
-    first = [cause for cause in outer.causes if cause.direct]
-    rest = [cause for cause in outer.causes if not cause.direct]
-    deeper = [replace(cause, direct=direct and cause.direct) for cause in inner.causes]
-    joined = replace(outer, causes=(*first, head, *deeper, *rest))
-    joined = replace(joined, traceback=f"{inner.traceback}\n{_AND_THEN[via]}\n\n{outer.traceback}")
-    if not direct:
-        return joined
-    return replace(joined, time=inner.time, rank=inner.rank or outer.rank or inner.rank)
-
-
-_AND_THEN = {
-    Via.CHILD: "That was in a child process. Its parent:",
-    Via.THREAD: "That was in a thread. The main thread:",
-    Via.HANDLING: "While handling that, the program exited:",
-    Via.LOGGED: "That was logged. Then the program ended:",
-    Via.TEST: "That was a test's failure. Its runner:",
-}
-
-
 def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
     """Fall back on the output, where nothing recorded explains an exit or a child's."""
     if not _stands_for_a_child(failure):
@@ -232,11 +198,11 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
         explained = failure.real.type == "SystemExit"
         failure = failure if explained else _with_last_line(failure, process, output)
         return _with_errors_printed(failure, process, output)
-    outer, *causes = _judged(chains[-1])
+    outer, *causes = judged(chains[-1])
     inner = RankEvidence(failure.rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
     text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
     inner = replace(inner, causes=tuple(causes), time=failure.time, traceback=text)
-    return _behind(failure, inner, Via.LOGGED, True)
+    return behind(failure, inner, Via.LOGGED, True)
 
 
 def _with_errors_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:
@@ -262,42 +228,6 @@ def _with_last_line(failure: RankEvidence, process: Process, output: str) -> Ran
     return replace(
         failure, causes=(*failure.causes, Cause("", line, via=Via.OUTPUT)), traceback=text
     )
-
-
-def _with_remote(chain: Sequence[Cause]) -> list[Cause]:
-    """Read the traceback that a pool, a data loader or a test loader put into a message."""
-    *outers, last = chain
-    remote = printed.tracebacks(last.message) if printed.TRACEBACK in last.message else []
-    if not remote:
-        return list(chain)
-    head, *deeper = remote[-1]
-    if outers and last.type.endswith("RemoteTraceback"):  # the one before is that same exception
-        *outers, last = outers
-        return [*outers, replace(last, frames=(*last.frames, *head.frames)), *deeper]
-    return [*chain, replace(head, via=Via.FROM), *deeper]
-
-
-def _judged(chain: Sequence[Cause]) -> list[Cause]:
-    """Mark the causes that the exception before each only passes on."""
-    judged = [chain[0]]
-    for cause in chain[1:]:
-        direct = (len(judged) == 1 or judged[-1].direct) and _passes_on(judged[-1], cause)
-        judged.append(replace(cause, direct=direct))
-    return judged
-
-
-def _passes_on(outer: Cause, inner: Cause) -> bool:
-    if _PLUMBING.search(inner.type):
-        return False
-    if inner.via is not Via.HANDLING or outer.in_repro:
-        return True
-    # A library may have gone on to a fallback, or put a lookup's error into better words.
-    places = [(f.file, f.function) for f in (*outer.frames[-1:], *inner.frames[:1])]
-    return outer.type in ("RuntimeError", "Exception") and len(set(places)) == 1
-
-
-def _frames(record: Record) -> tuple[Frame, ...]:
-    return printed.without_ours([Frame(*frame) for frame in record.get("frames", ())])
 
 
 def _signal_name(number: int) -> str:

@@ -13,7 +13,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from .labels import where_is
-from .patching import VERSION, wrap
+from .patching import VERSION, has_kernel, wrap
 
 _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d
@@ -63,17 +63,9 @@ def _register() -> Any:
         for names, policy in policies.items():
             for packet in filter(None, (getattr(torch.ops.aten, n, None) for n in names.split())):
                 for op in (getattr(packet, overload) for overload in packet.overloads()):
-                    if _has_autocast(op):
+                    if has_kernel(op, _KEY):  # the lists have grown with torch
                         library.impl(op, _kernel(op, policy), _KEY)
     return library
-
-
-def _has_autocast(op: Any) -> bool:
-    """Ask this torch, since the lists have grown."""
-    try:
-        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _KEY))
-    except RuntimeError:  # an overload that only TorchScript has
-        return False
 
 
 def _kernel(op: Any, policy: Callable[[Any], Any]) -> Any:

@@ -14,13 +14,13 @@ from .patching import VERSION
 Device = torch.device
 CPU = Device("cpu")
 _FAKE = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
-_COUNT = int(os.environ.get("FIRSTBAD_GPUS", 1))
+COUNT = int(os.environ.get("FIRSTBAD_GPUS", 1))
 
 
 class _PerThread(threading.local):
     gpu = 0
     last_place = -1
-    """Where its latest operator with an input ran."""
+    """Where its latest operator ran."""
     unwatched = False
     """While set, operators run as if there were no virtual GPUs."""
 
@@ -43,10 +43,10 @@ def visible() -> list[int]:
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     # Where there are real GPUs too, an empty value is how firstbad hides those.
     if named is None or (not named and "FIRSTBAD_HIDES_GPUS" in os.environ):
-        return list(range(_COUNT))
+        return list(range(COUNT))
     found = []
     for word in named.split(","):
-        if not (word.strip().isdecimal() and int(word) < _COUNT):
+        if not (word.strip().isdecimal() and int(word) < COUNT):
             break
         found.append(int(word))
     return found

@@ -15,7 +15,7 @@ from . import devices, generators, kernels, labels, memory, mixing, operators
 from .devices import CPU, thread
 from .labels import ANY, HOST, label_of, storage_of
 from .mixing import Given
-from .patching import wrap
+from .patching import has_kernel, wrap
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")
@@ -31,6 +31,9 @@ class _Operator:
         self.arguments = [argument.name for argument in arguments]
         self.writes_first = bool(arguments and getattr(arguments[0].alias_info, "is_write", False))
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
+        self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not has_kernel(
+            op, "CPU"
+        )
         self.is_listwise = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach_"))
 
 
@@ -55,6 +58,8 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
     about = _operator(op)
     if "c10d" in about.namespace or about.namespace == "_dtensor":
         return operators.collective(op, about.name, args, kwargs)
+    if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
+        return _in_parts(op, args, kwargs)
     given = list(_tensors(about.arguments, args, kwargs))
     places = {where for _, _, where in given}
     where = max(places, default=ANY)
@@ -71,11 +76,19 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
         where = max(where, HOST)
     result = _run(op, about, where, args, kwargs)
     _label(result, about, where, args)
-    if given:
-        thread.last_place = where if where != ANY else thread.last_place
-    elif where == ANY and isinstance(result, Tensor) and torch._C._current_graph_task_id() >= 0:
+    if where != ANY:
+        thread.last_place = where
+    elif isinstance(result, Tensor) and torch._C._current_graph_task_id() >= 0:
         labels.guess(storage_of(result), thread.last_place)  # a gradient of zeros, say
     return result
+
+
+def _in_parts(op: Any, args: Any, kwargs: Any) -> Any:
+    _enter()
+    try:
+        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+    finally:
+        _leave()
 
 
 def _run(op: Any, about: _Operator, where: int, args: Any, kwargs: Any) -> Any:

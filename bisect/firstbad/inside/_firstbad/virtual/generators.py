@@ -88,7 +88,7 @@ class GpuGenerator(_Real):  # type: ignore[misc]
         self.__dict__ = state
 
 
-_defaults = tuple(map(GpuGenerator.on, range(devices.count())))
+_defaults = tuple(map(GpuGenerator.on, range(devices.COUNT)))
 
 
 def patch() -> None:

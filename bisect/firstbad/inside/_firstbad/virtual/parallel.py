@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
-from .patching import VERSION, in_c, returning
+from . import labels
+from .patching import VERSION, in_c, returning, wrap
 
 
 def patch() -> None:
     in_c(_scatter=_scatter, _gather=_gather, _broadcast=_broadcast)
     in_c(_broadcast_coalesced=_broadcast_each, _group_tensors_by_device_and_dtype=_grouped)
+    wrap(torch.nn.parallel.comm, "reduce_add_coalesced", _with_zeros_placed)
     # Gradients of replicas are then added up by copies, as between GPUs that NCCL cannot join.
     torch.cuda.nccl.is_available = returning(False)
 
@@ -34,6 +36,16 @@ def _broadcast_each(tensors: Any, gpus: Any, buffer_size: int) -> list[list[Any]
     if any(tensor.get_device() != gpus[0] for tensor in tensors):
         raise RuntimeError(f"All tensors must be on devices[0]: {gpus[0]}")
     return [list(tensors), *([tensor.detach().to(gpu) for tensor in tensors] for gpu in gpus[1:])]
+
+
+def _with_zeros_placed(real: Any, replicas: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a parameter that got no gradient, C++ makes zeros without saying on which GPU."""
+    for grads in replicas:
+        known = (labels.label_of(labels.storage_of(grad)) for grad in grads)
+        gpu = max((label.where for label in known if label), default=labels.ANY)
+        for grad in grads:
+            labels.settle(labels.storage_of(grad), max(gpu, 0))
+    return real(replicas, *args, **kwargs)
 
 
 def _grouped(lists: Any, with_indices: bool = False) -> Any:

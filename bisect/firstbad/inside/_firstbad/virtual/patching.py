@@ -47,3 +47,10 @@ def in_c(**replacements: Any) -> None:
 
 def returning(result: object = None) -> Callable[..., Any]:
     return lambda *args, **kwargs: result
+
+
+def has_kernel(op: Any, key: str) -> bool:
+    try:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key))
+    except RuntimeError:  # one that only TorchScript has
+        return False

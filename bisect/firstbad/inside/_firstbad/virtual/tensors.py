@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ def patch() -> None:
     Tensor.get_device = lambda tensor: tensor.device.index if tensor.is_cuda else -1
     Tensor.to, Tensor.cuda, Tensor.cpu, Tensor.type, Tensor.type_as = to, cuda, cpu, type_, type_as
     Tensor.numpy, Tensor.pin_memory, Tensor.is_pinned = numpy, pin_memory, is_pinned
+    Tensor.data = property(_data, BASE.data.__set__)
     Tensor.record_stream = returning()
     Tensor._make_wrapper_subclass = staticmethod(_make_wrapper)
     torch._C._nn._parse_to = lambda *args, **kwargs: _parsed(args, kwargs)
@@ -32,6 +34,15 @@ def patch() -> None:
 def device_of(tensor: Any) -> Any:
     where = where_is(tensor)
     return Device("cuda", where) if where >= 0 else real_device(tensor)
+
+
+def _data(tensor: Any) -> Any:
+    """Under any dispatch mode, torch 2.3 and others fail on this for an inference tensor."""
+    if type(tensor) in (Tensor, torch.nn.Parameter):
+        guard = torch._C._DisableTorchDispatch()  # it acts for as long as it lives
+        with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
+            return BASE.data.__get__(tensor)
+    return BASE.data.__get__(tensor)
 
 
 def to(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
