@@ -49,6 +49,13 @@ def test_the_fix_is_checked_against_the_newest_release(lab, letters, returned, k
     assert ("came back in" if returned else "is untestable") in result.warnings[0]
 
 
+@pytest.mark.parametrize(("letter", "warnings"), [("s", 1), ("u", 0)])
+def test_a_newest_release_that_says_nothing_does_not_narrow_the_requirement(lab, letter, warnings):
+    lab.history(f".B.{letter}")
+    result = lab.bisect(lab.script(good="1.0.0", bad="1.0.1"), fix=True)
+    assert (result.requirement, len(result.warnings)) == ("lib!=1.0.1", warnings)
+
+
 def test_a_release_from_before_the_fix_is_avoided_though_its_version_is_higher(lab):
     script = publish(lab, "1.0.0:.:0 1.1.0:B:10 1.1.1:.:30 1.2.0:B:20 1.2.1:.:30")
     result = lab.bisect(script, good="1.0.0", bad="1.1.0", fix=True)

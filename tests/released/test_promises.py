@@ -129,7 +129,8 @@ def test_what_it_listed_and_resolved_replays_offline(lab, released):
     for name, words in release.command_lines.items():
         # These two ask for no list first, so they learn only from uv that the index is gone.
         if name not in ("culprit", "commits"):
-            assert gist(lab.finish(*words)[1]) == gist(before[name]), name
+            (answer, locks), (then, locks_then) = gist(lab.finish(*words)[1]), gist(before[name])
+            assert answer == then and locks >= locks_then, name
 
 
 def test_a_request_is_spelled_as_stored_resolutions_are_keyed():

@@ -153,15 +153,14 @@ def _attributes(lab):
         "gc": firstbad.gc(cache=lab.cache, older_than=99),
         "new": firstbad.new("another"),
     }
-    # The first path to a type stands for it, so that a type may be renamed.
-    paths, found = {}, defaultdict(set)
+    # A type is known by the paths that lead to it, so that it may be renamed.
+    found = defaultdict(set)
 
     def visit(thing, path):
         if isinstance(thing, dict | list | tuple):
             for inner in thing.values() if isinstance(thing, dict) else thing:
                 visit(inner, f"{path}[]")
         elif type(thing).__module__.startswith("firstbad"):
-            path = paths.setdefault(type(thing), path)
             if isinstance(thing, enum.Enum):
                 found[path] |= {f"may be {member.value}" for member in type(thing)}
                 return

@@ -38,7 +38,7 @@ def test_an_older_bug_behind_the_same_wrapper_is_not_blamed(lab, project, wrappe
     result = lab.bisect(None, command=command_for(wrapper, project), package="lib", good="1.0.0")
     assert (result.status, result.candidates) == ("range", ("1.0.1", "1.0.2"))
     assert result.signature.startswith(REAL)
-    assert len(result.warnings) == (wrapper == "uv_script")
+    assert len(result.warnings) == (wrapper in ("uv_script", "bare_child"))
 
 
 @pytest.mark.parametrize(

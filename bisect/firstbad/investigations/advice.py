@@ -19,13 +19,25 @@ _MOST_TRIES = 4
 def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> str | None:
     """Return a requirement over `releases`, oldest first, from all that the command has seen."""
     ledger = planner.ledger
-    for _ in range(_MOST_TRIES):
+    for tries in range(_MOST_TRIES + 1):
         seen = _outcomes(planner)
         avoided = _avoided(releases, seen)
-        admitted = [release for release in releases if release.version not in avoided]
+        if tries == _MOST_TRIES:  # end it at the last pass
+            passed = [
+                at for at, one in enumerate(releases) if seen.get(one.version) is Outcome.PASS
+            ]
+            avoided |= {one.version for one in releases[max(passed, default=-1) + 1 :]}
+        # An installer passes over a release that cannot be resolved.
+        left_out = avoided | {version for version in seen if seen[version] is Outcome.UNBUILDABLE}
+        admitted = [release for release in releases if release.version not in left_out]
         if not (installed := _installed(admitted)):
             break
-        if seen.get(installed.version) is Outcome.PASS:
+        if seen.get(installed.version) is Outcome.SKIP:
+            ledger.warn(
+                f"The requirement would install {installed.package} {installed.version}, which "
+                "cannot be tested on this machine."
+            )
+        if seen.get(installed.version) in (Outcome.PASS, Outcome.SKIP):
             return requirement_avoiding(releases, avoided)
         probe = planner.dated(installed, Role.ADVICE)
         ledger.confirm((probe, checks))
@@ -39,7 +51,7 @@ def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> s
 def warn_of_newest(planner: Planner, releases: Sequence[Candidate]) -> None:
     """Explain a requirement's upper bound, where an untestable release is the reason."""
     probes = [p for p in planner.ledger.probes(planner.repro) if p.candidate == releases[-1]]
-    if probes and not any(probe.outcome.testable for probe in probes):
+    if probes and all(probe.outcome is Outcome.OTHER for probe in probes):
         planner.ledger.warn(
             f"The newest {probes[-1].package}, {probes[-1].version}, is untestable, so the "
             f"requirement ends at the last one seen to pass: {one_line(probes[-1].error)}"
@@ -59,7 +71,7 @@ def _avoided(releases: Sequence[Candidate], seen: Mapping[str, Outcome]) -> set[
     """Name each release that has the bug, or may have.
 
     That is each stretch between two passes in which one fails, and all after the last pass if
-    one of those did not pass.
+    one of those fails in another way.
     """
 
     def passes(release: Candidate) -> bool:
@@ -69,7 +81,8 @@ def _avoided(releases: Sequence[Candidate], seen: Mapping[str, Outcome]) -> set[
     avoided: set[str] = set()
     for stretch in (one for one in stretches if not passes(one[0])):
         outcomes = [seen.get(release.version) for release in stretch]
-        if Outcome.FAIL in outcomes or (stretch is stretches[-1] and any(outcomes)):
+        ends_amiss = stretch is stretches[-1] and Outcome.OTHER in outcomes
+        if Outcome.FAIL in outcomes or ends_amiss:
             # Of the releases before all that were run, nothing is known.
             start = [*map(bool, outcomes)].index(True) if stretch is stretches[0] else 0
             avoided |= {release.version for release in stretch[start:]}

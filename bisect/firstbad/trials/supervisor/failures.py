@@ -108,7 +108,7 @@ def _with_others(
         *((Via.THREAD, e, noticed and not handled) for _, e in _each(process, "thread")),
         *((Via.LOGGED, e, of_child and own.ending is Ending.EXIT and not handled) for e in seen),
     ]
-    others = [other for other in others if other[1].error not in known]
+    others = [one for one in others if one[0] is not Via.LOGGED or one[1].error not in known]
     explained = [whole for one in outers for whole in _explained(one, others)]
     return [_with_printed(one, process, output) if noticed else one for one in explained]
 
