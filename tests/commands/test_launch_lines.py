@@ -54,6 +54,7 @@ def run(lab, command, version="1.0.2", **options):
     return lab.run(None, version, command=command, package="lib", dependencies=["torch"], **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", LINES)
 def test_the_failing_rank_is_found_behind_any_launcher(lab, project, command):
     probe = run(lab, command)

@@ -22,6 +22,7 @@ def project(lab, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_the_error_is_the_real_one_and_expect_matches_it(lab, project, wrapper):
     lab.history(".B")

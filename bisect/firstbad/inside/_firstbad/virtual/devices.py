@@ -69,6 +69,7 @@ def is_available() -> bool:
 def initialize() -> None:
     """Stand in for the start of CUDA, from which on the result rests on virtual GPUs."""
     if process.forked:
+        records.write("emulated")
         raise RuntimeError(
             "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, "
             "you must use the 'spawn' start method"
