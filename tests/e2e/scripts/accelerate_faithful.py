@@ -57,7 +57,8 @@ def check_weights(steps):
     train(unsharded, momentum(unsharded), batches[:steps])
     weights = accelerator.get_state_dict(model)
     if accelerator.is_main_process:  # the only rank that is given them
-        assert_close(weights, unsharded.cpu().state_dict(), atol=1e-6, rtol=0)
+        # accelerate 0.19 leaves them on the GPU, and later releases move them to the host.
+        assert_close(weights, unsharded.state_dict(), atol=1e-6, rtol=0, check_device=False)
 
 
 model = build()
