@@ -14,8 +14,10 @@ from typing import Any
 from benchmarks.loop import Loop
 from benchmarks.measure import firstbad, row, scratch
 from firstbad.commands.inputs.load import load_repro
+from firstbad.environments.children import Children
 from firstbad.environments.fetch import fetch_releases
 from firstbad.environments.indexes import Indexes
+from firstbad.environments.uv import Uv
 from firstbad.environments.versions import matching
 
 _CASES = Path(__file__).resolve().parent.parent / "tests" / "cases"
@@ -43,7 +45,7 @@ CASES = {
 
 def compare(case: Case, pairs: int) -> None:
     repro = load_repro(case.repro, {})
-    known = fetch_releases(case.package, Indexes())
+    known = fetch_releases(case.package, Uv(Indexes(), Children()))
     releases = matching(known, f">={case.good},<={case.bad}", pre=False)
     theirs, ours = [], []
     with scratch() as folder:

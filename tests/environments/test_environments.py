@@ -269,28 +269,6 @@ def test_an_edit_from_python_never_reaches_a_shared_file(lab):
     assert lab.probe(body).outcome == "pass"
 
 
-@pytest.mark.parametrize("ahead", [False, True])
-def test_a_sweep_stays_within_its_disk_in_uvs_cache_too_and_keeps_what_it_shares(
-    lab, monkeypatch, ahead
-):
-    cache, downloads = lab.folder / "own-cache", lab.folder / "own-downloads"
-    monkeypatch.setenv("UV_CACHE_DIR", str(downloads))
-    for patch in range(8):
-        lab.index.add("big", str(patch // 2), files={"big/data": "x" * 11_000_000}, day=patch // 2)
-        lab.index.add("lib", f"1.0.{patch}", day=patch, requires=[f"big=={patch // 2}"])
-    # Room is made after a build, so a probe may see the one that is being built ahead.
-    body = f"""
-        import big, glob, os
-        assert len(glob.glob("{downloads}/archive-*/*/big")) <= {2 + ahead}
-        raise SystemExit(print(os.stat(big.__file__).st_mtime_ns))
-    """
-    probes = lab.sweep(lab.script(body), cache=cache, max_disk=0.025, plain=not ahead).probes
-    assert [probe.outcome for probe in probes] == ["pass"] * 8
-    assert len(list(downloads.glob("archive-*/*/big"))) <= 2
-    assert len({(probe.logs / "rank0.log").read_text() for probe in probes}) == 4
-    assert lab.run(lab.script("import big"), cache=cache).outcome == "pass"
-
-
 def test_gc_removes_by_age_or_all_and_keeps_results(lab):
     lab.cache = lab.folder / "own-cache"
     lab.history("..")

@@ -129,3 +129,31 @@ def test_a_report_names_a_relative_repository_by_its_whole_path(lab, repository)
     repository.commit("Break it", BUG)
     lab.bisect(lab.script(expect="the bug"), repo="upstream", good="v1.0")
     assert re.search(r"git\+file://[/~]\S+/upstream@", firstbad.report("bug.py", home=lab.home))
+
+
+@pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
+def test_a_partial_clone_is_searched_and_left_as_it_is(lab, repository, kind):
+    culprit = repository.commit("Break it", BUG)
+    repository.commit("Go on", f"{BUG}  # and on")
+    repository.git("config", "uploadpack.allowFilter", "true")
+    clone = lab.folder / "partial"
+    repository.git("clone", "--quiet", f"--filter={kind}", repository.folder.as_uri(), str(clone))
+    repository.folder = clone
+    repository.commit("Not pushed", f"{BUG}  # mine")
+    before = sorted(clone.rglob("*"))
+    assert bisect(lab, repository, good="v1.0").first_bad == culprit
+    assert sorted(clone.rglob("*")) == before
+
+
+def test_the_checkout_of_a_flat_layout_does_not_hide_the_commits(lab, repository, monkeypatch):
+    culprit = repository.commit("Break it", BUG)
+    repository.commit("Go on")
+    (repository.folder / "lib").mkdir()
+    (repository.folder / "lib" / "__init__.py").write_text(BUG)
+    (repository.folder / "use.py").write_text("import lib\nlib.work()")
+    monkeypatch.chdir(repository.folder)
+    ends = {"repo": ".", "package": "lib", "good": "v1.0"}
+    result = lab.bisect(None, command="python use.py", **ends)
+    assert result.first_bad == culprit and "own lib is left out" in result.warnings[0]
+    with pytest.raises(BadInput, match="would hide each commit's own"):
+        lab.bisect(None, command="python lib/__init__.py", **ends)

@@ -9,6 +9,7 @@ import threading
 import zipfile
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 DAY_ZERO = datetime(2024, 1, 1, 12, tzinfo=UTC)
 
@@ -115,6 +116,7 @@ class Index:
     def _answer(self, path, authorization):
         if status := self.sabotage(path):
             return status, "text/plain", b""
+        path = urlsplit(path).path  # a client that takes this for its proxy sends the whole URL
         secret = base64.b64encode(f"user:{self.password}".encode()).decode()
         if self.password and authorization != f"Basic {secret}":
             return 401, "text/plain", b""
@@ -146,6 +148,10 @@ class Index:
 
             def do_GET(self):
                 self.wfile.write(self.do_HEAD())
+
+            def do_CONNECT(self):
+                index.sabotage(self.path)
+                self.send_error(502)
 
             def log_message(self, *_):
                 pass

@@ -39,7 +39,8 @@ def gc(
     if max_disk is None:
         max_disk = 0 if older_than is None else float("inf")
     settings = read_settings({"cache": cache, "max_disk": max_disk})
-    environments = Cache(settings.cache, Uv(discover(None, os.environ, Path.cwd()), Children()))
+    uv = Uv(discover(None, os.environ, Path.cwd()), Children(), settings.cache)
+    environments = Cache(settings.cache, uv)
     age = None if older_than is None else older_than * 86_400
     removed, freed = environments.trim(settings.max_bytes, age)
     kept = environments.manifests()

@@ -42,12 +42,13 @@ class Parts:
         self.settings = settings = read_settings(options)
         self.children, listener = Children(), options.get("listener") or Listener()
         self.warnings = Warnings(listener)
-        uv = Uv(discover(settings.index_url, os.environ, Path.cwd()), self.children)
+        indexes = discover(settings.index_url, os.environ, Path.cwd())
+        uv = Uv(indexes, self.children, settings.cache)
         pythons, warn = Pythons(uv, self.children, settings.python), self.warnings.add
-        self.builder = Builder(Cache(settings.cache, uv), uv, settings.max_bytes)
+        self.builder = Builder(Cache(settings.cache, uv, warn), uv, settings.max_bytes)
         self.store = held.enter_context(closing(Store(settings.home)))
         memos = Memos(self.store, settings.rerun)
-        self.releases = Releases(uv.indexes, memos, warn, needs_dates=not settings.as_of)
+        self.releases = Releases(uv, memos, warn, needs_dates=not settings.as_of)
         self.resolver = Resolver(uv, pythons, settings.torch_backend, memos, warn)
         self.wheels = Wheels(settings.cache, uv, pythons.fixed, memos)
         scheduler = Scheduler(_machines(settings, self.builder, uv, listener), self.children)
@@ -76,7 +77,7 @@ class Parts:
 
     def keep(self, command: str, repro: Repro, answer: Answer, repo: str | None = None) -> None:
         """Store an answer, with all that its report needs."""
-        system, public = f"{sys.platform} {platform.machine()}", self.releases.indexes.public
+        system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
         machine = Machine(system, public, self.settings.torch_backend)
         repro = replace(repro, timeout=self.ledger.timeout(repro))
         data = answer.to_dict() | Context.of(repro, machine, repo).to_dict()

@@ -157,6 +157,7 @@ class Builder:
             # Not from a pylock.toml, for which uv downloads every wheel again each time.
             self._uv.run(
                 *("pip", "sync", "--allow-empty-requirements", "-p", root, "lock.txt"),
+                "--link-mode=hardlink",  # uv prefers reflinks, whose sharing no `stat` shows
                 *limits(tools_day, days, lock.torch_backend),
                 files={"lock.txt": lock.as_requirements(urls=True)},
                 holding=[building],
@@ -175,7 +176,7 @@ class Builder:
         needed = _UNPACKED * sum(pin.size for pin in self._missing(lock))
         if needed <= _MODEST:
             return
-        for folder in (self._cache.root, self._cache.downloads()):
+        for folder in (self._cache.root, self._cache.downloads.folder):
             free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
             if needed > free:
                 raise MachineFault(

@@ -2,23 +2,21 @@
 
 import contextlib
 import functools
-import glob
 import json
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from firstbad.environments.contents import Distribution, release_of
+from firstbad.environments.contents import Distribution
+from firstbad.environments.downloads import Downloads
 from firstbad.environments.flocks import try_lock
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import MachineFault
 
 _MANIFEST = "firstbad.json"
-_LARGE = 10 << 20
-"""Distributions from this size on are dropped from uv's cache with their last environment."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,13 @@ class Manifest:
 
 
 class Cache:
-    def __init__(self, root: Path, uv: Uv) -> None:
+    def __init__(self, root: Path, uv: Uv, warn: Callable[[str], None] = lambda _: None) -> None:
         self.root = root
         self.envs = root / "envs"
         self.bytecode = root / "bytecode"
+        self.downloads = Downloads(root, uv.indexes)
         self._uv = uv
+        self._warn = warn
 
     def lock_file(self, name: str, purpose: str) -> Path:
         """Name a lock: `use` guards against `gc`, `run` a rebuild, and `build` a second builder."""
@@ -85,21 +85,26 @@ class Cache:
             if unwanted and self._remove(name, unless_whole=manifest is None):
                 removed.append(kept.pop(name))
                 left = size(kept.values())
+        whole = [manifest for manifest in kept.values() if manifest]
         if any(removed):
-            self._drop_unused([m for m in removed if m], [m for m in kept.values() if m])
+            self._drop_bytecode(min((manifest.built_ns for manifest in whole), default=None))
+            self.downloads.plan_sweep()
+        self.downloads.sweep({(one.name, one.version) for m in whole for one in m.distributions})
         return len(removed), before - left
-
-    def downloads(self) -> Path:
-        """Find uv's own cache."""
-        return Path(self._uv.run("cache", "dir").strip())
 
     def forget_downloads(self, packages: Iterable[str]) -> None:
         """Make uv fetch these again. Environments that have them keep their own links."""
-        if names := sorted(packages):
+        if not (names := sorted(packages)):
+            return
+        if self.downloads.is_ours:
             with contextlib.suppress(MachineFault, Unbuildable):
-                # Under `uvx`, uv holds its cache's lock for as long as we run.
-                force = ["--force"] if "UV" in os.environ else []
-                self._uv.run("cache", "clean", *force, *names, variables={"UV_LOCK_TIMEOUT": "60"})
+                self._uv.run("cache", "clean", *names, variables={"UV_LOCK_TIMEOUT": "60"})
+            return
+        self._warn(
+            f"A repro has edited files that are linked into {self.downloads.folder}. Mend that "
+            f"with `uv cache clean {' '.join(names)}`. firstbad now uses its own cache."
+        )
+        self.downloads.leave_the_users()
 
     def _last_used(self, name: str) -> float:
         try:
@@ -116,12 +121,6 @@ class Cache:
             shutil.rmtree(self.envs / name, ignore_errors=True)
             return True
 
-    def _drop_unused(self, removed: list[Manifest], kept: list[Manifest]) -> None:
-        self._drop_bytecode(min((manifest.built_ns for manifest in kept), default=None))
-        gone = (one for manifest in removed for one in manifest.distributions)
-        if large := {(one.name, one.version) for one in gone if one.size >= _LARGE}:
-            self._drop_downloads(large)
-
     def _drop_bytecode(self, before_ns: int | None) -> None:
         """Remove the bytecode that is older than every environment, or all of it."""
         if before_ns is None:
@@ -133,21 +132,6 @@ class Cache:
                     if path.stat().st_mtime_ns < before_ns:
                         path.unlink()
 
-    def _drop_downloads(self, releases: set[tuple[str, str]]) -> None:
-        """Remove wheels from uv's cache. Environments link there, so they alone free nothing.
-
-        `uv cache clean` would take every version of a package, and have the torch that is in use
-        downloaded again for each environment. So the unpacked wheels that nothing links to any
-        more are removed here; uv fetches a missing one again.
-        """
-        root = self.downloads()
-        # Unlike Path.glob, this survives another process removing a folder meanwhile.
-        for info in map(root.joinpath, glob.glob("archive-v*/*/*.dist-info", root_dir=root)):
-            with contextlib.suppress(OSError):
-                if release_of(info) in releases and (info / "METADATA").stat().st_nlink == 1:
-                    # Renamed first, so that uv never sees half of it.
-                    shutil.rmtree(info.parent.rename(f"{info.parent}.removed"))
-
 
 @functools.lru_cache(maxsize=1024)
 def _parse(text: bytes) -> Manifest:
@@ -158,5 +142,7 @@ def _parse(text: bytes) -> Manifest:
 
 def size(manifests: Iterable[Manifest | None]) -> int:
     """Count the bytes on disk, and what environments share only once."""
-    sizes = {one.inode: one.size for m in manifests if m for one in m.distributions}
-    return sum(sizes.values())
+    installed = [one for manifest in manifests if manifest for one in manifest.distributions]
+    # Some file systems number their files afresh, or not at all.
+    shared = {(one.name, one.version, one.inode): one.size for one in installed if one.linked}
+    return sum(shared.values()) + sum(one.size for one in installed if not one.linked)

@@ -43,8 +43,8 @@ class Children:
                 self._tell_watchdog()
 
     def run(self, argv: Sequence[str | Path], **options: Any) -> subprocess.CompletedProcess[str]:
-        pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-        with self.start(argv, stdin=nothing, stdout=pipe, stderr=pipe, **options) as child:
+        options.setdefault("stdin", subprocess.DEVNULL)
+        with self.start(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as child:
             out, err = (data.decode(errors="replace") for data in child.communicate())
         self.pause(0)
         return subprocess.CompletedProcess(argv, child.returncode, out, err)

@@ -23,6 +23,8 @@ class Distribution:
     size: int
     inode: int
     """Of its largest file. Environments that share this one share the distribution's disk."""
+    linked: bool = True
+    """False where the file system made uv copy it."""
 
 
 def distributions(site: Path) -> list[Distribution]:
@@ -36,15 +38,18 @@ def release_of(info: Path) -> tuple[str, str]:
 
 
 def _distribution(site: Path, info: Path) -> Distribution:
-    sizes = _recorded_sizes(info)
+    sizes = recorded_sizes(info)
     files = [path for path in sizes if not path.startswith(("..", f"{info.name}/"))]
     largest = site / max(files, key=sizes.__getitem__, default=info.name)
     folders = sorted({path.partition("/")[0] for path in files if "/" in path})
-    inode = (largest if largest.exists() else info).stat().st_ino
-    return Distribution(*release_of(info), top_modules(files), folders, sum(sizes.values()), inode)
+    stat = (largest if largest.is_file() else info / "METADATA").stat()
+    (name, version), size = release_of(info), sum(sizes.values())
+    return Distribution(
+        name, version, top_modules(files), folders, size, stat.st_ino, stat.st_nlink > 1
+    )
 
 
-def _recorded_sizes(info: Path) -> dict[str, int]:
+def recorded_sizes(info: Path) -> dict[str, int]:
     with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
         rows = [row for row in csv.reader(record) if len(row) == 3]
     return {path: int(size) if size.isdigit() else 0 for path, _, size in rows}
@@ -56,7 +61,7 @@ def edited_before_install(site: Path) -> list[str]:
     for info in site.glob("*.dist-info"):
         with contextlib.suppress(FileNotFoundError):
             unpacked = (info / "METADATA").stat().st_mtime_ns
-            for path, size in _recorded_sizes(info).items():
+            for path, size in recorded_sizes(info).items():
                 stat = os.stat(f"{site}/{path}")
                 if stat.st_nlink > 1 and stat.st_mtime_ns > unpacked and 0 < size != stat.st_size:
                     edited.append(release_of(info)[0])

@@ -1,5 +1,6 @@
 """A clone of firstbad's own. The user's checkout is only ever read."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -34,13 +35,17 @@ def git(children: Children, folder: Path, *arguments: str | Path) -> str:
 
 class Repository:
     def __init__(self, url: str, cache: Path, children: Children) -> None:
-        """Clone, or bring the clone up to date."""
+        """Clone, or bring the clone up to date. A partial clone cannot be cloned, so it is read."""
         url = url.removeprefix("git+")
         local = os.path.expanduser(url)
         url = os.path.abspath(local) if os.path.exists(local) else url
         self.name = without_credentials(url)
         self.path = cache / "repos" / digest(self.name)[:16]
-        self._children = children
+        self._children, self._url = children, url
+        self._promisor = _promisor(children, url)
+        if self._promisor:
+            self.path = Path(url)
+            return
         self.path.mkdir(parents=True, exist_ok=True)
         with flocks.lock(cache / "locks" / f"{self.path.name}.repo", pause=children.pause):
             self.git("init", "--quiet", "--bare")
@@ -48,14 +53,14 @@ class Repository:
             refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default"]
             refs += ["+refs/remotes/*:refs/remotes/*"]
             self._fetch(url, refs, "--prune", "--update-shallow")
-        self._url = url
 
     def git(self, *arguments: str | Path) -> str:
         return git(self._children, self.path, *arguments)
 
     def find(self, ref: str) -> str | None:
         """Find the full hash of a branch, tag or commit."""
-        name = "refs/default" + ref[4:] if ref.split("~")[0].split("^")[0] == "HEAD" else ref
+        from_head = ref.split("~")[0].split("^")[0] == "HEAD"
+        name = "refs/default" + ref[4:] if from_head and not self._promisor else ref
         try:
             arguments = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
             return self.git("rev-parse", *arguments).strip()
@@ -64,7 +69,7 @@ class Repository:
 
     def commit(self, ref: str) -> str:
         """Find a commit, also by a ref that a clone leaves out, such as a pull request's."""
-        if ref.startswith("refs/"):
+        if ref.startswith("refs/") and not self._promisor:
             self._fetch(self._url, [f"+{ref}:{ref}"])
         if found := self.find(ref):
             return found
@@ -73,6 +78,9 @@ class Repository:
     def check_out(self, commit: str, folder: Path) -> None:
         """Check a commit out with its history, from which many projects take their version."""
         self.git("clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        if self._promisor:  # git then fetches the files that it lacks
+            git(self._children, folder, "remote", "add", "promisor", self._promisor)
+            git(self._children, folder, "config", "remote.promisor.promisor", "true")
         git(self._children, folder, "checkout", "--quiet", "--detach", commit)
 
     def _fetch(self, url: str, refs: Sequence[str], *flags: str) -> None:
@@ -82,3 +90,14 @@ class Repository:
             if any(words in str(error) for words in (*_ABSENT, "couldn't find remote ref")):
                 raise BadInput(f"{self.name} cannot be cloned: {error}") from None
             raise
+
+
+def _promisor(children: Children, url: str) -> str | None:
+    """For a folder that was cloned with `--filter`, find the remote that has the rest."""
+    if os.path.isdir(url):
+        with contextlib.suppress(GitError):
+            settings = ("config", "--local", "--get-regexp", r"^remote\..*\.promisor$", "true")
+            remote = git(children, Path(url), *settings).split()[0].split(".", 1)[1]
+            name = remote.removesuffix(".promisor")
+            return git(children, Path(url), "remote", "get-url", name).strip()
+    return None

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from firstbad.environments.indexes import Indexes
 from firstbad.environments.memos import LISTING_LIFETIME, Memos
+from firstbad.environments.uv import Uv
 from firstbad.environments.versions import find
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
@@ -15,7 +15,7 @@ from firstbad.model.errors import BadInput, did_you_mean
 
 @dataclass(frozen=True)
 class Releases:
-    indexes: Indexes
+    uv: Uv
     memos: Memos
     warn: Callable[[str], None]
     needs_dates: bool = True
@@ -25,11 +25,12 @@ class Releases:
         self, package: str, *naming: str | None, similar: Iterable[str] = (), fresh: bool = False
     ) -> list[Candidate]:
         """List them, oldest first. Unless `fresh`, a recent list that has `naming` is reused."""
-        key = digest("releases", package, self.indexes.identity)
+        key = digest("releases", package, self.uv.indexes.identity)
         memo = self.memos.store.memo(key)
         known = [Candidate.from_dict(one) for one in memo["releases"]] if memo else []
         recent = memo and not fresh and time.time() - memo["time"] < LISTING_LIFETIME
-        if not (recent and self.indexes.public and not self.memos.rerun and _has(known, naming)):
+        trusted = self.uv.indexes.public and not self.memos.rerun
+        if not (recent and trusted and _has(known, naming)):
             known = self._fetch(package, key, known)
         if not known:
             raise BadInput(f"The index has no package {package}.{did_you_mean(package, similar)}")
@@ -41,12 +42,13 @@ class Releases:
         return known
 
     def _fetch(self, package: str, key: str, known: list[Candidate]) -> list[Candidate]:
-        from firstbad.environments.fetch import Unreachable, fetch_releases
+        from firstbad.environments.fetch import fetch_releases
+        from firstbad.environments.pages import Unreachable
 
         try:
             if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes"):
                 raise Unreachable(f"UV_OFFLINE is set, and no list of {package} is stored.")
-            releases = fetch_releases(package, self.indexes, retry=not known)
+            releases = fetch_releases(package, self.uv, retry=not known)
         except Unreachable:
             if not known:
                 raise

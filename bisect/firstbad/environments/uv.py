@@ -1,26 +1,31 @@
 """Run uv with the user's indexes and nothing else of theirs, and read its failures."""
 
+import contextlib
+import json
 import os
 import re
+import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import tomli_w
 
 from firstbad.environments.children import Children
-from firstbad.environments.indexes import Indexes
+from firstbad.environments.downloads import Downloads
+from firstbad.environments.indexes import Index, Indexes
 from firstbad.model.errors import MachineFault
 from firstbad.model.text import without_credentials
 
 Cutoffs = Mapping[str, datetime | None]
 
 _KEPT_VARIABLES = re.compile(
-    r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|CACHE_DIR|CONCURRENT_\w+|CREDENTIALS_DIR|HTTP_\w+"
+    r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|CONCURRENT_\w+|CREDENTIALS_DIR|HTTP_\w+"
     r"|INSECURE_HOST|KEYRING_PROVIDER|LOCK_TIMEOUT|NATIVE_TLS|SYSTEM_CERTS|OFFLINE"
-    r"|PYTHON_(DOWNLOADS\w*|INSTALL_DIR|INSTALL_MIRROR))"
+    r"|PREVIEW\w*|PYTHON_(DOWNLOADS\w*|INSTALL_DIR|INSTALL_MIRROR))"
 )
 _DROPPED_VARIABLES = re.compile(r"UV_\w+|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME)|RUST_LOG")
 
@@ -56,8 +61,16 @@ class Unbuildable(Exception):
 
 
 class Uv:
-    def __init__(self, indexes: Indexes, children: Children, program: str | None = None) -> None:
+    def __init__(
+        self,
+        indexes: Indexes,
+        children: Children,
+        cache: Path | None = None,
+        program: str | None = None,
+    ) -> None:
+        """`cache` is firstbad's. Without one, uv keeps nothing."""
         self.indexes = indexes
+        self._downloads = Downloads(cache, indexes) if cache else None
         self.children = children
         self._program = program
         # Hundreds of probes may be on their way to a cluster at once.
@@ -78,20 +91,30 @@ class Uv:
         holding: Sequence[int] = (),
         variables: Mapping[str, str] | None = None,
     ) -> str:
-        """Run in an empty folder that holds `files`; uv inherits the locks in `holding`."""
+        """Run in an empty folder that holds `files`; uv inherits the locks in `holding`.
+
+        A file named `stdin` is its input, and one named `uv.toml` replaces the user's settings.
+        """
         kept = {
             name: value
             for name, value in os.environ.items()
             if _KEPT_VARIABLES.fullmatch(name) or not _DROPPED_VARIABLES.fullmatch(name)
         }
-        if "UV_CACHE_DIR" in kept:
-            kept["UV_CACHE_DIR"] = os.path.abspath(kept["UV_CACHE_DIR"])
         settings = tomli_w.dumps(self.indexes.uv_settings())
-        with self._at_once, tempfile.TemporaryDirectory(prefix="firstbad-uv-") as folder:
-            for name, text in {**(files or {}), "uv.toml": settings}.items():
+        with self._at_once, contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="firstbad-uv-"))
+            for name, text in {"uv.toml": settings, "stdin": "", **(files or {})}.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
+            cache = "--no-cache"
+            if self._downloads:
+                holding = [
+                    *holding,
+                    stack.enter_context(self._downloads.in_use(self.children.pause)),
+                ]
+                cache = f"--cache-dir={self._downloads.folder}"
             done = self.children.run(
-                [self.program, "--config-file=uv.toml", "--color=never", *arguments],
+                [self.program, "--config-file=uv.toml", "--color=never", cache, *arguments],
+                stdin=stack.enter_context(Path(folder, "stdin").open("rb")),
                 cwd=folder,
                 env={**kept, "UV_NO_WRAP": "1", "UV_NO_PROGRESS": "1", **(variables or {})},
                 pass_fds=holding,
@@ -99,6 +122,28 @@ class Uv:
         if done.returncode:
             raise _failure(without_credentials(done.stderr), done.returncode)
         return done.stdout
+
+    def saved_login(self, url: str) -> str | None:
+        """Return the Authorization header for a URL, if `uv auth login` has stored one."""
+        with contextlib.suppress(MachineFault, Unbuildable):
+            ask = ("auth", "helper", "--protocol=bazel", "get")
+            said = self.run(*ask, files={"stdin": json.dumps({"uri": url})})
+            return next(iter(json.loads(said)["headers"].get("Authorization", ())), None)
+        return None
+
+    def passes_over(self, index: Index, package: str) -> bool:
+        """Whether uv takes an index's 403 to mean that it lacks a package, as for PyTorch's."""
+        alone = Indexes((replace(index, default=True),), (), self.indexes.settings)
+        files = {"stdin": package, "uv.toml": tomli_w.dumps(alone.uv_settings())}
+        try:
+            self.run(
+                "pip", "compile", "-", "--no-deps", "--no-build", "-p", sys.executable, files=files
+            )
+        except Unbuildable as failure:
+            return "was not found in the package registry" in failure.output
+        except MachineFault:
+            pass
+        return False
 
 
 def limits(

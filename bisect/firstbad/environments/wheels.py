@@ -9,11 +9,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from firstbad.environments import build_tools, flocks
 from firstbad.environments.children import Children
+from firstbad.environments.contents import top_modules
 from firstbad.environments.git import Repository, git
 from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import OWN
@@ -98,6 +100,14 @@ class Wheels:
                 make(partial)
                 partial.rename(folder)
         return _describe(next(folder.glob("*.whl")))
+
+
+def modules_in(candidate: Candidate) -> list[str]:
+    """List the top-level modules of a local wheel."""
+    import zipfile
+
+    with zipfile.ZipFile(unquote(urlsplit(candidate.wheel or "").path)) as archive:
+        return top_modules(archive.namelist())
 
 
 def _describe(path: Path) -> Candidate:

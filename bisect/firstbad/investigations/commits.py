@@ -1,5 +1,7 @@
 """The same search over commits: along one line of history, then into the merge that it ends at."""
 
+import contextlib
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +10,7 @@ from functools import partial
 from firstbad.environments import history
 from firstbad.environments.git import Repository
 from firstbad.environments.uv import Unbuildable
-from firstbad.environments.wheels import Wheels
+from firstbad.environments.wheels import Wheels, modules_in
 from firstbad.investigations.axis import Axis
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
@@ -45,6 +47,27 @@ class Commits(Axis):
                 return probe
         return planner.transplanted(candidate, self._held, role)
 
+    def without_local_copy(self, commit: str) -> "Commits":
+        """Leave the package out of the command's folder, where it would hide every commit."""
+        repro, package = self.planner.repro, self.planner.repro.required_package()
+        if not any(file.name.endswith(".py") for file in repro.files):
+            return self
+        modules = [package.replace("-", "_")]
+        with contextlib.suppress(Unbuildable):
+            modules = modules_in(self._built(Candidate(package, commit))) or modules
+        paths = "|".join(module.replace(".", "/") for module in modules)
+        inside = re.compile(rf"(\./)?(src/)?({paths})(/|\.py$)")
+        kept = tuple(file for file in repro.files if not inside.match(file.name))
+        if len(kept) == len(repro.files):
+            return self
+        if named := next(filter(inside.match, repro.command), None):
+            raise BadInput(
+                f"--command names {named}, which is part of {package} and would hide each commit's "
+                "own. Copy what it needs to another folder, and run firstbad there."
+            )
+        self.planner.ledger.warn(f"This folder's own {package} is left out: each commit's is used.")
+        return replace(self, planner=replace(self.planner, repro=replace(repro, files=kept)))
+
     def _built(self, candidate: Candidate) -> Candidate:
         key = digest("commit", candidate.version, self.wheels.python)
         tell = partial(self.planner.ledger.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
@@ -62,6 +85,7 @@ def bisect_commits(axis: Commits, good: str | None, bad: str, fix: bool, goal: G
         raise BadInput("bad must be a later commit than good. Swap them.")
     after = history.line(repository, bad, repository.commit("HEAD")) if fix else []
     later = after[1:] if after and after[0].hash == bad else []
+    axis = axis.without_local_copy(bad)
     result = _along(axis, [*path, *later], Span(len(path), bool(good)), fix, goal)
     if after and after[0].hash != bad:
         message = "unknown: the bad end is not an ancestor of the repository's HEAD"

@@ -45,12 +45,16 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="firstbad-sent-") as name:
             own = discover(None, os.environ, Path(name))
             trial, indexes = parcel.unpack(sent, Path(name), own)
-            uv = Uv(indexes, children, program)
+            uv = Uv(indexes, children, _cache(), program)
             json.dump(_answer(parcel, trial, uv, Path(name, "logs")), sys.stdout)
     except KeyboardInterrupt:
         sys.exit("it was stopped")
     except (FirstbadError, OSError) as error:
         sys.exit(f"on {socket.gethostname()}: {' '.join(str(error).split())}")
+
+
+def _cache() -> Path:
+    return user_cache_path("firstbad").resolve()
 
 
 def _stop_when_alone(children: Children) -> None:
@@ -60,7 +64,7 @@ def _stop_when_alone(children: Children) -> None:
 
 def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
-    builder = Builder(Cache(user_cache_path("firstbad").resolve(), uv), uv, parcel.max_bytes)
+    builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
     try:
         evidence = _run(trial, logs, builder, uv.children)
     except Unbuildable as failure:
