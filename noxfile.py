@@ -24,6 +24,7 @@ COMMANDS = {
     "results": "Print the table of stored probes.",
     "list": "List the catalogue of repros.",
     "new": "Write the skeleton of a repro.",
+    "doctor": "Check whether this machine, its GPUs, the index and the disk will do.",
     "gc": "Free the disk of built environments.",
 }
 

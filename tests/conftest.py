@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from firstbad.cli import invoke
+from support.gpus import Machine
 from support.index import Index
 from support.lab import Lab
 
@@ -46,3 +47,8 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def machine(lab, monkeypatch):
+    return Machine(lab, monkeypatch)

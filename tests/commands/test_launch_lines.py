@@ -104,7 +104,7 @@ def test_the_count_and_the_packages_are_read_from_the_line(tmp_path, line, ranks
         ("bash run.sh", "does not get --nnodes 4"),
         ("uv run --no-sync torchrun --nproc_per_node 2 job.py", "`uv run --no-sync` is left out"),
         ("uv run torchrun --nproc_per_node 2 job.py | cat", "`uv run` is left out"),
-        ("CUDA_VISIBLE_DEVICES=6,7 torchrun --nproc_per_node 2 job.py", "=6,7 is left out"),
+        ("CUDA_VISIBLE_DEVICES=6,7 torchrun --nproc_per_node 2 job.py", None),
         ("torchrun --nproc_per_node 2 job.py $NOT_SET", "$NOT_SET, which is not set"),
         ("torchrun --nnodes=1 --nproc_per_node 2 job.py", None),
     ],

@@ -22,7 +22,7 @@ def start(count, port, command):
         raise ChildFailedError("\\n====\\nFAILED")
 """
 _PARSER = """
-import argparse, sys
+import argparse, json, os, sys
 from torch import start
 
 def parse(words, flags, switches=()):
@@ -47,14 +47,21 @@ if __name__ == "__main__": main()
 _ACCELERATE = """
 def main(words=None):
     flags = dict.fromkeys(["num_processes", "num_machines", "main_process_ip", "main_process_port"])
-    got = parse(words, flags, ["multi_gpu"])
-    start(got.num_processes if got.multi_gpu else 1, got.main_process_port, got.command)
+    got = parse(words, flags | dict.fromkeys(["gpu_ids", "config_file"]), ["multi_gpu"])
+    config = json.load(open(got.config_file)) if got.config_file else {}
+    if (chosen := got.gpu_ids or config.get("gpu_ids", "all")) != "all":
+        os.environ["CUDA_VISIBLE_DEVICES"] = chosen
+    start(got.num_processes if got.multi_gpu or config else 1, got.main_process_port, got.command)
 def cli(): main(sys.argv[2:])
 if __name__ == "__main__": main()
 """
 _DEEPSPEED = """
 def main():
-    got = parse(None, {"num_gpus": -1, "master_port": 29500})
+    got = parse(None, {"num_gpus": -1, "master_port": 29500, "include": ""})
+    if got.include or got.num_gpus > 0:  # either overrides the variable
+        chosen = got.include.partition(":")[2] or ",".join(map(str, range(got.num_gpus)))
+        os.environ["CUDA_VISIBLE_DEVICES"] = chosen
+    got.num_gpus = os.environ["CUDA_VISIBLE_DEVICES"].count(",") + 1
     line = ["-u", "-m", "deepspeed.launcher.launch", str(got.num_gpus), str(got.master_port)]
     import subprocess
     sys.exit(subprocess.call([sys.executable, *line, *got.command]))
@@ -67,11 +74,12 @@ def main(): launch([*sys.argv[2:], "job.py"])
 """
 
 
-def add_launchers(index):
+def add_launchers(index, add_torch=None):
     """`trl sft` runs job.py."""
+    add_torch = add_torch or (lambda **parts: index.add("torch", "1", **parts))
     run = _PARSER + _TORCHRUN
     files = {"torch/distributed/run.py": run, "torch/distributed/launch.py": run}
-    index.add("torch", "1", _AGENT, files=files, scripts={"torchrun": "torch.distributed.run:main"})
+    add_torch(code=_AGENT, files=files, scripts={"torchrun": "torch.distributed.run:main"})
     module = "accelerate.commands.launch"
     scripts = {"accelerate": f"{module}:cli", "accelerate-launch": f"{module}:main"}
     files = {"accelerate/commands/launch.py": _PARSER + _ACCELERATE}

@@ -132,7 +132,7 @@ def test_gpus_are_those_of_the_node_and_of_one_kind(lab, srun, monkeypatch):
     lab.history(".")
     script = lab.script("import os\nraise ValueError(os.environ['CUDA_VISIBLE_DEVICES'])", ranks=2)
     probe = lab.run(script, exec_prefix=prefix, device="cuda")
-    assert (probe.error, probe.gpu, jobs(lab)) == ("ValueError: GPU-1,GPU-2", "H100", 3)
+    assert (probe.error, probe.gpu, jobs(lab)) == ("ValueError: 1,2", "H100", 3)
     assert lab.results()["gpu"].tolist() == ["H100"]
     with pytest.raises(BadInput, match=r"needs 3 GPUs.*offers 2"):
         lab.run(script, exec_prefix=prefix, device="cuda", ranks=3)

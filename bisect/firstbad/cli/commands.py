@@ -164,6 +164,20 @@ def list_repros(as_json: bool, **unused: Any) -> None:
 
 
 @firstbad.command()
+@flags(shared.INDEX, shared.FOLDERS, shared.JSON)
+def doctor(as_json: bool, **options: Any) -> Exit:
+    """Check this machine: its GPUs, the index, the Pythons and the disk.
+
+    Exits 4 if one of them will not do.
+    """
+    from firstbad.cli.draw import checkup
+
+    result = api.doctor(**options)
+    _show(as_json, result.to_dict(), lambda: checkup(result))
+    return Exit.MACHINE if result.status == "problem" else Exit.OK
+
+
+@firstbad.command()
 @flag("--max-disk", "GB", "Keep the most recently used, up to this size.", type=float)
 @flag("--older-than", "DAYS", "Remove those not used for this long.", type=float)
 @flags(shared.FOLDERS, shared.JSON)

@@ -8,6 +8,7 @@ import click
 
 from firstbad.cli.columns import table
 from firstbad.model.bisection import Bisection
+from firstbad.model.checkup import Checkup
 from firstbad.model.culprits import Culprits
 from firstbad.model.probe import Probe
 from firstbad.model.qualification import Qualification
@@ -106,6 +107,19 @@ def qualification(result: Qualification) -> None:
     heading(f"{result.status}. {result.summary}")
     say(*(Fact(row.change, row.repro) for row in result.rows if row.change.disqualifies))
     _devices(result.probes)
+
+
+def checkup(result: Checkup) -> None:
+    for check in result.checks:
+        colour = {"ok": "green", "warning": "yellow"}.get(check.status, "red")
+        status = click.style(f"{check.status:<8}", fg=colour)
+        click.echo(f"{status}{check.name:<9} {printable(check.message)}")
+    heading("\nWith --device auto, the catalogue's repros would get:")
+    for one in result.devices:
+        which = (
+            f"torch {one.torch}, {counted(one.gpus, 'GPU')}, {counted(len(one.repros), 'repro')}"
+        )
+        click.echo(f"  {which:<32} {one.device:<13} {printable(one.reason)}")
 
 
 def _evidence(probe: ShownProbe) -> None:

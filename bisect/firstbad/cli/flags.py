@@ -60,6 +60,8 @@ FOLDERS = [
     flag("--cache", "DIR", "Holds built environments. [default: the user's cache folder]"),
 ]
 
+INDEX = [flag("--index-url", "URL", "The default package index.")]
+
 PACKAGE = [flag("--package", "NAME", "The package to test.")]
 
 COMMAND = [
@@ -99,7 +101,7 @@ _ENVIRONMENTS = [
     flag("--python", "VERSION|PATH", "One Python for every probe."),
     flag("--as-of", "DATE|today", "Resolve all as of one day, not each release's own."),
     switch("--pre", "Include pre-releases."),
-    flag("--index-url", "URL", "The default package index."),
+    *INDEX,
     flag("--torch-backend", "NAME", "As uv's: cpu, cu126, auto..."),
     flag("--max-disk", "GB", "For built environments. [default: 30]", type=float),
 ]

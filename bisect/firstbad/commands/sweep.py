@@ -69,7 +69,8 @@ def _set_up(planner: Planner) -> Planner:
         return planner
 
     def testable(planner: Planner) -> bool:
-        return any(planner.dated(end, Role.SEARCH).outcome.testable for end in planner.ends)
+        ends = [planner.dated(end, Role.SEARCH) for end in planner.ends]
+        return any(probe.outcome.testable for probe in ends)
 
     return in_a_fitting_setup(planner, testable, bool)[0]
 

@@ -58,7 +58,7 @@ class Parts:
 
     def planner(self, repro: Repro) -> Planner:
         """Refuse a repro that these settings cannot run, before any work, or plan for it."""
-        self.ledger.runner.gpu(repro, has_torch=False)
+        self.ledger.runner.gpus(repro, has_torch=False)
         for note in without_secrets(repro).notes:
             self.warnings.add(note)
         pythons = self.resolver.pythons
@@ -107,4 +107,4 @@ def _machines(settings: Settings, builder: Builder, uv: Uv, listener: Listener) 
         from firstbad.trials.machines.prefixed import Prefixed
 
         return Prefixed(settings, builder, uv.children, listener.notice)
-    return Local(settings, builder, uv.children)
+    return Local(settings, builder, uv.children, listener.notice)

@@ -31,12 +31,12 @@ class Unreachable(MachineFault):
 
 def get_page(package: str, url: str, index: Index, uv: Uv, retry: bool) -> requests.Response | None:
     """Get a package's page. Returns None where the index does not have it."""
-    response = _get(url, index, uv.indexes, retry)
+    response = _get(url, index, uv, retry)
     # Like uv, ask without a saved login first. Some indexes hide a private package behind a 404.
     if response.status_code in (401, 403, 404) or index.settings.get("authenticate") == "always":
         is_anonymous = "Authorization" not in response.request.headers
         if is_anonymous and (login := uv.saved_login(url)):
-            response = _get(url, index, uv.indexes, retry, login)
+            response = _get(url, index, uv, retry, login)
     if response.ok:
         return response
     if (status := response.status_code) in (404, *index.settings.get("ignore-error-codes", ())):
@@ -53,9 +53,9 @@ def get_page(package: str, url: str, index: Index, uv: Uv, retry: bool) -> reque
 
 
 def _get(
-    url: str, index: Index, config: Indexes, retry: bool, login: str | None = None
+    url: str, index: Index, uv: Uv, retry: bool, login: str | None = None
 ) -> requests.Response:
-    seconds = os.environ.get("UV_HTTP_TIMEOUT", "")[:6]
+    config = uv.indexes
     try:
         with requests.Session() as http:
             for scheme in ("http://", "https://"):
@@ -65,7 +65,7 @@ def _get(
                 headers={"Accept": ACCEPT_JSON_PREFERRED, "Authorization": login},
                 proxies=_proxies(url, config),
                 auth=_credentials(index, config),
-                timeout=(10, int(seconds) if seconds.isdecimal() and int(seconds) else 60),
+                timeout=(10, uv.patience),
                 verify=_certificates(index, config),
                 cert=os.environ.get("SSL_CLIENT_CERT"),
             )

@@ -67,8 +67,11 @@ class Uv:
         children: Children,
         cache: Path | None = None,
         program: str | None = None,
+        patience: int | None = None,
     ) -> None:
-        """`cache` is firstbad's. Without one, uv keeps nothing."""
+        """`cache` is firstbad's; without one, uv keeps nothing. `patience` bounds a listing."""
+        seconds = os.environ.get("UV_HTTP_TIMEOUT", "")[:6]
+        self.patience = patience or (int(seconds) if seconds.isdecimal() else 0) or 60
         self.indexes = indexes
         self._downloads = Downloads(cache, indexes) if cache else None
         self.children = children

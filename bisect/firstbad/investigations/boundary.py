@@ -72,7 +72,7 @@ class BoundarySearch:
         """How many probes run in a round. Only one at a time can teach the signature."""
         if self._planner.learning:
             return 1
-        return self._ledger.scheduler.machines.slots(self._planner.repro.ranks)
+        return self._ledger.runner.slots(self._planner.repro)
 
     def _next_step(self) -> Try | Conclusion:
         if self.goal.flaky:

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.model.candidate import Candidate
@@ -19,7 +19,6 @@ from firstbad.oracles.control import Controlled
 from firstbad.oracles.oracle import Checks, Oracle, is_flaky, weight
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
-from firstbad.oracles.symptoms import wants_more_gpus
 from firstbad.trials.runner import Runner
 
 MORE_TIME = 3
@@ -27,13 +26,6 @@ MORE_TIME = 3
 
 _MOST_STARVED = 3
 """When this many ran out of memory and nothing else has run, the machine is too small."""
-
-
-_MOST_GPUS = 8
-
-
-class TooFewGpus(Exception):
-    """A repro's first runs failed for want of a GPU, and firstbad is free to give it more."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +47,13 @@ class Ledger:
         self.runner = runner
         self.scheduler = runner.scheduler
         self.listener = warnings.listener
-        self.warnings, self.warn = warnings, warnings.add
+        self.warnings = warnings
         self.family = [self]
         """The ledgers of one command: one for each set-up of GPUs that it tried."""
-        self.unsettled: set[str] = set()
-        """The repros for which someone is ready to catch TooFewGpus."""
+        self.vet: Callable[[Trial, Probe], None] = lambda trial, probe: None
+        """Sees each new run, and may raise to give up this ledger's set-up."""
+        self.latest: Trial | None = None
+        self._said: set[str] = set()
         self._origin = {"run": secrets.token_hex(8), "command": command}
         self._learns = learn
         self._entries: list[_Entry] = []
@@ -77,6 +71,21 @@ class Ledger:
         new._patience, new._starved = self._patience, self._starved
         self.family.append(new)
         return new
+
+    def warn(self, message: str) -> None:
+        self._said.add(message)
+        self.warnings.add(message)
+
+    def take_back_warnings(self) -> None:
+        """Keep what only this ledger has said out of the answer."""
+        mine, self._said = self._said, set()
+        for message in mine.difference(*(other._said for other in self.family)):
+            self.warnings.take_back(message)
+
+    def abandon(self) -> None:
+        """Keep its runs out of the answer. They stay in the table."""
+        self.take_back_warnings()
+        self.family.remove(self)
 
     def in_all_setups(self, *repros: Repro) -> tuple[Probe, ...]:
         return tuple(p for repro in repros for ledger in self.family for p in ledger.probes(repro))
@@ -215,23 +224,19 @@ class Ledger:
         patience = self._patience[name] * more_time
         repro = replace(trial.repro, timeout=trial.repro.timeout * patience)
         fault = self._oracles[name].fault
+        if trial.note:
+            self.warn(trial.note)
         result = self.runner.run(replace(trial, repro=repro, attempt=attempt), role, fault)
         probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
         probe = replace(probe, reason=result.evidence.invalid if result.evidence else None)
         probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
-        probe = self._add(_Entry(result.id, probe, trial, patience))
-        self._check_gpus(trial, probe)
+        self.latest, entry = trial, _Entry(result.id, probe, trial, patience)
+        if result.evidence and result.evidence.refused:
+            self.vet(trial, probe)  # first, since nothing ran that the table should show
+        probe = self._add(entry)
+        self.vet(trial, probe)
         self._say_aloud(probe)
         return probe
-
-    def _check_gpus(self, trial: Trial, probe: Probe) -> None:
-        has, is_expected = trial.virtual_gpus, probe.outcome is Outcome.FAIL and trial.repro.expect
-        may_grow = not has or (trial.repro.ranks == 1 and has < _MOST_GPUS)
-        is_open = trial.setup_is_ours and trial.repro.name in self.unsettled
-        if is_open and may_grow and not is_expected and wants_more_gpus(probe, has):
-            others = (one for one in self.probes(trial.repro) if one.subject != probe.subject)
-            if not any(one.outcome.testable for one in others):
-                raise TooFewGpus
 
     def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
         """Take a release that runs out of memory for untestable, in this command only."""

@@ -1,4 +1,4 @@
-"""The two ways a command ends without an answer."""
+"""The ways in which work ends without an answer."""
 
 from collections.abc import Iterable
 
@@ -17,6 +17,10 @@ class MachineFault(FirstbadError, RuntimeError):
 
 class OutOfMemory(MachineFault):
     """A probe ran out of memory twice, the second time alone on its machine."""
+
+
+class StartAgain(Exception):
+    """Some work cannot go on as it was set up. Unlike an error, this ends no other work."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

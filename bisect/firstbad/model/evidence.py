@@ -181,6 +181,13 @@ class Evidence(Serial):
     """Whether firstbad chose if it gets virtual GPUs, and so may choose otherwise."""
     opened: dict[str, str] = field(default_factory=dict)
     """A stamp of each file and folder that it read outside its environment."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Those of the machine that reached it, such as NCCL's."""
+    driver: str = ""
+    refused: str | None = None
+    """Why it could not run on its real GPUs. Such evidence is never replayed."""
+    chosen_gpus: tuple[str, ...] = ()
+    """Those that it was stopped for choosing, since it did not hold them."""
 
     @property
     def timed_out(self) -> bool:

@@ -47,3 +47,7 @@ class Warnings:
         if message not in self.given:
             self.given.append(message)
             self.listener.notice(message)
+
+    def take_back(self, message: str) -> None:
+        if message in self.given:
+            self.given.remove(message)

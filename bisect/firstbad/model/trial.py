@@ -23,6 +23,7 @@ class Instrument(StrEnum):
     LOOPBACK = "loopback"
     VIRTUAL = "virtual"
     CPU_FSDP = "cpu_fsdp"
+    REAL = "real"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Trial:
     control: bool = False
     attempt: int = 0
     """Repeats are stored apart, so that they replay too."""
+    machine: Mapping[str, str] = field(default_factory=dict)
+    """The GPUs' driver and the machine's settings, where there are any."""
+    note: str = ""
+    """What the user should hear about where it runs."""
 
     @property
     def plain(self) -> bool:
@@ -63,6 +68,11 @@ class Trial:
     @property
     def virtual_gpus(self) -> int:
         return self.repro.virtual_gpus if Instrument.VIRTUAL in self.instruments else 0
+
+    @property
+    def gpus_seen(self) -> int:
+        """How many it has, real or virtual."""
+        return self.repro.gpu_count if self.gpu else self.virtual_gpus
 
     @property
     def setup_is_ours(self) -> bool:
@@ -79,7 +89,8 @@ class Trial:
             (repro.command, repro.launches(), repro.launcher, repro.launcher_args, repro.ranks),
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
-            (self.gpu, repro.gpus, self.virtual_gpus, repro.gpu_memory, self.instruments),
+            (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
+            self.machine,
         )
 
     @property

@@ -11,9 +11,18 @@ _FAULTS = {
     _OUT_OF_MEMORY: re.compile(
         r"^(\S*\.)?\w*MemoryError\b|(CUDA|HIP)( error:)? out of memory|Cannot allocate memory"
         r"|can't allocate memory|std::bad_alloc|out of shared memory"
+        r"|CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_ALLOC_FAILED|Cuda failure (\d+ )?'out of memory'"
     ),
     _KILLED: re.compile(r"^Signal: SIGKILL$|DataLoader worker .* is killed by signal: Killed"),
     "was stopped from outside": re.compile(r"^Signal: SIG(TERM|INT|HUP)$|^KeyboardInterrupt"),
+    "found its GPU busy or faulty": re.compile(
+        r"busy or unavailable|uncorrectable (ECC|NVLink) error|fallen off the bus"
+        r"|system not yet initialized|CUDA unknown error"
+    ),
+    "found /dev/shm too small": re.compile(
+        r"(creating|attaching to) shared memory segment|insufficient shared memory"
+        r"|posix_fallocate failed|unable to (write to file|allocate shared memory).*</torch_"
+    ),
     "ran out of disk": re.compile(r"No space left on device|Disk quota exceeded"),
     "found its port taken": re.compile(r"(?i)address already in use|EADDRINUSE"),
     "could not reach the network": re.compile(

@@ -45,6 +45,8 @@ class ShownProbe(Serial):
     logs: str | None
     traceback: str | None = None
     gpu: str | None = None
+    driver: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
     # The rest is kept only for the probes on which an answer rests.
     step: int | None = None
     other_ranks: tuple[OtherRank, ...] = ()
@@ -54,6 +56,8 @@ class ShownProbe(Serial):
     @classmethod
     def of(cls, probe: Probe, whole: bool = False) -> Self:
         shown = cls.from_dict(probe.to_dict() | {"traceback": probe.traceback})
+        if probe.evidence:
+            shown = replace(shown, driver=probe.evidence.driver, settings=probe.evidence.settings)
         if not (whole and probe.locked and probe.evidence):
             return shown
         others = (r for r in probe.evidence.ranks if r.failed and r is not probe.witness)

@@ -24,7 +24,7 @@ class Fact:
 def in_full(facts: Iterable[Fact]) -> list[tuple[str, str]]:
     """Return each fact that has something to say, as a report shows it."""
     lines = ((one.label, "; ".join(filter(None, [one.text, one.more]))) for one in facts)
-    return [(label.capitalize(), text) for label, text in lines if text]
+    return [(label[0].upper() + label[1:], text) for label, text in lines if text]
 
 
 def title(answer: Bisected | Swept, script: Repro) -> str:
@@ -48,7 +48,18 @@ def release(probe: ShownProbe) -> str:
 
 
 def device(probe: ShownProbe) -> str:
-    return f"{probe.device} ({probe.gpu})" if probe.gpu else probe.device
+    if not probe.gpu:
+        return probe.device
+    return (
+        f"cuda ({probe.gpu})" if probe.device == "cuda" else f"cpu (it left the {probe.gpu} unused)"
+    )
+
+
+def machine(probe: ShownProbe) -> Iterator[Fact]:
+    """Say what of the machine's own reached a probe."""
+    yield Fact("GPU driver", probe.driver if probe.device == "cuda" else None)
+    settings = (f"{name}={value}" if value else name for name, value in probe.settings.items())
+    yield Fact("machine's settings", " ".join(settings))
 
 
 def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:

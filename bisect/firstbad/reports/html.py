@@ -1,7 +1,7 @@
 """One self-contained page, with no script: a cell is a link that shows its traceback."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from packaging.version import Version
@@ -41,6 +41,8 @@ def answer_page(answer: Bisected | Swept, context: Context) -> str:
         said += facts.swap(bisected)
     said.append(Fact("pin meanwhile", facts.requirement(answer, script.name)))
     own = [(number, probe) for number, probe in cells if probe.repro == script.name]
+    ran = (probe for _, probe in own if probe.logs)
+    said += [fact for probe in islice(ran, 1) for fact in facts.machine(probe)]
     return render(
         "answer.html",
         title=facts.title(answer, script),

@@ -112,6 +112,9 @@ def _system(context: Context, probe: ShownProbe) -> Iterator[str]:
     yield f"- Python version: {probe.python}"
     yield f"- Platform: {words(context.machine.platform)}"
     yield f"- Device: {words(device)}"
+    yield from (
+        f"- {label}: {code(text, 2000)}" for label, text in facts.in_full(facts.machine(probe))
+    )
     yield f"- Distributed set-up: {ranks}"
 
 

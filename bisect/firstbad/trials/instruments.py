@@ -24,6 +24,7 @@ def instruments_for(
         Instrument.LOOPBACK: has_torch,
         Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
         Instrument.CPU_FSDP: has_torch and not (on_gpu or repro.virtual_gpus or repro.gpus == 0),
+        Instrument.REAL: on_gpu,
     }
     return {instrument: _code(instrument) for instrument, runs in wanted.items() if runs}
 

@@ -18,9 +18,11 @@ from firstbad.model.settings import Settings
 from firstbad.model.trial import Interpreter, Trial
 from firstbad.oracles.faults import is_of_memory
 from firstbad.trials import opened
+from firstbad.trials.gpus.choice import Choice, choose, shortfall
 from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
 from firstbad.trials.store import Result, Store
+from firstbad.trials.supervisor.inherited import machine_settings
 from firstbad.trials.supervisor.variables import passed_on
 
 Fault = Callable[[Evidence], str | None]
@@ -44,18 +46,43 @@ class Runner:
         existing: Interpreter | None = None,
     ) -> Trial:
         """Place a repro on this command's machines, and give it its instruments."""
-        gpu, plain = self.gpu(repro, "torch" in lock.versions), self.settings.plain
-        instruments = instruments_for(repro, lock, bool(gpu), not existing, plain, traced)
-        passed = passed_on(repro, os.environ)
-        return Trial(repro, candidate, lock, gpu, instruments, passed, existing)
+        (choice, note), plain = self.gpus(repro, "torch" in lock.versions), self.settings.plain
+        machine = machine_settings(os.environ)
+        if choice.kind:
+            repro, machine["driver"] = replace(repro, setup=choice.count), choice.driver
+        instruments = instruments_for(repro, lock, bool(choice.kind), not existing, plain, traced)
+        trial = Trial(
+            repro, candidate, lock, choice.kind, instruments, passed_on(repro, os.environ)
+        )
+        return replace(trial, existing=existing, machine=machine, note=note)
 
-    def gpu(self, repro: Repro, has_torch: bool) -> str | None:
-        """Choose the kind of real GPU that a repro gets, if it gets one."""
-        if repro.gpus != 0 and not repro.gpu_memory:
-            return self.scheduler.machines.gpu(repro.gpu_count, has_torch)
-        if self.settings.device == "cuda":
-            raise BadInput("--device cuda goes with neither --gpus 0 nor --gpu-memory.")
-        return None
+    def gpus(self, repro: Repro, has_torch: bool) -> tuple[Choice, str]:
+        """Choose a repro's real GPUs, if it gets any, with what the user should hear of that."""
+        device, machines = self.settings.device, self.scheduler.machines
+        if repro.gpu_memory or not repro.gpu_count:
+            if device == "cuda":
+                raise BadInput("--device cuda goes with neither --gpus 0 nor --gpu-memory.")
+            return Choice(), ""
+        if device == "cpu" or (device == "auto" and not has_torch):
+            return Choice(), ""
+        found = machines.inventories()
+        if (choice := choose(repro, found)).kind:
+            overruled = repro.gpu_ids and any(one.assigned for one in found)
+            ids = ",".join(repro.gpu_ids)
+            return choice, f"Ray assigns the GPUs, so {ids} is left out." if overruled else ""
+        why = shortfall(repro, found, machines.where)
+        if device == "cuda":
+            raise BadInput(f"--device cuda {why}. Use --device cpu for virtual ones.")
+        if repro.passed_over or not any(one.offered or one.trouble for one in found):
+            return choice, ""
+        return choice, f"{repro.name} {why}, so it runs on no real GPU."
+
+    def slots(self, repro: Repro) -> int:
+        """Count the probes of a repro that a search should run in one round."""
+        machines = self.scheduler.machines
+        if machines.threads == 1:
+            return 1
+        return machines.slots(repro.ranks, lambda: self.gpus(repro, has_torch=True)[0])
 
     def run(self, trial: Trial, role: Role, fault: Fault) -> Result:
         """Get a trial's evidence. Raises Unbuildable, or MachineFault after a second try."""
@@ -63,7 +90,7 @@ class Runner:
         for stored in self._stored(trial):
             evidence = stored.evidence
             holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
-            if evidence and holds and opened.unchanged(evidence.opened):
+            if evidence and holds and not evidence.refused and opened.unchanged(evidence.opened):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=evidence)
         build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))

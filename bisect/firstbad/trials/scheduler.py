@@ -5,6 +5,7 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from firstbad.environments.children import Children
+from firstbad.model.errors import StartAgain
 from firstbad.trials.machines.base import Machines
 
 T = TypeVar("T")
@@ -29,6 +30,9 @@ class Scheduler:
             try:
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
+            except StartAgain:
+                pool.shutdown(cancel_futures=True)
+                raise
             except BaseException:
                 self._children.stop()
                 pool.shutdown(cancel_futures=True)

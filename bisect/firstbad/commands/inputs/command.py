@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.commands.inputs.launchers import LaunchLine, launch_line_in
+from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in, launch_line_in
 from firstbad.model import shell
 from firstbad.model.errors import BadInput
 from firstbad.model.launch import LAUNCHERS, dropped_note, module_in
@@ -41,6 +41,8 @@ class CommandLine:
     """Those of the caller that it refers to."""
     notes: tuple[str, ...] = ()
     """What was dropped or changed."""
+    gpu_ids: tuple[str, ...] = ()
+    """The GPUs that its launchers and its shell scripts choose."""
 
 
 def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
@@ -54,10 +56,15 @@ def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
         if "#" not in text:  # a comment may have an apostrophe
             raise BadInput(f"--command cannot be split into arguments: {error}.") from None
         return _for_a_shell(text, folder)
-    expandable = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", text)
-    if re.search(r"[;&|<>*\n]|\s#", _QUOTED.sub("", text)) or re.search(r"(?<!\\)[$`]", expandable):
+    expands = re.search(r"(?<!\\)[$`]", _expandable(text))
+    if expands or re.search(r"[;&|<>*\n]|\s#", _QUOTED.sub("", text)):
         return _for_a_shell(text, folder)
     return _simple(words, folder)
+
+
+def _expandable(text: str) -> str:
+    """Leave out the parts of a line in which a shell expands nothing."""
+    return _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", text)
 
 
 def _with_home(text: str) -> str:
@@ -80,8 +87,6 @@ def _simple(typed: list[str], folder: Path) -> CommandLine:
         return _for_a_shell(shlex.join(typed) + ' "$@"', folder)
     words = [_within(word, folder) for word in line.words]
     notes = [*line.notes]
-    if gpus := dict(line.env).get("CUDA_VISIBLE_DEVICES"):
-        notes.append(f"CUDA_VISIBLE_DEVICES={gpus} is left out: firstbad chooses the GPUs.")
     program = re.sub(r"^python[\d.]*$", "python", os.path.basename(words[0]))
     if program.endswith(".py"):
         words = ["python", *words]
@@ -138,12 +143,13 @@ def _launched(line: CommandLine, launch: LaunchLine, folder: Path) -> CommandLin
         notes.append(f"`{shlex.join(lost)}` is left out: it was for the launcher's own Python.")
     ranks, needs = launch.ranks(folder, dict(line.env)), (*line.needs, launch.package)
     line = replace(line, words=launch.script, launcher=launch.ours, launcher_args=tuple(kept))
-    return replace(line, ranks=ranks, needs=needs, notes=tuple(notes))
+    return replace(
+        line, ranks=ranks, needs=needs, notes=tuple(notes), gpu_ids=launch.gpu_ids(folder)
+    )
 
 
 def _for_a_shell(text: str, folder: Path) -> CommandLine:
-    expandable = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", text)
-    named = (found[1] or found[2] for found in shell.VARIABLE.finditer(expandable))
+    named = (found[1] or found[2] for found in shell.VARIABLE.finditer(_expandable(text)))
     assigned = re.findall(r"(\w+)=|\b(?:for|read) (\w+)", text)
     own = {name for pair in assigned for name in pair}
     variables = (name for name in named if name not in own and not _OF_THE_SHELL.fullmatch(name))
@@ -156,19 +162,23 @@ def _scanned(line: CommandLine, folder: Path) -> CommandLine:
     """Find the launchers and test runners of a line that runs as it was typed."""
     needs, notes, counts, variables = [*line.needs], [*line.notes], [1], dict(line.env)
     known = variables | {name: os.environ[name] for name in line.variables if name in os.environ}
+    gpu_ids: list[str] = []
     for command in _commands(line.words, folder, known):
         variables |= command.env
+        gpu_ids += gpu_ids_in(dict(command.env).get(VISIBLE, ""))
         needs += [*command.needs, *_test_packages(command.words)]
         if launch := launch_line_in(command.words):
             needs.append(launch.package)
             count = None
             with contextlib.suppress(BadInput):  # the script may write its config first
                 count = launch.ranks(folder, variables)
+                gpu_ids += launch.gpu_ids(folder)
             counts.append(count or 1)
             if not count:
                 notes.append(
                     f"The line does not tell how many ranks {launch.name} starts; see --ranks."
                 )
+    line = replace(line, gpu_ids=tuple(dict.fromkeys(gpu_ids)))
     return replace(line, ranks=max(counts), needs=tuple(dict.fromkeys(needs)), notes=tuple(notes))
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from firstbad.commands.inputs.text import read_text
@@ -14,11 +15,12 @@ from firstbad.model.repro import Launcher
 from firstbad.model.text import one_line
 
 _COUNTS = ("nproc_per_node", "num_processes", "num_gpus", "num_accelerators")
+_CHOICES = ("include", "gpu_ids")
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 _CONFIGS = ("config_file", "accelerate_config")
 # Where and how many is firstbad's to say: one machine, on loopback, on a free port.
 _PLACES = re.compile(
     r"rdzv_\w+|master_(addr|port)|main_process_(ip|port)|nnodes|num_machines|(node|machine)_rank"
-    r"|gpu_ids"
 )
 _AS_IT_IS = {"nnodes": "1", "num_machines": "1", "node_rank": "0", "machine_rank": "0"}
 _OURS = {"torchrun": Launcher.TORCHRUN, "accelerate": Launcher.ACCELERATE}
@@ -55,14 +57,19 @@ class LaunchLine:
             count = "1"
         if count and count.isdecimal():
             return int(count)
-        gpus = self.value("include", "gpu_ids") or variables.get("CUDA_VISIBLE_DEVICES", "")
-        listed = re.fullmatch(r"(localhost:)?\d+(,\d+)*", gpus)
-        return gpus.count(",") + 1 if listed else None
+        return len(self.gpu_ids(folder) or gpu_ids_in(variables.get(VISIBLE, ""))) or None
+
+    def gpu_ids(self, folder: Path) -> tuple[str, ...]:
+        """List the GPUs that its flags or its config choose."""
+        named = self.value(*_CHOICES) or self._config(folder).get("gpu_ids")
+        return gpu_ids_in(re.sub(r"^localhost:|[][ ]", "", str(named)))
 
     def kept_and_dropped(self, folder: Path) -> tuple[list[str], list[str]]:
         """Split the flags into those to pass on, and those that say where to run."""
         kept, dropped = [], []
         for name, value, words in _read_flags(self.flags):
+            if name == "gpu_ids":
+                continue  # the probe is given just those
             if _PLACES.fullmatch(name) or name == "standalone":
                 dropped += [" ".join(words)] if _AS_IT_IS.get(name) != value else []
             elif name in _CONFIGS:
@@ -90,6 +97,12 @@ class LaunchLine:
             raise BadInput(f"--command: {path} is not a valid config: {said}") from None
 
 
+def gpu_ids_in(text: str) -> tuple[str, ...]:
+    """Read a list such as `6,7`, up to the first entry that is no GPU."""
+    words = (word.strip() for word in text.split(","))
+    return tuple(takewhile(re.compile(r"\d+|(GPU|MIG)-[\w/-]+").fullmatch, words))
+
+
 def launch_line_in(words: Sequence[str]) -> LaunchLine | None:
     if not (found := launcher_in(words)):
         return None
@@ -112,7 +125,7 @@ def _read_flags(words: Sequence[str]) -> list[tuple[str, str, list[str]]]:
         name = flag.lstrip("-").replace("-", "_") if flag.startswith("--") else ""
         if len(name) > 4 and _COUNTS[0].startswith(name):  # argparse takes `--nproc`
             name = _COUNTS[0]
-        if not equals and (_PLACES.fullmatch(name) or name in (*_COUNTS, *_CONFIGS, "include")):
+        if not equals and (_PLACES.fullmatch(name) or name in (*_COUNTS, *_CONFIGS, *_CHOICES)):
             value = next(rest, "")
             flags.append((name, value, [word, value]))
         else:

@@ -1,5 +1,6 @@
 """From a name, a path or a command line, and the flags, to a `Repro`."""
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -13,6 +14,7 @@ from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate
 from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.header import Header, parse_header
+from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in
 from firstbad.commands.inputs.settings import own_folders
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text, typed_path
 from firstbad.model import shell
@@ -36,6 +38,13 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     elsewhere = snapshot.mentioned(path.parent, (w for w in _words(fields) if w.startswith("/")))
     watched = snapshot.snapshot(Path(os.devnull), elsewhere)  # by their absolute names
     fields["files"] = snapshot.snapshot(path.parent, files) + watched
+    chosen: tuple[str, ...] = ()
+    if fields.get("launcher") == Launcher.ACCELERATE:
+        with contextlib.suppress(BadInput):  # accelerate will say what is wrong with its config
+            chosen = LaunchLine("accelerate", fields.get("launcher_args", ()), ()).gpu_ids(
+                path.parent
+            )
+    fields = _with_gpu_ids(fields, chosen)
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
 
 
@@ -82,7 +91,7 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
     for need in needs["with"]:
         if name_of(need) not in map(name_of, fields["dependencies"]):
             fields["dependencies"] += (need,)
-    fields = _with_variables(fields, line)
+    fields = _with_gpu_ids(_with_variables(fields, line), line.gpu_ids)
     if "files" in fields:
         chosen = snapshot.named(folder, fields["files"])
     else:
@@ -109,6 +118,14 @@ def _with_variables(fields: dict[str, Any], line: CommandLine) -> dict[str, Any]
         elif not re.search(rf"\$\{{{name}:?[-=]", line.words[-2]):
             notes.append(f"--command names ${name}, which is not set.")
     return fields | {"pass_env": tuple(passed), "notes": tuple(notes)}
+
+
+def _with_gpu_ids(fields: dict[str, Any], by_launcher: tuple[str, ...]) -> dict[str, Any]:
+    """Note which GPUs it chooses. A launcher or a script overrides the variable, as in a shell."""
+    visible = dict(fields.get("env", ())).get(VISIBLE)
+    chosen = by_launcher or gpu_ids_in(visible or "")
+    hides_all = visible is not None and not chosen
+    return ({"gpus": 0} if hides_all else {}) | fields | {"gpu_ids": chosen}
 
 
 def _words(fields: Mapping[str, Any]) -> Iterator[str]:

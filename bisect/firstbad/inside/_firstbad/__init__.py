@@ -9,6 +9,7 @@ FIRSTBAD_MODULES      the probed package's modules, whose origin is recorded
 FIRSTBAD_SITE         the folder of those modules
 FIRSTBAD_BYTECODE     folder of the bytecode that environments share
 FIRSTBAD_GPUS         how many virtual GPUs there are, each of FIRSTBAD_GPU_MEMORY GB
+FIRSTBAD_HELD         every name of the real GPUs that the probe holds
 FIRSTBAD_SUPERVISOR   the supervisor's process id
 FIRSTBAD_RANKS        how many ranks were planned, where the command starts its launcher itself
 

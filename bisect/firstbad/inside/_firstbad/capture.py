@@ -47,6 +47,7 @@ def install() -> None:
         part.install()
     for name in os.environ.get("FIRSTBAD_MODULES", "").split():
         imports.when_found(name, _record_origin)
+    imports.after_import("huggingface_hub.constants", _ignore_saved_login)
     if launching and _TOP:
         from . import launcher
 
@@ -94,6 +95,12 @@ def _is_launcher() -> bool:
         return os.path.basename(script) in _LAUNCHERS
     module = _words()[-len(arguments) - 1]
     return (module[2:] if module.startswith("-m") else module) in _LAUNCHER_MODULES
+
+
+def _ignore_saved_login(constants: Any) -> None:
+    """Older releases of huggingface_hub do not read this variable."""
+    if "HF_TOKEN_PATH" in os.environ:
+        constants.HF_TOKEN_PATH = os.path.expanduser(os.environ["HF_TOKEN_PATH"])
 
 
 def _record_origin(spec: Any) -> None:

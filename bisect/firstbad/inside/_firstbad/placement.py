@@ -21,7 +21,7 @@ _HERE = {
     "nnodes": "1", "num_machines": 1, "node_rank": 0, "machine_rank": 0,
     "master_addr": _HOST, "main_process_ip": _HOST, "rdzv_backend": "static",
 }  # fmt: skip
-_DROPPED = ("rdzv_endpoint", "standalone", "gpu_ids", "hostfile", "num_nodes")
+_DROPPED = ("rdzv_endpoint", "standalone", "hostfile", "num_nodes")
 
 
 def install() -> None:
@@ -57,9 +57,23 @@ def _place(options: dict[str, Any], defaults: dict[str, Any]) -> None:
     if typed and "world_info" not in options:
         records.write("dropped", flags=typed)
     options.update({name: value for name, value in ours.items() if name in options})
+    if "num_gpus" in options:
+        _place_deepspeed(options)
     several = int(options.get("num_processes") or 1) > 1
     if several and "multi_gpu" in options and not any(map(options.get, _MODES)):
         options["multi_gpu"] = True  # or accelerate starts one process where it sees no GPU
+
+
+def _place_deepspeed(options: dict[str, Any]) -> None:
+    """Its flags count GPUs from the machine's first, whichever the probe has."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    host, _, included = (options.get("include") or "").partition(":")
+    named = included if host == "localhost" else ""
+    if "FIRSTBAD_HELD" in os.environ:
+        if named == visible or options["num_gpus"] == len(visible.split(",")):
+            options.update(num_gpus=-1, include="")  # it then takes the visible ones
+    elif (named or visible) and options["num_gpus"] < 0:
+        options.update(num_gpus=len((named or visible).split(",")), include="")
 
 
 def _free_port() -> int:

@@ -1,7 +1,7 @@
 """What every kind of machine does for the runner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from firstbad.environments.build import Environment
@@ -11,18 +11,22 @@ from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Interpreter, Trial
+from firstbad.trials.gpus.choice import Choice
+from firstbad.trials.gpus.inventory import Inventory
 
 Tell = Callable[[Stage], None]
 """Is told what a trial is now doing or waiting for."""
 
 
 class Machines(ABC):
-    @abstractmethod
-    def gpu(self, ranks: int, has_torch: bool) -> str | None:
-        """Choose the one kind of GPU that such a repro gets in this command; None for the CPU."""
+    where = "this machine"
 
     @abstractmethod
-    def slots(self, ranks: int) -> int:
+    def inventories(self) -> Sequence[Inventory]:
+        """List each machine's GPUs as they were at first, so that a command keeps to one kind."""
+
+    @abstractmethod
+    def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
         """Count the probes of this size that a search should run in one round."""
 
     @property

@@ -16,11 +16,12 @@ from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
 from firstbad.model.settings import MAX_JOBS, Settings
 from firstbad.model.trial import Trial
+from firstbad.trials.gpus.choice import Choice
+from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.machines import task
 from firstbad.trials.machines.base import Machines, Tell
 from firstbad.trials.machines.connection import Connection, Node
 from firstbad.trials.machines.parcel import Parcel, kit
-from firstbad.trials.supervisor import gpus
 
 _RETRIES = 3
 _USUAL_SLOTS = 7
@@ -30,6 +31,8 @@ _LOOK_EVERY = 2.0
 
 
 class Cluster(Machines):
+    where = "the cluster's largest node"
+
     def __init__(self, address: str, settings: Settings, uv: Uv) -> None:
         self._settings = settings
         self._uv = uv
@@ -44,17 +47,14 @@ class Cluster(Machines):
         self._kept: dict[object, Any] = {}
         self._latest = (time.monotonic(), self._nodes)
 
-    def gpu(self, ranks: int, has_torch: bool) -> str | None:
-        inventory = [node.gpus for node in self._nodes]
-        where = "the cluster's largest node"
-        return gpus.kind_for(lambda: inventory, self._settings.device, ranks, has_torch, where)
+    def inventories(self) -> Sequence[Inventory]:
+        return [Inventory(node.gpus, assigned=True) for node in self._nodes]
 
-    def slots(self, ranks: int) -> int:
-        kind = self.gpu(ranks, has_torch=True)
-        nodes = _fitting(self._nodes, kind, ranks)
-        room = (min(len(node.gpus), node.cores) if kind else node.cores for node in nodes)
-        most = self._settings.jobs or _USUAL_SLOTS
-        return max(min(sum(int(each // ranks) for each in room), most), 1)
+    def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
+        choice, most = gpus(), self._settings.jobs or _USUAL_SLOTS
+        nodes = _fitting(self._nodes, choice.kind, choice.count)
+        by_cores = sum(int(node.cores // ranks) for node in nodes)
+        return max(min(by_cores, choice.slots or most, most), 1)
 
     @property
     def threads(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from firstbad.model.errors import BadInput, MachineFault
-from firstbad.trials.supervisor.gpus import Gpu
+from firstbad.trials.gpus.inventory import Gpu
 
 _KIND = "accelerator_type:"
 

@@ -1,7 +1,7 @@
 """Probes as plain subprocesses of this machine."""
 
-import functools
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from firstbad.environments.build import Builder
@@ -12,9 +12,13 @@ from firstbad.model.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings
 from firstbad.model.trial import Trial
+from firstbad.trials.gpus.choice import Choice
+from firstbad.trials.gpus.holding import Holder
+from firstbad.trials.gpus.inventory import Inventory
+from firstbad.trials.gpus.survey import survey
 from firstbad.trials.machines.base import Machines, Tell, interpreter_in
 from firstbad.trials.machines.gate import Gate, Need
-from firstbad.trials.supervisor import capacity, gpus
+from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import Job
 
@@ -22,8 +26,17 @@ from firstbad.trials.supervisor.job import Job
 class Local(Machines):
     _shares_cores = True
 
-    def __init__(self, settings: Settings, builder: Builder, children: Children) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        builder: Builder,
+        children: Children,
+        notice: Callable[[str], None],
+    ) -> None:
         self._settings = settings
+        self._notice = notice
+        self._surveying = threading.Lock()
+        self._surveyed: list[Inventory] = []
         self._builder = builder
         self._children = children
         self._supervisors = Supervisors(children)
@@ -33,19 +46,16 @@ class Local(Machines):
     def _room(self) -> Need:
         return Need(self._cores, capacity.free_memory() if self.threads > 1 else 0)
 
-    @functools.cached_property
-    def _gpus(self) -> tuple[gpus.Gpu, ...]:
-        return gpus.inventory()
+    def inventories(self) -> Sequence[Inventory]:
+        with self._surveying:
+            self._surveyed = self._surveyed or [self._survey()]
+        return self._surveyed
 
-    def gpu(self, ranks: int, has_torch: bool) -> str | None:
-        return gpus.kind_for(lambda: [self._gpus], self._settings.device, ranks, has_torch)
+    def _survey(self) -> Inventory:
+        return survey()
 
-    def slots(self, ranks: int) -> int:
-        if self.threads == 1:
-            return 1
-        kind = self.gpu(ranks, has_torch=True)
-        room = min(len(gpus.of_kind(self._gpus, kind)), self._cores) if kind else self._cores
-        return max(min(self.threads, int(room // ranks)), 1)
+    def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
+        return max(min(self.threads, int(self._cores // ranks), gpus().slots or self.threads), 1)
 
     @property
     def threads(self) -> int:
@@ -78,11 +88,12 @@ class Local(Machines):
         self._supervisors.warm_up()
 
     def _run(self, job: Job, tell: Tell) -> Evidence:
-        alike: tuple[gpus.Gpu, ...] = ()
-        if job.trial.gpu:
-            tell(Stage.WAITING_FOR_GPUS)
-            alike = gpus.of_kind(self._gpus, job.trial.gpu)
-        locks = self._settings.cache / "locks"
-        with gpus.reserve(alike, job.repro.gpu_count, locks, self._children.pause) as held:
+        def run(job: Job) -> Evidence:
             tell(Stage.RUNNING)
-            return Evidence.from_dict(self._supervisors.execute(replace(job, gpus=held)))
+            return Evidence.from_dict(self._supervisors.execute(job))
+
+        if not job.trial.gpu:
+            return run(job)
+        tell(Stage.WAITING_FOR_GPUS)
+        holder = Holder(self._settings.cache / "locks", self._children.pause, self._notice)
+        return holder.run(job, run)

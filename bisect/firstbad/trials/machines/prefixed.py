@@ -4,26 +4,21 @@ import contextlib
 import math
 import shlex
 import tempfile
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from firstbad.environments.build import Builder
-from firstbad.environments.children import Children
 from firstbad.model.errors import MachineFault
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
-from firstbad.model.settings import Settings
+from firstbad.trials.gpus.choice import Choice
+from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.machines.base import Tell
 from firstbad.trials.machines.gate import Need
 from firstbad.trials.machines.local import Local
-from firstbad.trials.supervisor import gpus
 from firstbad.trials.supervisor.cleanup import kill_marked
 from firstbad.trials.supervisor.client import Supervisor
 from firstbad.trials.supervisor.job import SURVEY, Job
-
-Notice = Callable[[str], None]
 
 _PAUSES = (0.0, 1.0, 5.0)
 """Before each try of a job."""
@@ -31,29 +26,17 @@ _PAUSES = (0.0, 1.0, 5.0)
 
 class Prefixed(Local):
     _shares_cores = False
-
-    def __init__(self, settings: Settings, builder: Builder, children: Children, notice: Notice):
-        super().__init__(settings, builder, children)
-        self._notice = notice
-        self._surveying = threading.Lock()
-        self._surveyed: list[list[gpus.Gpu]] = []
+    where = "a job of --exec-prefix"
 
     def _room(self) -> Need:
         return Need(math.inf, math.inf)  # that is the scheduler's business
 
-    def gpu(self, ranks: int, has_torch: bool) -> str | None:
-        device = self._settings.device
-        return gpus.kind_for(self._survey, device, ranks, has_torch, "a job of --exec-prefix")
-
-    def slots(self, ranks: int) -> int:
+    def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
         return self.threads
 
-    def _survey(self) -> list[list[gpus.Gpu]]:
-        with self._surveying:
-            if not self._surveyed:
-                self._notice("Asking a job of --exec-prefix which GPUs it gets.")
-                self._surveyed.append([gpus.Gpu(*one) for one in self._submit(SURVEY)["gpus"]])
-        return self._surveyed
+    def _survey(self) -> Inventory:
+        self._notice("Asking a job of --exec-prefix which GPUs it gets.")
+        return Inventory.from_dict(self._submit(SURVEY))
 
     def _installing(self, tell: Tell) -> None:
         tell(Stage.INSTALLING)

@@ -31,7 +31,7 @@ from firstbad.model.trial import Trial
 from firstbad.trials.machines.base import interpreter_in
 from firstbad.trials.machines.parcel import Parcel
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.job import HeldGpus, Job
 
 
 def main() -> None:
@@ -98,12 +98,12 @@ def _fitted(trial: Trial, lock_id: str, uv: Uv) -> Trial:
 
 
 def _run(trial: Trial, logs: Path, builder: Builder, children: Children) -> Any:
-    assigned = os.environ["CUDA_VISIBLE_DEVICES"].split(",") if trial.gpu else ()
+    assigned = HeldGpus(tuple(os.environ["CUDA_VISIBLE_DEVICES"].split(",")) if trial.gpu else ())
     with contextlib.closing(Supervisors(children)) as supervisors:
         # An edit to the environment may have been a neighbour's, through a shared file.
         for _ in range(2):
             with builder.use(trial.lock, supervisors.warm_up) as built:
-                job = Job(trial, interpreter_in(built, trial), logs, tuple(assigned))
+                job = Job(trial, interpreter_in(built, trial), logs, assigned)
                 evidence = supervisors.execute(job)
             if not built.edited:
                 break

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model import shell
-from firstbad.model.evidence import Case, Ending, RankEvidence
+from firstbad.model.evidence import Case, Device, Ending, RankEvidence
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets import masked
-from firstbad.trials.supervisor import remarks, virtual
+from firstbad.trials.supervisor import collectives, remarks, virtual
 from firstbad.trials.supervisor.chains import of_record
 from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.job import INSIDE, Job
@@ -27,7 +27,8 @@ _SOUND = (Ending.OK, Ending.STOPPED)
 class Collected:
     ranks: tuple[RankEvidence, ...]
     unheeded: tuple[RankEvidence, ...]
-    emulated: bool
+    device: Device | None
+    """None if it used no GPU."""
     invalid: str | None
     remarks: tuple[str, ...]
     idle: bool
@@ -36,6 +37,7 @@ class Collected:
     asked: set[str]
     handled: tuple[RankEvidence, ...]
     cases: tuple[Case, ...]
+    chosen_gpus: tuple[str, ...]
 
 
 def collect(
@@ -58,9 +60,8 @@ def collect(
         **dict.fromkeys(each("start", "stdlib"), "stdlib"),
     }
     clean = functools.partial(_cleaned, names=names)
+    collectives.note_last(processes, folder)
     for process in processes:
-        if process.hung:
-            process.dump += virtual.last_collective(folder, process.pid)
         process.records, process.dump = clean(process.records), clean(process.dump)
     tops = _counted(job, [process for process in processes if process.top], work)
     found = [e for process in tops if process.rank is not None for e in endings(process, clean)]
@@ -71,22 +72,23 @@ def collect(
         ranks += [e for e in above if e.ending is not Ending.OK]
     if not ranks and job.repro.launcher is Launcher.DIRECT:
         ranks = above  # a shell that started no Python
+    if job.trial.gpu:
+        ranks = collectives.with_mismatch(ranks, processes, folder, clean)
+    used = {Device.EMULATED: each("emulated", "time"), Device.CUDA: each("cuda", "time")}
+    said = [*remarks.on_launch(job, processes), *virtual.approximations(job, processes), *idle]
     return Collected(
         tuple(dict.fromkeys(virtual.with_gaps(job, processes, ranks))),
         _unheeded(processes) if all(rank.ending is Ending.OK for rank in ranks) else (),
-        bool(each("emulated", "time")),
+        next(filter(used.get, used), None),
         invalid or _wrong_count(job, ranks),
-        tuple(
-            clean(
-                [*remarks.on_launch(job, processes), *virtual.approximations(job, processes), *idle]
-            )
-        ),
+        tuple(clean(said)),
         bool(idle),
         read,
         written,
         asked,
         _handled(processes, ranks, clean),
         tuple(Case(id, Ending(how)) for cases in each("tests", "cases") for id, how in cases),
+        tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
     )
 
 

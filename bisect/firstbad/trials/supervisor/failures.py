@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.model.evidence import SKIP_CODE, Cause, Ending, RankEvidence, Via
-from firstbad.trials.supervisor import printed, virtual
+from firstbad.trials.supervisor import collectives, printed
 from firstbad.trials.supervisor.chains import behind, frames_of, judged, of_record
 from firstbad.trials.supervisor.processes import Process, Record
 
@@ -36,7 +36,7 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
     if code == SKIP_CODE:
         return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), frames_of(process.last("exit")))]
     if code and process.last("mismatch"):
-        return [virtual.mismatch(process)]
+        return [collectives.mismatch(process.last("mismatch"))]
     # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
     raised = [r for r in process.all("exception") if not (r["recovered"] and process.hung)]
     if raised:
@@ -76,8 +76,7 @@ def _without_exception(process: Process, output: str) -> list[RankEvidence]:
         return [_with_last_line(crash, process, output)]
     call = process.last("exit")
     frames, said = frames_of(call), call.get("text", "")
-    lines = [f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames]
-    text = "\n".join(filter(None, [*lines, said, f"Exit: {code}\n"]))
+    text = "\n".join(filter(None, [printed.frame_lines(frames), said, f"Exit: {code}\n"]))
     causes = (Cause("SystemExit", said, frames, Via.FROM, direct=True),) if said else ()
     exited = RankEvidence(rank, Ending.EXIT, "Exit", str(code), frames, text, process.ended)
     return [replace(exited, causes=causes)]

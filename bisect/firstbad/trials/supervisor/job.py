@@ -15,11 +15,21 @@ SURVEY = "survey"
 
 
 @dataclass(frozen=True)
+class HeldGpus:
+    visible: tuple[str, ...] = ()
+    """As CUDA_VISIBLE_DEVICES is to name them."""
+    aliases: tuple[str, ...] = ()
+    """Their other names."""
+    by_bus: bool = False
+    """Whether CUDA must be told to number them as nvidia-smi does."""
+
+
+@dataclass(frozen=True)
 class Job:
     trial: Trial
     interpreter: Interpreter
     logs: Path
-    gpus: tuple[str, ...] = ()
+    gpus: HeldGpus = HeldGpus()
     gpu_locks: Path | None = None
     """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""
     token: str = field(default_factory=lambda: os.urandom(8).hex())

@@ -1,6 +1,6 @@
 """The processes that one launch starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
@@ -24,6 +24,9 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
     stands_in = launcher is Launcher.DIRECT and repro.ranks > 1 and not repro.command
     if job.trial.plain and stands_in and python.with_name("torchrun").exists():
         launcher = Launcher.TORCHRUN
+    if launcher is Launcher.ACCELERATE and job.trial.gpu and not job.gpus.aliases and repro.gpu_ids:
+        # Ray has assigned the GPUs, and a config's gpu_ids would name others.
+        repro = replace(repro, launcher_args=(*repro.launcher_args, "--gpu_ids", "all"))
     program, *words = launch_line(repro, launcher, str(work / repro.filename), port)
     if not in_environment(program):
         # Whatever Python processes it starts are the ranks.

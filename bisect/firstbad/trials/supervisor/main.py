@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import File
 from firstbad.trials import opened
-from firstbad.trials.supervisor import cleanup, gpus, node, runners
+from firstbad.trials.gpus.survey import survey
+from firstbad.trials.supervisor import cleanup, inherited, node, runners
 from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
@@ -63,10 +65,8 @@ def main() -> None:
 
 def _answer(request: Job | str) -> dict[str, Any]:
     if isinstance(request, str):
-        return {"gpus": [(gpu.id, gpu.name) for gpu in gpus.inventory()]}
-    with node.with_gpus(request) as job:
-        job.logs.mkdir(parents=True, exist_ok=True)
-        return supervise(job).to_dict()
+        return survey().to_dict()
+    return node.run_here(request, supervise).to_dict()
 
 
 def _abandon(number: int, frame: object) -> None:
@@ -75,15 +75,16 @@ def _abandon(number: int, frame: object) -> None:
 
 def supervise(job: Job) -> Evidence:
     repro = job.repro
-    hidden, began = secrets.hidden(repro, job.trial.passed), time.time()
+    job.logs.mkdir(parents=True, exist_ok=True)
+    unasked = inherited.secrets_of(os.environ, {**job.trial.passed, **dict(repro.env)})
+    hidden, began = secrets.hidden(repro, {**job.trial.passed, **unasked}), time.time()
     with _scratch(job) as scratch:
         variables = probe_variables(job, scratch, os.environ)
         if reason := node.unusable_gpus(job, variables):
-            skipped = RankEvidence(0, Ending.SKIP, "Skip", reason)
-            return Evidence((skipped,), Device.CUDA, gpu=job.trial.gpu)
+            return _refused(reason)
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
-        device = Device.CUDA if job.gpus else Device.CPU
+        device = Device.CPU
         times, steps = [], []
         executed: dict[str, set[int]] = {}
         for step, arguments in enumerate(repro.launches(job.trial.control)):
@@ -98,12 +99,14 @@ def supervise(job: Job) -> Evidence:
                 helper = compiler(job)
                 ran = launch(starts, variables, work, records, open_log, repro.timeout, helper)
             found = collect(job, ran, records, work, hidden)
+            if chosen := found.chosen_gpus:
+                reason = f"it chooses the GPUs {','.join(chosen)} for itself, and cannot have those"
+                return replace(_refused(reason), chosen_gpus=chosen)
             times.append(ran.seconds)
             steps.append(found)
             for file, line in executed_lines(records):
                 executed.setdefault(file, set()).add(line)
-            if found.emulated:
-                device = Device.EMULATED
+            device = found.device or device
             if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
                 break
         read = {path for one in steps for path in one.read}
@@ -122,6 +125,8 @@ def supervise(job: Job) -> Evidence:
         header_stop=repro.header_lines[1],
         executed={file: sorted(executed[file]) for file in sorted(executed)},
         gpu=job.trial.gpu,
+        driver=job.trial.machine.get("driver", ""),
+        settings=inherited.listed(os.environ, variables),
         disk_full=disk_full,
         setup_is_ours=job.trial.setup_is_ours,
         unheeded=tuple(failure for one in steps for failure in one.unheeded),
@@ -133,6 +138,10 @@ def supervise(job: Job) -> Evidence:
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=after.ru_maxrss * _RSS_UNIT * processes,
     )
+
+
+def _refused(reason: str) -> Evidence:
+    return Evidence((RankEvidence(0, Ending.SKIP, "Skip", reason),), refused=reason)
 
 
 def _is_full(scratch: Path, written: set[str]) -> bool:
@@ -149,6 +158,7 @@ def _scratch(job: Job) -> Iterator[Path]:
         scratch = Path(name).resolve()
         for folder in ("home", "tmp", "work"):
             (scratch / folder).mkdir()
+        inherited.copy_nccl_file(os.environ, scratch / "home")
         if job.repro.command:
             runners.write_stand_ins(scratch / "bin")
         script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]

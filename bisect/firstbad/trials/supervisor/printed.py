@@ -32,7 +32,7 @@ _RANK_LABEL = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
 _NATIVE = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        r"^\s*what\(\): +(.+)",
+        r"^\s*what\(\): +(.+(?:\nnccl\w+Error: .*\nLast error:\n.*)?)",
         r"(Watchdog caught collective operation timeout.*|\bnccl\w+Error: .*)",
         r"(terminate called .*|\bAssertion [`'].{0,300} failed.*|^\w+\(\): (invalid|corrupted) .*"
         r"|double free .*|\bCheck failed: .*|LLVM ERROR: .*|\bpanicked at .*|Fatal Python error.*)",
@@ -71,6 +71,13 @@ def without_ours(frames: Sequence[Frame]) -> tuple[Frame, ...]:
         if not (frame.is_ours or (before.is_ours and frame.file.endswith("/torch/_ops.py"))):
             kept.append(frame)
     return tuple(kept)
+
+
+def frame_lines(frames: Sequence[Frame]) -> str:
+    """Write frames as a traceback has them."""
+    return "\n".join(
+        f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames
+    )
 
 
 def without_our_lines(traceback: str) -> str:

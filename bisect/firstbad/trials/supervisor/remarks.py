@@ -30,7 +30,7 @@ def on_launch(job: Job, processes: Sequence[Process]) -> Iterator[str]:
         package = job.trial.candidate.package
         yield f"{job.repro.name} passed, but was never seen to import {package}."
     most = max((p.last("start").get("world", 1) for p in processes), default=1)
-    gpus = len(job.gpus) or job.trial.virtual_gpus
+    gpus = len(job.gpus.visible) or job.trial.virtual_gpus
     if most > max(job.repro.ranks, gpus) and gpus:
         yield f"It started {most} ranks on {counted(gpus, 'GPU')}. Pass --ranks {most}."
 

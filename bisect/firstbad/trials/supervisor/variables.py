@@ -4,14 +4,15 @@ They are built from a list of what may pass, not of what may not, so that no tok
 configuration or PYTHONPATH of the caller reaches a probe unless the repro names it.
 """
 
-import fnmatch
 import os
+import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import Launcher, Repro
+from firstbad.trials.supervisor.inherited import inherited, matching
 from firstbad.trials.supervisor.job import INSIDE, Job
 
 # What the machine needs in order to load libraries and run them correctly.
@@ -19,15 +20,18 @@ _MACHINE = (
     "PATH", "USER", "LOGNAME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_HOME",
     "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "SSL_CERT_*", "*_CA_BUNDLE",
 )  # fmt: skip
+_DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+"""Of NVIDIA's GPUs, of AMD's, and of either under WSL."""
 
 
 def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
-    return _matching(repro.pass_env, caller)
+    return matching(repro.pass_env, caller)
 
 
 def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[str, str]:
     interface = "lo0" if sys.platform == "darwin" else "lo"
-    variables = _matching(_MACHINE, caller) | {
+    variables = matching(_MACHINE, caller) | inherited(caller)
+    variables |= {
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "tmp"),
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -42,15 +46,19 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     declared = {**job.trial.passed, **dict(job.repro.env)}
     if not any(name.startswith("HF_") for name in (*job.repro.pass_env, *declared)):
         variables["HF_HUB_OFFLINE"] = "1"
-    if job.repro.ranks > 1:
-        variables["OMP_NUM_THREADS"] = "1"  # as torchrun does
+    # The login that is saved beside the models is not for the probe.
+    variables["HF_TOKEN_PATH"] = str(scratch / "home" / ".cache" / "huggingface" / "token")
+    if job.repro.ranks > 1:  # as torchrun does
+        variables["OMP_NUM_THREADS"] = "1"
+        if job.trial.gpu:
+            variables.setdefault(_error_handling(job), "1")
     variables |= declared
 
     interpreter = job.interpreter
     variables |= {
         "PATH": _joined(interpreter.python.parent, variables.get("PATH", os.defpath)),
         "PYTHONPATH": _joined(INSIDE, variables.get("PYTHONPATH")),
-        "CUDA_VISIBLE_DEVICES": ",".join(job.gpus),
+        "CUDA_VISIBLE_DEVICES": ",".join(job.gpus.visible),
         "FIRSTBAD_PROBE": job.token,
         "FIRSTBAD_INSIDE": str(INSIDE),
         "FIRSTBAD_SUPERVISOR": str(os.getpid()),
@@ -62,11 +70,15 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     if job.repro.command and job.repro.launcher is Launcher.DIRECT:
         variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
         variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
+    if job.trial.gpu:
+        variables["FIRSTBAD_HELD"] = ",".join([*job.gpus.visible, *job.gpus.aliases])
+        if job.gpus.by_bus:
+            variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if job.trial.virtual_gpus:
         variables.setdefault("USE_HUB_KERNELS", "0")  # or transformers fetches CUDA kernels
         variables["FIRSTBAD_GPUS"] = str(job.trial.virtual_gpus)
         variables["FIRSTBAD_GPU_MEMORY"] = str(job.repro.gpu_memory or "")
-        if os.path.exists("/dev/nvidiactl"):
+        if any(map(os.path.exists, _DEVICE_FILES)):
             variables["FIRSTBAD_HIDES_GPUS"] = "1"
         else:
             del variables["CUDA_VISIBLE_DEVICES"]  # libraries read it for themselves
@@ -91,8 +103,10 @@ def rank_variables(rank: int, ranks: int, port: int) -> dict[str, str]:
     }
 
 
-def _matching(patterns: Iterable[str], caller: Mapping[str, str]) -> dict[str, str]:
-    return {name: caller[name] for pattern in patterns for name in fnmatch.filter(caller, pattern)}
+def _error_handling(job: Job) -> str:
+    """Name the variable that lets NCCL's watchdog end a rank. torch 2.2 renamed it."""
+    is_old = re.match(r"1\.|2\.[01]\.", job.trial.lock.versions.get("torch", ""))
+    return "NCCL_ASYNC_ERROR_HANDLING" if is_old else "TORCH_NCCL_ASYNC_ERROR_HANDLING"
 
 
 def _joined(first: Path, rest: str | None) -> str:

@@ -1,16 +1,13 @@
-"""What virtual GPUs add to a launch's evidence: mismatched collectives, gaps and approximations."""
+"""What virtual GPUs add to a launch's evidence: gaps and approximations."""
 
-import contextlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from firstbad.model.evidence import MISMATCH, Cause, Ending, Frame, RankEvidence
+from firstbad.model.evidence import Cause, Ending, RankEvidence
 from firstbad.model.text import one_line
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.processes import Process, Record
+from firstbad.trials.supervisor.processes import Process
 
 # What reaches the driver, or finds none.
 _DRIVER = re.compile(
@@ -25,36 +22,6 @@ _NO_GPU = re.compile(
     r"No CUDA GPUs are available|only supported with GPUs|doesn't have NCCL built in"
     r"|torch\.cuda\.is_available\(\) is False|has no attribute '_cuda_\w+'|No supported gpu backend"
 )
-
-
-def mismatch(process: Process) -> RankEvidence:
-    """Describe a rank that stopped because a peer entered another collective, or had ended."""
-    record = process.last("mismatch")
-    calls = sorted(filter(None, [record["own"], record["other"]]), key=lambda call: call["rank"])
-    who = [f"rank {call['rank']} called {_call(call)}" for call in calls]
-    if len({call["channel"].partition(":")[0] for call in calls}) > 1:
-        who[-1] += " in another group"
-    if record["ended"]:
-        who.append(f"rank {record['ended'][0]} had ended without it")
-    places = [f"Rank {call['rank']} called it from {_place(call)}." for call in calls]
-    message = "\n".join([", but ".join(who), *places])
-    stacks = [f"Rank {call['rank']}, in {_call(call)}:\n{_stack(call)}" for call in calls]
-    text = "\n".join([*stacks, f"{MISMATCH}: {message}\n"])
-    # Every rank tells it alike, so that the signature does not depend on which came first.
-    frames, rank = _frames(calls[0]), record["own"]["rank"]
-    return RankEvidence(rank, Ending.EXCEPTION, MISMATCH, message, frames, text, record["time"])
-
-
-def last_collective(folder: Path, pid: int) -> str:
-    """Say which collective a process entered last, if it entered any."""
-    stacks: dict[int, object] = {}
-    call: Record = {}
-    with contextlib.suppress(FileNotFoundError), (folder / f"{pid}.calls").open() as lines:
-        for call in (json.loads(line) for line in lines if line.endswith("\n")):
-            call["frames"] = stacks.setdefault(call["stack"], call.get("frames"))
-    if not call:
-        return ""
-    return f"Its last collective, number {call['number'] + 1}: {_call(call)} from {_place(call)}\n"
 
 
 def with_gaps(
@@ -97,26 +64,3 @@ def _named(cause: Cause) -> str:
     frame = cause.frames[-1] if cause.frames else None
     call = f"{frame.code or frame.function} in {frame.file}" if frame else "a call"
     return f"{one_line(call)} ({one_line(cause.error)})"
-
-
-def _call(call: Record) -> str:
-    return f"{call['name']} of {call['what']}" if call["what"] else str(call["name"])
-
-
-def _frames(call: Record) -> tuple[Frame, ...]:
-    return tuple(frame for frame in (Frame(*one) for one in call["frames"]) if not frame.is_ours)
-
-
-def _place(call: Record) -> str:
-    """Name the innermost caller outside torch."""
-    frames = _frames(call)
-    outside = [f for f in frames if not re.search(r"site-packages/torch/|^stdlib/", f.file)]
-    frame = (outside or frames or [Frame("?", 0, "?")])[-1]
-    return f"{frame.function} ({frame.file}:{frame.line})"
-
-
-def _stack(call: Record) -> str:
-    frames = _frames(call)
-    return "\n".join(
-        f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in frames
-    )

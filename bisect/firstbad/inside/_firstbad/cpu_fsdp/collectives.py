@@ -7,7 +7,8 @@ import sys
 from typing import Any, Callable
 
 from ..imports import after_import
-from .patching import mark_emulated, rewrite, wrap
+from ..wrapping import wrap
+from .patching import mark_emulated, rewrite
 from .tensors import on_cpu
 
 # How gloo declines a collective. It does so before it sends anything.

@@ -8,8 +8,9 @@ import sys
 from typing import Any
 
 from ..imports import after_import
+from ..wrapping import wrap
 from . import collectives, cuda, fsdp, tensors
-from .patching import mark_emulated, wrap
+from .patching import mark_emulated
 
 
 def watch_torch() -> None:

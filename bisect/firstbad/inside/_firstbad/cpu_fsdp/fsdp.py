@@ -7,7 +7,8 @@ import sys
 from typing import Any
 
 from ..imports import after_import
-from .patching import rewrite, stand_in, wrap
+from ..wrapping import wrap
+from .patching import rewrite, stand_in
 from .tensors import on_cpu
 
 

@@ -7,8 +7,9 @@ import sys
 from typing import Any
 
 from ..imports import after_import
+from ..wrapping import wrap
 from .engagement import engage
-from .patching import stand_in, wrap
+from .patching import stand_in
 
 _requested = False
 

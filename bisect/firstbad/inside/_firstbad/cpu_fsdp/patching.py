@@ -7,25 +7,13 @@ import inspect
 from typing import Any, Callable
 
 from .. import records
+from ..wrapping import wrap
 
 
 @functools.lru_cache(maxsize=None)
 def mark_emulated() -> None:
     """Tell the supervisor, once, that this process's result depends on the emulation."""
     records.write("emulated")
-
-
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """Send calls of `owner.name`, where this version has it, to `around(real, ...)`."""
-    real = getattr(owner, name, None)
-    if real is None:
-        return
-
-    @functools.wraps(real)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return around(real, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
 
 
 def rewrite(owner: Any, name: str, **converters: Callable[[Any], Any]) -> None:

@@ -6,7 +6,8 @@ import importlib
 import sys
 from typing import Any
 
-from .patching import mark_emulated, rewrite, stand_in, wrap
+from ..wrapping import wrap
+from .patching import mark_emulated, rewrite, stand_in
 
 _LIKE = ("empty", "full", "ones", "rand", "randint", "randn", "zeros")
 _NEW = ("empty", "full", "ones", "tensor", "zeros")

@@ -12,8 +12,9 @@ from typing import Any, Callable
 import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
+from ..wrapping import wrap
 from .labels import where_is
-from .patching import VERSION, has_kernel, wrap
+from .patching import VERSION, has_kernel
 
 _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d

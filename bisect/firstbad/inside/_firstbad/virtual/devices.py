@@ -45,11 +45,12 @@ def visible() -> list[int]:
     if named is None or (not named and "FIRSTBAD_HIDES_GPUS" in os.environ):
         return list(range(COUNT))
     found = []
-    for word in named.split(","):
-        if not (word.strip().isdecimal() and int(word) < COUNT):
+    for at, word in enumerate(map(str.strip, named.split(","))):
+        # Whichever GPUs a program names, the virtual machine has them.
+        if not (word.isdecimal() or word.startswith(("GPU-", "MIG-"))):
             break
-        found.append(int(word))
-    return found
+        found.append(int(word) if word.isdecimal() else at)
+    return found[:COUNT]
 
 
 def count() -> int:

@@ -11,11 +11,12 @@ from typing import Any, Iterator
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ..wrapping import wrap
 from . import devices, generators, kernels, labels, memory, mixing, operators
 from .devices import CPU, thread
 from .labels import ANY, HOST, label_of, storage_of
 from .mixing import Given
-from .patching import has_kernel, wrap
+from .patching import has_kernel
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")

@@ -11,7 +11,8 @@ import torch
 
 from .. import events, records
 from ..imports import after_import
-from .patching import in_cuda, wrap
+from ..wrapping import wrap
+from .patching import in_cuda
 
 _OF_THE_DRIVER = (
     "cudart", "utilization", "memory_usage", "temperature", "power_draw", "clock_rate",

@@ -10,10 +10,11 @@ import torch
 import torch.distributed as dist
 from torch.utils._pytree import tree_flatten
 
+from ..wrapping import wrap
 from . import devices
 from .devices import Device
 from .labels import where_is
-from .patching import returning, wrap
+from .patching import returning
 
 _communicators: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _WATCHDOG_SECONDS = 600.0

@@ -12,16 +12,14 @@ import threading
 import time
 from typing import Any, Dict, NoReturn
 
-from .. import errors, records
+from .. import calls, records
 
 Call = Dict[str, Any]
 
 _DEADLOCK_SECONDS = 3.0
 """How long ranks wait for each other before that counts: another thread may yet release them."""
-_HERE = os.path.dirname(__file__)
 
 _lock = threading.RLock()
-_stacks: dict[tuple[Any, ...], int] = {}
 
 
 class _Reader:
@@ -55,27 +53,11 @@ class _Reader:
 
 
 _readers: dict[int, _Reader] = {}
-_counts: dict[str, int] = {}
 
 
 def enter(channel: str, members: dict[int, int], rank: int, **about: Any) -> Call:
-    """Note a call. `members` has each rank's process; `about` the `name`, `sizes` and `gpu`."""
-    walk = []
-    frame: Any = sys._getframe(1)
-    while frame:
-        if not frame.f_code.co_filename.startswith(_HERE):
-            walk.append((frame, frame.f_lineno))
-        frame = frame.f_back
-    place = tuple((frame.f_code, line) for frame, line in walk)
-    with _lock:
-        _counts[channel] = number = _counts.get(channel, -1) + 1
-        call = dict(about, channel=channel, number=number, rank=rank, members=[*members.items()])
-        if place not in _stacks:
-            _stacks[place] = len(_stacks)
-            call["frames"] = errors.frames(reversed(walk))
-        call["stack"] = _stacks[place]
-        records.append(records.path("calls"), f"{json.dumps(call)}\n".encode())
-    return call
+    """Note a call. `members` has each rank's process."""
+    return calls.note(channel, rank, members=[*members.items()], **about)
 
 
 def await_peers(call: Call, timeout: float) -> list[Call]:

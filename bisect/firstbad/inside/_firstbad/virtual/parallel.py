@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
+from ..wrapping import wrap
 from . import labels
-from .patching import VERSION, in_c, returning, wrap
+from .patching import VERSION, in_c, returning
 
 
 def patch() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import sys
 from typing import Any, Callable
@@ -14,19 +13,6 @@ BASE = getattr(torch._C, "TensorBase", None) or torch._C._TensorBase
 """The class below `torch.Tensor`, whose members are as torch made them."""
 
 _GPU_MODULES = ("torch.cuda", "torch.accelerator")
-
-
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """Send calls of `owner.name`, where this version has it, to `around(real, ...)`."""
-    real = getattr(owner, name, None)
-    if real is None:
-        return
-
-    @functools.wraps(real)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return around(real, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
 
 
 def in_cuda(**replacements: Any) -> None:
