@@ -1,6 +1,7 @@
 # /// script
 # dependencies = ["numpy", "torch"]
 # [tool.firstbad]
+# package = "torch"
 # ranks = 2
 # ///
 """Make a mistake under gloo, which is noted just as NCCL is on real GPUs."""
