@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import tomli_w
@@ -20,7 +22,7 @@ from firstbad.environments.uv import Unbuildable, _failure
 from firstbad.environments.versions import find, matching
 from firstbad.model.candidate import Candidate
 from firstbad.model.dates import end_of, start_of
-from firstbad.trials.supervisor.gpus import parse_inventory
+from firstbad.trials.gpus import survey
 
 RELEASES = [Candidate("lib", version) for version in ("1.0", "1.1rc1", "1.1", "2.0.0", "1!0")]
 
@@ -167,8 +169,9 @@ def test_uv_settings(folder, table, name):
     typed("0", "1", ", ", "GPU-a", "A100", "\n"), st.none() | typed("0", "1", ",", "GPU-", "MIG-")
 )
 def test_gpu_listings(listing, visible):
-    gpus = parse_inventory(listing, visible)
-    assert all(gpu.id in listing or gpu.name == "MIG" for gpu in gpus)
+    with mock.patch.object(survey, "_ask", return_value=listing), mock.patch("shutil.which"):
+        gpus = replace(survey.survey(), visible=visible).offered
+    assert all(gpu.id in listing for gpu in gpus)
     assert visible is None or len(gpus) == len(set(gpus)) <= visible.count(",") + 1
 
 

@@ -109,7 +109,7 @@ class Uv:
             for name, text in {"uv.toml": settings, "stdin": "", **(files or {})}.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
             cache = "--no-cache"
-            if self._downloads:
+            if self._downloads and arguments[0] != "auth":
                 holding = [
                     *holding,
                     stack.enter_context(self._downloads.in_use(self.children.pause)),
