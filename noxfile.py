@@ -19,6 +19,7 @@ COMMANDS = {
     "bisect": "Find the first bad release.",
     "sweep": "Run every release that matches.",
     "culprit": "Find which dependency broke it.",
+    "diff": "Show all that differs between two releases.",
     "qualify": "Compare a candidate with a baseline release.",
     "report": "Print the upstream report of a repro's latest answer.",
     "results": "Print the table of stored probes.",

@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from firstbad.commands.bisect import bisect as bisect
     from firstbad.commands.culprit import culprit as culprit
+    from firstbad.commands.diff import diff as diff
     from firstbad.commands.doctor import doctor as doctor
     from firstbad.commands.gc import gc as gc
     from firstbad.commands.list_repros import list_repros as list_repros
@@ -26,10 +27,12 @@ if TYPE_CHECKING:
     from firstbad.model.candidate import Candidate as Candidate
     from firstbad.model.checkup import Checkup as Checkup
     from firstbad.model.culprits import Culprits as Culprits
+    from firstbad.model.diff import Diff as Diff
     from firstbad.model.errors import BadInput as BadInput
     from firstbad.model.errors import FirstbadError as FirstbadError
     from firstbad.model.errors import MachineFault as MachineFault
     from firstbad.model.listener import Listener as Listener
+    from firstbad.model.measure import Measure as Measure
     from firstbad.model.probe import Outcome as Outcome
     from firstbad.model.probe import Probe as Probe
     from firstbad.model.probe import Role as Role
@@ -37,9 +40,11 @@ if TYPE_CHECKING:
     from firstbad.model.repro import Repro as Repro
     from firstbad.model.sweep import Sweep as Sweep
 
-_COMMANDS = "bisect culprit doctor gc list_repros new qualify report results run sweep"
+_COMMANDS = "bisect culprit diff doctor gc list_repros new qualify report results run sweep"
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
-_TYPES = "Bisection Candidate Checkup Culprits Listener Probe Qualification Repro Sweep"
+_TYPES = (
+    "Bisection Candidate Checkup Culprits Diff Listener Measure Probe Qualification Repro Sweep"
+)
 _HOMES |= {name: f"model.{name.lower()}" for name in _TYPES.split()}
 _HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.bisection"}
 _HOMES |= dict.fromkeys(["BadInput", "FirstbadError", "MachineFault"], "model.errors")

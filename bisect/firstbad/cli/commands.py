@@ -75,8 +75,13 @@ def run(repro: str | None, **options: Any) -> Exit:
 @switch("--flaky", "The bug shows only in some runs: search by probability.")
 @switch("--suspects", "Also rank the changed functions that the failing run executed.")
 @flag("--repo", "URL|PATH", "Search commits; --good and --bad are refs, or releases with a tag.")
-@flag("--confidence", "P", "For a flaky search. [default: 0.95]", type=float)
-@flag("--max-runs", "N", "The budget of a flaky search. [default: 120]", type=int)
+@flag("--confidence", "P", "For a flaky or a timed search. [default: 0.95]", type=float)
+@flag(
+    "--max-runs",
+    "N",
+    "The budget of a flaky search, or of one comparison. [default: 120]",
+    type=int,
+)
 @flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.ENDS, shared.SCRIPT, shared.MACHINE)
 def bisect(repro: str | None, **options: Any) -> Exit:
     """Find the first bad release. Exits 0 if it is found, 3 without a definite answer."""
@@ -87,6 +92,7 @@ def bisect(repro: str | None, **options: Any) -> Exit:
 @firstbad.command(cls=Sectioned)
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--versions", "SPEC", "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.", required=True)
+@flag("--good", "VERSION", "For --compare, the reference. [default: the oldest that runs]")
 @flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
 def sweep(repros: tuple[str, ...], **options: Any) -> Exit:
     """Run every release that matches. Prints the affected ranges."""
@@ -103,6 +109,18 @@ def culprit(repro: str | None, **options: Any) -> Exit:
     """Find which dependency broke it. Each end is an environment or a date."""
     result = _call(api.culprit, repro, **options)
     return Exit.OK if result.status == "found" else Exit.NO_ANSWER
+
+
+@firstbad.command(cls=Sectioned)
+@click.argument("repro", required=False)
+@flag("--good", "VERSION|ENV", "A release, or an environment as `culprit` takes it.")
+@flag("--bad", "VERSION|ENV", "Likewise, the other side.")
+@flag("--html", "FILE", "Also write one HTML page, with plots.")
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
+def diff(repro: str | None, **options: Any) -> Exit:
+    """Show all that differs between two releases, and where a training run parts."""
+    result = _call(api.diff, repro, **options)
+    return Exit.OK if result.status in ("different", "same") else Exit.NO_ANSWER
 
 
 @firstbad.command(cls=Sectioned)

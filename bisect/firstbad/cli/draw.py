@@ -1,7 +1,10 @@
 """Answers as a person reads them, on standard output."""
 
 import os
+import shutil
+import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import groupby
 
 import click
@@ -10,16 +13,20 @@ from firstbad.cli.columns import table
 from firstbad.model.bisection import Bisection
 from firstbad.model.checkup import Checkup
 from firstbad.model.culprits import Culprits
+from firstbad.model.diff import Diff
+from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
 from firstbad.model.probe import Probe
 from firstbad.model.qualification import Qualification
 from firstbad.model.sweep import Sweep
 from firstbad.model.text import counted, one_line, printable
-from firstbad.reports import facts
+from firstbad.reports import diff as diff_report
+from firstbad.reports import facts, plots
 from firstbad.reports.answer import Bisected, ShownProbe, Swept
 from firstbad.reports.facts import Fact
 
 _MOST_NAMED = 6
 _DIFF_LINES = 14
+_SHOWN_COSTS = ("time", "import-time", "step-time", "memory", "gpu-memory")
 
 
 def heading(text: str) -> None:
@@ -32,15 +39,21 @@ def say(*said: Fact) -> None:
             click.echo(f"  {fact.label:<11} {printable(fact.text)}")
 
 
-def draw(result: Probe | Bisection | Culprits | Sweep | Qualification) -> None:
+def draw(result: Probe | Bisection | Culprits | Sweep | Qualification | Diff) -> None:
     drawings: dict[type, Callable[..., None]] = {Probe: probe, Bisection: bisection, Sweep: sweep}
-    drawings |= {Culprits: culprits, Qualification: qualification}
+    drawings |= {Culprits: culprits, Qualification: qualification, Diff: diff}
     drawings[type(result)](result)
 
 
 def probe(result: Probe) -> None:
     shown = ShownProbe.of(result)
     heading(f"{shown.repro} on {shown.package} {facts.release(shown)}: {shown.outcome}")
+    costs = (
+        f"{name} {spelled(result.measures[name], COSTS[name].unit)}"
+        for name in _SHOWN_COSTS
+        if name in result.measures
+    )
+    say(Fact("measured", ", ".join(costs)))
     _evidence(shown)
 
 
@@ -55,7 +68,10 @@ def bisection(result: Bisection) -> None:
     if answer.requirement:
         hint = "" if answer.fix_status else " (--fix looks for a later release that is fine)"
         say(Fact("avoid with", answer.requirement + hint))
-    _evidence(answer.sides.get("bad") or answer.probes[0])
+    shown = answer.sides.get("bad") or answer.probes[0]
+    _evidence(replace(shown, error=None) if result.measure else shown)
+    _commands(result.differences)
+    _plots(facts.plotted(answer, result.repro))
     if result.suspects:
         heading("Leads, not proof: changed functions that the failing run executed")
     for number, suspect in enumerate(result.suspects[:5], 1):
@@ -84,8 +100,10 @@ def culprits(result: Culprits) -> None:
         if one.first_bad or one.candidates:
             line += f", first bad {one.first_bad or 'one of ' + facts.listed(one.candidates)}"
         say(Fact("culprit", line), Fact("moves with", facts.listed(one.along)))
+    say(*facts.figures(result.measure))
     if result.bad:
-        _evidence(ShownProbe.of(result.bad))
+        shown = ShownProbe.of(result.bad)
+        _evidence(replace(shown, error=None) if result.measure else shown)
 
 
 def sweep(result: Sweep) -> None:
@@ -95,6 +113,29 @@ def sweep(result: Sweep) -> None:
         heading(f"{repro}: {failing} of {len(probes)} {probes[0].package} releases show the bug")
         say(*facts.finding(answer, repro), Fact("avoid with", facts.requirement(answer, repro)))
         _devices(probes)
+        _plots(facts.plotted(answer, repro))
+
+
+def diff(result: Diff) -> None:
+    heading(f"{result.repro}: {result.status}. {result.message}")
+    if result.differences or result.unchanged:
+        table(diff_report.rows(result))
+    say(*diff_report.said(result))
+    _devices(result.probes)
+    _commands(result.differences)
+    _plots(diff_report.parted(result)[:1])
+
+
+def _commands(differences: Iterable[Measure]) -> None:
+    if lines := [measure.command for measure in differences if measure.command]:
+        heading("To find the release that brought each:")
+        click.echo("\n".join(f"  {printable(line)}" for line in lines))
+
+
+def _plots(shown: Iterable[Spread | Curves]) -> None:
+    for plot in shown:
+        width = min(max(shutil.get_terminal_size().columns, 40), 90)
+        click.echo(f"\n{plots.as_text(plot, width, colour=sys.stdout.isatty())}")
 
 
 def qualification(result: Qualification) -> None:

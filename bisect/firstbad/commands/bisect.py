@@ -6,27 +6,36 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from packaging.version import Version
+
 from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.inputs.unparse import with_command
 from firstbad.commands.options import Options
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.git import Repository
 from firstbad.environments.history import resolve_end
+from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations.advice import advise, warn_of_newest
 from firstbad.investigations.axis import DatedReleases, span_of
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.commits import Commits, bisect_commits
+from firstbad.investigations.differences import differences, measured_again, measuring
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.bisection import Bisection
+from firstbad.model.bisection import Bisection, Status
 from firstbad.model.candidate import Candidate
-from firstbad.model.errors import BadInput
+from firstbad.model.errors import BadInput, MachineFault
+from firstbad.model.measure import Measure
+from firstbad.model.probe import Outcome, Role
 from firstbad.model.repro import Repro
 from firstbad.model.secrets import without_secrets
 from firstbad.reports.answer import Bisected
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
+
+_SECONDS_TO_COMPARE = 10
 
 
 def bisect(
@@ -49,6 +58,8 @@ def bisect(
     script = load_repro(repro, options)
     goal = replace(_goal(confidence, max_runs), flaky=flaky)
     script.required_package()
+    if script.compare and not (script.good or repo):
+        raise BadInput("--compare needs --good: the release that the others are compared with.")
     with wired("bisect", options, learn=True) as parts:
         planner, url = parts.planner(script), None
         search = functools.partial(_over_releases, parts=parts, goal=goal, fix=fix)
@@ -57,14 +68,21 @@ def bisect(
             url = repository.name
             ends = _commit_ends(script, repository, parts, options.get("good"), options.get("bad"))
 
+            if script.compare and not ends[0]:
+                raise BadInput(
+                    "--compare needs --good: the commit that the others are compared with."
+                )
+
             def over_commits(planner: Planner) -> Bisection:
                 axis = Commits(planner, (), repository, parts.wheels)
                 return bisect_commits(axis, *ends, fix, goal)
 
         work = over_commits if repo else search
-        planner, result = in_a_fitting_setup(planner, work, lambda one: one.status.saw_a_change)
+        planner, result = in_a_fitting_setup(planner, work, _is_an_answer)
         if not result.status.saw_a_change:
             parts.ledger.raise_if_starved()
+        if result.status is Status.NOT_REPRODUCED and not (script.compare or repo):
+            result = replace(result, differences=_between_ends(planner, parts, repro, options))
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.suspects.find import find_suspects
 
@@ -73,6 +91,39 @@ def bisect(
         result = replace(result, **parts.record(script))
         parts.keep("bisect --repo" if repo else "bisect", planner.repro, Bisected.of(result), url)
         return result
+
+
+def _is_an_answer(result: Bisection) -> bool:
+    """A measure that stays the same is one: on other GPUs it would be another measure."""
+    return result.status.saw_a_change or bool(result.measure)
+
+
+def _between_ends(
+    planner: Planner, parts: Parts, typed: str | Path | None, options: Options
+) -> tuple[Measure, ...]:
+    """Compare the good end, or else the oldest release that has passed, with the newest."""
+    script = planner.repro
+    passed = [p for p in planner.ledger.probes(script) if p.outcome is Outcome.PASS]
+    good, bad = (pick(passed, key=lambda probe: Version(probe.version)) for pick in (min, max))
+    planner = replace(measuring(planner), ends=[good.candidate, bad.candidate])
+    if not script.good and good.version == bad.version:
+        return ()
+    planner.ledger.listener.notice("Nothing fails, so the two ends are compared.")
+    try:
+        if script.good:
+            release = find(parts.releases.of(bad.package, script.good), script.good, "good")
+            good = replace(planner, ends=[release, bad.candidate]).dated(release, Role.MEASURE)
+        else:
+            good = measured_again(planner, good)
+        bad = measured_again(planner, bad)
+        if not (good.outcome is bad.outcome is Outcome.PASS):
+            return ()
+        found = differences(planner, good, bad, _SECONDS_TO_COMPARE)
+    except (MachineFault, Unbuildable) as error:  # the answer stands without this
+        planner.ledger.warn(f"The two ends could not be compared: {error}")
+        return ()
+    asked = replace(script, good=good.version, bad=bad.version)
+    return tuple(with_command(one, asked, typed, options) for one in (*found.worse, *found.better))
 
 
 def _over_releases(planner: Planner, parts: Parts, goal: Goal, fix: bool) -> Bisection:
@@ -86,7 +137,9 @@ def _over_releases(planner: Planner, parts: Parts, goal: Goal, fix: bool) -> Bis
     axis = DatedReleases(replace(planner, ends=ends), candidates)
     result = conclude(search := BoundarySearch(axis, span, goal), fix)
     # Where what it requires brings the bug, to pin the package would cure nothing.
-    if not result.status.located or result.swap.requirements_suffice:
+    # And where an earlier step came first, the last good release is not clear of the change.
+    is_first = not result.shares or result.shares[0].last_good == result.last_good
+    if not result.status.located or result.swap.requirements_suffice or not is_first:
         return result
     if result.first_fixed:
         warn_of_newest(axis.planner, releases)

@@ -48,6 +48,9 @@ class ScriptOptions(MachineOptions, total=False):
     env: Mapping[str, str] | Sequence[str] | None
     pass_env: str | Sequence[str] | None
     timeout: float | None
+    compare: str | None
+    tolerance: float | str | None
+    keep: str | Sequence[str] | None
     title: str | None
     source: str | None
     package: str | None

@@ -13,7 +13,7 @@ from firstbad.commands.inputs.candidates import candidate_named
 from firstbad.commands.inputs.catalog import catalog
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.inputs.settings import own_folders
-from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import ScriptOptions
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.releases import Releases
@@ -49,7 +49,7 @@ def qualify(
     own = bool(repros or options.get("command"))
     scripts = load_repros(_scripts(repros) if own else catalog().values(), options)
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
-    outputs = [(_writable(path), render) for path, render in wanted if path]
+    outputs = [(writable(path), render) for path, render in wanted if path]
     with wired("qualify", options) as parts:
         named = [candidate, along] if isinstance(along, str) else [candidate, *along]
         # What the command writes is never part of what it tests.
@@ -141,13 +141,3 @@ def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
     for repro in repros:
         found += sorted(Path(repro).glob("*.py")) or [repro]
     return found
-
-
-def _writable(given: str | Path) -> Path:
-    path = typed_path(given).absolute()
-    existing = next(place for place in (path, *path.parents) if place.exists())
-    if path.is_dir() or (existing != path and not existing.is_dir()):
-        raise BadInput(f"Cannot write {given}: it is a folder, or its folder is a file.")
-    if not os.access(existing, os.W_OK):
-        raise BadInput(f"Cannot write {given}: permission denied.")
-    return path

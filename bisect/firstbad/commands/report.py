@@ -15,7 +15,7 @@ from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
 from firstbad.model.secrets import given_to, without_secrets
 from firstbad.reports import html, upstream
-from firstbad.reports.answer import Context, read_answer
+from firstbad.reports.answer import Bisected, Context, read_answer
 from firstbad.reports.redact import Redactor, public_context
 from firstbad.trials.store import Store
 
@@ -59,7 +59,12 @@ def report(
     return upstream.markdown(answer, context, partial(_again, context))
 
 
-def _again(context: Context, fix: bool) -> str:
-    from firstbad.commands.inputs.unparse import bisect_line  # slow to import, and rarely needed
+def _again(context: Context, answer: Bisected) -> list[str]:
+    from firstbad.commands.inputs import unparse  # slow to import, and rarely needed
 
-    return bisect_line(context, fix)
+    lines = [unparse.bisect_line(context, bool(answer.fix_status))]
+    if answer.measure and not context.repo:
+        lines.append(
+            unparse.diff_line(context, *(answer.sides[n].version for n in ("good", "bad")))
+        )
+    return lines

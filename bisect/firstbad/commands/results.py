@@ -50,7 +50,7 @@ def results(
         table = store.table(tracebacks and not matrix)
     if matrix:
         # Controls and swaps say nothing of a release as its users got it.
-        table = table[~table["role"].isin(["control", "swap", "trace"])]
+        table = table[~table["role"].isin(["control", "swap", "trace", "measure"])]
     for column, values in wanted.items():
         if values:
             table = table[table[column].isin(values)]

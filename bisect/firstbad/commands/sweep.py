@@ -9,16 +9,20 @@ from typing import Unpack
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.options import Options
 from firstbad.commands.wiring import wired
-from firstbad.environments.versions import eligible, matching
+from firstbad.environments.versions import eligible, find, matching
 from firstbad.investigations.advice import advise
+from firstbad.investigations.changes import spread_of
 from firstbad.investigations.compare import controlled
 from firstbad.investigations.ledger import Ledger
+from firstbad.investigations.measuring import measure_of, oracle_of, refer_to
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
+from firstbad.model.measure import Measure, Spread
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.sweep import Sweep
+from firstbad.model.text import one_line
 from firstbad.oracles.oracle import Checks
 from firstbad.reports.answer import Swept
 
@@ -42,18 +46,30 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
                 )
             known[script.name] = eligible(releases, pre, *chosen)
             planner = _set_up(replace(planner, ends=[chosen[0], chosen[-1]]))
+            if script.compare:
+                _choose_reference(
+                    planner, [find(releases, script.good, "good")] if script.good else chosen
+                )
             work += [(planner, release) for release in chosen]
         done = {(probe.repro, probe.candidate): probe for probe in _probe_all(work, parts.ledger)}
         outcomes = {
             name: [done[name, release] for release in releases if (name, release) in done]
             for name, releases in known.items()
         }
-        requirements = {}
-        for name, planner in {planner.repro.name: planner for planner, _ in work}.items():
+        requirements, planners = {}, {planner.repro.name: planner for planner, _ in work}
+        for name, planner in planners.items():
             fails = any(probe.outcome is Outcome.FAIL for probe in outcomes[name])
             if fails and (requirement := advise(planner, known[name], Checks())):
                 requirements[name] = requirement
-        result = Sweep(outcomes, requirements, **parts.record(*scripts))
+        measures = {n: _measure(p, outcomes[n]) for n, p in planners.items() if p.repro.compare}
+        spreads = {n: _spread(p, known[n]) for n, p in planners.items() if p.repro.compare}
+        result = Sweep(
+            outcomes,
+            requirements,
+            measures={name: one for name, one in measures.items() if one},
+            spreads={name: one for name, one in spreads.items() if one},
+            **parts.record(*scripts),
+        )
         if not result.definite:
             parts.ledger.raise_if_starved()
         answer = Swept.of(result)
@@ -73,6 +89,30 @@ def _set_up(planner: Planner) -> Planner:
         return any(probe.outcome.testable for probe in ends)
 
     return in_a_fitting_setup(planner, testable, bool)[0]
+
+
+def _choose_reference(planner: Planner, releases: Sequence[Candidate]) -> None:
+    """Compare all with the first of these that ends well."""
+    for release in releases:
+        if (probe := planner.dated(release, Role.SEARCH)).outcome is Outcome.PASS:
+            planner.ledger.listener.notice(f"The reference is {probe.package} {probe.version}.")
+            return refer_to(planner.ledger, planner.repro, probe)
+    if planner.repro.good:
+        raise BadInput(f"good ({probe.version}) is `{probe.outcome}`: {one_line(probe.error)}")
+    return None
+
+
+def _measure(planner: Planner, probes: Sequence[Probe]) -> Measure | None:
+    ledger, oracle = planner.ledger, oracle_of(planner.ledger, planner.repro)
+    testable = [probe for probe in probes if probe.outcome.testable]
+    if not (testable and (reference := ledger.reference(planner.repro))):
+        return None
+    shown = next((probe for probe in testable if probe.outcome is Outcome.FAIL), testable[-1])
+    return measure_of(ledger, oracle, ledger.sample(oracle, reference, shown))
+
+
+def _spread(planner: Planner, releases: Sequence[Candidate]) -> Spread | None:
+    return spread_of(planner, oracle_of(planner.ledger, planner.repro), releases)
 
 
 def _probe_all(work: Sequence[tuple[Planner, Candidate]], ledger: Ledger) -> list[Probe]:

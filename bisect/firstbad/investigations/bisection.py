@@ -1,9 +1,13 @@
 """Run a whole bisection over an axis, and put its answer into words."""
 
+from dataclasses import replace
+
 from firstbad.investigations.backports import earliest
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.changes import with_measures
 from firstbad.investigations.compare import both
 from firstbad.investigations.fix import find_fix
+from firstbad.investigations.steps import StepSearch
 from firstbad.investigations.swap import swap_test
 from firstbad.model.bisection import Bisection, Fix, FixStatus, Status, Swap
 from firstbad.model.probe import Probe
@@ -13,7 +17,18 @@ from firstbad.search.steps import Conclusion, Mark, where
 
 
 def conclude(search: BoundarySearch, fix: bool) -> Bisection:
-    search, found = earliest(search, search.find())
+    if not search.axis.planner.repro.compare:
+        return _checked(*earliest(search, search.find()), fix)
+    search = BoundarySearch(search.axis, search.span, replace(search.goal, flaky=False))
+    change = StepSearch(search).find()
+    result = _checked(*earliest(search, change.found), fix, change.message)
+    return with_measures(result, change, search.axis)
+
+
+def _checked(
+    search: BoundarySearch, found: Conclusion, fix: bool, message: str | None = None
+) -> Bisection:
+    """Make the swap test and look for the fix. `message` words what the search itself found."""
     axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
     status, swap = found.status, Swap()
     good = None if found.last_good is None else axis.probe(found.last_good)
@@ -41,9 +56,9 @@ def conclude(search: BoundarySearch, fix: bool) -> Bisection:
         repro=planner.repro.name,
         package=axis.candidates[0].package,
         status=status,
-        message=_message(search, found, status, good, bad),
+        message=(status is found.status and message) or _message(search, found, status, good, bad),
         signature=str(ledger.oracle(planner.repro)),
-        learned=not (planner.repro.expect or planner.learning),
+        learned=not (planner.repro.expect or planner.repro.compare or planner.learning),
         candidates=() if cleared else tuple(versions[position] for position in found.candidates),
         good=good,
         bad=bad,

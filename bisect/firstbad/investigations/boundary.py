@@ -34,6 +34,8 @@ class BoundarySearch:
             found = self._search()
             if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
                 continue
+            if self._planner.repro.compare and self._next_step() != found:
+                continue  # its repeats have moved a release to the other side
             if not found.status.located:
                 return found
             bad, newest = found.candidates[-1], self.newest_bad()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from firstbad.environments.pythons import OWN
 from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
@@ -10,6 +11,7 @@ from firstbad.investigations.axis import TransplantedReleases, mark_of, span_of
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.compare import Comparison, compare, controlled
+from firstbad.investigations.measuring import measure_of, oracle_of, refer_to, side_by_side
 from firstbad.investigations.mixtures import Mixtures, Side, loosened, probe_side
 from firstbad.investigations.planner import Planner
 from firstbad.model.bisection import Status
@@ -17,7 +19,8 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.culprits import Culprit, Culprits
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Lock, PackageChange
-from firstbad.model.probe import Outcome
+from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Checks
 from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
@@ -32,6 +35,33 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
     """Check that the good side passes and the bad one fails, and find what makes the difference."""
     ledger, name = planner.ledger, planner.repro.name
     bad = probe_side(planner, sides[1], "bad")
+    if not planner.repro.compare:
+        return _from_the_bad_end(planner, releases, pre, bad, sides[0])
+    good = probe_side(
+        planner, sides[0], "good", bad.locked.python.minor if bad.locked else OWN.minor
+    )
+    for label, end in (("bad", bad), ("good", good)):
+        if end.outcome is not Outcome.PASS:
+            message = f"The {label} environment is untestable (`{end.outcome}`): {end.error}"
+            return Culprits(name, Status.UNTESTABLE, message, bad=end)
+    refer_to(ledger, planner.repro, good)
+    bad, oracle = ledger.settled(bad), oracle_of(ledger, planner.repro)
+    ends = [ledger.sample(oracle, good, end) for end in (good, bad)]
+    measure = measure_of(ledger, oracle, ends[1])
+    if bad.outcome is Outcome.PASS:
+        message = f"The two environments show no change in {oracle.name}."
+        return Culprits(name, Status.NOT_REPRODUCED, message, measure=measure)
+    if bad.outcome is not Outcome.FAIL:
+        message = f"The two environments cannot be told apart. {bad.error}"
+        return Culprits(name, Status.INCONCLUSIVE, message, bad=bad, measure=measure)
+    ledger.judge_by(oracle.between(ends[0], ends[1]).knowing({bad.subject: Outcome.FAIL}), good)
+    return replace(_from_the_bad_end(planner, releases, pre, bad, sides[0]), measure=measure)
+
+
+def _from_the_bad_end(
+    planner: Planner, releases: Releases, pre: bool, bad: Probe, good_side: Side
+) -> Culprits:
+    ledger, name = planner.ledger, planner.repro.name
     ledger.confirm((bad, _AT_AN_END))
     bad = ledger.current(bad)
     if bad.outcome is Outcome.PASS:
@@ -42,7 +72,7 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
     near = bad.locked.python.minor
     if (bad := controlled(ledger, bad)).outcome is not Outcome.FAIL:
         return Culprits(name, Status.CONTROL_FAILED, "The control fails the same way.", bad=bad)
-    good = probe_side(planner, sides[0], "good", near)
+    good = probe_side(planner, good_side, "good", near)
     # From here on the two locks say which versions there are.
     dependencies = tuple(map(loosened, planner.repro.dependencies))
     planner = replace(planner, repro=replace(planner.repro, dependencies=dependencies))
@@ -85,9 +115,25 @@ def _between(
     if statuses <= {Status.FOUND, Status.RANGE}:
         status = Status.RANGE if Status.RANGE in statuses else Status.FOUND
     message = " ".join(one.message for one in culprits)
+    if planner.repro.compare:
+        _warn_of_the_rest(mixtures, needed, bad)
     if len(culprits) > 1:
         message = f"It takes these changes together. {message}"
     return Culprits(name, status, message, culprits, tuple(mixtures.changes), bad)
+
+
+def _warn_of_the_rest(mixtures: Mixtures, needed: Changes, bad: Probe) -> None:
+    """Say so if the culprits bring only a part of a measure's change."""
+    ledger, repro, theirs = mixtures.planner.ledger, mixtures.planner.repro, mixtures.probe(needed)
+    oracle, reference = oracle_of(ledger, repro), ledger.reference(repro)
+    assert reference
+    part, whole = (ledger.sample(oracle, reference, one) for one in (theirs, bad))
+    may_differ = part.runs and oracle.apart(part, whole)
+    if may_differ and side_by_side(ledger, oracle, theirs, bad)[0].outcome is Outcome.FAIL:
+        ledger.warn(
+            f"That brings about {oracle.level(part):.0%} of the change in {oracle.name}, and other "
+            "packages the rest. To find them, make it part of the good environment."
+        )
 
 
 def _smallest(mixtures: Mixtures, changes: Sequence[PackageChange]) -> Changes:
@@ -174,6 +220,12 @@ def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list
 
 def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> Culprit:
     axis = TransplantedReleases(planner, releases, held)
+    oracle, reference = (
+        planner.ledger.oracle(planner.repro),
+        planner.ledger.reference(planner.repro),
+    )
     result = conclude(BoundarySearch(axis, span_of(releases), Goal()), fix=False)
+    if reference and isinstance(oracle, Measured) and result.shares:
+        planner.ledger.judge_by(oracle, reference)  # the search has narrowed it to one step
     ends = result.last_good, result.first_bad
     return Culprit(result.package, *ends, result.status, result.message, result.candidates)

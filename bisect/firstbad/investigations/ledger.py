@@ -6,20 +6,25 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from firstbad.investigations.pairs import Pairs
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import OutOfMemory
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Warnings
+from firstbad.model.measure import EVERYTHING
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
 from firstbad.model.text import one_line
 from firstbad.model.trial import Trial
 from firstbad.oracles.control import Controlled
-from firstbad.oracles.oracle import Checks, Oracle, is_flaky, weight
+from firstbad.oracles.measures.base import Measured
+from firstbad.oracles.measures.choice import oracle_for
+from firstbad.oracles.oracle import Again, Checks, Oracle, Sample, is_flaky, weight
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
 from firstbad.trials.runner import Runner
+from firstbad.trials.store import measures_of
 
 MORE_TIME = 3
 """The factor by which a timeout grows, to tell a slow release from a hung one."""
@@ -54,6 +59,7 @@ class Ledger:
         """Sees each new run, and may raise to give up this ledger's set-up."""
         self.latest: Trial | None = None
         self._said: set[str] = set()
+        self._told: set[str] = set()
         self._origin = {"run": secrets.token_hex(8), "command": command}
         self._learns = learn
         self._entries: list[_Entry] = []
@@ -63,6 +69,9 @@ class Ledger:
         self._patience: dict[str, int] = defaultdict(lambda: 1)
         self._starved: list[OutOfMemory] = []
         self._lock = threading.RLock()
+        self._pairs = Pairs(self.evidence)
+        self._references: dict[str, str] = {}
+        """For each repro that is judged by a measure, the subject that others are compared with."""
 
     def fresh(self) -> "Ledger":
         """Start another for the same command, which has learned nothing."""
@@ -92,8 +101,53 @@ class Ledger:
 
     def oracle(self, repro: Repro) -> Oracle:
         signature = Signature(repro.expect, repro.expect_in, learns=self._learns)
-        first = Controlled(signature) if repro.control else signature
+        first: Oracle = Controlled(signature) if repro.control else signature
+        if repro.compare:
+            first = replace(
+                oracle_for(repro.compare, repro.tolerance), has_control=bool(repro.control)
+            )
         return self._oracles.setdefault(repro.name, first)
+
+    def judge_by(self, oracle: Measured, reference: Probe) -> None:
+        """From now on, compare each environment of its repro with this one."""
+        self._oracles[reference.repro] = oracle.knowing({reference.subject: Outcome.PASS})
+        self._references[reference.repro] = reference.subject
+
+    def reference(self, repro: Repro) -> Probe | None:
+        subject = self._references.get(repro.name)
+        return self._view(self._by_subject[subject][0]) if subject else None
+
+    def sample(self, oracle: Measured, reference: Probe, probe: Probe) -> Sample:
+        return self._pairs.sample(oracle, reference.subject, probe.subject)
+
+    def pair(self, reference: str, subject: str, timed: bool, control: bool = False) -> None:
+        """Run two subjects, one right after the other."""
+
+        def run(one: str) -> Evidence:
+            trial = self._by_subject[one][0].trial
+            assert trial
+            trial = replace(trial, control=control, occasion=secrets.token_hex(8) if timed else "")
+            evidence = self._run(trial, Role.CONTROL if control else Role.MEASURE).evidence
+            assert evidence
+            return evidence
+
+        for one in (reference, subject):
+            # A first run compiles, and fills the machine's caches.
+            if timed and all(entry.probe.cached for entry in self._by_subject[one]):
+                run(one)
+        self._pairs.make((reference, subject, control), run)
+
+    def settled(self, probe: Probe) -> Probe:
+        """Make the runs that a comparison with the reference takes, and tell the listener."""
+        if probe.repro not in self._references or not probe.evidence:
+            return probe
+        count = len(self._entries)
+        self.confirm((probe, Checks()))
+        probe = self.current(probe)
+        if probe.subject not in self._told or count < len(self._entries):
+            self._told.add(probe.subject)
+            self.listener.probed(probe)
+        return probe
 
     def timeout(self, repro: Repro) -> float:
         """Return the repro's timeout, as it has grown for slow releases."""
@@ -103,9 +157,9 @@ class Ledger:
         """Run a trial, unless this command has already. Raises Unbuildable."""
         self.oracle(trial.repro)
         if known := self._standing(trial.subject):
-            return self._decisive(known)
+            return self.settled(self._decisive(known))
         try:
-            return self._run(trial, role)
+            return self.settled(self._run(trial, role))
         except OutOfMemory as fault:
             return self._skip_starved(trial, role, fault)
 
@@ -138,12 +192,13 @@ class Ledger:
         while flaky == sum(self.is_flaky(probe) for probe, _ in wanted):
             waiting = []
             for probe, checks in wanted:
-                runs, controls = self._evidence(probe.subject), self._evidence(probe.subject, True)
-                if runs and (again := self._oracles[probe.repro].again(runs, controls, checks)):
-                    waiting += [(probe, again.control)] * again.runs
+                runs, controls = self.evidence(probe.subject), self.evidence(probe.subject, True)
+                oracle, sample = self._oracles[probe.repro], self._sample(probe)
+                if runs and (again := oracle.again(runs, controls, checks, sample)):
+                    waiting += [(probe, again)] * again.runs
             if not waiting:
                 return
-            self.scheduler.map(lambda run: self.again(*run), waiting[:width])
+            self.scheduler.map(lambda run: self._as_asked(*run), waiting[:width])
 
     def learn(self, probe: Probe) -> Probe:
         """Teach an oracle that is learning. A run that timed out first gets the chance to end."""
@@ -193,6 +248,9 @@ class Ledger:
     def runs(self, probe: Probe) -> list[Probe]:
         return [self._view(entry) for entry in self._standing(probe.subject)]
 
+    def evidence(self, subject: str, control: bool = False) -> list[Evidence]:
+        return [e.probe.evidence for e in self._standing(subject, control) if e.probe.evidence]
+
     def control(self, probe: Probe) -> Probe | None:
         """Return the deciding run of its control, if that has run."""
         controls = self._standing(probe.subject, control=True)
@@ -213,14 +271,27 @@ class Ledger:
             for entry in self._entries if entries is None else entries:
                 probe, signature = self._view(entry), str(self._oracles[entry.probe.repro])
                 more = {"signature": signature, "traceback": probe.traceback, **self._origin}
-                rows[entry.id] = probe.to_dict() | more
+                rows[entry.id] = probe.to_dict() | more | {"measures": measures_of(probe.evidence)}
             self.runner.store.set_rows(rows)
+
+    def _as_asked(self, probe: Probe, again: Again) -> None:
+        oracle = self._oracles[probe.repro]
+        if again.paired and isinstance(oracle, Measured):
+            self.pair(self._references[probe.repro], probe.subject, oracle.timed, again.control)
+        else:
+            self.again(probe, again.control)
+
+    def _sample(self, probe: Probe) -> Sample | None:
+        oracle, reference = self._oracles[probe.repro], self._references.get(probe.repro)
+        if not (reference and isinstance(oracle, Measured)):
+            return None
+        return self._pairs.sample(oracle, reference, probe.subject)
 
     def _run(self, trial: Trial, role: Role, more_time: int = 1) -> Probe:
         name, subject = trial.repro.name, trial.subject
         with self._lock:
             attempt = self._attempts[subject, trial.control]
-            self._attempts[subject, trial.control] += 1
+            self._attempts[subject, trial.control] += not trial.occasion
         patience = self._patience[name] * more_time
         repro = replace(trial.repro, timeout=trial.repro.timeout * patience)
         fault = self._oracles[name].fault
@@ -268,8 +339,17 @@ class Ledger:
         if write and not entry.probe.cached:  # a replay writes only at its end
             self.write_table(self._by_subject[entry.probe.subject])
         probe = self._view(entry)
-        self.listener.probed(probe)
+        if not self._awaits_comparison(entry, probe):
+            self.listener.probed(probe)
         return probe
+
+    def _awaits_comparison(self, entry: _Entry, probe: Probe) -> bool:
+        """Whether its outcome is only told once it has been `settled`."""
+        if not (entry.trial and entry.trial.repro.compare and probe.evidence):
+            return False
+        if entry.trial.repro.compare == EVERYTHING:
+            return probe.role is Role.MEASURE
+        return probe.repro in self._references or probe.outcome is Outcome.PASS
 
     def _standing(self, subject: str, control: bool = False) -> list[_Entry]:
         """List the runs of a subject, or of its control, that still count."""
@@ -280,9 +360,6 @@ class Ledger:
         """Whether it met a timeout that has since proved too short."""
         return entry.probe.timed_out and entry.patience < self._patience[entry.probe.repro]
 
-    def _evidence(self, subject: str, control: bool = False) -> list[Evidence]:
-        return [e.probe.evidence for e in self._standing(subject, control) if e.probe.evidence]
-
     def _decisive(self, entries: Sequence[_Entry]) -> Probe:
         return min(map(self._view, entries), key=lambda probe: weight(probe.outcome))
 
@@ -290,7 +367,13 @@ class Ledger:
         probe = entry.probe
         if not (entry.trial and probe.evidence):
             return probe
-        controls = [] if entry.trial.control else self._evidence(probe.subject, control=True)
-        verdict = self._oracles[probe.repro].judge(probe.evidence, controls)
+        controls = [] if entry.trial.control else self.evidence(probe.subject, control=True)
+        oracle, sample = self._oracles[probe.repro], self._sample(probe)
+        if entry.trial.control and sample and isinstance(oracle, Measured):
+            verdict = oracle.judge_control(probe.evidence, sample)
+        else:
+            verdict = oracle.judge(probe.evidence, controls, sample)
         outcome = Outcome.OTHER if self._cut_short(entry) else verdict.outcome
-        return replace(probe, outcome=outcome, witness=verdict.witness)
+        return replace(
+            probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
+        )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from firstbad.investigations.compare import both, compare, controlled
 from firstbad.investigations.ledger import Ledger
+from firstbad.investigations.measuring import measure_of, oracle_of, refer_to
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.model.candidate import Candidate
 from firstbad.model.evidence import Ending, RankEvidence
@@ -28,6 +29,19 @@ def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Ca
         before = old.dated(baselines[0], Role.SEARCH)
     if after.locked and Outcome.PASS not in (before.outcome, after.outcome):
         before, after = _from_its_own_day(old, new, before, after)
+    if not (planner.repro.compare and before.outcome is after.outcome is Outcome.PASS):
+        return _confirmed_row(planner, before, after)
+    oracle = oracle_of(ledger, planner.repro)
+    if not (before.evidence and oracle.reads(before.evidence)):
+        reason = f"It has no {oracle.name}."
+        return Row(planner.repro.name, replace(before, outcome=Outcome.SKIP, reason=reason), after)
+    refer_to(ledger, planner.repro, before)
+    row = _confirmed_row(planner, before, ledger.settled(after))
+    return replace(row, measure=measure_of(ledger, oracle, ledger.sample(oracle, before, after)))
+
+
+def _confirmed_row(planner: Planner, before: Probe, after: Probe) -> Row:
+    ledger = planner.ledger
     row = _row(planner, controlled(ledger, before), controlled(ledger, after))
     if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
         _warn_if_doubtful(planner, row)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from firstbad.model.lock import PackageChange
+from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.probe import Probe
 from firstbad.model.serial import SCHEMA, as_json
 
@@ -113,6 +114,14 @@ class Bisection:
     """With a repository, what is known of the candidates."""
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
+    measure: Measure | None = None
+    """With `compare`: what the two sides of the boundary have, or else the two ends."""
+    shares: tuple[Share, ...] = ()
+    """Each step, if the change came in several."""
+    differences: tuple[Measure, ...] = ()
+    """If the bad end passes: all that differs between the two ends."""
+    spread: Spread | None = field(default=None, repr=False)
+    curves: Curves | None = field(default=None, repr=False)
 
     @property
     def last_good(self) -> str | None:
@@ -143,7 +152,8 @@ class Bisection:
         return {"schema": SCHEMA} | as_json(
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
-            "confirmed companions confidence suspects signature learned requirement warnings",
+            "confirmed companions confidence suspects signature learned requirement warnings "
+            "measure shares differences",
             probes=self.probes,
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),

@@ -5,6 +5,7 @@ from typing import Any
 
 from firstbad.model.bisection import Status
 from firstbad.model.lock import PackageChange
+from firstbad.model.measure import Measure
 from firstbad.model.probe import Probe
 from firstbad.model.serial import SCHEMA, as_json
 
@@ -34,6 +35,8 @@ class Culprits:
     bad: Probe | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
+    measure: Measure | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return as_json(self, "status message repro culprits changes warnings probes", schema=SCHEMA)
+        keys = "status message repro culprits changes measure warnings probes"
+        return as_json(self, keys, schema=SCHEMA)

@@ -163,7 +163,7 @@ class Evidence(Serial):
     """The kind that each rank had."""
     cpu_seconds: float = 0.0
     peak_bytes: int = 0
-    """At most this much memory was held by the ranks together."""
+    """The most memory that all its processes held at one time."""
     disk_full: bool = False
     cases: tuple[Case, ...] = ()
     series: tuple[Series, ...] = ()
@@ -188,6 +188,12 @@ class Evidence(Serial):
     """Why it could not run on its real GPUs. Such evidence is never replayed."""
     chosen_gpus: tuple[str, ...] = ()
     """Those that it was stopped for choosing, since it did not hold them."""
+    costs: dict[str, float] = field(default_factory=dict)
+    """Each of `COSTS` that was measured, and the peak of each GPU, as `gpu-memory:0`."""
+    output: tuple[str, ...] = ()
+    """Its lines, without what tells of this one run, such as folders and times."""
+    host: str = ""
+    """Tells machines apart, and names none."""
 
     @property
     def timed_out(self) -> bool:

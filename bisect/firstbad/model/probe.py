@@ -32,6 +32,7 @@ class Role(StrEnum):
     LINE = "line"
     TRACE = "trace"
     ADVICE = "advice"
+    MEASURE = "measure"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Probe:
     witness: RankEvidence | None = field(default=None, repr=False)
     """On `fail` the rank that shows the signature; otherwise the cause, if there is one."""
     reason: str | None = None
-    """Why it is untestable, where no rank says so."""
+    """Why it is untestable or shows the bug, where no rank says so."""
     logs: Path | None = field(default=None, repr=False)
     subject: str = field(default="", repr=False)
     """The same for every run of one repro in one environment, its control included."""
@@ -92,6 +93,11 @@ class Probe:
         return self.evidence.gpu if self.evidence else None
 
     @property
+    def measures(self) -> dict[str, float]:
+        """Its time, memory and counts, by the names that `--compare` takes."""
+        return self.evidence.costs if self.evidence else {}
+
+    @property
     def timed_out(self) -> bool:
         return bool(self.evidence and self.evidence.timed_out)
 
@@ -108,4 +114,5 @@ class Probe:
         keys = "repro package version lock role outcome error rank cached seconds device gpu python"
         released = date and date.isoformat()
         data = as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
+        data["measures"] = self.measures
         return data | {"warnings": list(self.warnings)} if self.warnings else data

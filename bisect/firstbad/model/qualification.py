@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
 
@@ -49,6 +50,7 @@ class Row:
     """An error that only the candidate has, though the outcomes do not show that."""
     not_run: tuple[str, ...] = ()
     """Tests that pass on the baseline, and that the candidate skips or never gets to."""
+    measure: Measure | None = None
 
     @property
     def change(self) -> Change:
@@ -91,7 +93,7 @@ class Row:
 
     def to_dict(self) -> dict[str, Any]:
         outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
-        return as_json(self, "repro change detail", **outcomes)
+        return as_json(self, "repro change detail measure", **outcomes)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,12 @@ class Qualification:
         return QualificationStatus.QUALIFIED
 
     @property
+    def measure(self) -> Measure | None:
+        """That of the first row that regressed, or else of the first that has one."""
+        rows = sorted(self.rows, key=lambda row: not row.change.disqualifies)
+        return next((row.measure for row in rows if row.measure), None)
+
+    @property
     def counts(self) -> dict[str, int]:
         counted = Counter(row.change for row in self.rows)
         return {str(change): counted[change] for change in Change}
@@ -132,5 +140,5 @@ class Qualification:
         return [row.repro for row in self.rows if row.may_be_worse]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status candidate baseline counts rows warnings probes"
+        keys = "status candidate baseline counts rows measure warnings probes"
         return as_json(self, keys, schema=SCHEMA, message=self.summary)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from firstbad.model.measure import Measure, Spread
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
 
@@ -17,6 +18,13 @@ class Sweep:
     """For each repro that some release fails, a requirement that avoids those."""
     warnings: tuple[str, ...]
     probes: tuple[Probe, ...] = field(repr=False)
+    measures: Mapping[str, Measure] = field(default_factory=dict)
+    """For each repro with `compare`: its reference, and the first release that differs."""
+    spreads: Mapping[str, Spread] = field(default_factory=dict, repr=False)
+
+    @property
+    def measure(self) -> Measure | None:
+        return next(iter(self.measures.values()), None)
 
     @property
     def affected(self) -> dict[str, list[tuple[str, str]]]:
@@ -36,7 +44,8 @@ class Sweep:
         return all(any(p.outcome.testable for p in probes) for probes in self.outcomes.values())
 
     def to_dict(self) -> dict[str, Any]:
-        return as_json(self, "affected untestable requirements warnings probes", schema=SCHEMA)
+        keys = "affected untestable requirements measure measures warnings probes"
+        return as_json(self, keys, schema=SCHEMA)
 
 
 def _ranges(probes: Sequence[Probe]) -> list[tuple[str, str]]:

@@ -24,6 +24,10 @@ class Instrument(StrEnum):
     VIRTUAL = "virtual"
     CPU_FSDP = "cpu_fsdp"
     REAL = "real"
+    MEASURE = "measure"
+    TRAINING = "training"
+    PROFILE = "profile"
+    PEAKS = "peaks"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Trial:
     """The GPUs' driver and the machine's settings, where there are any."""
     note: str = ""
     """What the user should hear about where it runs."""
+    occasion: str = ""
+    """If set, it runs now and alone, and no stored run stands in for it."""
 
     @property
     def plain(self) -> bool:
@@ -90,10 +96,11 @@ class Trial:
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            self.machine,
+            (self.machine, bool(repro.compare), repro.keep),
         )
 
     @property
     def key(self) -> str:
         """Its name in the store. The timeout is left out, since the evidence holds that."""
-        return digest(self.subject, self.repro.control if self.control else (), self.attempt)
+        control = self.repro.control if self.control else ()
+        return digest(self.subject, control, self.occasion or self.attempt)

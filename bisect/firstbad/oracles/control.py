@@ -5,7 +5,7 @@ from typing import Self
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.probe import Outcome
-from firstbad.oracles.oracle import Again, Checks, Oracle, Runs, Verdict
+from firstbad.oracles.oracle import Again, Checks, Oracle, Runs, Sample, Verdict
 from firstbad.oracles.resemblance import Likeness
 
 
@@ -15,13 +15,15 @@ class Controlled(Oracle):
 
     oracle: Oracle
 
-    def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
+    def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         verdict = self.oracle.judge(run)
         if self._fails([run]) and self._fails(controls):
             return replace(verdict, outcome=Outcome.OTHER)
         return verdict
 
-    def again(self, runs: Runs, controls: Runs, checks: Checks) -> Again | None:
+    def again(
+        self, runs: Runs, controls: Runs, checks: Checks, sample: Sample | None = None
+    ) -> Again | None:
         if checks.control and self._fails(runs):
             again = self.oracle.again(controls, (), Checks(checks.passes)) if controls else Again(1)
             if again:

@@ -17,6 +17,22 @@ class Verdict:
     outcome: Outcome
     witness: RankEvidence | None = None
     """On `fail` the rank that shows the signature; otherwise the cause, if there is one."""
+    reason: str | None = None
+    """Where no rank says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The sound runs of a repro in one environment, and those of a reference to compare with."""
+
+    subject: str
+    runs: Runs
+    references: Runs
+    pairs: Sequence[tuple[Evidence, Evidence]] = ()
+    """A run of the reference and one of its own, made one right after the other."""
+    tries: int = 0
+    """How many pairs were made, spoiled ones included."""
+    control: "Sample | None" = None
 
 
 @dataclass(frozen=True)
@@ -37,13 +53,15 @@ class Again:
 
     runs: int
     control: bool = False
+    paired: bool = False
+    """Whether each needs a run of the reference beside it."""
 
 
 class Oracle(ABC):
     """Pure and frozen. Its `str` says what it takes for the bug."""
 
     @abstractmethod
-    def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
+    def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         """Judge one run. `controls` are the runs of its control in the same environment."""
 
     @abstractmethod
@@ -67,7 +85,9 @@ class Oracle(ABC):
         """Return the oracle for which a failure of another kind than this one is not the bug."""
         return self
 
-    def again(self, runs: Runs, controls: Runs, checks: Checks) -> Again | None:
+    def again(
+        self, runs: Runs, controls: Runs, checks: Checks, sample: Sample | None = None
+    ) -> Again | None:
         """Ask for the runs that are missing. Once both outcomes have shown, more tell nothing."""
         outcomes = [self.judge(run, controls).outcome for run in runs]
         wanted = checks.passes if min(outcomes, key=weight) is Outcome.PASS else checks.failures

@@ -9,7 +9,7 @@ from firstbad.model.evidence import MISMATCH, Device, Ending, Evidence, RankEvid
 from firstbad.model.probe import Outcome
 from firstbad.oracles.faults import machine_fault
 from firstbad.oracles.fingerprint import Fingerprint
-from firstbad.oracles.oracle import Oracle, Runs, Verdict
+from firstbad.oracles.oracle import Oracle, Runs, Sample, Verdict
 from firstbad.oracles.resemblance import Likeness, likeness
 
 _ECHO = re.compile(
@@ -30,7 +30,7 @@ class Signature(Oracle):
     like: tuple[RankEvidence, ...] = ()
     """If given, a failure that differs in kind from all of these is another bug."""
 
-    def judge(self, run: Evidence, controls: Runs = ()) -> Verdict:
+    def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         if run.invalid:
             return Verdict(Outcome.OTHER)
         failed = failures(run)

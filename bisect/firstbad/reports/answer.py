@@ -10,6 +10,7 @@ from firstbad.model.bisection import Bisection, FixStatus, Status, Suspect
 from firstbad.model.digests import digest
 from firstbad.model.evidence import Device
 from firstbad.model.lock import PackageChange
+from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
 from firstbad.model.secrets import given_to, without_secrets
@@ -83,6 +84,11 @@ class Answer(Serial):
     probes: tuple[ShownProbe, ...] = ()
 
     @property
+    def judged(self) -> list[ShownProbe]:
+        """Without the many runs that only add to a measure's figures."""
+        return [probe for probe in self.probes if probe.role is not Role.MEASURE]
+
+    @property
     def emulated(self) -> bool:
         return any(probe.device == "cpu-emulated" for probe in self.probes)
 
@@ -114,6 +120,11 @@ class Bisected(Answer):
     control: ShownProbe | None = None
     sides: dict[str, ShownProbe] = field(default_factory=dict)
     """Those of `good`, `bad` and `fixed` that there are."""
+    measure: Measure | None = None
+    shares: tuple[Share, ...] = ()
+    differences: tuple[Measure, ...] = ()
+    spread: Spread | None = None
+    curves: Curves | None = None
 
     @classmethod
     def of(cls, result: Bisection) -> Self:
@@ -122,6 +133,8 @@ class Bisected(Answer):
             cls.from_dict(replace(result, probes=()).to_dict()),
             probes=tuple(map(ShownProbe.of, result.probes)),
             releases=result.releases,
+            spread=result.spread,
+            curves=result.curves,
             control=ShownProbe.of(result.control) if result.control else None,
             sides={name: ShownProbe.of(one, whole=True) for name, one in sides.items() if one},
         )
@@ -135,12 +148,15 @@ class Swept(Answer):
     affected: dict[str, list[tuple[str, str]]]
     untestable: dict[str, list[str]]
     requirements: dict[str, str]
+    measures: dict[str, Measure] = field(default_factory=dict)
+    spreads: dict[str, Spread] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Sweep) -> Self:
         counted = (probe for probes in result.outcomes.values() for probe in probes)
         shown = cls.from_dict(replace(result, probes=()).to_dict())
-        return replace(shown, probes=tuple(map(ShownProbe.of, counted)))
+        probes = tuple(map(ShownProbe.of, counted))
+        return replace(shown, probes=probes, spreads=dict(result.spreads))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from firstbad.model.candidate import short
+from firstbad.model.diff import Divergence, Lead
+from firstbad.model.measure import Curves, Measure, Spread, spelled
 from firstbad.model.repro import Repro
 from firstbad.reports.answer import Bisected, ShownProbe, Swept
 
@@ -11,6 +13,14 @@ EMULATED = (
     "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
     "These runs used no real GPU."
 )
+_AGREED = {
+    "batch": "the batches",
+    "initial weights": "the initial weights",
+    "forward": "every layer's output",
+    "loss": "the losses",
+    "gradients": "the gradients",
+    "update": "the updates",
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,10 @@ def title(answer: Bisected | Swept, script: Repro) -> str:
     if isinstance(answer, Swept):
         return f"{script.title or script.name} ({script.package})"
     bad = answer.sides.get("bad")
-    what = script.title or (bad and bad.error and bad.error.splitlines()[0][:120]) or script.name
+    what = script.title or (
+        answer.measure and f"A change in {answer.measure.name}: {answer.measure}"[:160]
+    )
+    what = what or (bad and bad.error and bad.error.splitlines()[0][:120]) or script.name
     if answer.first_bad:
         return f"{what} (regression in {script.package} {answer.first_bad})"
     if answer.status == "range":
@@ -68,6 +81,7 @@ def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
         ranges = ", ".join(a if a == b else f"{a} to {b}" for a, b in answer.affected[repro])
         yield Fact("affected", ranges, "" if ranges else "none of the releases that were run")
         yield Fact("untestable", ", ".join(answer.untestable[repro]))
+        yield from figures(answer.measures.get(repro))
         return
     sides = answer.sides
     if "good" in sides:
@@ -77,6 +91,8 @@ def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
     elif answer.status == "range":
         names = ", ".join(map(short, answer.candidates))
         yield Fact("first bad", f"one of {names}", "all but the last are untestable")
+    yield from figures(answer.measure, *answer.differences)
+    yield Fact("steps", listed(answer.shares))
     for commit in answer.commits[-10:]:
         number = f" (pull request {commit.pull_request})" if commit.pull_request else ""
         yield Fact("commit", f"{commit.hash[:12]} {commit.subject}{number}")
@@ -85,7 +101,41 @@ def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
         fixed = release(sides["fixed"]) + fixed.removeprefix(sides["fixed"].version)
     yield Fact("fixed in", fixed, "" if fixed else "not looked for")
     if answer.confidence:
-        yield Fact("confidence", f"{answer.confidence:.1%}", "the bug shows only in some runs")
+        why = (
+            "from runs in turn on one machine"
+            if answer.measure
+            else "the bug shows only in some runs"
+        )
+        yield Fact("confidence", f"{answer.confidence:.1%}", why)
+
+
+def plotted(answer: Bisected | Swept, repro: str) -> list[Spread | Curves]:
+    if isinstance(answer, Swept):
+        return [answer.spreads[repro]] if repro in answer.spreads else []
+    return [plot for plot in (answer.spread, answer.curves) if plot]
+
+
+def figures(*measures: Measure | None) -> Iterator[Fact]:
+    for measure in filter(None, measures):
+        yield Fact(measure.name, str(measure))
+
+
+def divergence(found: Divergence) -> Iterator[Fact]:
+    """Say where two training runs part, and what was the same until then."""
+    where = f"step {found.step}, rank {found.rank}, {found.phase}"
+    if found.module is not None:
+        where += f" of {found.module or 'the model itself'}"
+    yield Fact("parts at", where)
+    tensor = f"input {found.tensor}" if found.phase == "batch" else found.tensor
+    yield Fact("tensor", f"{tensor}: {found.detail}")
+    yield Fact("same so far", listed([_AGREED[phase] for phase in found.agreed]))
+
+
+def lead(found: Lead) -> Fact:
+    unit = "s" if found.measure == "time" else "bytes"
+    change = " -> ".join(spelled(value, unit) for value in (found.good, found.bad))
+    file = found.file.removeprefix("site-packages/")
+    return Fact(found.measure, f"{found.function} in {file}: {change} ({found.note})")
 
 
 def requirement(answer: Bisected | Swept, repro: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from firstbad.reports import facts
+from firstbad.reports import facts, plots
 from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
 from firstbad.reports.facts import Fact
 from firstbad.reports.markup import shortened
@@ -33,7 +33,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def answer_page(answer: Bisected | Swept, context: Context) -> str:
-    script, cells = context.script, list(enumerate(answer.probes, 1))
+    script, cells = context.script, list(enumerate(answer.judged, 1))
     bisected = answer if isinstance(answer, Bisected) else None
     said = list(facts.finding(answer, script.name))
     if bisected:
@@ -49,6 +49,7 @@ def answer_page(answer: Bisected | Swept, context: Context) -> str:
         message=bisected and bisected.message,
         lines=facts.in_full(said),
         notes=[facts.EMULATED, *answer.warnings] if answer.emulated else answer.warnings,
+        images=[plots.as_image(plot) for plot in facts.plotted(answer, script.name)],
         timeline=list(_timeline(bisected, own)),
         matrices=[] if bisected else list(_matrices(cells)),
         cells=cells,

@@ -5,9 +5,11 @@ import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
+from statistics import median
 
 from firstbad.model.bisection import Suspect
+from firstbad.model.measure import Curves, Spread, spelled
 from firstbad.model.repro import Repro
 from firstbad.model.text import counted
 from firstbad.reports import facts, recipes
@@ -17,6 +19,7 @@ from firstbad.reports.markup import block, code, folded, link, shortened, table,
 
 GITHUB_LIMIT = 65_536
 
+_MOST_STEPS = 12
 _STACK = ("torch", "transformers", "accelerate", "trl", "peft", "datasets", "wandb", "numpy")
 
 
@@ -39,8 +42,11 @@ _ROOMS = (
 )
 
 
-def markdown(answer: Bisected | Swept, context: Context, again: Callable[[bool], str]) -> str:
-    """Write it. `again` gives the line that repeats a bisection, with `--fix` or without."""
+Again = Callable[[Bisected], Sequence[str]]
+"""Gives the line that repeats a bisection, and after it any that shows its measure."""
+
+
+def markdown(answer: Bisected | Swept, context: Context, again: Again) -> str:
     for room in _ROOMS:
         text = "\n\n".join(filter(None, _sections(answer, context, again, room))) + "\n"
         if len(text.encode("utf-16-le")) // 2 <= GITHUB_LIMIT:
@@ -49,12 +55,12 @@ def markdown(answer: Bisected | Swept, context: Context, again: Callable[[bool],
 
 
 def _sections(
-    answer: Bisected | Swept, context: Context, again: Callable[[bool], str], room: _Room
+    answer: Bisected | Swept, context: Context, again: Again, room: _Room
 ) -> Iterator[str]:
     script = context.script
     bisected = answer if isinstance(answer, Bisected) else None
     sides = bisected.sides if bisected else {}
-    probes = [probe for probe in answer.probes if probe.repro == script.name]
+    probes = [probe for probe in answer.judged if probe.repro == script.name]
     shown = sides.get("bad") or next((probe for probe in probes if probe.outcome == "fail"), None)
 
     yield f"# {words(facts.title(answer, script), 250)}"
@@ -78,15 +84,23 @@ def _sections(
     yield from _files(context, room)
     if bisected and {"good", "bad"} <= sides.keys() and room.commands:
         yield from _commands(bisected, context)
+        if bisected.measure:
+            yield "firstbad measures both sides in turn, and shows these figures:"
+            yield block(again(bisected)[-1], "sh")
         if answer.emulated:
             yield "Without GPUs, firstbad repeats the whole bisection on the CPU:"
-            yield block(again(bool(bisected.fix_status)), "sh")
-    if shown and shown.traceback:
+            yield block(again(bisected)[0], "sh")
+    if script.compare:
+        yield from filter(None, map(_figures, facts.plotted(answer, script.name)))
+    elif shown and shown.traceback:
         yield from _failure(script, shown, room)
 
     yield "## Expected behavior"
     as_before = f", as it does on {words(sides['good'].version)}" if "good" in sides else ""
-    yield f"{words(_purpose(script.script))} The script should exit 0{as_before}.".strip()
+    should = f"The script should exit 0{as_before}."
+    if script.compare:
+        should = f"Its {words(script.compare)} should stay as it was."
+    yield f"{words(_purpose(script.script))} {should}".strip()
 
     yield "## Evidence"
     if bisected:
@@ -144,7 +158,8 @@ def _commands(answer: Bisected, context: Context) -> Iterator[str]:
         yield "The runs used local wheels, or an index other than the public one; point uv at them."
     if script.pass_env:
         yield f"Set {code(', '.join(script.pass_env))} first."
-    for name, verb in (("good", "passes"), ("bad", "fails")):
+    verbs = ("is the reference", "has the change") if script.compare else ("passes", "fails")
+    for name, verb in zip(("good", "bad"), verbs, strict=True):
         yield f"{code(f'{answer.package} {sides[name].version}')} {verb}:"
         yield block(recipes.with_uv(answer, context, name), "sh")
 
@@ -163,6 +178,27 @@ def _failure(script: Repro, probe: ShownProbe, room: _Room) -> Iterator[str]:
         elif rank.error == probe.error:
             summary, body = "failed the same way", rank.error
         yield folded(f"Rank {rank.rank} {summary}", block(shortened(body, room.traceback // 4)))
+
+
+def _figures(plot: Spread | Curves) -> str:
+    if isinstance(plot, Curves):
+        first = max((plot.parts_at or 1) - 3, 0)
+        pairs = list(enumerate(zip_longest(plot.good, plot.bad), 1))[first : first + _MOST_STEPS]
+        rows = [
+            (str(n), *("none" if v is None else spelled(v, "") for v in both)) for n, both in pairs
+        ]
+        return table([f"Step of {words(plot.name)}", *map(words, plot.labels)], rows)
+    unit = plot.unit if plot.unit in ("s", "bytes") else ""
+    name = words(plot.name if unit or not plot.unit else f"{plot.name}, {plot.unit}")
+    rows = [
+        (
+            words(label),
+            *(spelled(pick(values), unit) for pick in (median, min, max)),
+            str(len(values)),
+        )
+        for label, values in plot.releases[:100]
+    ]
+    return table(["Release", f"Median {name}", "Lowest", "Highest", "Runs"], rows)
 
 
 def _checks(answer: Bisected, script: Repro) -> Iterator[str]:

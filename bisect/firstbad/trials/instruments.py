@@ -1,6 +1,7 @@
 """Choose the code that runs inside a probe, and name each part by a digest of its source."""
 
 import functools
+from collections.abc import Collection
 from pathlib import Path
 
 from firstbad.model.digests import digest
@@ -11,7 +12,7 @@ from firstbad.trials.supervisor.job import INSIDE
 
 
 def instruments_for(
-    repro: Repro, lock: Lock, on_gpu: bool, shared: bool, plain: bool, traced: bool
+    repro: Repro, lock: Lock, on_gpu: bool, shared: bool, plain: bool, asked: Collection[Instrument]
 ) -> dict[Instrument, str]:
     """Choose them, in the order in which they start. `shared` is for firstbad's environments."""
     has_torch = "torch" in lock.versions
@@ -20,12 +21,13 @@ def instruments_for(
         Instrument.CAPTURE: True,
         Instrument.PYTEST: "pytest" in lock.versions,
         Instrument.UNSHARE: shared,
-        Instrument.TRACE: traced,
+        Instrument.TRACE: Instrument.TRACE in asked,
         Instrument.LOOPBACK: has_torch,
         Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
         Instrument.CPU_FSDP: has_torch and not (on_gpu or repro.virtual_gpus or repro.gpus == 0),
         Instrument.REAL: on_gpu,
-    }
+        Instrument.MEASURE: True,
+    } | dict.fromkeys(asked, True)
     return {instrument: _code(instrument) for instrument, runs in wanted.items() if runs}
 
 

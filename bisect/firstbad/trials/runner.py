@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from firstbad.environments.memos import Memos
@@ -15,7 +15,7 @@ from firstbad.model.lock import Lock
 from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings
-from firstbad.model.trial import Interpreter, Trial
+from firstbad.model.trial import Instrument, Interpreter, Trial
 from firstbad.oracles.faults import is_of_memory
 from firstbad.trials import opened
 from firstbad.trials.gpus.choice import Choice, choose, shortfall
@@ -42,15 +42,15 @@ class Runner:
         repro: Repro,
         candidate: Candidate,
         lock: Lock,
-        traced: bool = False,
+        asked: Collection[Instrument] = (),
         existing: Interpreter | None = None,
     ) -> Trial:
-        """Place a repro on this command's machines, and give it its instruments."""
+        """Place a repro on this command's machines, with its instruments and those `asked`."""
         (choice, note), plain = self.gpus(repro, "torch" in lock.versions), self.settings.plain
         machine = machine_settings(os.environ)
         if choice.kind:
             repro, machine["driver"] = replace(repro, setup=choice.count), choice.driver
-        instruments = instruments_for(repro, lock, bool(choice.kind), not existing, plain, traced)
+        instruments = instruments_for(repro, lock, bool(choice.kind), not existing, plain, asked)
         trial = Trial(
             repro, candidate, lock, choice.kind, instruments, passed_on(repro, os.environ)
         )
@@ -90,6 +90,7 @@ class Runner:
         for stored in self._stored(trial):
             evidence = stored.evidence
             holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
+            holds = holds and _has_its_files(stored)
             if evidence and holds and not evidence.refused and opened.unchanged(evidence.opened):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=evidence)
@@ -108,18 +109,21 @@ class Runner:
 
     def _stored(self, trial: Trial) -> list[Result]:
         # What is in the user's own environment can change unseen.
-        return [] if self.settings.rerun or trial.existing else self.store.results(trial.key)
+        is_new = self.settings.rerun or trial.existing or trial.occasion
+        return [] if is_new else self.store.results(trial.key)
 
     def _execute(self, trial: Trial, role: Role, fault: Fault) -> Result:
         def tell(stage: Stage) -> None:
             self.listener.working(trial.candidate, role, stage)
-            if stage in (Stage.RUNNING, Stage.SUBMITTED) and not trial.plain:
+            if stage in (Stage.RUNNING, Stage.SUBMITTED) and not (trial.plain or trial.occasion):
                 self.scheduler.start_prefetching()
 
         package, version = trial.candidate.package, trial.candidate.version
         folder = self.settings.home / "results" / "logs" / safe_name(trial.repro.name)
+        if trial.occasion:
+            self.scheduler.finish_prefetching()
         # After a fault it runs alone, as the memory may have gone to its neighbours.
-        for alone in (False, True):
+        for alone in (bool(trial.occasion), True):
             logs = folder / safe_name(package, version, role, secrets.token_hex(4))
             evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
             if not (what := fault(evidence)):
@@ -137,3 +141,8 @@ class Runner:
             partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
             partial.write_text(trial.lock.as_requirements())
             partial.replace(path)
+
+
+def _has_its_files(stored: Result) -> bool:
+    names = stored.evidence.artifacts if stored.evidence else ()
+    return all(stored.logs and (stored.logs / "kept" / name).exists() for name in names)

@@ -51,7 +51,12 @@ class Scheduler:
     def start_prefetching(self) -> None:
         planned, self._planned = self._planned, []
         if planned:
-            self._submitted = [self._pool.submit(task) for task in planned]
+            running = [future for future in self._submitted if not future.done()]
+            self._submitted = [*running, *map(self._pool.submit, planned)]
+
+    def finish_prefetching(self) -> None:
+        """Wait for the tasks that have begun, so that a timed run has the machine to itself."""
+        wait([future for future in self._submitted if not future.cancel()])
 
     def close(self) -> None:
         """End the command's processes, which cuts each task short, and let the machines go."""

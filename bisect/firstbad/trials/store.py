@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.evidence import Evidence
+from firstbad.model.measure import COSTS, storable
 from firstbad.trials.formats import APPLICATION_ID, FORMAT, UPGRADES
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ COLUMNS = (
     "time", "repro", "package", "version", "role", "outcome", "error", "rank", "seconds", "device",
     "python", "lock", "released", "yanked", "signature", "logs", "traceback", "gpu",
 )  # fmt: skip
+_AMOUNTS = {"work_time" if name == "time" else name.replace("-", "_"): name for name in COSTS}
+_TEXTS = ("series", "output", "kept")
+"""With `_AMOUNTS`, the columns that are kept in `measures`."""
 _JUDGED = ("outcome", "error", "rank", "signature", "traceback")
 _TABLES = {"probes", "tracebacks", "answers", "memos"}
 _PART = 10_000
@@ -88,7 +92,7 @@ class Store:
 
     def set_rows(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
         """Write the table's row for each result's id. In a row that exists, only the verdict."""
-        judged, names = ", ".join(_JUDGED), ("trial", "run", "command", *COLUMNS)
+        judged, names = ", ".join(_JUDGED), ("trial", "run", "command", "measures", *COLUMNS)
         marks = ", ".join(f":{name}" for name in _JUDGED)
         update = f"UPDATE probes SET ({judged}) = ({marks}) WHERE trial = :trial"
         insert = f"INSERT INTO probes ({', '.join(names)}) VALUES (:{', :'.join(names)})"
@@ -96,7 +100,14 @@ class Store:
             for id, given in rows.items():
                 text, logs = given["traceback"], self._relative(given["logs"])
                 name = digest(text)[:20] if text else None
-                row = {**given, "trial": id, "time": _now(), "logs": logs, "traceback": name}
+                row = {
+                    "measures": None,
+                    **given,
+                    "trial": id,
+                    "time": _now(),
+                    "logs": logs,
+                    "traceback": name,
+                }
                 if text:
                     db.execute("INSERT OR IGNORE INTO tracebacks VALUES (?, ?)", (name, text))
                 if not db.execute(update, row).rowcount:
@@ -143,9 +154,15 @@ class Store:
         import pandas as pd
 
         names = [name for name in COLUMNS if tracebacks or name != "traceback"]
+        measured = [*_AMOUNTS, *(_TEXTS if tracebacks else ())]
         with self._transaction() as db:
             have = {row[1] for row in db.execute("PRAGMA table_info(probes)")}
-            wanted = ", ".join(name if name in have else "NULL" for name in names)
+            source = "measures" if "measures" in have else "NULL"
+            wanted = ", ".join(
+                [name if name in have else "NULL" for name in names]
+                + [f"""json_extract({source}, '$."{_AMOUNTS.get(n, n)}"')""" for n in measured]
+            )
+            names += measured
             rows = db.execute(f"SELECT {wanted} FROM probes ORDER BY id")
             parts = [_columns(names, part) for part in iter(lambda: rows.fetchmany(_PART), [])]
             texts = dict(db.execute("SELECT digest, text FROM tracebacks")) if tracebacks else {}
@@ -215,6 +232,7 @@ def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFr
     import pyarrow as pa
 
     kinds = {"rank": pa.int64(), "seconds": pa.float64(), "yanked": pa.int8()}
+    kinds |= dict.fromkeys(_AMOUNTS, pa.float64())
     moment = pa.timestamp("us", "UTC")
     casts = {"time": moment, "released": moment, "yanked": pa.bool_()}
     columns = {}
@@ -224,6 +242,18 @@ def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFr
     nullable = {pa.int64(): pd.Int64Dtype()}
     table: pd.DataFrame = pa.table(columns).to_pandas(types_mapper=nullable.get)
     return table
+
+
+def measures_of(evidence: Evidence | None) -> str | None:
+    """Write the table's `measures`. A series of a rank other than 0 is named `loss@1`."""
+    if not evidence:
+        return None
+    series = {
+        f"{one.name}@{one.rank}" if one.rank else one.name: [*map(storable, one.values)]
+        for one in evidence.series
+    }
+    texts = {"series": series, "output": "\n".join(evidence.output), "kept": evidence.artifacts}
+    return json.dumps(evidence.costs | {name: text for name, text in texts.items() if text})
 
 
 def _now() -> str:

@@ -1,5 +1,6 @@
 """What each key of a repro accepts. Every reader raises ValueError with the cause."""
 
+import contextlib
 import math
 import os
 import re
@@ -13,6 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
 from firstbad.model.errors import did_you_mean
+from firstbad.model.measure import COSTS, EVERYTHING, OUTPUT
 from firstbad.model.repro import Launcher
 
 MAX_RANKS = 256
@@ -136,6 +138,34 @@ def seconds(value: object) -> float:
     return float(value)
 
 
+def measure(value: object) -> str:
+    name = text(value).strip()
+    known = name.lower().replace("_", "-").replace(" ", "-")
+    if name == EVERYTHING:
+        raise ValueError("must name one measure. `firstbad diff` shows them all.")
+    return known if known in (*COSTS, OUTPUT) else name
+
+
+def share(value: object) -> float:
+    """Read a share such as 0.05 or "5%"."""
+    with contextlib.suppress(ValueError):
+        word = str(value).strip()
+        number = float(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
+        if 0 <= number < math.inf:
+            return number
+    raise ValueError(f"must be a share of the good value, such as 0.05 or 5%, not {value!r}.")
+
+
+def file_patterns(value: object) -> tuple[str, ...]:
+    for pattern in texts(value):
+        parts = os.path.normpath(pattern).split("/")
+        if parts[0] in ("", "..", ".", "~") or any("**" in part != "**" for part in parts):
+            raise ValueError(
+                f"must match files in the probe's own folder, such as out/*.json, not {pattern!r}."
+            )
+    return texts(value)
+
+
 def launcher(value: object) -> Launcher:
     name = text(value).strip().removesuffix(" launch")
     try:
@@ -189,6 +219,9 @@ TOOL_KEYS: dict[str, Reader] = {
     "env": variables,
     "pass-env": texts,
     "timeout": seconds,
+    "compare": measure,
+    "tolerance": share,
+    "keep": file_patterns,
     "title": text,
     "source": text,
 }

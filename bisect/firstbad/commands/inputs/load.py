@@ -170,6 +170,10 @@ def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[st
             raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
     if "package" not in fields and len(fields["dependencies"]) == 1:
         fields["package"] = name_of(fields["dependencies"][0])
+    if "compare" in flags:
+        fields.pop("expect", None)  # the header's is for another bug
+    if fields.get("compare") and (fields.get("expect") or "expect" in flags):
+        raise BadInput("compare and expect each say what the bug is. Give one of them.")
     if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:
         raise BadInput("launcher-args needs a launcher: torchrun or accelerate.")
     return fields

@@ -13,6 +13,13 @@ from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput
 
 
+def is_side(given: str | Path | date) -> bool:
+    """Whether it names an environment, and not a release."""
+    if not isinstance(given, str):
+        return True
+    return typed_path(given).exists() or not re.fullmatch(r"v?\d(?!\d{3}-\d\d-)[\w.!+-]*", given)
+
+
 def read_side(given: str | Path | date, flag: str, parts: Parts) -> Side:
     path = typed_path(str(given))
     reads_as_date = not path.exists() and re.match(r"\d{4}-?\d\d|today$", str(given))

@@ -53,3 +53,14 @@ def typed_path(given: str | Path) -> Path:
     if "\0" in text or any(len(os.fsencode(part)) > 255 for part in text.split("/")):
         raise BadInput(f"{text[:60]!r} cannot be a path: it is too long, or has a null character.")
     return Path(os.path.expanduser(text))
+
+
+def writable(given: str | Path) -> Path:
+    """Check a file that is to be written, before any work."""
+    path = typed_path(given).absolute()
+    existing = next(place for place in (path, *path.parents) if place.exists())
+    if path.is_dir() or (existing != path and not existing.is_dir()):
+        raise BadInput(f"Cannot write {given}: it is a folder, or its folder is a file.")
+    if not os.access(existing, os.W_OK):
+        raise BadInput(f"Cannot write {given}: permission denied.")
+    return path

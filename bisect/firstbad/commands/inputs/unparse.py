@@ -1,20 +1,30 @@
-"""Write the firstbad command line that gives a stored bisection again."""
+"""Write the firstbad command line that gives a bisection again, or follows one up."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.header import parse_header
+from firstbad.commands.options import Place
+from firstbad.model.measure import Measure
 from firstbad.model.repro import Launcher, Repro
-from firstbad.reports.answer import Context
+from firstbad.model.text import without_credentials
+from firstbad.reports.answer import Context, Machine
 from firstbad.reports.recipes import with_variables
 
 _DEFAULTS = Repro("", "", "", "")
+_OF_THE_MACHINE = ("python", "as_of", "device", "torch_backend", "index_url", "home", "cache")
 _LAUNCHERS = {Launcher.ACCELERATE: ["accelerate", "launch"], Launcher.TORCHRUN: ["torchrun"]}
 
 
 def bisect_line(context: Context, fix: bool) -> str:
+    repo = ["--repo", context.repo] if context.repo else []
+    return _line("bisect", context, [*repo, "--fix"] if fix else repo)
+
+
+def _line(command: str, context: Context, own_flags: list[str]) -> str:
     script = context.script
     table = parse_header(script.script, "").table
     words = [script.filename]
@@ -23,12 +33,32 @@ def bisect_line(context: Context, fix: bool) -> str:
         words = ["--command", shlex.join(line)]
     declared = keys.requirements(table.get("dependencies", []))
     words += [w for one in script.dependencies if one not in declared for w in ("--with", one)]
-    if context.repo:
-        words += ["--repo", context.repo]
-    if fix:
-        words.append("--fix")
+    words += own_flags
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
-    return with_variables(shlex.join(["firstbad", "bisect", *words, *flags]), script.pass_env)
+    return with_variables(shlex.join(["firstbad", command, *words, *flags]), script.pass_env)
+
+
+def with_command(
+    measure: Measure, script: Repro, typed: Place, options: Mapping[str, Any]
+) -> Measure:
+    """Give a difference the line that bisects it, unless it is a cost that has fallen."""
+    if measure.has_fallen:
+        return measure
+    compare = None if measure.name == "outcome" else measure.name
+    context = Context.of(replace(script, compare=compare), Machine("", True, None), None)
+    if typed:
+        context = replace(context, script=replace(context.script, filename=str(typed)))
+    words = ["--pre"] if options.get("pre") else []
+    for name in (name for name in _OF_THE_MACHINE if options.get(name)):
+        words += [f"--{name.replace('_', '-')}", without_credentials(str(options[name]))]
+    return replace(
+        measure, command=f"{bisect_line(context, fix=False)} {shlex.join(words)}".strip()
+    )
+
+
+def diff_line(context: Context, good: str, bad: str) -> str:
+    script = replace(context.script, good=good, bad=bad, compare=None)
+    return _line("diff", replace(context, script=script), [])
 
 
 def _flags(context: Context, header: dict[str, Any]) -> Iterator[str]:

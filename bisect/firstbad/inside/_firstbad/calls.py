@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any
 
-from . import errors, records
+from . import counts, errors, records
 
 _OURS = os.path.dirname(__file__)
 
@@ -28,6 +28,7 @@ def note(channel: str, rank: int, **about: Any) -> dict[str, Any]:
         frame = frame.f_back
     place = tuple((frame.f_code, line) for frame, line in walk)
     with _lock:
+        counts.totals["collectives"] += 1
         _counts[channel] = number = _counts.get(channel, -1) + 1
         call = dict(about, channel=channel, number=number, rank=rank)
         if place not in _stacks:

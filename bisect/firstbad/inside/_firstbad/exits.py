@@ -6,13 +6,17 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 
 from . import builtin, errors, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
-    from typing import Any, NoReturn
+    from typing import Any, Callable, NoReturn
+
+before_end: list[Callable[[], None]] = []
+"""Each is called as the process ends, also through `os._exit`."""
 
 _asked: list[dict[str, Any]] = []
 """The latest call of `sys.exit`, which may yet be caught."""
@@ -23,8 +27,15 @@ def install() -> None:
     _watch_system_exit()
     _watch_hard_exit()
     # A process that leaves no such record was killed.
-    atexit.register(records.write, "end")
+    atexit.register(_end)
     os.register_at_fork(after_in_child=_asked.clear)
+
+
+def _end() -> None:
+    for action in before_end:
+        with suppress(Exception):  # it would be taken for the repro's
+            action()
+    records.write("end")
 
 
 def _watch_sys_exit() -> None:
@@ -74,7 +85,7 @@ def _watch_hard_exit() -> None:
             if status:
                 handled = sys.exc_info()[1]
                 records.write("exit", **asked or _describe(status, sys._getframe(1), handled))
-            records.write("end")
+            _end()
         finally:
             real(status)
 

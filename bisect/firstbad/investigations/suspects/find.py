@@ -11,6 +11,7 @@ from firstbad.investigations.suspects.rank import rank_suspects
 from firstbad.model.bisection import Suspect
 from firstbad.model.digests import digest
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Instrument
 from firstbad.oracles.oracle import Checks
 
 KEPT = 20
@@ -24,7 +25,7 @@ def find_suspects(
     assert bad.locked
     # Tracing is slow, but a hang has shown all that it will by the usual timeout.
     slower = repro if bad.timed_out else replace(repro, timeout=repro.timeout * MORE_TIME)
-    trial = ledger.runner.trial(slower, bad.candidate, bad.locked, traced=True)
+    trial = ledger.runner.trial(slower, bad.candidate, bad.locked, [Instrument.TRACE])
     failing = ledger.run(trial, Role.TRACE)
     ledger.confirm((failing, Checks(passes=_TRIES)))
     failing = ledger.current(failing)

@@ -79,7 +79,10 @@ class Cluster(Machines):
 
     def _submit(self, parcel: Parcel, logs: Path) -> Any:
         trial, hosts = parcel.trial, self._hosts(parcel.trial)
-        ranks = trial.repro.ranks
+        ranks: float = trial.repro.ranks
+        if trial.occasion:  # all on one node, which it has to itself
+            hosts = [min(hosts, key=lambda node: node.id)]
+            ranks = hosts[0].cores
         options: dict[str, Any] = {
             "name": f"firstbad {logs.parent.name} {logs.name}",
             "num_cpus": min(ranks, max(node.cores for node in hosts)),
@@ -87,7 +90,8 @@ class Cluster(Machines):
             "max_retries": _RETRIES,
             "retry_exceptions": [ChildProcessError],
         }
-        if trial.gpu and {node.kind for node in self._alive()} - {trial.gpu, None}:
+        is_mixed = trial.gpu and {node.kind for node in self._alive()} - {trial.gpu, None}
+        if is_mixed or trial.occasion:
             options["label_selector"] = {"ray.io/node-id": f"in({','.join(n.id for n in hosts)})"}
         name, archive = self._once("kit", self._put_kit)
         sent = [self._put_file(Path(path)) for path in parcel.paths]
@@ -145,5 +149,7 @@ def _evidence(answer: dict[str, Any], logs: Path) -> Evidence:
         raise Unbuildable(answer["unbuildable"])
     logs.mkdir(parents=True, exist_ok=True)
     for name, content in answer["logs"].items():
-        (logs / os.path.basename(name)).write_bytes(base64.b64decode(content))
+        path = logs / os.path.normpath(f"/{name}").lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(base64.b64decode(content))
     return Evidence.from_dict(answer["evidence"])

@@ -72,7 +72,8 @@ def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
         if "No solution found" in failure.output and not failure.failed_build:
             raise MachineFault(f"Its index does not serve the lock: {failure}") from None
         return {"unbuildable": str(failure)}
-    written = {path.name: base64.b64encode(path.read_bytes()).decode() for path in logs.iterdir()}
+    files = filter(Path.is_file, logs.rglob("*"))
+    written = {str(p.relative_to(logs)): base64.b64encode(p.read_bytes()).decode() for p in files}
     return {"evidence": evidence, "logs": written}
 
 

@@ -38,6 +38,8 @@ class Collected:
     handled: tuple[RankEvidence, ...]
     cases: tuple[Case, ...]
     chosen_gpus: tuple[str, ...]
+    processes: Sequence[Process]
+    clean: Callable[[str], str]
 
 
 def collect(
@@ -89,7 +91,14 @@ def collect(
         _handled(processes, ranks, clean),
         tuple(Case(id, Ending(how)) for cases in each("tests", "cases") for id, how in cases),
         tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
+        processes,
+        functools.partial(_cleaned, names=names | _own_folders(job, work)),
     )
+
+
+def _own_folders(job: Job, work: Path) -> dict[str, str]:
+    prefix = [] if job.trial.existing else [job.interpreter.python.parents[1]]
+    return {str(work.parent): "<scratch>"} | {str(one): "<environment>" for one in prefix}
 
 
 def executed_lines(folder: Path) -> Iterator[tuple[str, int]]:

@@ -12,11 +12,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from firstbad.environments.children import Process
 from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.launchers import Command
 from firstbad.trials.supervisor.logs import Log
+from firstbad.trials.supervisor.memory import Memory
 
 Task = Callable[[], None]
 
@@ -61,6 +63,7 @@ class Launch:
     stopped_at: float
     timed_out: bool
     seconds: float
+    memory: Memory
 
 
 def launch(
@@ -71,13 +74,20 @@ def launch(
     open_log: Callable[[Command], Log],
     timeout: float,
     compiler: Command | None,
+    stdout: Log | None,
 ) -> Launch:
-    """Run commands to their end. `compiler` joins them once they have files to compile."""
+    """Run commands to their end. `compiler` joins them once they have files to compile.
+
+    `stdout` gets a copy of standard output alone. That takes a pipe of its own, so the logs may
+    then have lines of the two streams out of order.
+    """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Process] = []
     logs: list[Log] = []
+    memory = Memory()
 
     def help_out() -> None:
+        memory.look([helper.pid for helper in helpers])
         with contextlib.suppress(OSError):
             if compiler and not helpers and (records / "wanted").stat().st_size > _WORTH_HELP:
                 helpers.append(_start(compiler, variables, records))
@@ -85,10 +95,11 @@ def launch(
     began = time.monotonic()
     with contextlib.closing(_Output()) as output:
         try:
-            processes = [_start(command, variables, folder) for command in commands]
+            processes = [_start(command, variables, folder, bool(stdout)) for command in commands]
             for command, process in zip(commands, processes, strict=True):
                 logs.append(open_log(command))
-                output.follow(process, logs[-1])
+                output.follow(process.stdout, logs[-1], *filter(None, [stdout]))
+                output.follow(process.stderr, logs[-1])
             ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
             seconds = time.monotonic() - began
             codes, stopped_at = [process.returncode for process in processes], time.time()
@@ -102,10 +113,12 @@ def launch(
         Started(process.pid, command.rank, code, ended.get(process.pid, 0.0), log.recent)
         for command, process, code, log in zip(commands, processes, codes, logs, strict=True)
     )
-    return Launch(started, stopped, stopped_at, timed_out, seconds)
+    return Launch(started, stopped, stopped_at, timed_out, seconds, memory)
 
 
-def _start(command: Command, variables: Mapping[str, str], folder: Path) -> Process:
+def _start(
+    command: Command, variables: Mapping[str, str], folder: Path, apart: bool = False
+) -> Process:
     # Should the supervisor be killed, a launcher needs the chance to end its workers.
     last_word = signal.SIGTERM if command.rank is None else signal.SIGKILL
     return subprocess.Popen(
@@ -114,7 +127,7 @@ def _start(command: Command, variables: Mapping[str, str], folder: Path) -> Proc
         cwd=folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=subprocess.PIPE if apart else subprocess.STDOUT,
         start_new_session=True,
         preexec_fn=functools.partial(cleanup.end_with_parent, last_word),
     )
@@ -173,10 +186,10 @@ class _Output:
         self._selector.register(0, selectors.EVENT_READ)
         self._logs: list[Log] = []
 
-    def follow(self, process: Process, log: Log) -> None:
-        assert process.stdout
-        self._selector.register(process.stdout, selectors.EVENT_READ, log)
-        self._logs.append(log)
+    def follow(self, pipe: IO[bytes] | None, *logs: Log) -> None:
+        if pipe:
+            self._selector.register(pipe, selectors.EVENT_READ, logs)
+            self._logs += [log for log in logs if log not in self._logs]
 
     def pump(self, wait: float = 0.05) -> bool:
         """Whether there was anything to copy."""
@@ -187,7 +200,8 @@ class _Output:
             if key.fd == 0:
                 raise Abandoned
             if chunk := os.read(key.fd, 1 << 16):
-                key.data.write(chunk)
+                for log in key.data:
+                    log.write(chunk)
             else:
                 self._selector.unregister(key.fileobj)
         return bool(ready)

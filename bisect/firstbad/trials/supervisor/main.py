@@ -23,23 +23,25 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model import secrets
+from firstbad.model.digests import digest
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import File
 from firstbad.trials import opened
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import cleanup, inherited, node, runners
+from firstbad.trials.supervisor import capacity, cleanup, inherited, node, runners
 from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
+from firstbad.trials.supervisor.kept import keep_files, keep_records
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
 from firstbad.trials.supervisor.launchers import Command, commands, compiler
 from firstbad.trials.supervisor.logs import Log
+from firstbad.trials.supervisor.measures import Measures
 from firstbad.trials.supervisor.variables import probe_variables
 
 _LINE = 900
 """`srun --label` cuts a longer line in two."""
 _FULL = 1 << 20
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def main() -> None:
@@ -85,7 +87,7 @@ def supervise(job: Job) -> Evidence:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
         device = Device.CPU
-        times, steps = [], []
+        times, steps, measures = [], [], Measures(job, began)
         executed: dict[str, set[int]] = {}
         for step, arguments in enumerate(repro.launches(job.trial.control)):
             records = scratch / f"records-{step}"
@@ -96,14 +98,19 @@ def supervise(job: Job) -> Evidence:
                 if not shutil.which(program := starts[0].argv[0]):
                     missing = f"the environment has no {Path(program).name}; add it to dependencies"
                     return Evidence((), device, invalid=missing, gpu=job.trial.gpu)
-                helper = compiler(job)
-                ran = launch(starts, variables, work, records, open_log, repro.timeout, helper)
+                copy = Log(records / "stdout", hidden) if repro.compare else None
+                ran = launch(
+                    starts, variables, work, records, open_log, repro.timeout, compiler(job), copy
+                )
             found = collect(job, ran, records, work, hidden)
             if chosen := found.chosen_gpus:
                 reason = f"it chooses the GPUs {','.join(chosen)} for itself, and cannot have those"
                 return replace(_refused(reason), chosen_gpus=chosen)
             times.append(ran.seconds)
             steps.append(found)
+            stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
+            measures.add(found, ran.memory, stdout)
+            keep_records(job, step, found.processes, records)
             for file, line in executed_lines(records):
                 executed.setdefault(file, set()).add(line)
             device = found.device or device
@@ -112,8 +119,8 @@ def supervise(job: Job) -> Evidence:
         read = {path for one in steps for path in one.read}
         written = {path for one in steps for path in one.written}
         disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    processes = repro.ranks + 1 if starts[0].rank is None else repro.ranks
+        artifacts, remarks = keep_files(job, work)
+    after, costs = resource.getrusage(resource.RUSAGE_CHILDREN), measures.costs()
     return Evidence(
         found.ranks,
         device,
@@ -131,12 +138,17 @@ def supervise(job: Job) -> Evidence:
         setup_is_ours=job.trial.setup_is_ours,
         unheeded=tuple(failure for one in steps for failure in one.unheeded),
         idle=any(one.idle for one in steps),
-        remarks=tuple(dict.fromkeys(remark for one in steps for remark in one.remarks)),
+        remarks=tuple(dict.fromkeys([*(said for one in steps for said in one.remarks), *remarks])),
         handled=tuple(failure for one in steps for failure in one.handled),
         cases=tuple(case for one in steps for case in one.cases),
         opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
-        peak_bytes=after.ru_maxrss * _RSS_UNIT * processes,
+        peak_bytes=int(costs.get("memory", 0)),
+        costs=costs,
+        series=measures.series(),
+        output=measures.output(),
+        artifacts=artifacts,
+        host=digest(socket.gethostname(), capacity.cores())[:12],
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, Iterator
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ..counts import totals
 from ..wrapping import wrap
 from . import devices, generators, kernels, labels, memory, mixing, operators
 from .devices import CPU, thread
@@ -61,6 +62,7 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
         return operators.collective(op, about.name, args, kwargs)
     if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
         return _in_parts(op, args, kwargs)
+    totals["operators"] += 1
     given = list(_tensors(about.arguments, args, kwargs))
     places = {where for _, _, where in given}
     where = max(places, default=ANY)

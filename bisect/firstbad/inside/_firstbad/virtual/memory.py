@@ -17,7 +17,7 @@ _BLOCK = 512
 
 before_counting: list[Callable[[], None]] = []
 _now: Counter[int] = Counter()
-_peak: Counter[int] = Counter()
+peak: Counter[int] = Counter()
 _ever: Counter[int] = Counter()
 _fraction: dict[int, float] = {}
 
@@ -42,8 +42,8 @@ def reallocate(gpu: int, old: int, new: int) -> None:
     check_room(gpu, grown)
     _now[gpu] += grown
     _ever[gpu] += max(grown, 0)
-    if _now[gpu] > _peak[gpu]:
-        _peak[gpu] = _now[gpu]
+    if _now[gpu] > peak[gpu]:
+        peak[gpu] = _now[gpu]
 
 
 def free(gpu: int, size: int, now: Counter[int] = _now) -> None:
@@ -79,7 +79,7 @@ def _amount(size: int) -> str:
 
 
 def _reset_peak(gpu: int) -> None:
-    _peak[gpu] = _allocated(devices.checked(gpu))
+    peak[gpu] = _allocated(devices.checked(gpu))
 
 
 def _free_and_total(device: Any = None) -> tuple[int, int]:
@@ -88,7 +88,7 @@ def _free_and_total(device: Any = None) -> tuple[int, int]:
 
 def _nested_stats(gpu: int) -> dict[str, Any]:
     now = _allocated(gpu)
-    used = {"current": now, "peak": _peak[gpu], "allocated": _ever[gpu], "freed": _ever[gpu] - now}
+    used = {"current": now, "peak": peak[gpu], "allocated": _ever[gpu], "freed": _ever[gpu] - now}
     none = dict.fromkeys(used, 0)
     stats: dict[str, Any] = {"num_alloc_retries": 0, "num_ooms": 0, "max_split_size": -1}
     stats.update(oversize_allocations=none, oversize_segments=none)

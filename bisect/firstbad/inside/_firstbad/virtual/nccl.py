@@ -10,6 +10,7 @@ from typing import Any, Sequence
 import torch
 import torch.distributed as dist
 
+from ..counts import totals
 from . import devices, journal, transport
 from .labels import ANY, HOST, where_is
 from .transport import size_of
@@ -42,6 +43,7 @@ class Communicator:
     def meet(self, name: str, tensors: Any, also: Any = (), placed: bool = True) -> None:
         """Enter a collective whose `tensors` must be equally large on every rank."""
         on_gpu = [*tensors, *also] if placed else []
+        totals["collective-bytes"] += size_of(*tensors)
         call = self._enter(name, on_gpu, tensors, [name, size_of(*tensors)])
         self._refuse_shared_gpu(call, journal.await_peers(call, self._timeout))
 
@@ -55,6 +57,7 @@ class Communicator:
 
     def post(self, sends: bool, peer: int, tensors: Any, size: int) -> Any:
         """Enter one side of a transfer between two ranks."""
+        totals["collective-bytes"] += size if sends else 0
         source, target = (self.rank, peer) if sends else (peer, self.rank)
         name = (
             f"send to {self._members[peer][0]}" if sends else f"recv from {self._members[peer][0]}"

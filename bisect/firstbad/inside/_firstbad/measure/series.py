@@ -1,0 +1,80 @@
+"""Note the numbers that go to wandb or through `Trainer`, and the time of each optimizer step."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from .. import ranks
+from ..imports import after_import
+from . import clock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_MOST_NAMES, _MOST_VALUES = 200, 100_000
+
+logged: dict[str, dict[str, list[float]]] = {"trainer": {}, "wandb": {}, "steps": {}}
+
+
+def install() -> None:
+    after_import("transformers.trainer_callback", _watch_trainer)
+    after_import("wandb.sdk.wandb_run", _watch_wandb)
+    after_import("torch.optim.optimizer", _watch_optimizers)
+
+
+def forget() -> None:
+    for source in logged.values():
+        source.clear()
+
+
+def _watch_trainer(callbacks: Any) -> None:
+    from ..wrapping import wrap
+
+    def on_log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _note("trainer", kwargs.get("logs", args[-1]))
+        return real(*args, **kwargs)
+
+    wrap(getattr(callbacks, "CallbackHandler", None), "on_log", on_log)
+
+
+def _watch_wandb(runs: Any) -> None:
+    from ..wrapping import wrap
+
+    def log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _note("wandb", args[1] if args[1:] else kwargs.get("data"))
+        return real(*args, **kwargs)
+
+    wrap(getattr(runs, "Run", None), "log", log)
+
+
+def _watch_optimizers(optimizers: Any) -> None:
+    from .. import stepping
+    from ..wrapping import wrap
+
+    since = [0.0]
+
+    def create(real: Any, /, *args: Any, **kwargs: Any) -> None:
+        real(*args, **kwargs)
+        since[0] = clock.work()
+
+    def stepped(optimizer: Any) -> None:
+        before, since[0] = since[0], clock.work()
+        _note("steps", {"step-time": since[0] - before})
+
+    wrap(getattr(optimizers, "Optimizer", None), "__init__", create)
+    stepping.around_steps(optimizers, lambda optimizer: None, stepped)
+
+
+def _note(source: str, values: Any, prefix: str = "") -> None:
+    ranks.own()  # while its group is there
+    named = logged[source]
+    for key, value in values.items() if isinstance(values, dict) else ():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict):
+            _note(source, value, f"{name}.")
+        elif hasattr(type(value), "__float__") and (name in named or len(named) < _MOST_NAMES):
+            with suppress(Exception):  # an array, or a tensor with no data
+                number = float(value.item() if hasattr(value, "item") else value)
+                if len(named.setdefault(name, [])) < _MOST_VALUES:
+                    named[name].append(number)

@@ -1,0 +1,45 @@
+"""The answer of `diff` as a table of two sides, and as an HTML page."""
+
+from firstbad.model.diff import Diff
+from firstbad.model.measure import COSTS, Curves, Measure, spelled
+from firstbad.reports import facts, plots
+from firstbad.reports.html import render
+
+_MOST_CURVES = 4
+
+
+def rows(result: Diff) -> list[tuple[str, str, str, str]]:
+    """Lay out what differs, and then the costs that do not, under a header."""
+
+    def row(one: Measure, note: str) -> tuple[str, str, str, str]:
+        return one.name, spelled(one.good, one.unit), spelled(one.bad, one.unit), note
+
+    same = (one for one in result.unchanged if one.name in COSTS)
+    return [
+        ("", *result.labels, ""),
+        *(row(one, one.note or "differs") for one in result.differences),
+        *(row(one, "no change") for one in same),
+    ]
+
+
+def said(result: Diff) -> list[facts.Fact]:
+    same = facts.listed([one.name for one in result.unchanged if one.name not in COSTS])
+    parting = facts.divergence(result.first_divergence) if result.first_divergence else ()
+    return [facts.Fact("the same", same), *parting, *map(facts.lead, result.leads)]
+
+
+def parted(result: Diff) -> list[Curves]:
+    return [curves for curves in result.curves if curves.parts_at][:_MOST_CURVES]
+
+
+def page(result: Diff) -> str:
+    return render(
+        "diff.html",
+        title=f"{result.repro}: {' against '.join(result.labels)}",
+        message=result.message,
+        rows=rows(result),
+        lines=facts.in_full(said(result)),
+        notes=result.warnings,
+        images=[plots.as_image(curves) for curves in parted(result) or result.curves[:1]],
+        cells=(),
+    )
