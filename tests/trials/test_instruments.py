@@ -49,7 +49,7 @@ def test_code_that_is_not_in_the_key_does_not_run(lab):
     loaded = {
         name.split(".")[1] for name in lab.run(lab.script(body), plain=True).error.split()[1:]
     }
-    assert loaded & {*Instrument} == {"capture", "unshare"}
+    assert loaded & {*Instrument} == {"capture", "unshare", "measure"}
 
 
 def test_a_nan_in_a_record_is_read(lab):

@@ -118,8 +118,8 @@ def sweep(result: Sweep) -> None:
 
 def diff(result: Diff) -> None:
     heading(f"{result.repro}: {result.status}. {result.message}")
-    if result.differences or result.unchanged:
-        table(diff_report.rows(result))
+    if (rows := diff_report.rows(result))[1:]:
+        table(rows)
     say(*diff_report.said(result))
     _devices(result.probes)
     _commands(result.differences)

@@ -26,7 +26,7 @@ def with_measures(result: Bisection, change: Change, axis: Axis) -> Bisection:
         return result
     versions = [candidate.version for candidate in axis.candidates]
     shares = tuple(
-        Share(versions[s.before], tuple(versions[s.before + 1 : s.after + 1]), round(s.share, 3))
+        Share(versions[s.before], tuple(versions[s.before + 1 : s.after + 1]), round(s.share, 4))
         for s in change.steps
         if len(change.steps) > 1
     )

@@ -44,9 +44,10 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
     elif doubts:
         status, message = DiffStatus.INCONCLUSIVE, "No difference stands out from the noise."
     leads = _leads(planner, good, bad, {measure.name for measure in found.worse})
-    return Diff(
-        name, status, message, labels, changed, found.unchanged, divergence, leads, found.curves
-    )
+    if found.unclear:
+        message += f" Too noisy to tell: {', '.join(one.name for one in found.unclear)}."
+    result = Diff(name, status, message, labels, changed, found.unchanged, found.unclear)
+    return replace(result, first_divergence=divergence, leads=leads, curves=found.curves)
 
 
 def _divergence(

@@ -22,6 +22,8 @@ class Differences:
     """Those that `--compare` can bisect: other values, or a cost that has grown."""
     better: tuple[Measure, ...] = ()
     unchanged: tuple[Measure, ...] = ()
+    unclear: tuple[Measure, ...] = ()
+    """Costs that were too noisy to tell."""
     doubts: tuple[str, ...] = ()
     curves: tuple[Curves, ...] = ()
 
@@ -73,6 +75,8 @@ def _with(
     has_changed = Outcome.FAIL in (there.outcome, back.outcome)
     if not has_changed and Outcome.SKIP in (there.outcome, back.outcome):
         doubt = there.doubt if there.outcome is Outcome.SKIP else None
+        if oracle.timed:
+            return replace(found, unclear=(*found.unclear, oracle.measure(samples[0])))
         return replace(found, doubts=(*found.doubts, *filter(None, [doubt])))
     if not (measure := measure_of(planner.ledger, oracle, samples[0])):
         return found

@@ -25,7 +25,7 @@ def lines_of(probe: Probe, kind: str) -> Iterator[Any]:
 def slower_functions(good: Probe, bad: Probe) -> list[Lead]:
     """List the innermost one that holds most of the growth, and those whose own time grew most."""
     (own, whole, calls), (new_own, new_whole, new_calls) = _profile(good), _profile(bad)
-    total = max(new_own.total() - own.total(), 1e-9)
+    total = max((new_own - own).total(), 1e-9)
 
     def lead(function: _Function, is_whole: bool) -> Lead:
         before, after = (whole, new_whole) if is_whole else (own, new_own)

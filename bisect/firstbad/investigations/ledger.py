@@ -146,6 +146,7 @@ class Ledger:
         probe = self.current(probe)
         if probe.subject not in self._told or count < len(self._entries):
             self._told.add(probe.subject)
+            self.write_table(self._by_subject[probe.subject])
             self.listener.probed(probe)
         return probe
 
@@ -257,7 +258,8 @@ class Ledger:
         return self._decisive(controls) if controls else None
 
     def is_flaky(self, probe: Probe) -> bool:
-        return is_flaky(run.outcome for run in self.runs(probe))
+        is_judged_as_one = probe.repro in self._references
+        return not is_judged_as_one and is_flaky(run.outcome for run in self.runs(probe))
 
     def probes(self, *repros: Repro) -> tuple[Probe, ...]:
         """Return every run of each repro, in order."""

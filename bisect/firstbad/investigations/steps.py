@@ -19,9 +19,9 @@ from firstbad.search.steps import Conclusion, Try
 
 _PAIRS_AT_EACH_TRY = (0, 8, 20)
 _MOST_SEARCHES = 8
-_SMALLEST_SHARE = 0.02
 _NEARLY_AS_LARGE = 0.7
-"""The earliest step that is this large, beside the largest, counts as the first bad one."""
+"""Costs creep, so the first bad release is the earliest whose step is this large beside the
+largest. For values it is the earliest of all."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class StepSearch:
             steps = self._with_shares(self._steps(low, high, self._sample_of(low, high)), whole)
         except _ControlFailed as failure:
             return Change(failure.args[0], self._sample(high), whole=whole)
-        largest = max(step.share for step in steps)
+        largest = max(step.share for step in steps) if isinstance(whole, Growth) else 0.0
         main = next(step for step in steps if step.share >= _NEARLY_AS_LARGE * largest)
         self._judge_by(main, steps, whole, low, high)
         confidence = self._base.confidence if self._base.timed else None
@@ -141,7 +141,7 @@ class StepSearch:
             sizes = [max(kept - one[0], 0.0) for kept, one in zip(lasting, levels, strict=True)]
         total = sum(sizes) or 1.0
         shared = [replace(s, share=size / total) for s, size in zip(steps, sizes, strict=True)]
-        return [step for step in shared if step.share >= _SMALLEST_SHARE] or shared[-1:]
+        return [step for step in shared if step.share > 1e-4] or shared[-1:]
 
     def _judge_by(
         self, main: Step, steps: list[Step], whole: Measured, low: int, high: int
@@ -173,11 +173,10 @@ class StepSearch:
             reason = one_line(bad.error or good.error, 400)
             message = f"{ends} cannot be told apart, so nothing is blamed. {reason}"
             return Change(Conclusion(status), sample, message=message)
-        grows = isinstance(self._base, Growth)
-        message = f"Its {self._base.name} {'does not grow' if grows else 'is the same'} from "
-        message += f"{bad.package} {good.version} to {bad.version}"
+        message = f"{ends} have the same {self._base.name}"
         if isinstance(self._base, Growth):
-            message += f" by {self._base.least_growth:.0%} or more (--tolerance)"
+            message = f"Between {ends}, no growth in {self._base.name} shows above the "
+            message += f"--tolerance of {self._base.least_growth:.0%}"
         if end_is_untestable:
             message = f"{message}. {self._untestable(at_bad_end=True)}"
             return Change(Conclusion(Status.UNTESTABLE), sample, message=message)

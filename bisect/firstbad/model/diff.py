@@ -53,6 +53,8 @@ class Diff:
     labels: tuple[str, str]
     differences: tuple[Measure, ...] = ()
     unchanged: tuple[Measure, ...] = ()
+    unclear: tuple[Measure, ...] = ()
+    """Costs that were too noisy to tell in the time given."""
     first_divergence: Divergence | None = None
     leads: tuple[Lead, ...] = ()
     curves: tuple[Curves, ...] = field(default=(), repr=False)
@@ -60,5 +62,6 @@ class Diff:
     probes: tuple[Probe, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status message repro differences unchanged first_divergence leads warnings probes"
+        keys = "status message repro differences unchanged unclear first_divergence leads "
+        keys += "warnings probes"
         return as_json(self, keys, schema=SCHEMA, good=self.labels[0], bad=self.labels[1])

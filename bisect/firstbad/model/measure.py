@@ -124,7 +124,8 @@ class Share:
 
     def __str__(self) -> str:
         first, last = short(self.candidates[0]), short(self.candidates[-1])
-        return f"{self.share:.0%} in {first if first == last else f'{first} to {last}'}"
+        share = f"{self.share:.0%}" if 0.01 <= self.share <= 0.99 else f"{self.share:.1%}"
+        return f"{share} in {first if first == last else f'{first} to {last}'}"
 
     def to_dict(self) -> dict[str, Any]:
         first_bad = self.candidates[0] if len(self.candidates) == 1 else None

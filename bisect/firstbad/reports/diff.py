@@ -14,18 +14,24 @@ def rows(result: Diff) -> list[tuple[str, str, str, str]]:
     def row(one: Measure, note: str) -> tuple[str, str, str, str]:
         return one.name, spelled(one.good, one.unit), spelled(one.bad, one.unit), note
 
-    same = (one for one in result.unchanged if one.name in COSTS)
     return [
         ("", *result.labels, ""),
-        *(row(one, one.note or "differs") for one in result.differences),
-        *(row(one, "no change") for one in same),
+        *(row(one, one.note) for one in result.differences if one.unit != "text"),
+        *(row(one, "too noisy to tell") for one in result.unclear),
+        *(row(one, "no change") for one in result.unchanged if one.name in COSTS),
     ]
 
 
 def said(result: Diff) -> list[facts.Fact]:
     same = facts.listed([one.name for one in result.unchanged if one.name not in COSTS])
     parting = facts.divergence(result.first_divergence) if result.first_divergence else ()
-    return [facts.Fact("the same", same), *parting, *map(facts.lead, result.leads)]
+    texts = (
+        facts.Fact(one.name, f"{label}: {spelled(text, '')}")
+        for one in result.differences
+        if one.unit == "text"
+        for label, text in zip(result.labels, (one.good, one.bad), strict=True)
+    )
+    return [*texts, facts.Fact("the same", same), *parting, *map(facts.lead, result.leads)]
 
 
 def parted(result: Diff) -> list[Curves]:

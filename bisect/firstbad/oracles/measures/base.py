@@ -66,6 +66,10 @@ class Measured(Oracle):
         """Estimate how much of the change a sample has: 0 at the low end, 1 at the high one."""
 
     @abstractmethod
+    def apart(self, low: Sample, high: Sample) -> bool:
+        """Whether enough of the change seems to lie between two samples to look for it."""
+
+    @abstractmethod
     def measure(self, sample: Sample) -> Measure:
         """Put a sample beside its reference."""
 
@@ -121,10 +125,6 @@ class Measured(Oracle):
 
     def is_sound(self, run: Evidence) -> bool:
         return _ANY_FAILURE.judge(run).outcome is Outcome.PASS and self.reads(run)
-
-    def apart(self, low: Sample, high: Sample) -> bool:
-        """Whether enough of the change seems to lie between two samples to look for it."""
-        return self.level(high) - self.level(low) >= 0.05
 
     def knowing(self, outcomes: Mapping[str, Outcome]) -> Self:
         return replace(self, known={**self.known, **outcomes})

@@ -4,6 +4,7 @@ Load on the machine multiplies the time of both runs of a pair, so it cancels in
 statistics are on the logarithms of those ratios.
 """
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -21,7 +22,8 @@ from firstbad.oracles.oracle import Again, Sample
 
 _LOOKS = 5
 """The test is made after each pair, so each look gets only this part of the allowed error. That
-this is enough is checked by simulation, in tests/oracles/test_growth.py."""
+this is enough is checked by simulation, in test_confidence.py."""
+_WORTH_A_LOOK = 0.05
 _CLEAR = 0.25
 """Between two ends, a sample is like one once it is surely this far from the other."""
 
@@ -85,7 +87,10 @@ class Growth(Measured):
 
     def apart(self, low: Sample, high: Sample) -> bool:
         grown = self.ratio(high) / self.ratio(low) - 1
-        return super().apart(low, high) and grown > self.unbounded().least_growth
+        return (
+            self.level(high) - self.level(low) >= _WORTH_A_LOOK
+            and grown > self.unbounded().least_growth
+        )
 
     def measure(self, sample: Sample) -> Measure:
         good = self._usual(sample)
@@ -129,12 +134,7 @@ class Growth(Measured):
         return grew and self.ratio(control) ** 2 > self.ratio(sample)
 
     def _logs(self, sample: Sample) -> tuple[float, ...]:
-        pairs = sample.pairs if self.timed else zip(cycle(sample.references), sample.runs)
-        floor, sign = self.cost.floor, -1 if self.cost.inverted else 1
-        return tuple(
-            sign * math.log((self._amount(own) + floor) / (self._amount(reference) + floor))
-            for reference, own in pairs
-        )
+        return _log_ratios(self.name, self.cost, sample)
 
     def _level(self, ratio: float) -> float:
         assert self.ends
@@ -156,6 +156,13 @@ class Growth(Measured):
     @property
     def least_growth(self) -> float:
         return self.cost.tolerance if self.tolerance is None else self.tolerance
+
+
+@functools.lru_cache(maxsize=256)
+def _log_ratios(name: str, cost: Cost, sample: Sample) -> tuple[float, ...]:
+    pairs = sample.pairs if cost.timed else zip(cycle(sample.references), sample.runs)
+    logs = ([math.log((amount(run, name) or 0.0) + cost.floor) for run in pair] for pair in pairs)
+    return tuple(theirs - own if cost.inverted else own - theirs for theirs, own in logs)
 
 
 def amount(run: Evidence, name: str) -> float | None:

@@ -27,8 +27,8 @@ from firstbad.oracles.oracle import Again, Runs, Sample
 _REPEATS, _IF_NOISY = 3, 6
 _QUICK = 1.0
 """Seconds. A run this quick is repeated as often as a noisy one."""
-_CUT = 0.1
-"""A sample with this much of the change has it."""
+_CUT = 0.001
+"""A sample with this much of the change has it: unlike a cost, a value does not drift."""
 _TOO_NOISY = 0.01
 _SEED = "Set a seed, or pass --tolerance."
 
@@ -63,6 +63,9 @@ class Values(Measured):
 
     def level(self, sample: Sample) -> float:
         return statistics.fmean(self.levels(sample.runs, self.lows[0]))
+
+    def apart(self, low: Sample, high: Sample) -> bool:
+        return self.level(high) - self.level(low) >= _CUT
 
     def measure(self, sample: Sample) -> Measure:
         tables = Tables.of(self.name, sample.references, sample.runs)
@@ -140,7 +143,9 @@ def _compared(oracle: Values, sample: Sample) -> tuple[Outcome, int, str | None]
         doubt = f"In one environment, its {oracle.name} differs from run to run"
         return Outcome.SKIP, needed, f"{doubt}, by up to {max(spreads):.0%}. {_SEED}"
     numbers = [key for key in keys if key.part >= 0 and ANYTHING not in both[key]]
-    telling = numbers or [key for key in keys if key.part == PRESENT]
+    # A whole number that varies is most likely an id.
+    fractions = [key for key in numbers if any(isinstance(c, float) and c % 1 for c in both[key])]
+    telling = fractions or numbers or [key for key in keys if key.part == PRESENT]
     left_out = set(noisy).intersection(telling)
     if 2 * len(left_out) > len(telling):
         doubt = "In one environment, most of its output differs from run to run."

@@ -82,7 +82,7 @@ def _without_versions(line: str, versions: Mapping[str, str]) -> str:
         if version in line:
             # One that looks like a number may be a result, unless the line says otherwise.
             told = re.search(rf"(?i)version|{name.replace('-', '[-_]')}", line)
-            if told or version.count(".") > 1 or line == version:
+            if told or version.count(".") > 1 or (line == version and "." in version):
                 spelled = rf"(?<![\d.]){re.escape(version)}(\+[\w.]+)?(?!\.?\d)"
                 line = re.sub(spelled, ANYTHING, line)
     return line
