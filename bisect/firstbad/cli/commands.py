@@ -72,6 +72,7 @@ def run(repro: str | None, **options: Any) -> Exit:
 @firstbad.command(cls=Sectioned)
 @click.argument("repro", required=False)
 @switch("--fix", "Also find the first later release that passes.")
+@switch("--fix-only", "Find only that, from --bad on.")
 @switch("--flaky", "The bug shows only in some runs: search by probability.")
 @switch("--suspects", "Also rank the changed functions that the failing run executed.")
 @flag("--repo", "URL|PATH", "Search commits; --good and --bad are refs, or releases with a tag.")
@@ -86,7 +87,7 @@ def run(repro: str | None, **options: Any) -> Exit:
 def bisect(repro: str | None, **options: Any) -> Exit:
     """Find the first bad release. Exits 0 if it is found, 3 without a definite answer."""
     result = _call(api.bisect, repro, **options)
-    return Exit.OK if result.status == "found" else Exit.NO_ANSWER
+    return Exit.OK if result.status in ("found", "fixed", "not-fixed") else Exit.NO_ANSWER
 
 
 @firstbad.command(cls=Sectioned)
@@ -127,7 +128,15 @@ def diff(repro: str | None, **options: Any) -> Exit:
 @click.argument("candidate")
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
 @flag("--baseline", "VERSION", "[default: the release before; for a local build, also its own]")
-@click.option("--with", "along", metavar="CANDIDATE", multiple=True, help="A further candidate.")
+@click.option(
+    "--with",
+    "along",
+    metavar="CANDIDATE",
+    multiple=True,
+    help="A further candidate; or `.`, your project.",
+)
+@flag("--downstream", "FILE", "A TOML list of projects whose tests to run, or `transformers`.")
+@switch("--new", "Judge the releases that came since the last run, and bisect each new finding.")
 @flag("--junit", "FILE", "Also write JUnit XML.")
 @flag("--markdown", "FILE", "Also write Markdown.")
 @flag("--html", "FILE", "Also write one HTML page.")
@@ -160,6 +169,7 @@ def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | 
 @repeatable("--outcome", "OUTCOME", "Only pass, fail, other, unbuildable or skip.")
 @flag("--since", "DATE", "Only those run on or after this day.")
 @flag("--until", "DATE", "Only those run on or before this day.")
+@switch("--tests", "A row for each test of a suite.")
 @switch("--matrix", "The latest outcome of each repro on each release.")
 @flags(shared.FOLDERS, shared.JSON)
 def results(form: str | None, as_json: bool, cache: str | None, **options: Any) -> None:

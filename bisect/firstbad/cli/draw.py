@@ -21,10 +21,13 @@ from firstbad.model.sweep import Sweep
 from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import diff as diff_report
 from firstbad.reports import facts, plots
+from firstbad.reports import qualification as documents
 from firstbad.reports.answer import Bisected, ShownProbe, Swept
 from firstbad.reports.facts import Fact
+from firstbad.reports.qualification import label
 
 _MOST_NAMED = 6
+_MOST_CAUSES = 20
 _DIFF_LINES = 14
 _SHOWN_COSTS = ("time", "import-time", "step-time", "memory", "gpu-memory")
 
@@ -69,7 +72,7 @@ def bisection(result: Bisection) -> None:
         hint = "" if answer.fix_status else " (--fix looks for a later release that is fine)"
         say(Fact("avoid with", answer.requirement + hint))
     shown = answer.sides.get("bad") or answer.probes[0]
-    _evidence(replace(shown, error=None) if result.measure else shown)
+    _evidence(replace(shown, error=None) if result.measure or result.causes[1:] else shown)
     _commands(result.differences)
     _plots(facts.plotted(answer, result.repro))
     if result.suspects:
@@ -100,6 +103,8 @@ def culprits(result: Culprits) -> None:
         if one.first_bad or one.candidates:
             line += f", first bad {one.first_bad or 'one of ' + facts.listed(one.candidates)}"
         say(Fact("culprit", line), Fact("moves with", facts.listed(one.along)))
+        say(Fact("breaks", facts.some_of(one.tests)))
+    say(*facts.causes([one for one in result.causes if not one.status.located]))
     say(*facts.figures(result.measure))
     if result.bad:
         shown = ShownProbe.of(result.bad)
@@ -140,13 +145,32 @@ def _plots(shown: Iterable[Spread | Curves]) -> None:
 
 def qualification(result: Qualification) -> None:
     rows = [
-        (row.repro, row.baseline.outcome, row.candidate.outcome, row.change, row.detail or "")
+        (
+            label(result, row),
+            row.baseline.outcome,
+            row.candidate.outcome,
+            row.change,
+            row.detail or "",
+        )
         for row in result.rows
     ]
     if rows:
         table([("repro", "baseline", "candidate", "change", "error"), *rows])
+    for row in (row for row in result.rows if len(row.tests) > 1):
+        heading(f"{label(result, row)}, {documents.tally(row)}")
+        for cause in row.causes[:_MOST_CAUSES]:
+            say(Fact("cause", cause.error), Fact("  tests", facts.some_of(cause.tests)))
+        if rest := len(row.causes[_MOST_CAUSES:]):
+            say(Fact("and", f"{counted(rest, 'more cause')}; see --html or --json"))
+        say(
+            *(
+                Fact(name, facts.some_of([t.id for t in some], 3))
+                for name, some in documents.set_apart(row)
+            )
+        )
     heading(f"{result.status}. {result.summary}")
-    say(*(Fact(row.change, row.repro) for row in result.rows if row.change.disqualifies))
+    say(*(Fact(row.change, label(result, row)) for row in result.rows if row.change.disqualifies))
+    say(*documents.bisected(result))
     _devices(result.probes)
 
 

@@ -66,10 +66,11 @@ PACKAGE = [flag("--package", "NAME", "The package to test.")]
 
 COMMAND = [
     flag("--command", "LINE", "Your own command, in the place of REPRO."),
+    repeatable("--group", "NAME", "A dependency group of your project."),
     repeatable("--requirements", "FILE", "A file of further dependencies."),
 ]
 
-_FURTHER = "A further dependency or wheel. Repeatable."
+_FURTHER = "A further dependency, wheel, or project such as .[test]. Repeatable."
 WITH = [click.option("--with", "dependencies", metavar="PACKAGE", multiple=True, help=_FURTHER)]
 
 ENDS = [

@@ -18,12 +18,14 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations.advice import advise, warn_of_newest
 from firstbad.investigations.axis import DatedReleases, span_of
-from firstbad.investigations.bisection import conclude
+from firstbad.investigations.bisection import Wanted, conclude, fix_alone
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.causes import for_each_cause
 from firstbad.investigations.commits import Commits, bisect_commits
 from firstbad.investigations.differences import differences, measured_again, measuring
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.investigations.suites import following
 from firstbad.model.bisection import Bisection, Status
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput, MachineFault
@@ -42,6 +44,7 @@ def bisect(
     repro: str | Path | None = None,
     *,
     fix: bool = False,
+    fix_only: bool = False,
     flaky: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
     max_runs: int = DEFAULT_MAX_RUNS,
@@ -51,18 +54,22 @@ def bisect(
 ) -> Bisection:
     """Find the first bad release, or with `repo` the first bad commit.
 
-    `fix` also finds the first later one that passes, and `suspects` the changed functions most
-    likely at fault. `confidence` and `max_runs` steer the Bayesian search, which `flaky` starts
+    `fix` also finds the first later one that passes, and `fix_only` nothing else. `suspects`
+    ranks the changed functions most likely at fault.
+    `confidence` and `max_runs` steer the Bayesian search, which `flaky` starts
     with and an ordinary search switches to when one environment gives both outcomes.
     """
     script = load_repro(repro, options)
     goal = replace(_goal(confidence, max_runs), flaky=flaky)
     script.required_package()
+    wanted = Wanted.FIX_ALONE if fix_only else Wanted.BOTH if fix else Wanted.BUG
+    if fix_only and (script.compare or not script.bad):
+        raise BadInput("--fix-only needs --bad, where the bug is, and does not go with --compare.")
     if script.compare and not (script.good or repo):
         raise BadInput("--compare needs --good: the release that the others are compared with.")
     with wired("bisect", options, learn=True) as parts:
         planner, url = parts.planner(script), None
-        search = functools.partial(_over_releases, parts=parts, goal=goal, fix=fix)
+        search = functools.partial(over_releases, parts=parts, goal=goal, fix=wanted)
         if repo:
             repository = Repository(str(repo), parts.settings.cache, parts.children)
             url = repository.name
@@ -75,17 +82,20 @@ def bisect(
 
             def over_commits(planner: Planner) -> Bisection:
                 axis = Commits(planner, (), repository, parts.wheels)
-                return bisect_commits(axis, *ends, fix, goal)
+                return bisect_commits(axis, *ends, wanted, goal)
 
         work = over_commits if repo else search
         planner, result = in_a_fitting_setup(planner, work, _is_an_answer)
         if not result.status.saw_a_change:
             parts.ledger.raise_if_starved()
-        if result.status is Status.NOT_REPRODUCED and not (script.compare or repo):
+        all_pass = result.status is Status.NOT_REPRODUCED and result.signature and not result.causes
+        if all_pass and not (script.compare or repo or fix_only):
             result = replace(result, differences=_between_ends(planner, parts, repro, options))
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.suspects.find import find_suspects
 
+            if result.causes:
+                planner = following(planner, result.causes[0].tests[0], result.causes[0].tests)
             found = find_suspects(planner, parts.builder, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
@@ -126,7 +136,7 @@ def _between_ends(
     return tuple(with_command(one, asked, typed, options) for one in (*found.worse, *found.better))
 
 
-def _over_releases(planner: Planner, parts: Parts, goal: Goal, fix: bool) -> Bisection:
+def over_releases(planner: Planner, parts: Parts, goal: Goal, fix: Wanted) -> Bisection:
     script, package = planner.repro, planner.repro.required_package()
     releases = parts.releases.of(package, script.good, script.bad, similar=script.packages)
     good = find(releases, script.good, "good") if script.good else None
@@ -135,7 +145,16 @@ def _over_releases(planner: Planner, parts: Parts, goal: Goal, fix: bool) -> Bis
     candidates, span = _span(releases, good, bad)
     ends = [end for end in (good, candidates[span.count - 1]) if end]
     axis = DatedReleases(replace(planner, ends=ends), candidates)
-    result = conclude(search := BoundarySearch(axis, span, goal), fix)
+    if fix is Wanted.FIX_ALONE:
+        return fix_alone(
+            BoundarySearch(replace(axis, candidates=candidates[span.count - 1 :]), Span(1), goal)
+        )
+    advised = functools.partial(_with_advice, releases=releases, fix=fix is Wanted.BOTH)
+    return for_each_cause(BoundarySearch(axis, span, goal), advised)
+
+
+def _with_advice(search: BoundarySearch, releases: Sequence[Candidate], fix: bool) -> Bisection:
+    result, axis = conclude(search, fix), search.axis
     # Where what it requires brings the bug, to pin the package would cure nothing.
     # And where an earlier step came first, the last good release is not clear of the change.
     is_first = not result.shares or result.shares[0].last_good == result.last_good

@@ -10,9 +10,13 @@ from firstbad.commands.inputs.sides import read_side
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import wired
 from firstbad.investigations.culprits import find_culprits
+from firstbad.investigations.mixtures import Side
 from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.model.bisection import Status
 from firstbad.model.culprits import Culprits
 from firstbad.model.errors import BadInput
+from firstbad.model.text import one_line
+from firstbad.reports.facts import some_of
 
 End = str | Path | date
 
@@ -22,19 +26,34 @@ def culprit(
 ) -> Culprits:
     """Find the packages, and their releases, that turn a good environment into a bad one.
 
-    Each is a freeze, a requirements file, a uv.lock, a pylock.toml, a virtual environment's
-    folder, or a date.
+    Each is a list of packages or a lock, also at a git revision as `REV:uv.lock`, a virtual
+    environment's folder, or a date.
     """
     script = load_repro(repro, options)
     with wired("culprit", options, learn=True) as parts:
-        sides = read_side(good, "--good", parts), read_side(bad, "--bad", parts)
-        if not script.dependencies and not all(side.requirements for side in sides):
+        planner = parts.planner(script)
+        ends = (("--good", good), ("--bad", bad))
+        sides = [read_side(end, flag, parts, planner.repro) for flag, end in ends]
+        if not planner.repro.dependencies and not all(side.requirements for side in sides):
             raise BadInput("A date needs to know the packages: name them with --with.")
         _, result = in_a_fitting_setup(
-            parts.planner(script),
+            planner,
             lambda planner: find_culprits(planner, parts.releases, parts.settings.pre, *sides),
             lambda found: found.status.saw_a_change,
         )
         if not result.status.located:
             parts.ledger.raise_if_starved()
-        return replace(result, **parts.record(script))
+        return replace(_about_the_rebuilt(result, *sides), **parts.record(script))
+
+
+def _about_the_rebuilt(result: Culprits, good: Side, bad: Side) -> Culprits:
+    """Give no verdict on an environment of the user's that could not be rebuilt whole."""
+    side, label = (good, "good") if result.status is Status.NO_GOOD else (bad, "bad")
+    is_a_verdict = result.status in (Status.NO_GOOD, Status.NOT_REPRODUCED)
+    if not (is_a_verdict and side.differs):
+        return result
+    message = (
+        f"The {label} environment could not be rebuilt whole, so this says nothing of yours. It "
+        f"lacks {one_line(some_of(side.differs), 400)}. As far as it was rebuilt: {result.message}"
+    )
+    return replace(result, status=Status.INCONCLUSIVE, message=message)

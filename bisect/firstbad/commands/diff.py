@@ -47,14 +47,16 @@ def diff(
     with wired("diff", options) as parts:
         ends = {"good": good, "bad": bad}
         releases = {n: _release(script, parts, e, n) for n, e in ends.items() if not is_side(e)}
-        sides = {n: read_side(e, f"--{n}", parts) for n, e in ends.items() if n not in releases}
+        planner = parts.planner(script)
+        named = {name: end for name, end in ends.items() if name not in releases}
+        sides = {n: read_side(end, f"--{n}", parts, planner.repro) for n, end in named.items()}
 
         def probe(planner: Planner, name: str) -> Probe:
             if name in releases:
                 return planner.dated(releases[name], Role.SEARCH)
             return probe_side(planner, sides[name], name)
 
-        planner = replace(measuring(parts.planner(script)), ends=[*releases.values()])
+        planner = replace(measuring(planner), ends=[*releases.values()])
         _, result = in_a_fitting_setup(
             planner,
             lambda planner: diff_of(planner, probe(planner, "good"), probe(planner, "bad")),

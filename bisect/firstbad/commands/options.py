@@ -36,6 +36,7 @@ class ScriptOptions(MachineOptions, total=False):
     expect: str | Sequence[str] | None
     expect_in: str | None
     control: str | Sequence[str] | None
+    group: str | Sequence[str] | None
     hold: str | Sequence[str] | None
     ranks: int | None
     gpus: int | None

@@ -2,28 +2,39 @@
 
 import functools
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from packaging.version import Version
 
+from firstbad.commands import nightly
+from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.candidates import candidate_named
 from firstbad.commands.inputs.catalog import catalog
+from firstbad.commands.inputs.downstreams import (
+    Downstream,
+    caps_on,
+    load_downstream,
+    read_downstreams,
+)
 from firstbad.commands.inputs.load import load_repros
-from firstbad.commands.inputs.settings import own_folders
+from firstbad.commands.inputs.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.text import writable
-from firstbad.commands.options import ScriptOptions
+from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
-from firstbad.investigations.planner import day_of
+from firstbad.investigations.local_copy import without_local_copy
+from firstbad.investigations.planner import Planner, day_of
 from firstbad.investigations.qualification import qualify_on
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
+from firstbad.model.probe import Role
 from firstbad.model.qualification import Change, Qualification, Row
 from firstbad.model.repro import Repro
 from firstbad.model.text import without_credentials
@@ -36,6 +47,8 @@ def qualify(
     *repros: str | Path,
     baseline: str | None = None,
     along: Sequence[str | Path] = (),
+    downstream: Place = None,
+    new: bool = False,
     junit: str | Path | None = None,
     markdown: str | Path | None = None,
     html: str | Path | None = None,
@@ -43,64 +56,152 @@ def qualify(
 ) -> Qualification:
     """Compare a requirement, wheel, folder or git URL with a baseline release.
 
-    Without `repros`, over all in the catalogue that depend on its package. `along` are further
-    candidates (`--with`). `junit`, `markdown` and `html` are files to write.
+    Without `repros` or a `downstream` list, over all in the catalogue that depend on its package.
+    `along` are further candidates (`--with`). With `new`, each release that has come since the
+    last such run is judged. `junit`, `markdown` and `html` are files to write.
     """
+    words = [str(word) for word in ([along] if isinstance(along, str | Path) else along)]
+    if projects := [word for word in words if _is_the_users_project(word)]:
+        options["dependencies"] = [*keys.texts(options.get("dependencies") or ()), *projects]
+    named = [str(candidate), *(word for word in words if word not in projects)]
     own = bool(repros or options.get("command"))
-    scripts = load_repros(_scripts(repros) if own else catalog().values(), options)
+    scripts = (
+        []
+        if downstream and not own
+        else load_repros(_scripts(repros) if own else catalog().values(), options)
+    )
+    downstreams = read_downstreams(downstream) if downstream else []
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
     outputs = [(writable(path), render) for path, render in wanted if path]
     with wired("qualify", options) as parts:
-        named = [candidate, along] if isinstance(along, str) else [candidate, *along]
-        # What the command writes is never part of what it tests.
-        left_out = [*own_folders(options), *(Path(os.path.abspath(path)) for path, _ in outputs)]
-        candidates = []
-        try:
-            for text in map(str, named):
-                candidates.append(candidate_named(text, parts, left_out))
-        except Unbuildable as failure:
-            result = Qualification(without_credentials(text), None, (), str(failure))
+        parts.written += [Path(os.path.abspath(path)) for path, _ in outputs]
+        scripts = [_without(script, parts.written) for script in scripts]
+        job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, options)
+        if new:
+            asked = [f"{one.name} {one.command}" for one in scripts] + [d.name for d in downstreams]
+            watch = nightly.Watch(parts, named[0], asked)
+            result = watch.judge(lambda release: job.judge([release, *named[1:]]))
         else:
-            result = _qualify(candidates, baseline, scripts, own, parts)
+            result = job.judge(named)[0]
         variables = [pair for script in scripts for pair in script.env]
         redactor = Redactor((parts.settings.home, parts.settings.cache), variables)
+        shown = documents.public(result, redactor) if outputs else result
         for path, render in outputs:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(render(documents.public(result, redactor)), encoding="utf-8")
+            path.write_text(render(shown), encoding="utf-8")
+        if new:
+            watch.remember()  # only now that its findings have been written
         return result
 
 
-def _qualify(
-    candidates: list[Candidate], baseline: str | None, scripts: list[Repro], own: bool, parts: Parts
-) -> Qualification:
-    packages = {candidate.package for candidate in candidates}
-    if len(packages) < len(candidates):
-        raise BadInput("--with names a package that is a candidate already.")
-    if not own:
-        scripts = [one for one in scripts if packages & {one.package, *one.packages}]
-        if not scripts:
+@dataclass(frozen=True)
+class _Job:
+    parts: Parts
+    scripts: Sequence[Repro]
+    are_chosen: bool
+    """If not, they are the catalogue, of which only some concern a candidate."""
+    downstreams: Sequence[Downstream]
+    baseline: str | None
+    options: Mapping[str, Any]
+
+    def judge(self, named: Sequence[str]) -> tuple[Qualification, dict[str, Planner]]:
+        """Qualify the first, with the others along. Also returns each repro's planner."""
+        parts, candidates = self.parts, []
+        try:
+            for text in named:
+                candidates.append(candidate_named(text, parts, parts.written))
+        except Unbuildable as failure:
+            return Qualification(without_credentials(text), None, (), str(failure)), {}
+        scripts = self._concerned(candidates)
+        baselines = _baselines(candidates, self.baseline, parts.releases)
+        day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
+        planners: dict[str, Planner] = {}
+
+        def row(number: int) -> Row:
+            parts.ledger.listener.planned(2 * (len(scripts) - number))
+            try:
+                planner = self._planner(scripts[number], candidates[0], day)
+            except Unbuildable as failure:
+                return self._unbuildable(scripts[number].name, candidates[0], baselines[0], failure)
+            planners[planner.repro.name] = planner
+            work = functools.partial(qualify_on, candidates=candidates, baselines=baselines)
+            tells = functools.partial(_tells, has_expect=bool(planner.repro.expect))
+            found: Row = in_a_fitting_setup(replace(planner, as_of=day), work, tells)[1]
+            return replace(
+                found,
+                title=planner.repro.title if isinstance(scripts[number], Downstream) else None,
+            )
+
+        rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
+        if all(row.change is Change.UNTESTABLE for row in rows):
+            parts.ledger.raise_if_starved()
+        record = parts.record(*(Repro(one.name, "", "", "") for one in scripts))
+        return Qualification(_label(candidates), _label(baselines), rows, **record), planners
+
+    def _concerned(self, candidates: Sequence[Candidate]) -> list[Repro | Downstream]:
+        packages = {candidate.package for candidate in candidates}
+        if len(packages) < len(candidates):
+            raise BadInput("--with names a package that is a candidate already.")
+        scripts = [
+            s for s in self.scripts if self.are_chosen or packages & {s.package, *s.packages}
+        ]
+        if not (scripts or self.downstreams):
             raise BadInput(
                 f"No repro in the catalogue depends on {candidates[0].package}. Name your own."
             )
-    baselines = _baselines(candidates, baseline, parts.releases)
-    day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
+        return [*scripts, *self.downstreams]
 
-    def row(number: int) -> Row:
-        parts.ledger.listener.planned(2 * (len(scripts) - number))
-        planner = replace(parts.planner(scripts[number]), as_of=day)
+    def _planner(
+        self, one: Repro | Downstream, candidate: Candidate, day: datetime | None
+    ) -> Planner:
+        """Get a repro ready. Raises Unbuildable for a downstream that cannot be had."""
+        if isinstance(one, Repro):
+            planner = self.parts.planner(one)
+        else:
+            try:
+                planner = self.parts.planner(load_downstream(one, day, self.options, self.parts))
+            except BadInput as error:  # one project's trouble must not end the others' runs
+                raise Unbuildable(str(error)) from None
+        repro, warn = planner.repro, self.parts.warnings.add
+        for cap in caps_on(repro, candidate):
+            fate = (
+                "That cap is lifted."
+                if repro.lifts_caps
+                else "In a downstream, `lift-cap` lifts that."
+            )
+            warn(f"{repro.name} requires {cap}, which rules out {candidate.version}. {fate}")
+        if candidate.wheel and repro.command:
+            return without_local_copy(planner, candidate, "side")
+        return planner
 
-        def tells(row: Row) -> bool:
-            """Without `expect`, a repro that fails on both may only dislike its set-up."""
-            in_doubt = row.change is Change.STILL_FAILING and not planner.repro.expect
-            return row.change is not Change.UNTESTABLE and not in_doubt
+    def _unbuildable(
+        self, name: str, candidate: Candidate, baseline: Candidate, why: Exception
+    ) -> Row:
+        repro, ledger = Repro(name, "", "", ""), self.parts.ledger
+        self.parts.warnings.add(f"{name} was not tested: {why}")
+        sides = (
+            ledger.unbuildable(repro, one, Role.SEARCH, str(why)) for one in (baseline, candidate)
+        )
+        return Row(name, next(sides), next(sides))
 
-        work = functools.partial(qualify_on, candidates=candidates, baselines=baselines)
-        return in_a_fitting_setup(planner, work, tells)[1]
 
-    rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
-    if all(row.change is Change.UNTESTABLE for row in rows):
-        parts.ledger.raise_if_starved()
-    return Qualification(_label(candidates), _label(baselines), rows, **parts.record(*scripts))
+def _tells(row: Row, has_expect: bool) -> bool:
+    """Without `expect`, a repro that fails on both may only dislike its set-up."""
+    has_passed = any(test.candidate == "pass" for test in row.tests)
+    in_doubt = row.change is Change.STILL_FAILING and not (has_expect or has_passed)
+    return has_passed or (row.change is not Change.UNTESTABLE and not in_doubt)
+
+
+def _is_the_users_project(word: str) -> bool:
+    """Whether a `--with` is this folder, or has extras. Any other folder is a candidate."""
+    project = looks_like_a_folder(word) and project_named(word, Path.cwd())
+    return bool(project and (project.extras or Path(project.folder) == Path.cwd()))
+
+
+def _without(script: Repro, written: Sequence[Path]) -> Repro:
+    """Leave an earlier run's reports out of a command's folder, or no probe would be reused."""
+    files = (file for file in script.files if Path(os.path.abspath(file.name)) not in written)
+    return replace(script, files=tuple(files)) if script.command else script
 
 
 def _baselines(candidates: list[Candidate], given: str | None, known: Releases) -> list[Candidate]:

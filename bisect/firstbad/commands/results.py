@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from firstbad.model.dates import end_of, start_of
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.probe import Outcome
 from firstbad.model.repro import name_of
+from firstbad.oracles.tests import result_of
 from firstbad.trials.store import Store
 
 if TYPE_CHECKING:
@@ -32,40 +33,77 @@ def results(
     until: str | date | None = None,
     matrix: bool = False,
     tracebacks: bool = True,
+    tests: bool = False,
 ) -> pd.DataFrame:
     """Return every stored probe with its traceback, oldest first.
 
     `since` and `until` are the days, both included, on which the probes ran. With `matrix`, the
     latest outcome of each repro (columns) on each release (rows). Without `tracebacks`, a large
-    table takes half the memory.
+    table takes half the memory. With `tests`, a suite has a row for each of its tests.
     """
     wanted = {
         "repro": [name for given in _many(repro) for name in (given, Path(given).stem)],
         "package": [name_of(name) for name in _many(package)],
-        "outcome": [_outcome(name) for name in _many(outcome)],
     }
+    outcomes = [_outcome(name) for name in _many(outcome)]
     start = since and start_of(since, "--since")
     end = until and end_of(until, "--until")
     with contextlib.closing(Store(home_folder(home), create=False)) as store:
-        table = store.table(tracebacks and not matrix)
-    if matrix:
-        # Controls and swaps say nothing of a release as its users got it.
-        table = table[~table["role"].isin(["control", "swap", "trace", "measure"])]
+        table = _filtered(store.table(tracebacks and not matrix, trials=tests), wanted, start, end)
+        if tests:
+            table = _by_test(table, store)
+    if outcomes:
+        table = table[table["outcome"].isin(outcomes)]
+    return _matrix(table, tests) if matrix else table.reset_index(drop=True)
+
+
+def _filtered(
+    table: pd.DataFrame, wanted: Mapping[str, Sequence[str]], start: object, end: object
+) -> pd.DataFrame:
     for column, values in wanted.items():
         if values:
             table = table[table[column].isin(values)]
     if start:
         table = table[table["time"] >= start]
-    if end:
-        table = table[table["time"] < end]
-    return _matrix(table) if matrix else table.reset_index(drop=True)
+    return table[table["time"] < end] if end else table
 
 
-def _matrix(table: pd.DataFrame) -> pd.DataFrame:
+def _by_test(table: pd.DataFrame, store: Store) -> pd.DataFrame:
+    """Put a row for each test in the place of a suite's."""
+    import pandas as pd
+
+    rows = []
+    for trial in table["trial"].dropna():
+        run = store.cases(int(trial))
+        for case in run.cases if run else ():
+            failure = run and run.failure_of(case)
+            said = (failure.error, failure.traceback) if failure else (None, None)
+            rows.append((trial, case.id, run and result_of(run, case.id), *said))
+    own = pd.DataFrame(rows, columns=["trial", "test", "outcome", "error", "traceback"])
+    own = own[[name for name in own if name in table]].astype({"trial": "Int64"})
+    is_suite = table["trial"].isin(own["trial"])
+    shared = table.drop(columns=[*own.columns[1:], "series", "output", "kept"], errors="ignore")
+    both = pd.concat([table[~is_suite], shared.merge(own, on="trial")])
+    return both.sort_values("trial", kind="stable")[table.columns].drop(columns="trial")
+
+
+def _matrix(table: pd.DataFrame, tests: bool) -> pd.DataFrame:
+    # Controls and swaps say nothing of a release as its users got it.
+    table = table[~table["role"].isin(["control", "swap", "trace", "measure"])]
+    # Nor does a release among the packages of another, so that has a row of its own.
+    moved = table["environment"].isin(["transplanted", "forced"]) & table["position"].isna()
+    table = table.assign(version=table["version"].mask(moved, table["version"] + " (transplanted)"))
+    if tests:
+        table = table.assign(repro=table["test"].fillna(table["repro"]))
     latest = table.drop_duplicates(["repro", "package", "version"], keep="last")
     pivot = latest.pivot(index=["package", "version"], columns="repro", values="outcome")
-    last = Version("9999!0")  # for commits
-    return pivot.reindex(sorted(pivot.index, key=lambda r: (r[0], parse_version(r[1]) or last)))
+    places = dict(zip(latest["version"], latest["position"].fillna(0), strict=True))
+
+    def order(row: tuple[str, str]) -> tuple[str, int, Version]:
+        version = parse_version(row[1].partition(" ")[0]) or Version("9999!0")
+        return row[0], places[row[1]], version
+
+    return pivot.reindex(sorted(pivot.index, key=order))
 
 
 def _many(value: str | Sequence[str]) -> Sequence[str]:

@@ -53,7 +53,7 @@ def skeleton(stated: Stated) -> tuple[str, list[str]]:
     text = "".join(f"# {line}".rstrip() + "\n" for line in [*lines, "///"])
     if stated.versions:
         listed = ", ".join(f"{name} {version}" for name, version in stated.versions.items())
-        text += f"\n# Reported with: {one_line(listed, 400)}\n"
+        text += f"\n# Reported with: {one_line(listed, 5000)}\n"
     if not stated.script:
         return text + _BODY, [*missing, "script"]
     # A second header would make the script invalid for other tools.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.commands.inputs.settings import read_settings
+from firstbad.commands.inputs.settings import own_folders, read_settings
 from firstbad.environments.build import Builder
 from firstbad.environments.cache import Cache
 from firstbad.environments.children import Children
@@ -18,13 +18,13 @@ from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.releases import Releases
 from firstbad.environments.resolver import Resolver
-from firstbad.environments.uv import Uv
-from firstbad.environments.wheels import Wheels
+from firstbad.environments.uv import Unbuildable, Uv
+from firstbad.environments.wheels import Wheels, metadata_of
 from firstbad.investigations.ledger import Ledger
-from firstbad.investigations.planner import Planner
-from firstbad.model.errors import BadInput, MachineFault
+from firstbad.investigations.planner import Planner, pinning
+from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
-from firstbad.model.repro import Repro
+from firstbad.model.repro import Project, Repro, name_of
 from firstbad.model.secrets import without_secrets
 from firstbad.model.settings import Settings
 from firstbad.reports.answer import Answer, Context, Machine
@@ -42,6 +42,8 @@ class Parts:
         self.settings = settings = read_settings(options)
         self.children, listener = Children(), options.get("listener") or Listener()
         self.warnings = Warnings(listener)
+        self.written = list(own_folders(options))
+        """What the command writes, which is never part of what it tests."""
         indexes = discover(settings.index_url, os.environ, Path.cwd())
         uv = Uv(indexes, self.children, settings.cache)
         pythons, warn = Pythons(uv, self.children, settings.python), self.warnings.add
@@ -66,7 +68,24 @@ class Parts:
             raise BadInput(
                 f"--python is {fixed.version}, and {repro.name} requires {repro.requires_python}."
             )
+        for project in repro.projects:
+            repro = self._with_project(repro, project)
         return Planner(repro, self.ledger, self.resolver, self.settings.as_of)
+
+    def _with_project(self, repro: Repro, project: Project) -> Repro:
+        """Build a folder, unless that was done for this content, and depend on its wheel."""
+        try:
+            wheel = self.wheels.from_folder(Path(project.folder), self.written)
+        except Unbuildable as failure:
+            raise BadInput(f"{project.typed or project.folder} does not build: {failure}") from None
+        wanted = set(filter(None, map(name_of, project.extras[1:-1].split(","))))
+        extras = {*map(name_of, metadata_of(wheel).get_all("Provides-Extra", ()))}
+        for extra in sorted(wanted - extras):
+            raise BadInput(f"{wheel.package} has no extra {extra}.{did_you_mean(extra, extras)}")
+        own = [one for one in repro.dependencies if name_of(one) == wheel.package]
+        others = (one for one in repro.dependencies if one not in own)
+        pin = pinning([*own, wheel.package + project.extras], wheel)
+        return replace(repro, dependencies=(*others, *pin))
 
     def record(self, *repros: Repro) -> dict[str, Any]:
         """Return the two fields that every answer ends with."""
@@ -79,7 +98,7 @@ class Parts:
         """Store an answer, with all that its report needs."""
         system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
         machine = Machine(system, public, self.settings.torch_backend)
-        repro = replace(repro, timeout=self.ledger.timeout(repro))
+        repro = replace(repro, timeout=self.ledger.timeout(repro), only=())
         data = answer.to_dict() | Context.of(repro, machine, repo).to_dict()
         self.store.add_answer(command, repro.name, repro.origin, data)
 

@@ -18,7 +18,7 @@ from pypi_simple import (
 
 from firstbad.environments.indexes import Index
 from firstbad.environments.pages import get_page
-from firstbad.environments.uv import Uv
+from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.environments.versions import parse_version
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
@@ -26,20 +26,45 @@ from firstbad.model.errors import MachineFault
 
 
 def fetch_releases(package: str, uv: Uv, retry: bool = True) -> list[Candidate]:
-    """List the releases, oldest first. Like uv, trust the first index that has the package."""
+    """List the releases, oldest first."""
+    return _releases(package, (file for _, file in _all_files(package, uv, retry)))
+
+
+def fetch_source(release: Candidate, uv: Uv) -> tuple[bytes, str | None]:
+    """Download a source release. Returns the sha256 that the index has for it too."""
+    for index, file in _all_files(release.package, uv, retry=True):
+        if file.package_type == "sdist" and parse_version(file.version or "") == Version(
+            release.version
+        ):
+            if index.url.startswith("file:"):
+                folder = Path(
+                    unquote(urlsplit(index.url).path), "" if index.flat else release.package
+                )
+                return (folder / file.filename).read_bytes(), None
+            # An index's credentials are for its own host.
+            is_own = urlsplit(file.url).hostname == urlsplit(index.url).hostname
+            if got := get_page(
+                release.package, file.url, index if is_own else Index(file.url), uv, True
+            ):
+                return got.content, file.digests.get("sha256")
+    raise Unbuildable(f"{release.package} {release.version} has no source release")
+
+
+def _all_files(package: str, uv: Uv, retry: bool) -> list[tuple[Index, DistributionPackage]]:
+    """List a package's files. Like uv, trust the first index that has it."""
     config = uv.indexes
     indexes = [] if config.settings.get("no-index") else list(config.indexes)
     if not config.settings.get("no-index") and not any(index.default for index in indexes):
         indexes.append(Index(PYPI_SIMPLE_ENDPOINT))
     merge = config.settings.get("index-strategy", "first-index") != "first-index"
-    files: list[DistributionPackage] = []
+    files = []
     for index in indexes:
-        files += _files(package, index, uv, retry)
+        files += [(index, file) for file in _files(package, index, uv, retry)]
         if files and not merge:
             break
     for index in config.links:
-        files += _files(package, index, uv, retry)
-    return _releases(package, files)
+        files += [(index, file) for file in _files(package, index, uv, retry)]
+    return files
 
 
 def _files(package: str, index: Index, uv: Uv, retry: bool) -> list[DistributionPackage]:

@@ -1,6 +1,7 @@
 """A clone of firstbad's own. The user's checkout is only ever read."""
 
 import contextlib
+import functools
 import os
 import shutil
 from collections.abc import Sequence
@@ -36,7 +37,7 @@ def git(children: Children, folder: Path, *arguments: str | Path) -> str:
 class Repository:
     def __init__(self, url: str, cache: Path, children: Children) -> None:
         """Clone, or bring the clone up to date. A partial clone cannot be cloned, so it is read."""
-        url = url.removeprefix("git+")
+        url, _, self.subdirectory = url.removeprefix("git+").partition("#subdirectory=")
         local = os.path.expanduser(url)
         url = os.path.abspath(local) if os.path.exists(local) else url
         self.name = without_credentials(url)
@@ -82,6 +83,25 @@ class Repository:
             git(self._children, folder, "remote", "add", "promisor", self._promisor)
             git(self._children, folder, "config", "remote.promisor.promisor", "true")
         git(self._children, folder, "checkout", "--quiet", "--detach", commit)
+        if (folder / ".gitmodules").is_file():
+            self._add_submodules(folder)
+
+    def _add_submodules(self, folder: Path) -> None:
+        """Check them out too. One that cannot be had is left empty, as a build may not need it."""
+        run = functools.partial(git, self._children, folder)
+        is_local = os.path.isdir(self._url.removeprefix("file://"))
+        origin = self._url
+        with contextlib.suppress(GitError):  # relative URLs start from where it was cloned from
+            origin = git(self._children, Path(origin), "remote", "get-url", "origin").strip()
+        run("remote", "set-url", "origin", origin)
+        with contextlib.suppress(GitError):
+            paths = run("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+            for key, path in (entry.split("\n", 1) for entry in paths.split("\0") if entry):
+                if is_local and os.path.exists(own := os.path.join(self._url, path, ".git")):
+                    run("config", f"{key.removesuffix('.path')}.url", os.path.dirname(own))
+            # A remote repository may not point at this machine's folders.
+            allowed = ("-c", "protocol.file.allow=always") if is_local else ()
+            run(*allowed, "submodule", "update", "--quiet", "--init", "--recursive")
 
     def _fetch(self, url: str, refs: Sequence[str], *flags: str) -> None:
         try:

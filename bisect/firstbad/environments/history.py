@@ -18,7 +18,8 @@ def resolve_end(repository: Repository, ref: str, package: str, what: str) -> st
         return found
     tags = repository.git("tag", "--list").split()
     wanted = parse_version(ref)
-    for tag in tags:
+    # In a repository of several packages, one's own tag goes before a bare one.
+    for tag in sorted(tags, key=lambda tag: not name_of(tag).startswith(package)):
         prefix, number = re.split(r"(?=(?<![\d.])\d+\.\d|$)", tag, maxsplit=1)
         ours = name_of(re.sub(r"[-_/@=]*[vV]?$", "", prefix)) in ("", package, "release", "rel")
         if wanted and ours and parse_version(number) == wanted:

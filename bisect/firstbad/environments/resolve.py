@@ -29,6 +29,8 @@ class Request:
     """Versions to stay at unless a requirement rules them out."""
     torch_backend: str | None = None
     constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    """These stand in for whatever any package requires of theirs."""
 
 
 def resolve(request: Request, uv: Uv, warn: Callable[[str], None]) -> Lock:
@@ -151,5 +153,8 @@ class _Resolution:
             "pylock.toml": header + (kept or "packages = []"),
         }
         command = ("pip", "compile", "wanted.in", "-c", "constraints.txt", "-o", "pylock.toml")
+        if request.overrides:
+            files["overrides.txt"] = "\n".join(request.overrides)
+            arguments.append("--overrides=overrides.txt")
         pylock = self.uv.run(*command, *arguments, files=files)
         return Lock.parse(pylock, request.python, request.cutoff, request.torch_backend)

@@ -77,5 +77,5 @@ def request_text(request: Request) -> str:
         f"Request(requirements={request.requirements!r}, "
         f"python=Python(version={request.python.version!r}, path={request.python.path!r}), "
         f"cutoff={request.cutoff!r}, keep=({keep}), torch_backend={request.torch_backend!r}, "
-        f"constraints={request.constraints!r})"
+        f"constraints={request.constraints!r}){request.overrides or ''}"
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -25,7 +26,11 @@ from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Python
 
+if TYPE_CHECKING:
+    from email.message import Message
+
 _LITTER = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
+_LITTER |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _TOP_LITTER = {"build", "dist", ".firstbad"}
 
 
@@ -45,7 +50,8 @@ class Wheels:
         """Build a copy of a folder, since a build litters it. Raises Unbuildable."""
         if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
             raise BadInput(f"{folder} has neither a pyproject.toml nor a setup.py.")
-        files = sorted(_source_files(folder, left_out, self.uv.children))
+        beside = [place for place in left_out if not folder.is_relative_to(place)]
+        files = sorted(_source_files(folder, beside, self.uv.children))
 
         def copy(tree: Path) -> None:
             for name in files:
@@ -110,16 +116,25 @@ def modules_in(candidate: Candidate) -> list[str]:
         return top_modules(archive.namelist())
 
 
-def _describe(path: Path) -> Candidate:
+def metadata_of(candidate: Candidate) -> "Message":
+    return _metadata(Path(unquote(urlsplit(candidate.wheel or "").path)))
+
+
+def _metadata(path: Path) -> "Message":
     import email
+    import zipfile
+
+    with zipfile.ZipFile(path) as archive:
+        (member,) = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, archive.namelist())
+        return email.message_from_bytes(archive.read(member))
+
+
+def _describe(path: Path) -> Candidate:
     import zipfile
 
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
-        with zipfile.ZipFile(path) as archive:
-            members = archive.namelist()
-            (member,) = (m for m in members if re.fullmatch(r"[^/]+\.dist-info/METADATA", m))
-            metadata = email.message_from_bytes(archive.read(member))
+        metadata = _metadata(path)
     except (InvalidWheelFilename, zipfile.BadZipFile, ValueError, OSError) as error:
         raise BadInput(f"{path} is not a wheel: {error}.") from None
     return Candidate(

@@ -1,19 +1,56 @@
 """Run a whole bisection over an axis, and put its answer into words."""
 
 from dataclasses import replace
+from enum import Enum, auto
 
 from firstbad.investigations.backports import earliest
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.changes import with_measures
-from firstbad.investigations.compare import both
+from firstbad.investigations.compare import both, controlled
 from firstbad.investigations.fix import find_fix
 from firstbad.investigations.steps import StepSearch
 from firstbad.investigations.swap import swap_test
 from firstbad.model.bisection import Bisection, Fix, FixStatus, Status, Swap
-from firstbad.model.probe import Probe
+from firstbad.model.candidate import short
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.text import one_line
+from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness
 from firstbad.search.boundary import boundaries
-from firstbad.search.steps import Conclusion, Mark, where
+from firstbad.search.steps import Conclusion, Mark, Try, where
+
+
+class Wanted(Enum):
+    BUG = auto()
+    BOTH = auto()
+    FIX_ALONE = auto()
+
+
+def fix_alone(search: BoundarySearch) -> Bisection:
+    """Find the first pass after the bad end, which is the first candidate."""
+    axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
+    axis.take(Try((0,)), Role.SEARCH)
+    ledger.confirm((axis.probe(0), Checks(passes=3, failures=3)))
+    if ledger.is_flaky(axis.probe(0)):
+        search.goal = replace(search.goal, flaky=True)
+    bad, fix = controlled(ledger, axis.probe(0)), None
+    status = Status.NOT_REPRODUCED if bad.outcome is Outcome.PASS else Status.UNTESTABLE
+    message = f"The bad end, {bad.package} {short(bad.version)}, is `{bad.outcome}`. "
+    message += one_line(bad.error)
+    if bad.outcome is Outcome.FAIL:
+        fix = find_fix(search)
+        statuses = {FixStatus.FOUND: Status.FIXED, FixStatus.NOT_FIXED: Status.NOT_FIXED}
+        status, message = (
+            statuses.get(fix.status, Status.INCONCLUSIVE),
+            "Only the fix was looked for.",
+        )
+    signature, learned = (
+        str(ledger.oracle(planner.repro)),
+        not (planner.repro.expect or planner.learning),
+    )
+    result = Bisection(bad.repro, bad.package, status, message.strip(), signature, learned, fix=fix)
+    versions = tuple(one.version for one in axis.candidates[: axis.probed[-1] + 1])
+    return replace(result, bad=bad, control=ledger.control(bad), releases=versions)
 
 
 def conclude(search: BoundarySearch, fix: bool) -> Bisection:

@@ -1,7 +1,6 @@
 """The same search over commits: along one line of history, then into the merge that it ends at."""
 
 import contextlib
-import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,20 +8,25 @@ from functools import partial
 
 from firstbad.environments import history
 from firstbad.environments.git import Repository
+from firstbad.environments.layout import folder_of
 from firstbad.environments.uv import Unbuildable
-from firstbad.environments.wheels import Wheels, modules_in
+from firstbad.environments.wheels import Wheels
 from firstbad.investigations.axis import Axis
-from firstbad.investigations.bisection import conclude
+from firstbad.investigations.bisection import Wanted, conclude, fix_alone
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.causes import for_each_cause
+from firstbad.investigations.fix import find_fix
+from firstbad.investigations.local_copy import without_local_copy
 from firstbad.model.bisection import Bisection, Commit, Fix, FixStatus, Status
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock
-from firstbad.model.probe import Probe, Role
+from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
+from firstbad.search.steps import Try
 
 
 @dataclass
@@ -36,6 +40,8 @@ class Commits(Axis):
 
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
         planner = self.planner
+        behind = int(self.repository.git("rev-list", "--count", candidate.version))
+        candidate = replace(candidate, position=behind)
         try:
             candidate = self._built(candidate)
         except Unbuildable as failure:
@@ -48,48 +54,86 @@ class Commits(Axis):
         return planner.transplanted(candidate, self._held, role)
 
     def without_local_copy(self, commit: str) -> "Commits":
-        """Leave the package out of the command's folder, where it would hide every commit."""
-        repro, package = self.planner.repro, self.planner.repro.required_package()
-        if not any(file.name.endswith(".py") for file in repro.files):
-            return self
-        modules = [package.replace("-", "_")]
-        with contextlib.suppress(Unbuildable):
-            modules = modules_in(self._built(Candidate(package, commit))) or modules
-        paths = "|".join(module.replace(".", "/") for module in modules)
-        inside = re.compile(rf"(\./)?(src/)?({paths})(/|\.py$)")
-        kept = tuple(file for file in repro.files if not inside.match(file.name))
-        if len(kept) == len(repro.files):
-            return self
-        if named := next(filter(inside.match, repro.command), None):
-            raise BadInput(
-                f"--command names {named}, which is part of {package} and would hide each commit's "
-                "own. Copy what it needs to another folder, and run firstbad there."
-            )
-        self.planner.ledger.warn(f"This folder's own {package} is left out: each commit's is used.")
-        return replace(self, planner=replace(self.planner, repro=replace(repro, files=kept)))
+        candidate = Candidate(self.planner.repro.required_package(), commit)
+        if any(file.name.endswith(".py") for file in self.planner.repro.files):
+            with contextlib.suppress(Unbuildable):
+                candidate = self._built(candidate)
+        return replace(self, planner=without_local_copy(self.planner, candidate, "commit"))
 
     def _built(self, candidate: Candidate) -> Candidate:
         key = digest("commit", candidate.version, self.wheels.python)
         tell = partial(self.planner.ledger.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
-        build = partial(self.wheels.from_commit, self.repository, candidate.version, "", tell)
+        inner = folder_of(self.repository, candidate.version, candidate.package)
+        key = digest(key, inner) if inner else key
+        build = partial(self.wheels.from_commit, self.repository, candidate.version, inner, tell)
         wheel = self.wheels.memos.unless_it_failed(key, build)
         if wheel.package != candidate.package:
             raise Unbuildable(f"this commit builds {wheel.package}, not {candidate.package}")
-        return replace(wheel, version=candidate.version, date=candidate.date)
+        return replace(
+            wheel, version=candidate.version, date=candidate.date, position=candidate.position
+        )
 
 
-def bisect_commits(axis: Commits, good: str | None, bad: str, fix: bool, goal: Goal) -> Bisection:
+def bisect_commits(
+    axis: Commits, good: str | None, bad: str, wanted: Wanted, goal: Goal
+) -> Bisection:
     repository = axis.repository
-    path = history.line(repository, good, bad)
-    if len(path) < 2:
+    fix, is_alone = wanted is not Wanted.BUG, wanted is Wanted.FIX_ALONE
+    path = (
+        history.commits(repository, "-1", bad) if is_alone else history.line(repository, good, bad)
+    )
+    if len(path) < 2 and not is_alone:
         raise BadInput("bad must be a later commit than good. Swap them.")
     after = history.line(repository, bad, repository.commit("HEAD")) if fix else []
     later = after[1:] if after and after[0].hash == bad else []
     axis = axis.without_local_copy(bad)
-    result = _along(axis, [*path, *later], Span(len(path), bool(good)), fix, goal)
+    path, span = [*path, *later], Span(len(path), bool(good))
+    search = BoundarySearch(_on(axis, path), span, goal)
+
+    def described(search: BoundarySearch) -> Bisection:
+        result = fix_alone(search) if is_alone else _along(search, path, fix)
+        if result.fix:
+            result = replace(result, fix=_inside_merges(search, path, result.fix))
+        return _with_subjects(result, repository)
+
+    result = described(search) if is_alone else for_each_cause(search, described)
     if after and after[0].hash != bad:
         message = "unknown: the bad end is not an ancestor of the repository's HEAD"
-        result = replace(result, fix=Fix(FixStatus.UNKNOWN, message))
+        status = Status.INCONCLUSIVE if is_alone else result.status
+        result = replace(result, status=status, fix=Fix(FixStatus.UNKNOWN, message))
+    return result
+
+
+def _on(axis: Axis, path: Sequence[Commit]) -> Commits:
+    assert isinstance(axis, Commits)
+    package = axis.planner.repro.required_package()
+    return replace(axis, candidates=[Candidate(package, one.hash, one.date) for one in path])
+
+
+def _inside_merges(search: BoundarySearch, path: Sequence[Commit], fix: Fix) -> Fix:
+    """Follow a fix into the branch that brought it, if that branch began with the bug."""
+    if not fix.probe:
+        return fix
+    at = [one.hash for one in path].index(fix.probe.version)
+    for tip in (parent for parent in path[at].parents if parent != path[at - 1].hash):
+        branch = history.line(_on(search.axis, ()).repository, path[at - 1].hash, tip)
+        inner = BoundarySearch(axis := _on(search.axis, branch), Span(1), search.goal)
+        if len(branch) < 2:
+            continue
+        axis.planner.ledger.listener.notice(f"Searching the branch merged from {tip[:12]}.")
+        for position in (len(branch) - 1, 0):
+            axis.take(Try((position,)), Role.FIX)
+        has_the_bug = axis.probe(0).outcome is Outcome.FAIL
+        if has_the_bug and axis.probe(len(branch) - 1).outcome is Outcome.PASS:
+            found = find_fix(inner)
+            if found.probe:
+                found = _inside_merges(inner, branch, found)
+                later = "".join(fix.message.partition("; but")[1:]) if fix.returned else ""
+                return replace(found, message=found.message + later, returned=fix.returned)
+    return replace(fix, commit=path[at])
+
+
+def _with_subjects(result: Bisection, repository: Repository) -> Bisection:
     named = result.candidates[-200:]
     found = history.commits(repository, "--no-walk=unsorted", *named) if named else []
     if result.status is Status.FOUND:
@@ -98,11 +142,9 @@ def bisect_commits(axis: Commits, good: str | None, bad: str, fix: bool, goal: G
     return replace(result, commits=tuple(found))
 
 
-def _along(axis: Commits, path: Sequence[Commit], span: Span, fix: bool, goal: Goal) -> Bisection:
+def _along(search: BoundarySearch, path: Sequence[Commit], fix: bool) -> Bisection:
     """Search one line of history, and then each branch that was merged where the bug came."""
-    package = axis.planner.repro.required_package()
-    axis = replace(axis, candidates=[Candidate(package, one.hash, one.date) for one in path])
-    result = conclude(search := BoundarySearch(axis, span, goal), fix)
+    result, axis = conclude(search, fix), _on(search.axis, ())
     if not result.status.located or not result.last_good:
         return result
     on_path = {one.hash for one in path}
@@ -114,7 +156,9 @@ def _along(axis: Commits, path: Sequence[Commit], span: Span, fix: bool, goal: G
         if len(branch) < 2:
             continue
         axis.planner.ledger.listener.notice(f"Searching the branch merged from {tip[:12]}.")
-        inner = _along(axis, branch, Span(len(branch)), False, search.goal)
+        inner = _along(
+            BoundarySearch(_on(axis, branch), Span(len(branch)), search.goal), branch, False
+        )
         if inner.status.located:
             return replace(inner, fix=result.fix)
         # A branch that passes at its tip is cleared: then the merge itself brought the bug.

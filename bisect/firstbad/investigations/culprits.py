@@ -7,6 +7,7 @@ from firstbad.environments.pythons import OWN
 from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
+from firstbad.investigations import suites
 from firstbad.investigations.axis import TransplantedReleases, mark_of, span_of
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
@@ -14,14 +15,16 @@ from firstbad.investigations.compare import Comparison, compare, controlled
 from firstbad.investigations.measuring import measure_of, oracle_of, refer_to, side_by_side
 from firstbad.investigations.mixtures import Mixtures, Side, loosened, probe_side
 from firstbad.investigations.planner import Planner
-from firstbad.model.bisection import Status
+from firstbad.model.bisection import Finding, Status
 from firstbad.model.candidate import Candidate
-from firstbad.model.culprits import Culprit, Culprits
+from firstbad.model.culprits import Boundary, Culprit, Culprits
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Lock, PackageChange
 from firstbad.model.probe import Outcome, Probe
+from firstbad.model.text import one_line
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Checks
+from firstbad.oracles.tests import is_a_suite
 from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
 
@@ -34,9 +37,16 @@ _FOR_AN_ADDITION = Checks(passes=4, failures=2)
 def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side) -> Culprits:
     """Check that the good side passes and the bad one fails, and find what makes the difference."""
     ledger, name = planner.ledger, planner.repro.name
+    ledger.looks_for_a_suite = suites.is_open(planner)
     bad = probe_side(planner, sides[1], "bad")
+    is_suite, ledger.looks_for_a_suite = (
+        ledger.looks_for_a_suite and is_a_suite(bad.evidence),
+        False,
+    )
+    if is_suite and (result := _for_each_cause(planner, releases, pre, bad, sides)):
+        return result
     if not planner.repro.compare:
-        return _from_the_bad_end(planner, releases, pre, bad, sides[0])
+        return _from_the_bad_end(planner, releases, pre, ledger.learn(bad), sides[0])
     good = probe_side(
         planner, sides[0], "good", bad.locked.python.minor if bad.locked else OWN.minor
     )
@@ -56,6 +66,53 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
         return Culprits(name, Status.INCONCLUSIVE, message, bad=bad, measure=measure)
     ledger.judge_by(oracle.between(ends[0], ends[1]).knowing({bad.subject: Outcome.FAIL}), good)
     return replace(_from_the_bad_end(planner, releases, pre, bad, sides[0]), measure=measure)
+
+
+def _for_each_cause(
+    planner: Planner, releases: Releases, pre: bool, bad: Probe, sides: Sequence[Side]
+) -> Culprits | None:
+    """Follow a suite's tests. None if it is not those that fail."""
+    assert bad.evidence and bad.locked
+    name, run = planner.repro.name, bad.evidence
+    good = probe_side(suites.surveying(planner), sides[0], "good", bad.locked.python.minor)
+    if not good.evidence or good.evidence.ran_no_test:
+        message = f"No test ran in the good environment: {one_line(good.error, 400)}"
+        return Culprits(name, Status.UNTESTABLE, message, bad=bad)
+    if not (followed := suites.to_follow(planner, good, bad)):
+        message = "No test that passes in the good environment fails in the bad one."
+        return Culprits(name, Status.NOT_REPRODUCED, message) if run.failures else None
+    explained = list(
+        suites.follow(
+            planner,
+            run,
+            followed,
+            lambda own: probe_side(own, sides[1], "bad"),
+            lambda own: find_culprits(own, releases, pre, *sides),
+            _boundary,
+        )
+    )
+    found: dict[tuple[str, str | None], Culprit] = {}
+    for one in explained:
+        for culprit in one.answer.culprits:
+            known = found.get((culprit.package, culprit.first_bad), culprit)
+            found[culprit.package, culprit.first_bad] = replace(
+                known, tests=known.tests + one.tests
+            )
+    answers = [one.answer for one in explained]
+    status = max((one.status for one in answers), key=list(Status).index)
+    message = " ".join(dict.fromkeys(one.message for one in answers))
+    if len(answers) > 1:
+        message = f"The tests fail for {len(answers)} causes. {message}"
+    findings = tuple(
+        Finding(e.error, e.tests, e.answer.status, e.answer.message) for e in explained
+    )
+    return replace(
+        answers[0], status=status, message=message, culprits=(*found.values(),), causes=findings
+    )
+
+
+def _boundary(answer: Culprits) -> Boundary:
+    return answer.boundaries[0] if len(answer.boundaries) == 1 else (None, None)
 
 
 def _from_the_bad_end(
@@ -106,10 +163,11 @@ def _between(
     planner.ledger.listener.planned(None)
     needed = _without_indirect(mixtures, _smallest(mixtures, mixtures.changes))
     needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
-    culprits = tuple(
+    examined = [
         _examine(mixtures, change, needed, _releases_between(releases, pre, change))
         for change in needed
-    )
+    ]
+    culprits = tuple(culprit for culprit, _ in examined)
     statuses = {one.status for one in culprits}
     status = Status.INCONCLUSIVE
     if statuses <= {Status.FOUND, Status.RANGE}:
@@ -119,7 +177,8 @@ def _between(
         _warn_of_the_rest(mixtures, needed, bad)
     if len(culprits) > 1:
         message = f"It takes these changes together. {message}"
-    return Culprits(name, status, message, culprits, tuple(mixtures.changes), bad)
+    result = Culprits(name, status, message, culprits, tuple(mixtures.changes), bad)
+    return replace(result, boundaries=tuple(boundary for _, boundary in examined))
 
 
 def _warn_of_the_rest(mixtures: Mixtures, needed: Changes, bad: Probe) -> None:
@@ -184,23 +243,28 @@ def _examine(
     change: PackageChange,
     needed: Changes,
     releases: list[Candidate],
-) -> Culprit:
+) -> tuple[Culprit, Boundary]:
     """Find the release of a changed package that brings the bug, with the other needed ones."""
     without = mixtures.probe([other for other in needed if other != change])
     if not without.locked:
         message = f"{change} may be needed; without it, nothing can be built."
-        return Culprit(change.package, None, None, Status.UNTESTABLE, message)
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message), (None, None)
     moved = without.locked.changes_to(mixtures.lock(needed))
     along = tuple(other for other in moved if other.package != change.package)
     if releases:
-        return replace(_bisect(mixtures.planner, releases, without.locked), along=along)
+        culprit, boundary = _bisect(mixtures.planner, releases, without.locked)
+        return replace(culprit, along=along), boundary
     ledger = mixtures.planner.ledger
     without = compare(ledger, without, mixtures.probe(needed), _FOR_AN_ADDITION).before
     if without.outcome is not Outcome.PASS:
         message = f"{change} may be needed; without it, the repro is `{without.outcome}`."
-        return Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along)
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along), (
+            None,
+            None,
+        )
     message = f"{change} brings the bug."
-    return Culprit(change.package, change.before, change.after, Status.FOUND, message, along=along)
+    culprit = Culprit(change.package, change.before, change.after, Status.FOUND, message)
+    return replace(culprit, along=along), (without, mixtures.probe(needed))
 
 
 def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list[Candidate]:
@@ -218,7 +282,7 @@ def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list
     return between if between[0] == good else between[::-1]
 
 
-def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> Culprit:
+def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> tuple[Culprit, Boundary]:
     axis = TransplantedReleases(planner, releases, held)
     oracle, reference = (
         planner.ledger.oracle(planner.repro),
@@ -228,4 +292,5 @@ def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> Culprit:
     if reference and isinstance(oracle, Measured) and result.shares:
         planner.ledger.judge_by(oracle, reference)  # the search has narrowed it to one step
     ends = result.last_good, result.first_bad
-    return Culprit(result.package, *ends, result.status, result.message, result.candidates)
+    culprit = Culprit(result.package, *ends, result.status, result.message, result.candidates)
+    return culprit, (result.good, result.bad)

@@ -23,6 +23,7 @@ from firstbad.oracles.measures.choice import oracle_for
 from firstbad.oracles.oracle import Again, Checks, Oracle, Sample, is_flaky, weight
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
+from firstbad.oracles.tests import Followed, failing, is_a_suite
 from firstbad.trials.runner import Runner
 from firstbad.trials.store import measures_of
 
@@ -57,6 +58,8 @@ class Ledger:
         """The ledgers of one command: one for each set-up of GPUs that it tried."""
         self.vet: Callable[[Trial, Probe], None] = lambda trial, probe: None
         """Sees each new run, and may raise to give up this ledger's set-up."""
+        self.looks_for_a_suite = False
+        """While set, nothing is learned from a suite, whose tests are then followed one by one."""
         self.latest: Trial | None = None
         self._said: set[str] = set()
         self._told: set[str] = set()
@@ -73,9 +76,9 @@ class Ledger:
         self._references: dict[str, str] = {}
         """For each repro that is judged by a measure, the subject that others are compared with."""
 
-    def fresh(self) -> "Ledger":
+    def fresh(self, learn: bool | None = None) -> "Ledger":
         """Start another for the same command, which has learned nothing."""
-        new = Ledger("", self.runner, self.warnings, self._learns)
+        new = Ledger("", self.runner, self.warnings, self._learns if learn is None else learn)
         new.family, new._origin = self.family, self._origin
         new._patience, new._starved = self._patience, self._starved
         self.family.append(new)
@@ -97,11 +100,21 @@ class Ledger:
         self.family.remove(self)
 
     def in_all_setups(self, *repros: Repro) -> tuple[Probe, ...]:
-        return tuple(p for repro in repros for ledger in self.family for p in ledger.probes(repro))
+        """Return every run of each repro. One that several ledgers have is judged by the last."""
+        entries = ((one, e) for r in repros for one in self.family for e in one._of(r))
+        first: dict[int, bool] = {}
+        views = {
+            e.id: replace(one._view(e), cached=first.setdefault(e.id, e.probe.cached))
+            for one, e in entries
+        }
+        return tuple(views.values())
 
     def oracle(self, repro: Repro) -> Oracle:
-        signature = Signature(repro.expect, repro.expect_in, learns=self._learns)
-        first: Oracle = Controlled(signature) if repro.control else signature
+        first: Oracle = Signature(repro.expect, repro.expect_in, learns=self._learns)
+        if repro.follows is not None:
+            first = Followed(first, repro.follows)
+        if repro.control:
+            first = Controlled(first)
         if repro.compare:
             first = replace(
                 oracle_for(repro.compare, repro.tolerance), has_control=bool(repro.control)
@@ -204,7 +217,8 @@ class Ledger:
     def learn(self, probe: Probe) -> Probe:
         """Teach an oracle that is learning. A run that timed out first gets the chance to end."""
         oracle = self._oracles[probe.repro]
-        if oracle.learning and probe.outcome is Outcome.FAIL:
+        is_for_later = self.looks_for_a_suite and is_a_suite(probe.evidence)
+        if oracle.learning and probe.outcome is Outcome.FAIL and not is_for_later:
             if probe.timed_out and self.proves_slow(probe):
                 probe = self.current(probe)
             if probe.outcome is Outcome.FAIL and probe.evidence:
@@ -263,8 +277,7 @@ class Ledger:
 
     def probes(self, *repros: Repro) -> tuple[Probe, ...]:
         """Return every run of each repro, in order."""
-        entries = (e for repro in repros for e in self._entries if e.probe.repro == repro.name)
-        return tuple(map(self._view, entries))
+        return tuple(self._view(entry) for repro in repros for entry in self._of(repro))
 
     def write_table(self, entries: Iterable[_Entry] | None = None) -> None:
         """Bring the table's rows up to date with the verdicts."""
@@ -273,8 +286,11 @@ class Ledger:
             for entry in self._entries if entries is None else entries:
                 probe, signature = self._view(entry), str(self._oracles[entry.probe.repro])
                 more = {"signature": signature, "traceback": probe.traceback, **self._origin}
-                rows[entry.id] = probe.to_dict() | more | {"measures": measures_of(probe.evidence)}
+                rows[entry.id] = probe.to_dict() | more | _particulars(entry)
             self.runner.store.set_rows(rows)
+
+    def _of(self, repro: Repro) -> list[_Entry]:
+        return [entry for entry in self._entries if entry.probe.repro == repro.name]
 
     def _as_asked(self, probe: Probe, again: Again) -> None:
         oracle = self._oracles[probe.repro]
@@ -379,3 +395,21 @@ class Ledger:
         return replace(
             probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
         )
+
+
+def _particulars(entry: _Entry) -> dict[str, object]:
+    """Return the columns that say how it ran, and which test its outcome is of."""
+    trial, evidence = entry.trial, entry.probe.evidence
+    test = trial and trial.repro.follows
+    if evidence and not test:
+        test = (
+            evidence.cases[0].id
+            if len(evidence.cases) == 1
+            else next(iter(failing(evidence)), None)
+        )
+    return {
+        "test": test,
+        "environment": trial and ("in-env" if trial.existing else trial.made),
+        "position": entry.probe.candidate.position,
+        "measures": measures_of(evidence),
+    }

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
@@ -23,6 +23,7 @@ from firstbad.oracles.oracle import Checks
 _NAMED_IN_LABEL = 3
 _NOT_ON_INDEX = re.compile(
     r"([\w.-]+) was not found in the|there is no version of ([\w.-]+)==(?:0\.0\.0\b|[\w.]+(\+))"
+    r"|([\w.-]+)==\S+ has no wheels with a matching platform tag"
 )
 
 
@@ -34,6 +35,9 @@ class Side:
     cutoff: datetime
     """For whatever the requirements leave open."""
     python_minor: int | None = None
+    requires_python: str = ""
+    differs: list[str] = field(default_factory=list)
+    """What the user's environment has and the rebuilt one lacks. It grows as that is resolved."""
 
 
 def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) -> Probe:
@@ -42,27 +46,37 @@ def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) 
     named = set(map(name_of, side.requirements))
     own = [loosened(r) if name_of(r) in named else r for r in repro.dependencies]
     reasons = []
-    for python in resolver.pythons.choices(repro.requires_python, [], side.python_minor or near):
+    admitted = ",".join(filter(None, [repro.requires_python, side.requires_python]))
+    for python in resolver.pythons.choices(admitted, [], side.python_minor or near):
         wanted = (*side.requirements, *own)
         request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
         try:
-            lock = _lock_of_side(planner, request, own, candidate)
+            lock, lacking = _lock_of_side(planner, request, own, candidate)
+            if side.python_minor not in (None, python.minor):
+                lacking.append(f"Python 3.{side.python_minor}")
+                planner.ledger.warn(
+                    f"The {label} environment has {lacking[-1]}; {python.version} stands in for it."
+                )
+            side.differs.extend(one for one in lacking if one not in side.differs)
             return planner.ledger.learn(planner.in_lock(candidate, lock, Role.SEARCH))
         except Unbuildable as failure:
             reasons.append(str(failure))
-    reason = reasons[0] if reasons else f"No Python at hand is {repro.requires_python}"
+    reason = reasons[0] if reasons else f"No Python at hand is {admitted}"
     return planner.ledger.unbuildable(repro, candidate, Role.SEARCH, reason)
 
 
-def _lock_of_side(planner: Planner, request: Request, own: Sequence[str], end: Candidate) -> Lock:
-    """Resolve a freeze without its system packages, and with torch 2.3.0 for 2.3.0+cu121."""
+def _lock_of_side(
+    planner: Planner, request: Request, own: Sequence[str], end: Candidate
+) -> tuple[Lock, list[str]]:
+    """Resolve a list without what the index lacks, and name that. 2.3.0 does for 2.3.0+cu121."""
+    lacking: list[str] = []
     planner.ledger.listener.working(end, Role.SEARCH, Stage.RESOLVING)
     while True:
         try:
-            return planner.resolver.lock(request, end)
+            return planner.resolver.lock(request, end), lacking
         except Unbuildable as failure:
             found = _NOT_ON_INDEX.search(str(failure))
-            name = found and (found[1] or found[2])
+            name = found and (found[1] or found[2] or found[4])
             lines = [r for r in request.requirements if name_of(r) == name and r not in own]
             if not (found and lines):
                 raise
@@ -73,6 +87,7 @@ def _lock_of_side(planner: Planner, request: Request, own: Sequence[str], end: C
             planner.ledger.warn(
                 f"The index does not have {lines[0]} of the {end.version} environment; {fate}."
             )
+            lacking.append(lines[0])
             kept = (r for r in request.requirements if r not in lines)
             request = replace(request, requirements=(*kept, *public))
 
@@ -115,7 +130,7 @@ class Mixtures:
         try:
             lock = self.lock(made)
             probe = self._ends.get(lock.id) or planner.in_lock(
-                self._candidate(self.moved(lock)), lock, Role.SEARCH
+                self._candidate(self.moved(lock)), lock, Role.SEARCH, "mixture"
             )
         except Unbuildable as failure:
             candidate = self._candidate(made)

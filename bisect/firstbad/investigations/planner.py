@@ -55,7 +55,7 @@ class Planner:
         """Probe it in another environment, in which only what it strictly requires is changed."""
         try:
             request = self._transplant_request(candidate, into)
-            return self.ledger.learn(self._resolved(candidate, request, role))
+            return self.ledger.learn(self._resolved(candidate, request, role, "transplanted"))
         except Unbuildable as failure:
             return self.ledger.unbuildable(self.repro, candidate, role, str(failure))
 
@@ -66,7 +66,7 @@ class Planner:
         theirs = {pin.name: pin for pin in like.pins if pin.name in names or pin.name not in own}
         lock = replace(probe.locked, pins=tuple(pin for _, pin in sorted((own | theirs).items())))
         try:
-            return self.in_lock(probe.candidate, lock, probe.role)
+            return self.in_lock(probe.candidate, lock, probe.role, "forced")
         except Unbuildable as failure:
             return self.ledger.unbuildable(self.repro, probe.candidate, probe.role, str(failure))
 
@@ -79,9 +79,10 @@ class Planner:
         except Unbuildable:
             return {}
 
-    def in_lock(self, candidate: Candidate, lock: Lock, role: Role) -> Probe:
+    def in_lock(self, candidate: Candidate, lock: Lock, role: Role, made: str = "given") -> Probe:
         """Probe it in a lock that is at hand. Raises Unbuildable."""
-        return self.ledger.run(self.ledger.runner.trial(self.repro, candidate, lock), role)
+        trial = self.ledger.runner.trial(self.repro, candidate, lock)
+        return self.ledger.run(replace(trial, made=made), role)
 
     def first_lock(self, candidate: Candidate, into: Lock | None = None) -> Lock | None:
         """Resolve what `dated` would try first, or with `into` `transplanted`, if that can be."""
@@ -136,9 +137,11 @@ class Planner:
         """Whether a failure is not known to be the bug, and so may be the environment's doing."""
         return probe.outcome is Outcome.OTHER or self.learning
 
-    def _resolved(self, candidate: Candidate, request: Request, role: Role) -> Probe:
+    def _resolved(
+        self, candidate: Candidate, request: Request, role: Role, made: str = "dated"
+    ) -> Probe:
         self.ledger.listener.working(candidate, role, Stage.RESOLVING)
-        return self.in_lock(candidate, self.resolver.lock(request, candidate), role)
+        return self.in_lock(candidate, self.resolver.lock(request, candidate), role, made)
 
     def _pythons(self, candidate: Candidate, fetch: bool = True) -> Iterator[Python]:
         choices, script = self.resolver.pythons.choices, self.repro.requires_python
@@ -161,7 +164,8 @@ class Planner:
     def _request(self, candidate: Candidate, python: Python, extra: Sequence[str]) -> Request:
         requirements = (*pinning(self.repro.dependencies, candidate), *extra)
         day = self.as_of or day_of(candidate)
-        return Request(requirements, python, day, (), self.resolver.torch_backend)
+        request = Request(requirements, python, day, (), self.resolver.torch_backend)
+        return replace(request, overrides=requirements[:1]) if self.repro.lifts_caps else request
 
 
 def pinning(dependencies: Sequence[str], candidate: Candidate) -> tuple[str, ...]:

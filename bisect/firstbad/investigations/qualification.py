@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from firstbad.investigations.cases import with_tests
 from firstbad.investigations.compare import both, compare, controlled
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.measuring import measure_of, oracle_of, refer_to
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.model.candidate import Candidate
-from firstbad.model.evidence import Ending, RankEvidence
+from firstbad.model.cases import CaseChange
+from firstbad.model.evidence import RankEvidence
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.qualification import Change, Row
-from firstbad.model.text import counted, one_line
+from firstbad.model.text import one_line
 from firstbad.oracles.fingerprint import Fingerprint, steady
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness, likeness
 from firstbad.oracles.signature import Signature, failures, is_echo
+from firstbad.oracles.tests import cause_of, is_a_suite, newly_failing
 
 
 def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
@@ -30,7 +33,7 @@ def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Ca
     if after.locked and Outcome.PASS not in (before.outcome, after.outcome):
         before, after = _from_its_own_day(old, new, before, after)
     if not (planner.repro.compare and before.outcome is after.outcome is Outcome.PASS):
-        return _confirmed_row(planner, before, after)
+        return _confirmed_row(new, before, after)
     oracle = oracle_of(ledger, planner.repro)
     if not (before.evidence and oracle.reads(before.evidence)):
         reason = f"It has no {oracle.name}."
@@ -42,15 +45,47 @@ def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Ca
 
 def _confirmed_row(planner: Planner, before: Probe, after: Probe) -> Row:
     ledger = planner.ledger
-    row = _row(planner, controlled(ledger, before), controlled(ledger, after))
+    if _tests_decide(before, after):
+        return _row_of_a_suite(planner, before, after)
+    row = with_tests(_row(planner, controlled(ledger, before), controlled(ledger, after)))
     if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
         _warn_if_doubtful(planner, row)
-        return replace(row, not_run=tuple(_lost_tests(row)))
+        return replace(row, not_run=_not_run(row))
     compared = compare(ledger, before, after, Checks(passes=2, failures=2))
-    row = _row(planner, compared.before, compared.after)
+    row = with_tests(_row(planner, compared.before, compared.after))
     return replace(
         row, flaky=compared.flaky or row.change in (Change.UNCHANGED, Change.STILL_FAILING)
     )
+
+
+def _tests_decide(before: Probe, after: Probe) -> bool:
+    """Whether it is a suite in which some test fails, and both runs are sound."""
+    runs = [
+        side.evidence for side in (before, after) if side.evidence and not side.evidence.invalid
+    ]
+    is_sound = len(runs) == 2 and Outcome.SKIP not in (before.outcome, after.outcome)
+    return is_sound and any(map(is_a_suite, runs)) and any(run.failures for run in runs)
+
+
+def _row_of_a_suite(planner: Planner, before: Probe, after: Probe) -> Row:
+    row = with_tests(Row(planner.repro.name, before, after, by_tests=True), planner)
+    ledger = planner.ledger
+    if _beside_tests(planner, before, after):
+        ledger.again(before)
+        ledger.again(after)
+    new = _beside_tests(planner, before, after)
+    return replace(row, not_run=_not_run(row), new_failure=new.error if new else None)
+
+
+def _beside_tests(planner: Planner, before: Probe, after: Probe) -> RankEvidence | None:
+    """Find a failure that is no test's, and that each run of the candidate alone has."""
+    runs = (run.evidence for side in (before, after) for run in planner.ledger.runs(side))
+    of_tests = {cause_of(failure) for run in runs if run for failure in run.failures}
+    new = [
+        [one for one in run if cause_of(one) not in of_tests]
+        for run in _new_failures(planner, before, after)
+    ]
+    return new[0][0] if new and all(new) else None
 
 
 def _from_its_own_day(
@@ -64,7 +99,8 @@ def _from_its_own_day(
     if all(had.get(name) == version for name, version in needed.items() if name != after.package):
         return before, after
     own = then.dated(before.candidate, Role.SWAP)
-    if own.outcome is not Outcome.PASS or not own.locked:
+    mends_some = own.evidence and before.evidence and newly_failing(own.evidence, before.evidence)
+    if not (own.locked and (own.outcome is Outcome.PASS or mends_some)):
         return before, after
     upgraded = new.transplanted(after.candidate, own.locked, Role.SWAP)
     return (before, after) if upgraded.outcome is Outcome.PASS else (own, upgraded)
@@ -72,33 +108,29 @@ def _from_its_own_day(
 
 def _row(planner: Planner, before: Probe, after: Probe) -> Row:
     """Look beyond the outcomes, for a failure that is in each run of the candidate alone."""
-    row, ledger = Row(planner.repro.name, before, after), planner.ledger
+    row = Row(planner.repro.name, before, after)
     ran = (Outcome.PASS, Outcome.FAIL, Outcome.OTHER)
     if after.outcome not in ran or before.outcome not in ran:
         return row
     if before.outcome is Outcome.OTHER and after.outcome is not Outcome.OTHER:
         return row  # the baseline stopped short of where the candidate got
-    known = [one for run in _failures(ledger, before) for one in run]
+    new = _new_failures(planner, before, after)
+    return replace(row, new_failure=new[0][0].error) if new and all(new) else row
+
+
+def _new_failures(planner: Planner, before: Probe, after: Probe) -> list[list[RankEvidence]]:
+    """List for each run of the candidate the failures that the baseline has not had."""
+    known = [one for run in _failures(planner.ledger, before) for one in run]
     signature = Signature(planner.repro.expect, planner.repro.expect_in)
-    new = [
+    return [
         [one for one in run if not any(_alike(signature, one, old) for old in known)]
-        for run in _failures(ledger, after)
+        for run in _failures(planner.ledger, after)
     ]
-    if new and all(new):
-        return replace(row, new_failure=new[0][0].error)
-    if failing := [test for test, ending in _lost_tests(row).items() if ending is Ending.EXCEPTION]:
-        return replace(
-            row, new_failure=f"{counted(len(failing), 'more test')} failed: {failing[0]}"
-        )
-    return row
 
 
-def _lost_tests(row: Row) -> dict[str, Ending | None]:
-    """Say how each test ended that passes on the baseline alone. None if it is gone."""
-    before, after = (p.evidence.cases if p.evidence else () for p in (row.baseline, row.candidate))
-    now = {case.id: case.ending for case in after}
-    passed = (case.id for case in before if case.ending is Ending.OK)
-    return {test: now.get(test) for test in passed if now.get(test) is not Ending.OK}
+def _not_run(row: Row) -> tuple[str, ...]:
+    lost = (CaseChange.VANISHED, CaseChange.NEWLY_SKIPPED)
+    return tuple(test.id for test in row.tests if test.change in lost and test.baseline == "pass")
 
 
 def _failures(ledger: Ledger, probe: Probe) -> list[list[RankEvidence]]:

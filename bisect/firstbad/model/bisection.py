@@ -11,6 +11,8 @@ from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.probe import Probe
 from firstbad.model.serial import SCHEMA, as_json
 
+_OF_A_COMMIT = "hash subject pull_request"
+
 
 class Status(StrEnum):
     FOUND = "found"
@@ -21,6 +23,9 @@ class Status(StrEnum):
     COMPANION = "companion"
     CONTROL_FAILED = "control-failed"
     INCONCLUSIVE = "inconclusive"
+    FIXED = "fixed"
+    NOT_FIXED = "not-fixed"
+    """Like `fixed`, only where the fix alone was looked for."""
 
     @property
     def located(self) -> bool:
@@ -85,6 +90,21 @@ class Fix:
     swap: Swap = field(default_factory=Swap)
     returned: tuple[str, ...] = ()
     """Where a later release has the bug again: each that may be the first to."""
+    commit: Commit | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer for the tests of a suite that fail for one cause."""
+
+    error: str
+    tests: tuple[str, ...]
+    status: Status
+    message: str
+    last_good: str | None = None
+    first_bad: str | None = None
+    candidates: tuple[str, ...] = ()
+    first_fixed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +142,8 @@ class Bisection:
     """If the bad end passes: all that differs between the two ends."""
     spread: Spread | None = field(default=None, repr=False)
     curves: Curves | None = field(default=None, repr=False)
+    causes: tuple[Finding, ...] = ()
+    """For a suite, each cause's answer. The other fields are those of the first."""
 
     @property
     def last_good(self) -> str | None:
@@ -153,12 +175,13 @@ class Bisection:
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences",
+            "measure shares differences causes",
             probes=self.probes,
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),
+            fix_commit=self.fix and self.fix.commit and as_json(self.fix.commit, _OF_A_COMMIT),
             fix_confirmed=fix.confirmed,
             fix_companions=fix.companions,
             required=self.swap.required,
-            commits=[as_json(one, "hash subject pull_request") for one in self.commits],
+            commits=[as_json(one, _OF_A_COMMIT) for one in self.commits],
         )

@@ -22,6 +22,8 @@ class Candidate(Serial):
     """A digest of its files: a version number alone is no identity."""
     wheel: str | None = None
     """The URL of a local wheel that stands in for the index."""
+    position: int | None = None
+    """For a commit, how many it has behind it."""
 
     def has_wheel_for(self, minor: int) -> bool:
         for tag in self.wheel_pythons:

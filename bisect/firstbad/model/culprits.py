@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from firstbad.model.bisection import Status
+from firstbad.model.bisection import Finding, Status
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Probe
 from firstbad.model.serial import SCHEMA, as_json
+
+Boundary = tuple[Probe | None, Probe | None]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Culprit:
     candidates: tuple[str, ...] = ()
     along: tuple[PackageChange, ...] = ()
     """What cannot stay behind when it moves."""
+    tests: tuple[str, ...] = ()
+    """Those of a suite that it breaks."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,10 @@ class Culprits:
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
     measure: Measure | None = None
+    causes: tuple[Finding, ...] = ()
+    boundaries: tuple[Boundary, ...] = field(default=(), repr=False)
+    """For each culprit, the runs just before and after its change."""
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status message repro culprits changes measure warnings probes"
+        keys = "status message repro culprits changes measure causes warnings probes"
         return as_json(self, keys, schema=SCHEMA)

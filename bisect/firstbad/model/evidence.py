@@ -1,5 +1,6 @@
 """What a trial left behind, before anyone judges it."""
 
+import functools
 import re
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -88,7 +89,10 @@ class Case:
 
     id: str
     ending: Ending
-    causes: tuple[Cause, ...] = ()
+    failure: int | None = None
+    """Its place in `Evidence.failures`."""
+    is_group: bool = False
+    """Whether it is a file or a class that failed or was skipped whole, in its tests' place."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ class Evidence(Serial):
     """The most memory that all its processes held at one time."""
     disk_full: bool = False
     cases: tuple[Case, ...] = ()
+    failures: tuple[RankEvidence, ...] = ()
+    """Of the cases."""
     series: tuple[Series, ...] = ()
     artifacts: dict[str, str] = field(default_factory=dict)
     """The digest of each file that was kept, by its name."""
@@ -199,6 +205,26 @@ class Evidence(Serial):
     def timed_out(self) -> bool:
         return any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
 
+    @property
+    def ran_no_test(self) -> bool:
+        """Whether its test runner got to none."""
+        return bool(self.cases) and all(c.is_group or c.ending is Ending.SKIP for c in self.cases)
+
+    def case(self, id: str) -> Case | None:
+        """Find a test, or else the innermost group around it that failed or was skipped."""
+        if id in self._cases:
+            return self._cases[id]
+        ends = (found.start() for found in re.finditer(r"::|[./]", id))
+        around = (self._cases.get(id[:end]) for end in sorted({0, *ends}, reverse=True))
+        return next((case for case in around if case and case.is_group), None)
+
+    def failure_of(self, case: Case | None) -> RankEvidence | None:
+        return None if case is None or case.failure is None else self.failures[case.failure]
+
+    @functools.cached_property
+    def _cases(self) -> dict[str, Case]:
+        return {"" if case.id == "." else case.id: case for case in self.cases}
+
     def holds_for(self, timeout: float) -> bool:
         """Whether a run with this timeout would have ended the same way."""
         if self.timed_out:
@@ -221,4 +247,5 @@ class Evidence(Serial):
             return replace(rank, frames=moved(rank.frames), causes=causes, traceback=text)
 
         ranks, unheeded = tuple(map(shifted, self.ranks)), tuple(map(shifted, self.unheeded))
-        return replace(self, ranks=ranks, unheeded=unheeded, header_stop=header_stop)
+        moved_too = replace(self, failures=tuple(map(shifted, self.failures)))
+        return replace(moved_too, ranks=ranks, unheeded=unheeded, header_stop=header_stop)

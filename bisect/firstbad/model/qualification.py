@@ -1,13 +1,17 @@
 """What changed between a baseline and a candidate, and whether that qualifies it."""
 
+import functools
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from firstbad.model.bisection import Bisection
+from firstbad.model.cases import CaseChange, CaseRow, SharedCause
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
+from firstbad.model.text import counted
 
 
 class Change(StrEnum):
@@ -51,13 +55,52 @@ class Row:
     not_run: tuple[str, ...] = ()
     """Tests that pass on the baseline, and that the candidate skips or never gets to."""
     measure: Measure | None = None
+    tests: tuple[CaseRow, ...] = field(default=(), repr=False)
+    causes: tuple[SharedCause, ...] = ()
+    """The tests that newly fail, by their cause."""
+    newly_flaky: tuple[str, ...] = ()
+    """Tests that fail now and then on the candidate, and were never seen to on the baseline."""
+    by_tests: bool = False
+    """Whether it is a suite, whose tests decide and not the two outcomes."""
+    title: str | None = None
+    """For a downstream, its name with its release or commit."""
+    reported: bool = False
+    """Whether an earlier `--new` has told all that is wrong with it."""
+
+    @functools.cached_property
+    def test_counts(self) -> dict[str, int]:
+        tally = Counter(test.change for test in self.tests)
+        return {str(change): tally[change] for change in CaseChange if tally[change]}
 
     @property
     def change(self) -> Change:
+        if self.reported:
+            return Change.STILL_FAILING
+        if self.by_tests:
+            return self._change_of_tests
         if self.flaky or self._is_idle or self.not_run:
             return Change.UNTESTABLE
         change = _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
         return Change.BROKE if self.new_failure and change is not Change.REGRESSED else change
+
+    @property
+    def _change_of_tests(self) -> Change:
+        counts = self.test_counts
+        if CaseChange.REGRESSED in counts:
+            return Change.REGRESSED
+        if self._lacks_tests(self.baseline):
+            return Change.UNTESTABLE
+        if CaseChange.BROKE in counts or self.new_failure:
+            return Change.BROKE
+        if self.not_run or self.newly_flaky or self._lacks_tests(self.candidate):
+            return Change.UNTESTABLE
+        return next(
+            (c for c in (Change.FIXED, Change.STILL_FAILING) if c in counts), Change.UNCHANGED
+        )
+
+    @staticmethod
+    def _lacks_tests(side: Probe) -> bool:
+        return not (side.evidence and side.evidence.cases) or side.evidence.ran_no_test
 
     @property
     def may_be_worse(self) -> bool:
@@ -65,6 +108,8 @@ class Row:
         if self.change is not Change.UNTESTABLE:
             return False
         before, after = self.baseline, self.candidate
+        if self.by_tests:
+            return not self._lacks_tests(before)
         if self.not_run or (after.evidence and after.evidence.invalid):
             return True
         if after.outcome is Outcome.PASS:
@@ -74,6 +119,8 @@ class Row:
     @property
     def detail(self) -> str | None:
         """The error that explains the change."""
+        if self.by_tests:
+            return self._detail_of_tests
         if self.flaky:
             return "flaky: a second run gave another outcome"
         if self._is_idle:
@@ -87,13 +134,29 @@ class Row:
         return self.candidate.error
 
     @property
+    def _detail_of_tests(self) -> str | None:
+        if self.causes and self.change.disqualifies:
+            first, count = self.causes[0], sum(len(cause.tests) for cause in self.causes)
+            more = f", and {counted(count - 1, 'more test')}" if count > 1 else ""
+            return f"{first.error} ({first.tests[0]}{more})"
+        for label, side in (("", self.candidate), (" on the baseline", self.baseline)):
+            if self._lacks_tests(side):
+                return f"no test ran{label}: {side.error}"
+        if self.not_run and not self.new_failure:
+            return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
+        if self.newly_flaky and not self.new_failure:
+            return f"flaky on the candidate alone: {self.newly_flaky[0]}"
+        return self.new_failure
+
+    @property
     def _is_idle(self) -> bool:
         evidence = self.candidate.evidence
         return bool(evidence and evidence.idle and self.candidate.outcome is Outcome.PASS)
 
     def to_dict(self) -> dict[str, Any]:
         outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
-        return as_json(self, "repro change detail measure", **outcomes)
+        keys = "repro title change detail measure tests test_counts causes"
+        return as_json(self, keys, version=self.candidate.version, **outcomes)
 
 
 @dataclass(frozen=True)
@@ -106,10 +169,15 @@ class Qualification:
     """Why the candidate could not be built at all."""
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
+    bisections: tuple[Bisection, ...] = field(default=(), repr=False)
+    """With `new`, one for each row that got worse."""
+    nothing_new: bool = False
 
     @property
     def status(self) -> QualificationStatus:
         changes = [row.change for row in self.rows]
+        if self.nothing_new:
+            return QualificationStatus.QUALIFIED
         if any(change.disqualifies for change in changes):
             return QualificationStatus.REGRESSED
         if self._open or all(change is Change.UNTESTABLE for change in changes):
@@ -124,11 +192,13 @@ class Qualification:
 
     @property
     def counts(self) -> dict[str, int]:
-        counted = Counter(row.change for row in self.rows)
-        return {str(change): counted[change] for change in Change}
+        tally = Counter(row.change for row in self.rows)
+        return {str(change): tally[change] for change in Change}
 
     @property
     def summary(self) -> str:
+        if self.nothing_new:
+            return f"No release has come since {self.candidate}."
         if self.problem:
             return f"{self.candidate} does not build: {self.problem}"
         counts = [f"{n} {name}" for name, n in self.counts.items() if n or name == "untestable"]
@@ -140,5 +210,5 @@ class Qualification:
         return [row.repro for row in self.rows if row.may_be_worse]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status candidate baseline counts rows measure warnings probes"
+        keys = "status candidate baseline counts rows measure bisections warnings probes"
         return as_json(self, keys, schema=SCHEMA, message=self.summary)

@@ -64,6 +64,8 @@ class Trial:
     """The GPUs' driver and the machine's settings, where there are any."""
     note: str = ""
     """What the user should hear about where it runs."""
+    made: str = "given"
+    """How its lock came about: `dated`, `transplanted`, `forced`, `mixture` or `given`."""
     occasion: str = ""
     """If set, it runs now and alone, and no stored run stands in for it."""
 
@@ -96,7 +98,7 @@ class Trial:
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            (self.machine, bool(repro.compare), repro.keep),
+            (self.machine, bool(repro.compare), repro.keep, repro.only),
         )
 
     @property

@@ -42,6 +42,8 @@ class Signature(Oracle):
         # A rank that skips leaves its peers to fail or hang for want of it.
         if skipped and not (match and (self.expect or self.learned) and not is_echo(match)):
             return Verdict(Outcome.SKIP, skipped)
+        if match and run.ran_no_test and not (self.expect or self.learned):
+            return Verdict(Outcome.OTHER, match)
         if match:
             return Verdict(Outcome.FAIL, match)
         if run.ranks and all(rank.ending is Ending.OK for rank in run.ranks):
@@ -52,6 +54,11 @@ class Signature(Oracle):
         failed = failures(run)
         if self.expect and any(map(self.matches, failed)):
             return None  # it is the very thing that the user is after
+        if len(run.cases) > 1:  # one test that needs the network must not end a whole suite
+            of_tests = {
+                failure.error for failure in run.failures if failure.ending is Ending.EXCEPTION
+            }
+            failed = [rank for rank in failed if rank.error not in of_tests or run.disk_full]
         return machine_fault(failed, run.disk_full, virtual=run.device is Device.EMULATED)
 
     @property

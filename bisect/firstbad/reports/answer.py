@@ -6,7 +6,7 @@ Answers of every released format are read into these types, so a new field needs
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from firstbad.model.bisection import Bisection, FixStatus, Status, Suspect
+from firstbad.model.bisection import Bisection, Finding, FixStatus, Status, Suspect
 from firstbad.model.digests import digest
 from firstbad.model.evidence import Device
 from firstbad.model.lock import PackageChange
@@ -125,6 +125,8 @@ class Bisected(Answer):
     differences: tuple[Measure, ...] = ()
     spread: Spread | None = None
     curves: Curves | None = None
+    causes: tuple[Finding, ...] = ()
+    fix_commit: ShownCommit | None = None
 
     @classmethod
     def of(cls, result: Bisection) -> Self:

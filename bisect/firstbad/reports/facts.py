@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from firstbad.model.bisection import Finding
 from firstbad.model.candidate import short
 from firstbad.model.diff import Divergence, Lead
 from firstbad.model.measure import Curves, Measure, Spread, spelled
 from firstbad.model.repro import Repro
-from firstbad.reports.answer import Bisected, ShownProbe, Swept
+from firstbad.reports.answer import Bisected, ShownCommit, ShownProbe, Swept
 
 EMULATED = (
     "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
@@ -94,12 +95,13 @@ def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
     yield from figures(answer.measure, *answer.differences)
     yield Fact("steps", listed(answer.shares))
     for commit in answer.commits[-10:]:
-        number = f" (pull request {commit.pull_request})" if commit.pull_request else ""
-        yield Fact("commit", f"{commit.hash[:12]} {commit.subject}{number}")
+        yield Fact("commit", _commit(commit))
     fixed = answer.fix_message
     if fixed and "fixed" in sides:
         fixed = release(sides["fixed"]) + fixed.removeprefix(sides["fixed"].version)
     yield Fact("fixed in", fixed, "" if fixed else "not looked for")
+    yield Fact("fix", _commit(answer.fix_commit) if answer.fix_commit else None)
+    yield from causes(answer.causes)
     if answer.confidence:
         why = (
             "from runs in turn on one machine"
@@ -107,6 +109,26 @@ def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
             else "the bug shows only in some runs"
         )
         yield Fact("confidence", f"{answer.confidence:.1%}", why)
+
+
+def _commit(commit: ShownCommit) -> str:
+    number = f" (pull request {commit.pull_request})" if commit.pull_request else ""
+    return f"{commit.hash[:12]} {commit.subject}{number}"
+
+
+def causes(findings: Sequence[Finding]) -> Iterator[Fact]:
+    """Name the tests of each cause, with its own answer where there are several."""
+    for number, one in enumerate(findings, 1):
+        if len(findings) > 1 or not one.status.located:
+            fixed = f" Fixed in {short(one.first_fixed)}." if one.first_fixed else ""
+            yield Fact(f"cause {number}", one.error)
+            yield Fact(one.status, one.message + fixed)
+        yield Fact("tests", some_of(one.tests))
+
+
+def some_of(tests: Sequence[str], most: int = 5) -> str:
+    rest = f", and {len(tests) - most} more" if len(tests) > most else ""
+    return listed([test or "all" for test in tests[:most]]) + rest
 
 
 def plotted(answer: Bisected | Swept, repro: str) -> list[Spread | Curves]:

@@ -1,48 +1,98 @@
-"""A qualification as JUnit XML, Markdown and HTML."""
+"""A qualification in words, and as JUnit XML, Markdown and HTML."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from xml.etree import ElementTree
 
-from firstbad.model.qualification import Change, Qualification
-from firstbad.model.text import one_line
+from firstbad.model.cases import CaseChange, CaseRow
+from firstbad.model.probe import Probe
+from firstbad.model.qualification import Change, Qualification, Row
+from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
+from firstbad.reports.facts import Fact
 from firstbad.reports.html import render
 from firstbad.reports.markup import block, code, folded, shortened, table, words
 from firstbad.reports.redact import Redactor
 
-_MOST_TRACEBACKS = 10
+_MOST_TRACEBACKS, _MOST_CAUSES, _MOST_TESTS = 10, 20, 500
+_SET_APART = {
+    CaseChange.FLAKY: "flaky",
+    CaseChange.STILL_FAILING: "failed before",
+    CaseChange.REPORTED: "reported before",
+    CaseChange.VANISHED: "vanished",
+    CaseChange.NEWLY_SKIPPED: "newly skipped",
+    CaseChange.FIXED: "fixed",
+}
 
 
 def public(result: Qualification, redactor: Redactor) -> Qualification:
     """Make a result safe to publish, with the worst rows first."""
-    rows = tuple(sorted(result.rows, key=lambda row: list(Change).index(row.change)))
-    notes = result.warnings
+
+    def bare(probe: Probe) -> Probe:
+        """Leave out what no document shows, which may be large."""
+        if not (run := probe.evidence):
+            return probe
+        ran = (case for case in run.cases if case.ending != "skip" and not case.is_group)
+        cases = tuple(islice(ran, 1)) or run.cases[:1]  # which tells whether any ran
+        run = replace(run, cases=cases, failures=(), series=(), output=(), opened={})
+        return replace(probe, evidence=run)
+
+    rows = sorted(result.rows, key=lambda row: list(Change).index(row.change))
+    rows = [replace(r, baseline=bare(r.baseline), candidate=bare(r.candidate)) for r in rows]
+    notes = (*result.warnings, *(fact.text or "" for fact in bisected(result)))
     if any(probe.device == "cpu-emulated" for probe in result.probes):
         notes = (facts.EMULATED, *notes)
-    result = replace(result, rows=rows, warnings=notes, probes=())
+    result = replace(result, rows=tuple(rows), warnings=notes, probes=(), bisections=())
     shown: Qualification = redactor.everything(result)
     return shown
+
+
+def label(result: Qualification, row: Row) -> str:
+    """Name a row, with its release where several were judged."""
+    is_one_of_several = len({one.candidate.version for one in result.rows}) > 1
+    return (row.title or row.repro) + (f" on {row.candidate.version}" if is_one_of_several else "")
+
+
+def tally(row: Row) -> str:
+    counts = ", ".join(f"{count} {change}" for change, count in row.test_counts.items())
+    return f"{counted(len(row.tests), 'test')}: {counts}"
+
+
+def set_apart(row: Row) -> Iterator[tuple[str, list[CaseRow]]]:
+    """List the tests that neither fail the candidate nor are unchanged, by kind."""
+    for change, name in _SET_APART.items():
+        if some := [test for test in row.tests if test.change is change]:
+            yield name, some
+
+
+def bisected(result: Qualification) -> Iterator[Fact]:
+    for one in result.bisections:
+        messages = [cause.message for cause in one.causes] or [one.message]
+        yield Fact("bisected", f"{one.repro}: {' '.join(dict.fromkeys(messages))}")
 
 
 def junit(data: Qualification) -> str:
     suite = ElementTree.Element("testsuite", name=f"firstbad qualify {data.candidate}")
     for row in data.rows:
-        after, change = row.candidate, row.change
-        seconds = f"{after.seconds + row.baseline.seconds:.3f}"
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=after.package, name=row.repro, time=seconds
-        )
-        message = one_line(f"{change}: {row.detail}" if row.detail else change, 500)
-        if change.disqualifies:
-            failure = ElementTree.SubElement(case, "failure", type=change, message=message)
-            failure.text = after.traceback
-        elif change in (Change.UNTESTABLE, Change.STILL_FAILING):
-            ElementTree.SubElement(case, "skipped", message=message)
+        tracebacks = {test: cause.traceback for cause in row.causes for test in cause.tests}
+        for test in row.tests:
+            case = _case(suite, label(data, row), test.id or "all")
+            is_quiet = test.candidate == "pass" and test.change is not CaseChange.FLAKY
+            if test.change.disqualifies and row.change.disqualifies:
+                _note(case, "failure", test.change, test.error, tracebacks.get(test.id))
+            elif not is_quiet:
+                _note(case, "skipped", test.change, test.error or test.candidate)
+        told = row.causes if row.change.disqualifies else row.change is not Change.UNTESTABLE
+        if not (row.tests and told):
+            _row_case(suite, data, row)
     if data.status == "inconclusive":
         # All skipped, or empty, would show as green.
-        case = ElementTree.SubElement(suite, "testcase", classname="firstbad", name="testable")
+        case = _case(suite, "firstbad", "testable")
         ElementTree.SubElement(case, "error", message=one_line(data.summary, 500))
+    elif data.nothing_new:
+        _case(suite, "firstbad", "nothing new")
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for name, tag in tags.items():
         suite.set(name, str(len(suite.findall(f".//{tag}"))))
@@ -54,7 +104,13 @@ def junit(data: Qualification) -> str:
 
 def markdown(data: Qualification) -> str:
     cells = [
-        (code(r.repro), r.baseline.outcome, r.candidate.outcome, r.change, code(r.detail, 120))
+        (
+            code(label(data, r)),
+            r.baseline.outcome,
+            r.candidate.outcome,
+            r.change,
+            code(r.detail, 120),
+        )
         for r in data.rows
     ]
     parts = [
@@ -63,13 +119,61 @@ def markdown(data: Qualification) -> str:
     ]
     if cells:
         parts.append(table(["Repro", "Baseline", "Candidate", "Change", "Error"], cells))
-    for row in [row for row in data.rows if row.change.disqualifies][:_MOST_TRACEBACKS]:
-        traceback = block(shortened(row.candidate.traceback or "", 4000))
-        parts += [f"## {code(row.repro)} {row.change}", folded("Traceback", traceback)]
+    worse = [row for row in data.rows if row.change.disqualifies][:_MOST_TRACEBACKS]
+    for row in (row for row in data.rows if row in worse or len(row.tests) > 1):
+        parts.append(f"## {code(label(data, row))} {row.change}")
+        parts += _tests_in_markdown(row) if row.tests else []
+        if row in worse and not row.causes:
+            parts.append(folded("Traceback", block(shortened(row.candidate.traceback or "", 4000))))
     return "\n\n".join(parts) + "\n"
 
 
 def html(data: Qualification) -> str:
     sides = (ShownProbe.of(side) for row in data.rows for side in (row.baseline, row.candidate))
     page = {"title": f"{data.candidate}: {data.status}", "message": data.summary}
-    return render("qualification.html", **page, **vars(data), cells=list(enumerate(sides)))
+    helpers = {"label": lambda row: label(data, row), "tally": tally, "set_apart": set_apart}
+    cells = list(enumerate(sides))
+    return render(
+        "qualification.html", **page, **helpers, **vars(data), cells=cells, most=_MOST_TESTS
+    )
+
+
+def _tests_in_markdown(row: Row) -> Iterator[str]:
+    def some(tests: list[str]) -> str:
+        rest = f", and {len(tests) - 10} more" if len(tests) > 10 else ""
+        return ", ".join(code(test or "all", 200) for test in tests[:10]) + rest
+
+    yield f"{tally(row)}."
+    for cause in row.causes[:_MOST_CAUSES]:
+        yield f"{code(cause.error)} in {some(list(cause.tests))}"
+        yield folded("Traceback", block(shortened(cause.traceback, 2000)))
+    if len(row.causes) > _MOST_CAUSES:
+        yield f"{len(row.causes) - _MOST_CAUSES} more causes are in the HTML page and the JSON."
+    for name, tests in set_apart(row):
+        yield f"- **{name.capitalize()}:** {some([test.id for test in tests])}"
+
+
+def _row_case(suite: ElementTree.Element, data: Qualification, row: Row) -> None:
+    after, change = row.candidate, row.change
+    case = _case(suite, after.package, label(data, row))
+    case.set("time", f"{after.seconds + row.baseline.seconds:.3f}")
+    if change.disqualifies:
+        _note(case, "failure", change, row.detail, after.traceback)
+    elif change in (Change.UNTESTABLE, Change.STILL_FAILING):
+        _note(case, "skipped", change, row.detail)
+
+
+def _case(suite: ElementTree.Element, group: str, name: str) -> ElementTree.Element:
+    return ElementTree.SubElement(
+        suite, "testcase", classname=printable(group), name=printable(name)
+    )
+
+
+def _note(
+    case: ElementTree.Element, tag: str, change: str, detail: str | None, text: str | None = None
+) -> None:
+    message = one_line(f"{change}: {detail}" if detail else change, 500)
+    note = ElementTree.SubElement(case, tag, message=message)
+    if tag == "failure":
+        note.set("type", change)
+        note.text = text

@@ -84,7 +84,8 @@ class Redactor:
     def everything(self, value: Any) -> Any:
         """Redact every string in a dataclass or a collection, but for names that we chose."""
         if isinstance(value, str):
-            return value if isinstance(value, Enum) else self.text(value)
+            is_ours = isinstance(value, Enum) or value in ("pass", "fail", "skip")
+            return value if is_ours else self.text(value)
         if isinstance(value, dict):
             return {key: self.everything(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 COLUMNS = (
     "time", "repro", "package", "version", "role", "outcome", "error", "rank", "seconds", "device",
     "python", "lock", "released", "yanked", "signature", "logs", "traceback", "gpu",
+    "run", "command", "test", "environment", "position",
 )  # fmt: skip
 _AMOUNTS = {"work_time" if name == "time" else name.replace("-", "_"): name for name in COSTS}
 _TEXTS = ("series", "output", "kept")
 """With `_AMOUNTS`, the columns that are kept in `measures`."""
-_JUDGED = ("outcome", "error", "rank", "signature", "traceback")
+_JUDGED = ("outcome", "error", "rank", "signature", "traceback", "test")
+_UNKNOWN = dict.fromkeys(("measures", "test", "environment", "position"))
 _TABLES = {"probes", "tracebacks", "answers", "memos"}
 _PART = 10_000
 
@@ -92,7 +94,7 @@ class Store:
 
     def set_rows(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
         """Write the table's row for each result's id. In a row that exists, only the verdict."""
-        judged, names = ", ".join(_JUDGED), ("trial", "run", "command", "measures", *COLUMNS)
+        judged, names = ", ".join(_JUDGED), ("trial", "measures", *COLUMNS)
         marks = ", ".join(f":{name}" for name in _JUDGED)
         update = f"UPDATE probes SET ({judged}) = ({marks}) WHERE trial = :trial"
         insert = f"INSERT INTO probes ({', '.join(names)}) VALUES (:{', :'.join(names)})"
@@ -101,7 +103,7 @@ class Store:
                 text, logs = given["traceback"], self._relative(given["logs"])
                 name = digest(text)[:20] if text else None
                 row = {
-                    "measures": None,
+                    **_UNKNOWN,
                     **given,
                     "trial": id,
                     "time": _now(),
@@ -150,10 +152,21 @@ class Store:
             ).fetchone()
             return json.loads(row[0]) | {"time": row[1]} if row else None
 
-    def table(self, tracebacks: bool = True) -> pd.DataFrame:
+    def cases(self, trial: int) -> Evidence | None:
+        """Return the evidence behind a row of the table, if it has tests."""
+        with self._transaction() as db:
+            query = "SELECT evidence FROM trials WHERE id = ?"
+            query += " AND json_array_length(evidence, '$.cases')"
+            row = db.execute(query, (trial,)).fetchone()
+        with self.reading():
+            return Evidence.from_dict(json.loads(row[0])) if row else None
+
+    def table(self, tracebacks: bool = True, trials: bool = False) -> pd.DataFrame:
+        """Read the table. With `trials`, each row has the id that `cases` takes."""
         import pandas as pd
 
         names = [name for name in COLUMNS if tracebacks or name != "traceback"]
+        names += ["trial"] if trials else []
         measured = [*_AMOUNTS, *(_TEXTS if tracebacks else ())]
         with self._transaction() as db:
             have = {row[1] for row in db.execute("PRAGMA table_info(probes)")}
@@ -231,7 +244,13 @@ def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFr
     import pandas as pd
     import pyarrow as pa
 
-    kinds = {"rank": pa.int64(), "seconds": pa.float64(), "yanked": pa.int8()}
+    kinds = {
+        "rank": pa.int64(),
+        "position": pa.int64(),
+        "trial": pa.int64(),
+        "seconds": pa.float64(),
+        "yanked": pa.int8(),
+    }
     kinds |= dict.fromkeys(_AMOUNTS, pa.float64())
     moment = pa.timestamp("us", "UTC")
     casts = {"time": moment, "released": moment, "yanked": pa.bool_()}

@@ -18,9 +18,12 @@ def is_clone(folder: Path) -> bool:
     return (folder / "bisect" / "firstbad").is_dir() and (folder / "repros").is_dir()
 
 
+def shipped(folder: str) -> Path:
+    return (clone() or _PACKAGE) / folder
+
+
 def catalog() -> dict[str, Path]:
-    folder = (clone() or _PACKAGE) / "repros"
-    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+    return {path.stem: path for path in sorted(shipped("repros").glob("*.py"))}
 
 
 def locate(repro: str | Path) -> Path:

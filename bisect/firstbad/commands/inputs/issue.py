@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+from firstbad.commands.inputs import pasted
 from firstbad.environments.versions import parse_version
-from firstbad.model.repro import name_of
 
 STACK = ("transformers", "accelerate", "trl", "peft", "datasets", "wandb", "deepspeed", "torch")
 
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?(?:\.?(?:a|b|rc|dev|post)\d+)*)"
-_LABELLED = re.compile(rf"^\W*([\w-]+)`? version(?: \(.*?\))?\**: *`?{_VERSION}", re.I | re.M)
+_LACKING = re.compile(r"^.{0,60}:\s*(not installed|not found|none|n/a)\b.*", re.MULTILINE)
 _FROZEN = re.compile(rf"^\W*([A-Za-z][\w.-]*)(?:==| {{2,}}){_VERSION}\S*\s*$", re.M)
 _IN_PROSE = re.compile(rf"(?:\b([A-Za-z][\w-]*)`?( ?== ?| version | )|(?<![\w./=-]))`?{_VERSION}\b")
 _GOOD = re.compile(
@@ -54,7 +54,7 @@ def read_issue(text: str) -> Stated:
     lines = [re.sub(r"^\s*\[rank\d+\]: ?", "", line).rstrip()[:5000] for line in text.split("\n")]
     known = {*STACK, *versions}
     verdicts = list(_verdicts(lines, known))
-    mentions = Counter(re.findall(rf"\b({'|'.join(STACK)})\b", text.lower()))
+    mentions = Counter(re.findall(rf"\b({'|'.join(STACK)})\b", _LACKING.sub("", text.lower())))
     named = [name for name, _, _ in verdicts if name] + [n for n in versions if n != "python"]
     package = next(iter(named or [name for name, _ in mentions.most_common(1)]), None)
 
@@ -87,16 +87,18 @@ def _title(lines: list[str]) -> str | None:
     return None if re.fullmatch(template, first) else first or None
 
 
-def _package(word: str) -> str:
-    return {"pytorch": "torch"}.get(name_of(word), name_of(word))
-
-
 def _environment(text: str) -> dict[str, str]:
-    found = sorted([*_LABELLED.finditer(text), *_FROZEN.finditer(text)], key=lambda m: m.start())
+    frozen = (pasted.Stated(pasted.package_named(m[1]), m[2]) for m in _FROZEN.finditer(text))
+    rows = (pasted.conda_row(line[:300]) for line in text.split("\n"))
     versions: dict[str, str] = {}
-    for match in found:
-        if parse_version(match[2]) and match[1][0].isalpha() and match[1].isascii():
-            versions.setdefault(_package(match[1]).strip("-"), match[2])
+    for one in (*pasted.labelled(text), *frozen, *filter(None, rows)):
+        if (
+            one.is_python
+            and parse_version(one.version)
+            and one.name.isascii()
+            and one.name[:1].isalpha()
+        ):
+            versions.setdefault(one.name.strip("-"), one.version.partition("+")[0])
     return versions
 
 
@@ -110,8 +112,8 @@ def _verdicts(lines: list[str], known: set[str]) -> Iterator[tuple[str | None, V
             for word, joint, number in (
                 _IN_PROSE.findall(clause) if good or _BAD.search(clause) else ()
             ):
-                is_package = word and (_package(word) in known or "=" in joint)
-                name = _package(word) if is_package else None
+                is_package = word and (pasted.package_named(word) in known or "=" in joint)
+                name = pasted.package_named(word) if is_package else None
                 version = parse_version(number)
                 # A bare 0.5 or 3.11 is more likely a loss or a Python than a release.
                 plausible = name or number.count(".") >= 2

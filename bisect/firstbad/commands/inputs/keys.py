@@ -26,6 +26,12 @@ def text(value: object) -> str:
     return value
 
 
+def boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}.")
+    return value
+
+
 def texts(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     return tuple(text(os.fspath(v) if isinstance(v, os.PathLike) else v) for v in items)
@@ -67,7 +73,7 @@ def requirements(value: object) -> tuple[str, ...]:
         if one.url and os.path.isdir(unquote(one.url.removeprefix("file://").partition("#")[0])):
             raise ValueError(
                 f"names a folder for {one.name}, whose edits could not be told from a stored "
-                "result. Build a wheel (uv build) and name that."
+                "result. Pass it as --with FOLDER, or build a wheel (uv build) and name that."
             )
     return tuple(map(str, parsed))
 
@@ -208,6 +214,7 @@ TOOL_KEYS: dict[str, Reader] = {
     "expect-in": text,
     "control": arguments,
     "hold": requirements,
+    "group": texts,
     "ranks": ranks,
     "gpus": gpus,
     "gpu-memory": gigabytes,

@@ -10,13 +10,21 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from packaging.markers import InvalidMarker
+
 from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate
 from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in
+from firstbad.commands.inputs.projects import (
+    groups_of,
+    looks_like_a_folder,
+    required_project,
+    with_sources,
+)
 from firstbad.commands.inputs.settings import own_folders
-from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text, typed_path
+from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.model import shell
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import Launcher, Repro, name_of
@@ -27,13 +35,13 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     if (repro is None) == (options.get("command") is None):
         raise BadInput("Give either a repro or --command, and not both.")
     if repro is None:
-        return _from_command(options)
+        return load_command(options, Path.cwd())
     path = locate(repro)
     script = read_text(path, MAX_SCRIPT_BYTES)
     if not script.strip():
         raise BadInput(f"{repro} is empty.")
     header = parse_header(script, str(repro))
-    fields = _with_options(_from_header(header, str(repro)), options)
+    fields = _with_options(_from_header(header, str(repro), path.parent), options, Path.cwd())
     files = snapshot.named(path.parent, fields.get("files", ()))
     elsewhere = snapshot.mentioned(path.parent, (w for w in _words(fields) if w.startswith("/")))
     watched = snapshot.snapshot(Path(os.devnull), elsewhere)  # by their absolute names
@@ -62,9 +70,8 @@ def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> lis
     return named
 
 
-def _from_command(options: Mapping[str, Any]) -> Repro:
-    """Load a command, to run in a copy of this folder. A header in its script still counts."""
-    folder = Path.cwd()
+def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
+    """Load a command, to run in a copy of a folder. A header in its script still counts."""
     line = parse_command(options["command"], folder)
     shell_text = line.words[-2] if line.words[:-2] == SHELL_LINE else None
     paths = (word.partition("::")[0] for word in line.words)
@@ -76,12 +83,12 @@ def _from_command(options: Mapping[str, Any]) -> Repro:
         )
     path = folder / word if os.path.isfile(folder / word) else None
     script = read_text(path, MAX_SCRIPT_BYTES) if path else ""
-    fields = _from_header(parse_header(script, word), word)
+    fields = _from_header(parse_header(script, word), word, path.parent if path else folder)
     for key in ("args", "steps", "files"):
         fields.pop(key, None)
     fields |= {"launcher": line.launcher, "launcher_args": line.launcher_args, "ranks": line.ranks}
     fields["env"] = tuple(sorted(dict([*fields.get("env", ()), *line.env]).items()))
-    fields = _with_options(fields, options)
+    fields = _with_options(fields, options, folder)
     if fields["ranks"] is None:
         raise BadInput("--command does not say how many processes to start. Pass --ranks.")
     _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
@@ -136,7 +143,7 @@ def _words(fields: Mapping[str, Any]) -> Iterator[str]:
     yield from (part for _, value in fields.get("env", ()) for part in value.split(os.pathsep))
 
 
-def _from_header(header: Header, where: str) -> dict[str, Any]:
+def _from_header(header: Header, where: str, folder: Path) -> dict[str, Any]:
     def place(key: str) -> str:
         return f"{where}:{header.line_of(key)}: {key}"
 
@@ -147,24 +154,22 @@ def _from_header(header: Header, where: str) -> dict[str, Any]:
         raise BadInput(f"{place('tool')} must be a table, as in [tool.firstbad].")
     if misplaced := next((key for key in table if key in keys.TOOL_KEYS), None):
         raise BadInput(f"{place(misplaced)} belongs under a [tool.firstbad] line.")
-    return _read(table, keys.SCRIPT_KEYS, place) | _read(ours, keys.TOOL_KEYS, place)
+    fields = _read(table, keys.SCRIPT_KEYS, place) | _read(ours, keys.TOOL_KEYS, place)
+    try:
+        sources = tools.get("uv", {}).get("sources")
+        return with_sources(fields, sources, folder) if sources else fields
+    except (AttributeError, TypeError, InvalidMarker) as error:
+        raise BadInput(f"{place('tool.uv.sources')} is not in uv's format: {error}") from None
 
 
-def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def _with_options(
+    fields: dict[str, Any], options: Mapping[str, Any], folder: Path
+) -> dict[str, Any]:
     given = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
     flags = _read({k: v for k, v in given.items() if k in keys.TOOL_KEYS}, keys.TOOL_KEYS, _flag)
     if "env" in flags:
         flags["env"] = tuple(sorted((dict(fields.get("env", ())) | dict(flags["env"])).items()))
-    fields = fields | flags
-    paths = given.get("requirements", ())
-    for path in [paths] if isinstance(paths, str | Path) else paths:
-        from firstbad.commands.inputs.requirements import read_requirements
-
-        listed = read_requirements(typed_path(path))
-        fields["dependencies"] = _replacing(fields.get("dependencies", ()), listed.requirements)
-        fields["notes"] = (*fields.get("notes", ()), *listed.warning(path))
-    added = _read({"with": given.get("dependencies", ())}, {"with": keys.wheels_too}, _flag)
-    fields["dependencies"] = _replacing(fields.get("dependencies", ()), added["with"])
+    fields = _with_dependencies(fields | flags, given, folder)
     for requirement in (*fields["dependencies"], *fields.get("hold", ())):
         if (local := keys.local_path(requirement)) and not os.path.exists(local):
             raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
@@ -177,6 +182,33 @@ def _with_options(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[st
     if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:
         raise BadInput("launcher-args needs a launcher: torchrun or accelerate.")
     return fields
+
+
+def _with_dependencies(
+    fields: dict[str, Any], given: dict[str, Any], folder: Path
+) -> dict[str, Any]:
+    """Add those of `--group`, `--requirements` and `--with`. Of one package, the later stands."""
+    words = _read({"with": given.get("dependencies", ())}, {"with": keys.texts}, _flag)["with"]
+    projects = [required_project(word, folder) for word in words if looks_like_a_folder(word)]
+    dependencies, notes = fields.get("dependencies", ()), fields.get("notes", ())
+    if groups := fields.get("group"):
+        home = Path(projects[0].folder) if projects else folder
+        dependencies = _replacing(dependencies, groups_of(home, groups))
+    chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extras[1:-1].split(","))]
+    paths = given.get("requirements", ())
+    for path in [paths] if isinstance(paths, str | Path) else paths:
+        from firstbad.commands.inputs.requirements import read_listed
+
+        listed = read_listed(path, chosen)
+        dependencies = _replacing(dependencies, listed.requirements)
+        notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
+    named = [word for word in words if not looks_like_a_folder(word)]
+    added = _read({"with": named}, {"with": keys.wheels_too}, _flag)["with"]
+    return fields | {
+        "dependencies": _replacing(dependencies, added),
+        "projects": (*fields.get("projects", ()), *projects),
+        "notes": notes,
+    }
 
 
 def _replacing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:

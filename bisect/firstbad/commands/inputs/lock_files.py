@@ -1,13 +1,16 @@
 """Read a lock file into lines of requirements, with its format's own tool where it has one."""
 
+import json
+import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
+from firstbad.commands.inputs.pasted import is_no_package, package_named
 from firstbad.environments.children import Children
 from firstbad.environments.indexes import Indexes
 from firstbad.environments.uv import Uv
@@ -15,20 +18,30 @@ from firstbad.model.errors import BadInput
 from firstbad.model.lock import pin_of, read_pylock
 
 LOCAL = "(a local project)"
+NOT_PYTHON = "(no Python package)"
+EXCLUDED = "(it conflicts with an earlier one)"
+_ON_AN_EXTRA = re.compile(r"""\bextra\s*==\s*(["']).*?\1""")
 
 
-def lock_lines(text: str, path: Path) -> list[str]:
-    """Read a pylock.toml, a uv.lock, or other tables of names and versions, such as Poetry's."""
+def lock_lines(text: str, path: Path, chosen: Collection[str] = ()) -> list[str] | None:
+    """Read a lock of any kind; None if it is none. Of extras that conflict, `chosen` ones win."""
+    is_toml = path.suffix in (".toml", ".lock") or re.search(r"(?m)^\[\[packages?\]\]", text)
     try:
+        if text.lstrip().startswith("{"):
+            return list(_pipfile_lock(json.loads(text)))
+        if path.suffix in (".yml", ".yaml") or re.search(r"(?m)^dependencies:\s*$", text):
+            return list(_conda_environment(text))
+        if not is_toml:
+            return None
         table = tomllib.loads(text)
         if "lock-version" in table:
             return list(_pylock(text))
         if "version" in table:
-            return _uv_lock(text, table)
-        return list(filter(None, map(_plain, table.get("package") or table["packages"])))
+            return _uv_lock(text, table, chosen)
+        return [*filter(None, map(_plain, table.get("package") or table["packages"]))]
     except Exception as error:  # each of those readers has errors of its own
         cause = f"no key {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise BadInput(f"{path} is not a valid uv.lock or pylock.toml: {cause}.") from None
+        raise BadInput(f"{path} is not a valid lock file: {cause}.") from None
 
 
 def _pylock(text: str) -> Iterator[str]:
@@ -42,37 +55,103 @@ def _pylock(text: str) -> Iterator[str]:
             if not marker.evaluate(chosen, "lock_file"):
                 continue
             marker = None
-        local = pin.url and pin.url.removeprefix("git+").startswith("file:")
+        local = pin.url and pin.url.startswith("file:")
         yield f"{pin.name} {LOCAL}" if local else _marked(pin.requirement, marker)
 
 
-def _uv_lock(text: str, table: dict[str, Any]) -> list[str]:
+def _uv_lock(text: str, table: dict[str, Any], chosen: Collection[str]) -> list[str]:
     sources = {one["name"]: one["source"] for one in table["package"]}
     root = next((name for name, source in sources.items() if "." in source.values()), None)
     project = f"[project]\nname = '{root}'\nversion = '0'" if root else "[tool.uv.workspace]"
-    # Extras or groups that exclude each other cannot all be had, so such a lock gives its defaults.
-    chosen = () if "conflicts" in table else ("--all-extras", "--all-groups")
+    left_out = dict.fromkeys(_excluded(table.get("conflicts", ()), chosen))
     exported = Uv(Indexes(), Children()).run(
-        *("export", "--frozen", "--all-packages", "--no-emit-local", *chosen),
+        *(
+            "export",
+            "--frozen",
+            "--all-packages",
+            "--no-emit-local",
+            "--all-extras",
+            "--all-groups",
+        ),
+        *(f"--no-{kind}={name}" for kind, name in left_out),
         *("--no-hashes", "--no-header", "--no-annotate"),
         files={"uv.lock": text, "pyproject.toml": project},
     )
-    local = [name for name, source in sources.items() if _is_local(source)]
-    return [*exported.splitlines(), *(f"{name} {LOCAL}" for name in local)]
+    local = [f"{name} {LOCAL}" for name, source in sources.items() if _is_local(source)]
+    others = [f"the {kind} {name} {EXCLUDED}" for kind, name in left_out]
+    python = [f"python{table['requires-python']}"] if "requires-python" in table else []
+    return [*exported.splitlines(), *local, *others, *python]
+
+
+def _excluded(conflicts: Any, chosen: Collection[str]) -> Iterator[tuple[str, str]]:
+    """List all but one of each set of extras and groups that exclude each other."""
+    for rivals in conflicts:
+        named = [(kind, one[kind]) for one in rivals for kind in ("extra", "group") if kind in one]
+        yield from sorted(named, key=lambda one: one[1] not in chosen)[1:]
 
 
 def _plain(package: dict[str, Any]) -> str | None:
+    """Read a package of Poetry's lock, or of PDM's, which has the source among its other keys."""
     name, source = canonicalize_name(package["name"], validate=True), package.get("source", {})
     if "virtual" in source:
         return None  # a project that is never installed itself
-    if _is_local(source):
+    if "git" not in package and (_is_local(source) or "path" in package):
         return f"{name} {LOCAL}"
-    line = f"{name}=={package['version']}"
+    url = package.get("url") or (source.get("type") == "url" and source["url"])
     if source.get("type") == "git":
-        line = f"{name} @ git+{source['url']}@{source['resolved_reference']}"
-    elif source.get("type") == "url":
-        line = f"{name} @ {source['url']}"
-    return _marked(line, package.get("marker"))
+        url = _git(source["url"], source["resolved_reference"])
+    elif "git" in package:
+        url = _git(package["git"], package["revision"])
+    if url and (inner := (source or package).get("subdirectory")):
+        url += f"#subdirectory={inner}"
+    marker = package.get("marker") or package.get("markers")
+    if isinstance(marker, dict):  # by group, and a group without one needs it everywhere
+        own = [marker.get(group) for group in package.get("groups", marker)]
+        marker = " or ".join(f"({one})" for one in own) if all(own) else None
+    marker = marker and _ON_AN_EXTRA.sub("python_version > '0'", marker)  # all extras are wanted
+    return _marked(f"{name} @ {url}" if url else f"{name}=={package['version']}", marker)
+
+
+def _pipfile_lock(table: dict[str, Any]) -> Iterator[str]:
+    if python := table["_meta"].get("requires", {}).get("python_version"):
+        yield f"python=={python}"
+    categories = (packages for key, packages in table.items() if key != "_meta")
+    for name, about in (item for packages in categories for item in packages.items()):
+        url = _git(about["git"], about["ref"]) if "git" in about else about.get("file", "")
+        if "://" in url:
+            inner = f"#subdirectory={about['subdirectory']}" if "subdirectory" in about else ""
+            yield _marked(f"{name} @ {url}{inner}", about.get("markers"))
+        elif "version" in about:
+            yield _marked(name + about["version"], about.get("markers"))
+        else:
+            yield f"{name} {LOCAL}"
+
+
+def _conda_environment(text: str) -> Iterator[str]:
+    import yaml
+
+    for entry in yaml.safe_load(text)["dependencies"]:
+        if isinstance(entry, dict):
+            yield from map(str, entry["pip"] or ())
+            continue
+        spec = str(entry).rpartition("::")[2].strip()
+        word, limit = re.split(r"(?=[\s=<>!~]|$)", spec, maxsplit=1)
+        if re.fullmatch(
+            r"==?[^=]+=[^=]+", limit
+        ):  # with its build, as `conda list --export` has it
+            yield f"{word}={limit.lstrip('=')}"
+        elif is_no_package(name := package_named(word)):
+            yield f"{spec} {NOT_PYTHON}"
+        elif fuzzy := re.fullmatch(r"\s*=?\s*(\d[\w.]*?)(\.?\*)?", limit):
+            # For conda, 1.26 stands for any 1.26.x.
+            yield f"{name}=={fuzzy[1]}" + (".*" if fuzzy[2] or fuzzy[1].count(".") < 2 else "")
+        elif name != "pip":
+            yield name + limit.strip()
+
+
+def _git(url: str, commit: str) -> str:
+    url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
+    return f"git+{'file://' if url.startswith('/') else ''}{url}@{commit}"
 
 
 def _is_local(source: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Write the firstbad command line that gives a bisection again, or follows one up."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,6 +17,8 @@ from firstbad.reports.recipes import with_variables
 
 _DEFAULTS = Repro("", "", "", "")
 _OF_THE_MACHINE = ("python", "as_of", "device", "torch_backend", "index_url", "home", "cache")
+_BUILT = re.compile(r"/wheels/[0-9a-f]{32}/")
+"""In the URL of a wheel that was built of a project."""
 _LAUNCHERS = {Launcher.ACCELERATE: ["accelerate", "launch"], Launcher.TORCHRUN: ["torchrun"]}
 
 
@@ -32,7 +35,9 @@ def _line(command: str, context: Context, own_flags: list[str]) -> str:
         line = [*_LAUNCHERS.get(script.launcher, []), *script.launcher_args, *script.command]
         words = ["--command", shlex.join(line)]
     declared = keys.requirements(table.get("dependencies", []))
-    words += [w for one in script.dependencies if one not in declared for w in ("--with", one)]
+    added = [one for one in script.dependencies if one not in declared]
+    added = [one for one in added if not (script.projects and _BUILT.search(one))]
+    words += [w for one in (*added, *(p.typed for p in script.projects)) for w in ("--with", one)]
     words += own_flags
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
     return with_variables(shlex.join(["firstbad", command, *words, *flags]), script.pass_env)

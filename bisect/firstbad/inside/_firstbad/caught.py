@@ -75,32 +75,6 @@ def _on_unraisable(hook: object, about: Any) -> None:
 
 
 def _watch_unittest(runner: Any) -> None:
-    cases: dict[str, str] = {}
+    from . import unittest_cases
 
-    def watch(name: str, ending: str) -> None:
-        real = getattr(runner.result.TestResult, name)
-
-        def add(self: Any, *args: Any, **kwargs: Any) -> None:
-            test, *rest = (*args, *kwargs.values())
-            # Other results are a test's own business, such as of one that is meant to fail.
-            if isinstance(self, runner.TextTestResult) and (name != "addSubTest" or rest[-1]):
-                cases[test.id()] = ending
-                if ending == "exception":
-                    records.write("test", runner="unittest", **errors.describe(rest[-1][1]))
-            real(self, *args, **kwargs)
-
-        setattr(runner.result.TestResult, name, add)
-
-    for name in ("addError", "addFailure", "addSubTest"):
-        watch(name, "exception")
-    for name in ("addSuccess", "addExpectedFailure", "addUnexpectedSuccess"):
-        watch(name, "ok")
-    watch("addSkip", "skip")
-    real_stop = runner.result.TestResult.stopTestRun
-
-    def stop(self: Any) -> None:
-        if isinstance(self, runner.TextTestResult):
-            records.write("tests", cases=[*cases.items()])
-        real_stop(self)
-
-    runner.result.TestResult.stopTestRun = stop
+    unittest_cases.watch(runner)

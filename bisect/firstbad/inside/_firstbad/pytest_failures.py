@@ -1,4 +1,4 @@
-"""A pytest plugin: pytest catches a failing test's exception, which is the signature.
+"""A pytest plugin: note each test's ending and exception, and run only the chosen tests.
 
 PYTEST_DONT_REWRITE
 """
@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import os
 
-from . import errors, imports, records
+from . import cases, imports, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_cases: dict[str, str] = {}
 _ENDINGS = {"passed": "ok", "failed": "exception", "skipped": "skip"}
+_configs: list[Any] = []
+"""The outermost first: a test may run pytest in its own process."""
+_ran: list[bool] = []
 
 
 def install() -> None:
@@ -22,23 +24,78 @@ def install() -> None:
 
 
 def _register(config: Any) -> None:
+    from .wrapping import wrap
+
     # Through the variable, since pytest looks for its own list of plugins in its own package.
     named = os.environ.get("PYTEST_PLUGINS", "").split(",")
     os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, dict.fromkeys([*named, __name__])))
+    wrap(config, "_prepareconfig", _prepare)
 
 
-def pytest_exception_interact(call: Any) -> None:
-    error = call.excinfo.value
-    if type(error).__name__ == "CollectError":
-        error = error.__cause__ or error
-    records.write("test", runner="pytest", **errors.describe(error))
+def _prepare(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """See a conftest.py or a plugin that cannot be imported, which ends pytest before any hook."""
+    try:
+        return real(*args, **kwargs)
+    except Exception as error:
+        if not _configs:
+            cases.ended("", "exception", is_group=True)
+            is_a_wrapper = type(error).__name__ == "ConftestImportFailure"
+            cases.raised("", (is_a_wrapper and error.__cause__) or error, "pytest")
+        raise
+
+
+def pytest_configure(config: Any) -> None:
+    _configs.append(config)
+    if _is_outermost():  # or one old failure would hide every new one
+        config.option.continue_on_collection_errors = True
+        if config.option.maxfail:
+            config.option.maxfail = 0
+            records.write("remark", text="pytest's -x or --maxfail is left out: every test runs.")
+
+
+def pytest_unconfigure(config: Any) -> None:
+    if config in _configs:
+        _configs.remove(config)
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    if _is_outermost() and (chosen := cases.chosen()) is not None:
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in chosen])
+        items[:] = [item for item in items if item.nodeid in chosen]
+
+
+def pytest_collectreport(report: Any) -> None:
+    if _runs_the_tests() and not report.passed:
+        cases.ended(report.nodeid, _ENDINGS[report.outcome], is_group=True)
+
+
+def pytest_runtest_logstart(nodeid: str) -> None:
+    if _runs_the_tests():
+        cases.started(nodeid)
 
 
 def pytest_runtest_logreport(report: Any) -> None:
-    if report.when == "call" or not report.passed:
-        _cases[report.nodeid] = _ENDINGS.get(report.outcome, "skip")
+    if report.outcome in _ENDINGS and (report.when == "call" or not report.passed):
+        _ran[:] = [any(_ran) or not report.skipped]
+        if _runs_the_tests():
+            cases.ended(report.nodeid, _ENDINGS[report.outcome])
+
+
+def pytest_exception_interact(call: Any, report: Any) -> None:
+    error = call.excinfo.value
+    if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
+        error = error.__cause__ or error
+    cases.raised(report.nodeid if _is_outermost() else None, error, "pytest")
 
 
 def pytest_sessionfinish(session: Any) -> None:
     if not hasattr(session.config, "workerinput"):  # of xdist, whose controller hears of all
-        records.write("tests", cases=[*_cases.items()])
+        records.write("tests", ran=any(_ran))
+
+
+def _is_outermost() -> bool:
+    return len(_configs) == 1 and not cases.IS_NESTED
+
+
+def _runs_the_tests() -> bool:
+    return _is_outermost() and not _configs[0].pluginmanager.has_plugin("dsession")

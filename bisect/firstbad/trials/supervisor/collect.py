@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model import shell
-from firstbad.model.evidence import Case, Device, Ending, RankEvidence
+from firstbad.model.evidence import Device, Ending, RankEvidence
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets import masked
 from firstbad.trials.supervisor import collectives, remarks, virtual
@@ -36,7 +36,6 @@ class Collected:
     written: set[str]
     asked: set[str]
     handled: tuple[RankEvidence, ...]
-    cases: tuple[Case, ...]
     chosen_gpus: tuple[str, ...]
     processes: Sequence[Process]
     clean: Callable[[str], str]
@@ -89,7 +88,6 @@ def collect(
         written,
         asked,
         _handled(processes, ranks, clean),
-        tuple(Case(id, Ending(how)) for cases in each("tests", "cases") for id, how in cases),
         tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
         processes,
         functools.partial(_cleaned, names=names | _own_folders(job, work)),

@@ -54,7 +54,7 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
 
 def ran_no_test(process: Process) -> bool:
     runs = process.all("tests")
-    ran = any(how != "skip" for run in runs for _, how in run["cases"])
+    ran = any(run["ran"] for run in runs)
     return bool(runs) and not ran and not process.all("test")
 
 

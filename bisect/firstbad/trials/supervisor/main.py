@@ -30,6 +30,7 @@ from firstbad.model.repro import File
 from firstbad.trials import opened
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import capacity, cleanup, inherited, node, runners
+from firstbad.trials.supervisor.cases import Cases
 from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
 from firstbad.trials.supervisor.kept import keep_files, keep_records
@@ -87,7 +88,7 @@ def supervise(job: Job) -> Evidence:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
         device = Device.CPU
-        times, steps, measures = [], [], Measures(job, began)
+        times, steps, measures, cases = [], [], Measures(job, began), Cases()
         executed: dict[str, set[int]] = {}
         for step, arguments in enumerate(repro.launches(job.trial.control)):
             records = scratch / f"records-{step}"
@@ -110,6 +111,7 @@ def supervise(job: Job) -> Evidence:
             steps.append(found)
             stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
             measures.add(found, ran.memory, stdout)
+            cases.add(found.processes, records, found.clean)
             keep_records(job, step, found.processes, records)
             for file, line in executed_lines(records):
                 executed.setdefault(file, set()).add(line)
@@ -140,7 +142,8 @@ def supervise(job: Job) -> Evidence:
         idle=any(one.idle for one in steps),
         remarks=tuple(dict.fromkeys([*(said for one in steps for said in one.remarks), *remarks])),
         handled=tuple(failure for one in steps for failure in one.handled),
-        cases=tuple(case for one in steps for case in one.cases),
+        cases=tuple(cases.by_id.values()),
+        failures=tuple(cases.failures),
         opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=int(costs.get("memory", 0)),
@@ -171,6 +174,8 @@ def _scratch(job: Job) -> Iterator[Path]:
         for folder in ("home", "tmp", "work"):
             (scratch / folder).mkdir()
         inherited.copy_nccl_file(os.environ, scratch / "home")
+        if job.repro.only:
+            (scratch / "tests.json").write_text(json.dumps(job.repro.only))
         if job.repro.command:
             runners.write_stand_ins(scratch / "bin")
         script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]

@@ -70,6 +70,8 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     if job.repro.command and job.repro.launcher is Launcher.DIRECT:
         variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
         variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
+    if job.repro.only:
+        variables["FIRSTBAD_TESTS"] = str(scratch / "tests.json")
     if job.trial.gpu:
         variables["FIRSTBAD_HELD"] = ",".join([*job.gpus.visible, *job.gpus.aliases])
         if job.gpus.by_bus:

@@ -1,0 +1,133 @@
+"""A list of other projects whose tests are to run against a candidate."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.catalog import shipped
+from firstbad.commands.inputs.load import load_command
+from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.commands.wiring import Parts
+from firstbad.environments import sources
+from firstbad.environments.git import Repository
+from firstbad.environments.history import resolve_end
+from firstbad.environments.versions import eligible, find
+from firstbad.environments.wheels import metadata_of
+from firstbad.model.candidate import Candidate
+from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.repro import Repro, name_of
+
+_OWN_KEYS: dict[str, keys.Reader] = {
+    "name": keys.package,
+    "repo": keys.text,
+    "ref": keys.text,
+    "release": keys.version,
+    "install": keys.texts,
+    "requirements": keys.texts,
+    "command": keys.text,
+    "lift-cap": keys.boolean,
+}
+_READERS = keys.TOOL_KEYS | _OWN_KEYS
+
+
+@dataclass(frozen=True)
+class Downstream:
+    name: str
+    table: Mapping[str, Any]
+    beside: Path
+    """The folder of its list."""
+
+
+def read_downstreams(given: str | Path) -> list[Downstream]:
+    """Read a file, or a list that ships with firstbad by its package's name."""
+    path, known = (
+        typed_path(given),
+        {one.stem: one for one in shipped("downstreams").glob("*.toml")},
+    )
+    path = path if path.is_file() else known.get(str(given), path)
+    try:
+        table = tomllib.loads(read_text(path, 1 << 20))
+    except ValueError as error:
+        said = error if isinstance(error, BadInput) else f"{path} is not valid TOML: {error}."
+        raise BadInput(f"--downstream: {said}") from None
+    projects = table.pop("project", None)
+    if table or not (isinstance(projects, list) and projects):
+        raise BadInput(f"{path} must hold [[project]] tables, and nothing else.")
+    found = [
+        _checked(one, f"{path}: project {n}", path.parent) for n, one in enumerate(projects, 1)
+    ]
+    if len({one.name for one in found}) < len(found):
+        raise BadInput(f"{path}: two projects have the same name.")
+    return found
+
+
+def load_downstream(
+    downstream: Downstream, day: datetime | None, options: Mapping[str, Any], parts: Parts
+) -> Repro:
+    """Fetch its source, and make its command a repro. Raises Unbuildable."""
+    table, name, uv = downstream.table, downstream.name, parts.releases.uv
+    if "repo" in table:
+        near = os.path.join(downstream.beside, os.path.expanduser(table["repo"]))
+        url = near if os.path.exists(near.partition("#")[0]) else table["repo"]
+        repository = Repository(url, parts.settings.cache, parts.children)
+        commit = resolve_end(repository, table.get("ref", "HEAD"), name, f"{name}'s ref")
+        folder, state = sources.of_commit(repository, commit, parts.settings.cache, uv), commit[:12]
+    else:
+        release = _release(name, table["release"], day, parts)
+        folder, state = sources.of_release(release, parts.settings.cache, uv), release.version
+    own = {key.replace("-", "_"): value for key, value in table.items() if key in keys.TOOL_KEYS}
+    given = {key: value for key, value in options.items() if value is not None}
+    given["command"] = table["command"]
+    given["dependencies"] = [
+        *keys.texts(table.get("install", ".")),
+        *keys.texts(given.get("dependencies", ())),
+    ]
+    given["requirements"] = [folder / one for one in keys.texts(table.get("requirements", ()))]
+    repro = load_command(own | given, folder)
+    title = f"{name} {state}"
+    return replace(repro, name=name, title=title, lifts_caps=table.get("lift-cap", False))
+
+
+def caps_on(repro: Repro, candidate: Candidate) -> list[str]:
+    """List what a repro's built projects require that rules a candidate out."""
+    wheels = [Requirement(line) for line in repro.dependencies if " @ file:" in line]
+    found = []
+    for wheel in (one for one in wheels if name_of(one.name) != candidate.package):
+        lines = metadata_of(Candidate(wheel.name, "", wheel=wheel.url)).get_all("Requires-Dist", ())
+        for need in (Requirement(line) for line in lines if name_of(line) == candidate.package):
+            applies = not need.marker or any(
+                need.marker.evaluate({"extra": e}) for e in ("", *wheel.extras)
+            )
+            if applies and not need.specifier.contains(candidate.version, prereleases=True):
+                found.append(f"{need.name}{need.specifier}")
+    return found
+
+
+def _release(name: str, version: str, day: datetime | None, parts: Parts) -> Candidate:
+    if version != "latest":
+        return find(parts.releases.of(name, version), version, f"{name}'s release")
+    releases = eligible(parts.releases.of(name), pre=False)
+    out = [one for one in releases if not one.yanked and not (day and one.date and one.date > day)]
+    return (out or releases[:1])[-1]
+
+
+def _checked(table: object, place: str, beside: Path) -> Downstream:
+    if not isinstance(table, dict):
+        raise BadInput(f"{place} must be a table.")
+    for key, value in table.items():
+        if key not in _READERS:
+            raise BadInput(f"{place}: {key} is not a known key.{did_you_mean(key, _READERS)}")
+        try:
+            _READERS[key](value)
+        except ValueError as error:
+            raise BadInput(f"{place}: {key} {error}") from None
+    if not {"name", "command"} <= table.keys() or ("repo" in table) == ("release" in table):
+        raise BadInput(f"{place} needs a name, a command, and either a repo or a release.")
+    return Downstream(keys.package(table["name"]), table, beside)

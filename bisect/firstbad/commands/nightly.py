@@ -1,0 +1,106 @@
+"""`qualify --new`: judge the releases that came since the last run, and bisect what is new."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from firstbad.commands.bisect import over_releases
+from firstbad.commands.wiring import Parts
+from firstbad.environments.versions import eligible
+from firstbad.investigations.bisection import Wanted
+from firstbad.investigations.planner import Planner
+from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.model.bisection import Bisection
+from firstbad.model.cases import CaseChange
+from firstbad.model.digests import digest
+from firstbad.model.errors import BadInput
+from firstbad.model.qualification import Qualification, Row
+from firstbad.model.repro import name_of
+from firstbad.oracles.fingerprint import steady
+from firstbad.reports.answer import Bisected
+from firstbad.search.flaky import Goal
+
+Judge = Callable[[str], tuple[Qualification, Mapping[str, Planner]]]
+
+
+class Watch:
+    """What earlier runs on one package and one set of repros have judged and reported."""
+
+    def __init__(self, parts: Parts, text: str, asked: Sequence[str]) -> None:
+        try:
+            self._wanted = Requirement(text)
+        except InvalidRequirement:
+            raise BadInput("--new takes a package's name, or a range of its releases.") from None
+        self._parts, self._package = parts, name_of(text)
+        self._key = digest("watch", self._package, sorted(asked))
+        memo = parts.store.memo(self._key) or {}
+        self._seen: list[str] = memo.get("seen", [])
+        self._reported: dict[str, str] = memo.get("reported", {})
+        """Each finding's error."""
+
+    def judge(self, judge: Judge) -> Qualification:
+        """Judge each new release. The first time, that is only the newest."""
+        releases = eligible(
+            self._parts.releases.of(self._package, fresh=True), self._parts.settings.pre
+        )
+        admits = self._wanted.specifier.contains
+        offered = [one.version for one in releases if admits(one.version, True) and not one.yanked]
+        new = [one for one in offered if one not in self._seen] if self._seen else offered[-1:]
+        self._seen = list(dict.fromkeys([*self._seen, *offered]))
+        if not offered:
+            raise BadInput(f"No release matches {self._wanted}.")
+        if not new:
+            return Qualification(f"{self._package} {offered[-1]}", None, (), nothing_new=True)
+        rows: list[Row] = []
+        bisections, baseline = [], None
+        for version in new:
+            result, planners = judge(f"{self._package}=={version}")
+            baseline = baseline or result.baseline
+            for row in map(self._only_new, result.rows):
+                rows.append(row)
+                if row.change.disqualifies and row.candidate.package == self._package:
+                    bisections.append(self._bisect(planners[row.repro], row))
+        record = self._parts.record(*(planner.repro for planner in planners.values()))
+        label = f"{self._package} {', '.join(new)}"
+        return Qualification(label, baseline, (*rows,), bisections=(*bisections,), **record)
+
+    def remember(self) -> None:
+        self._parts.store.set_memo(self._key, {"seen": self._seen, "reported": self._reported})
+
+    def _only_new(self, row: Row) -> Row:
+        """Set apart what has been reported. What has passed since may be reported again."""
+        worse = [test for test in row.tests if test.change.disqualifies]
+        found = {digest(row.repro, test.id): steady(test.error or "") for test in worse}
+        if not worse and row.change.disqualifies:
+            found[digest(row.repro, None)] = steady(row.detail or "")
+        known = {key for key, error in found.items() if self._reported.get(key) == error}
+        passed = [test.id for test in row.tests if test.candidate == "pass"]
+        for id in [*passed, None] if row.candidate.outcome == "pass" else passed:
+            self._reported.pop(digest(row.repro, id), None)
+        self._reported |= found
+        if not known:
+            return row
+        told = {test.id for test in worse if digest(row.repro, test.id) in known}
+        tests = (replace(t, change=CaseChange.REPORTED) if t.id in told else t for t in row.tests)
+        causes = (replace(c, tests=tuple(t for t in c.tests if t not in told)) for c in row.causes)
+        return replace(
+            row,
+            tests=tuple(tests),
+            causes=tuple(cause for cause in causes if cause.tests),
+            reported=known == found.keys(),
+        )
+
+    def _bisect(self, planner: Planner, row: Row) -> Bisection:
+        """Bisect a finding from its baseline on, and store that for `report`."""
+        expect = planner.repro.expect if row.candidate.outcome == "fail" else ()
+        repro = replace(planner.repro, package=self._package, expect=expect, hold=())
+        repro = replace(repro, good=row.baseline.version, bad=row.candidate.version)
+        planner, result = in_a_fitting_setup(
+            replace(planner, repro=repro, ledger=planner.ledger.fresh(learn=True)),
+            lambda planner: over_releases(planner, self._parts, Goal(), Wanted.BUG),
+            lambda found: found.status.saw_a_change,
+        )
+        probes = planner.ledger.in_all_setups(repro)
+        self._parts.keep("bisect", repro, Bisected.of(replace(result, probes=probes)))
+        return result

@@ -1,0 +1,89 @@
+"""Note each ending and exception under `unittest`'s own runner, and run only the chosen tests."""
+
+from __future__ import annotations
+
+import re
+
+from . import cases, records
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterator
+
+_ENDINGS = {
+    **dict.fromkeys(("addError", "addFailure", "addSubTest"), "exception"),
+    **dict.fromkeys(("addSuccess", "addExpectedFailure", "addUnexpectedSuccess"), "ok"),
+    "addSkip": "skip",
+}
+# How unittest names a module that it could not import, and a class that it could not set up.
+_GROUP = re.compile(r"unittest\.loader\.\w+\.(.*)|\w+ \((.*)\)")
+
+_results: list[Any] = []
+"""Those of the runs that are under way, the outermost first."""
+_ran: list[bool] = []
+
+
+def watch(runner: Any) -> None:
+    result = runner.result.TestResult
+    for name, ending in _ENDINGS.items():
+        _watch_ending(result, name, ending)
+    start_run, stop_run, start = result.startTestRun, result.stopTestRun, result.startTest
+
+    def startTestRun(self: Any) -> None:
+        # Other results are a test's own business, such as of one that is meant to fail.
+        if isinstance(self, runner.TextTestResult):
+            _results.append(self)
+        start_run(self)
+
+    def stopTestRun(self: Any) -> None:
+        if self in _results:
+            _results.remove(self)
+            records.write("tests", ran=any(_ran))
+        stop_run(self)
+
+    def startTest(self: Any, test: Any) -> None:
+        if _results == [self] and not _GROUP.fullmatch(test.id()):
+            cases.started(test.id())
+        start(self, test)
+
+    result.startTestRun, result.stopTestRun, result.startTest = startTestRun, stopTestRun, startTest
+    if (chosen := cases.chosen()) is not None:
+        _run_only(runner.TextTestRunner, chosen)
+
+
+def _watch_ending(result: Any, name: str, ending: str) -> None:
+    real = getattr(result, name)
+
+    def add(self: Any, *args: Any, **kwargs: Any) -> None:
+        test, *rest = (*args, *kwargs.values())
+        if self in _results and (name != "addSubTest" or rest[-1]):
+            group = _GROUP.fullmatch(own := getattr(test, "test_case", test).id())
+            id = (group[1] or group[2] if group else own) if _results == [self] else None
+            _ran[:] = [any(_ran) or ending != "skip"]
+            if id:
+                cases.ended(id, ending, bool(group))
+            if ending == "exception":
+                cases.raised(id, rest[-1][1], "unittest")
+        real(self, *args, **kwargs)
+
+    setattr(result, name, add)
+
+
+def _run_only(runner: Any, chosen: set[str]) -> None:
+    real = runner.run
+
+    def run(self: Any, test: Any) -> Any:
+        if not _results and hasattr(test, "addTests"):
+            kept = [one for one in _each(test) if one.id() in chosen or _GROUP.fullmatch(one.id())]
+            test = type(test)(kept)
+        return real(self, test)
+
+    runner.run = run
+
+
+def _each(test: Any) -> Iterator[Any]:
+    if hasattr(test, "addTests"):
+        for part in test:
+            yield from _each(part)
+    else:
+        yield test

@@ -1,0 +1,132 @@
+"""Compare a suite on a baseline and a candidate test by test, and repeat each that has changed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstbad.investigations import suites
+from firstbad.investigations.planner import Planner
+from firstbad.model.cases import CaseChange, CaseRow, SharedCause
+from firstbad.model.evidence import Evidence
+from firstbad.model.probe import Probe, Role
+from firstbad.model.qualification import Row
+from firstbad.model.text import one_line
+from firstbad.oracles.tests import by_cause, cause_of, result_of
+
+_SECONDS, _FEWEST, _MOST = 5.0, 3, 6
+"""Each side's changed tests are repeated as often as fits in that time, within these bounds."""
+Sides = tuple[list[Evidence], list[Evidence]]
+"""The runs of the baseline, and of the candidate. The first of each is of the whole suite."""
+
+
+def with_tests(row: Row, planner: Planner | None = None) -> Row:
+    """List a row's tests. With a planner, a change must first show again in more runs."""
+    before, after = row.baseline.evidence, row.candidate.evidence
+    if not (before and after):
+        return row
+    ids = _ids(before, after)
+    changed = [test for test in ids if _is_news(result_of(before, test), result_of(after, test))]
+    alone: Sides = [before], [after]
+    whole: Sides = [before], [after]
+    if planner and changed:
+        alone = _repeated(planner, row, changed, alone)
+        # A test may need the others before it, to fail or to pass.
+        if any(_depends_on_others(test, alone) for test in changed):
+            whole = _repeated(planner, row, (), whole)
+    sides = {t: whole if _depends_on_others(t, alone) else alone for t in changed}
+    rows = tuple(_row(test, sides.get(test, ([before], [after]))) for test in ids)
+    worse = [one.id for one in rows if one.change.disqualifies]
+    doubtful = (one.id for one in rows if one.change is CaseChange.FLAKY)
+    if planner:
+        _warn_of_other_errors(planner, row, rows)
+    return replace(
+        row,
+        tests=rows,
+        causes=tuple(_cause(after, group) for group in by_cause(after, worse)),
+        newly_flaky=tuple(
+            test for test in doubtful if _only_the_candidate_fails(test, sides[test])
+        ),
+    )
+
+
+def _ids(before: Evidence, after: Evidence) -> list[str]:
+    """List the tests of both. A group is left out where the other side has its tests."""
+    tests = dict.fromkeys(
+        case.id for run in (before, after) for case in run.cases if not case.is_group
+    )
+    covering = {case.id for run in (before, after) for t in tests if (case := run.case(t))}
+    groups = (
+        c.id for run in (before, after) for c in run.cases if c.is_group and c.id not in covering
+    )
+    return [*tests, *dict.fromkeys(groups)]
+
+
+def _is_news(before: str | None, after: str | None) -> bool:
+    return before != after and (after == "fail" or before in ("pass", "fail"))
+
+
+def _repeated(planner: Planner, row: Row, only: Sequence[str], sides: Sides) -> Sides:
+    own = suites.surveying(replace(planner, repro=replace(planner.repro, only=tuple(only))))
+    more = []
+    for side, runs in zip((row.baseline, row.candidate), sides, strict=True):
+        assert side.locked
+        probe: Probe = own.in_lock(side.candidate, side.locked, Role.REPEAT)
+        count = min(max(int(_SECONDS / max(probe.seconds, 0.001)), _FEWEST), _MOST)
+        made = [probe] if only else []  # with all tests, that was its first run over again
+        made += [own.ledger.again(probe) for _ in range(count - 1)] if probe.evidence else []
+        more.append([*runs, *(one.evidence for one in made if one.evidence)])
+    return more[0], more[1]
+
+
+def _results(test: str, runs: Sequence[Evidence]) -> list[str | None]:
+    return [result_of(run, test) for run in runs]
+
+
+def _depends_on_others(test: str, alone: Sides) -> bool:
+    """Whether, on some side, all runs without the other tests agree, but not with the first."""
+    results = (_results(test, runs) for runs in alone)
+    return any(len({*later}) == 1 and first != later[0] for first, *later in results)
+
+
+def _only_the_candidate_fails(test: str, sides: Sides) -> bool:
+    before, after = (_results(test, runs) for runs in sides)
+    return "fail" not in before and after.count("fail") > 1
+
+
+def _row(test: str, sides: Sides) -> CaseRow:
+    before, after = (_results(test, runs) for runs in sides)
+    failure = sides[1][0].failure_of(sides[1][0].case(test))
+    is_flaky = len({*before}) > 1 or len({*after}) > 1
+    change = CaseChange.FLAKY if is_flaky else _change(before[0], after[0])
+    return CaseRow(
+        test, before[0], after[0], change, one_line(failure.error, 300) if failure else None
+    )
+
+
+def _change(before: str | None, after: str | None) -> CaseChange:
+    if after == "fail":
+        by_baseline = {"pass": CaseChange.REGRESSED, "fail": CaseChange.STILL_FAILING}
+        return by_baseline.get(before or "", CaseChange.BROKE)
+    if after == "pass":
+        return CaseChange.FIXED if before == "fail" else CaseChange.UNCHANGED
+    if before in ("pass", "fail"):
+        return CaseChange.NEWLY_SKIPPED if after else CaseChange.VANISHED
+    return CaseChange.UNCHANGED
+
+
+def _cause(run: Evidence, group: Sequence[str]) -> SharedCause:
+    failure = run.failure_of(run.case(group[0]))
+    assert failure
+    return SharedCause(one_line(failure.error, 400), tuple(group), failure.traceback)
+
+
+def _warn_of_other_errors(planner: Planner, row: Row, rows: Sequence[CaseRow]) -> None:
+    runs = [side.evidence for side in (row.baseline, row.candidate) if side.evidence]
+    causes = [[cause_of(failure)[:2] for failure in run.failures] for run in runs]
+
+    def errors(test: str) -> set[tuple[str, ...]]:
+        cases = zip((run.case(test) for run in runs), causes, strict=True)
+        return {own[case.failure] for case, own in cases if case and case.failure is not None}
+
+    old = (one.id for one in rows if one.change is CaseChange.STILL_FAILING)
+    if other := [test for test in old if len(errors(test)) > 1]:
+        planner.ledger.warn(f"{row.repro}: {suites.named(other)} failed before too, but otherwise.")

@@ -1,0 +1,121 @@
+"""Bisect a repro that may be a suite, which then gets one answer for each cause."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from firstbad.investigations import suites
+from firstbad.investigations.axis import Axis
+from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.planner import Planner
+from firstbad.investigations.suites import Explained
+from firstbad.model.bisection import Bisection, Finding, Status
+from firstbad.model.probe import Probe, Role
+from firstbad.model.text import one_line
+from firstbad.oracles.tests import is_a_suite
+from firstbad.search.boundary import PATIENCE
+from firstbad.search.steps import Try
+
+Conclude = Callable[[BoundarySearch], Bisection]
+
+
+def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
+    axis, span, top = search.axis, search.span, search.span.count - 1
+    planner, ledger = axis.planner, axis.planner.ledger
+    if not suites.is_open(planner):
+        return conclude(search)
+    ledger.looks_for_a_suite = True
+    axis.take(Try((top,)), Role.SEARCH)
+    ledger.looks_for_a_suite = False
+    bad = axis.probe(top)
+    if not (bad.evidence and is_a_suite(bad.evidence)) or bad.evidence.invalid:
+        return conclude(search)
+    good = (
+        _first_with_tests(replace(axis, planner=suites.surveying(planner)), top)
+        if span.good_given
+        else None
+    )
+    followed = suites.to_follow(planner, good, bad)
+    if not followed:
+        return _with_none_to_follow(search, conclude, good, bad)
+
+    def own(planner: Planner) -> BoundarySearch:
+        return BoundarySearch(replace(axis, planner=planner), span, search.goal)
+
+    explained = suites.follow(
+        planner,
+        bad.evidence,
+        followed,
+        lambda planner: own(planner).axis.first_probe(axis.candidates[top], Role.SEARCH),
+        lambda planner: conclude(own(planner)),
+        lambda answer: (answer.good, answer.bad),
+    )
+    return _together(list(explained), [one.version for one in axis.candidates])
+
+
+def _first_with_tests(axis: Axis, top: int) -> Probe:
+    """Move inward from the good end while no test runs. If none does, return the end."""
+    probes = []
+    for position in range(min(top, PATIENCE // 4)):
+        probes.append(probe := axis.first_probe(axis.candidates[position], Role.SEARCH))
+        if probe.evidence and probe.evidence.cases and not probe.evidence.ran_no_test:
+            return probe
+    return probes[0]
+
+
+def _with_none_to_follow(
+    search: BoundarySearch, conclude: Conclude, good: Probe | None, bad: Probe
+) -> Bisection:
+    """No test turns from passing to failing between the ends."""
+    assert bad.evidence
+    planner, run = search.axis.planner, bad.evidence
+    has_run = good and good.evidence and any(case.ending == "ok" for case in good.evidence.cases)
+    if not (run.failures and (has_run or run.ran_no_test)) or planner.repro.expect:
+        planner.ledger.learn(bad)
+        return conclude(search)
+    status, message = Status.NOT_REPRODUCED, f"No test that passes on {good and good.version} fails"
+    message += f" on {bad.package} {bad.version}, so nothing is blamed."
+    if run.ran_no_test:
+        status = Status.UNTESTABLE
+        message = f"No test ran on {bad.package} {bad.version}: {one_line(bad.error, 400)}"
+    return Bisection(
+        bad.repro, bad.package, status, message, "", False, good=good if has_run else None
+    )
+
+
+def _together(explained: Sequence[Explained[Bisection]], versions: list[str]) -> Bisection:
+    """Lead with the earliest release that is blamed, and advise what keeps clear of all."""
+
+    def order(one: Explained[Bisection]) -> tuple[bool, int]:
+        last_good = one.answer.last_good
+        return not one.answer.status.located, versions.index(
+            last_good
+        ) if last_good in versions else 0
+
+    explained = sorted(explained, key=order)
+    first, answers = explained[0].answer, [one.answer for one in explained]
+    findings = tuple(
+        Finding(
+            one.error,
+            one.tests,
+            a.status,
+            a.message,
+            a.last_good,
+            a.first_bad,
+            a.candidates,
+            a.first_fixed,
+        )
+        for one, a in zip(explained, answers, strict=True)
+    )
+    if len(answers) == 1:
+        return replace(first, causes=findings)
+    advised = [a.requirement for a in answers if a.status is not Status.NO_GOOD]
+    clauses = (
+        str(c) for text in advised if text for c in sorted(Requirement(text).specifier, key=str)
+    )
+    requirement = (
+        first.package + ",".join(dict.fromkeys(clauses)) if advised and all(advised) else None
+    )
+    message = f"The tests fail for {len(answers)} causes. Of the first: {first.message}"
+    return replace(first, message=message, requirement=requirement, causes=findings)
