@@ -77,8 +77,11 @@ def load_downstream(
         near = os.path.join(downstream.beside, os.path.expanduser(table["repo"]))
         url = near if os.path.exists(near.partition("#")[0]) else table["repo"]
         repository = Repository(url, parts.settings.cache, parts.children)
-        commit = resolve_end(repository, table.get("ref", "HEAD"), name, f"{name}'s ref")
-        folder, state = sources.of_commit(repository, commit, parts.settings.cache, uv), commit[:12]
+        ref = table.get("ref", "HEAD")
+        ref = _release(name, ref, day, parts).version if ref == "latest" else ref
+        commit = resolve_end(repository, ref, name, f"{name}'s ref")
+        folder = sources.of_commit(repository, commit, parts.settings.cache, uv)
+        state = commit[:12] if ref in ("HEAD", commit) else f"{ref} ({commit[:12]})"
     else:
         release = _release(name, table["release"], day, parts)
         folder, state = sources.of_release(release, parts.settings.cache, uv), release.version

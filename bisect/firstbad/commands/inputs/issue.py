@@ -14,6 +14,8 @@ from firstbad.environments.versions import parse_version
 
 STACK = ("transformers", "accelerate", "trl", "peft", "datasets", "wandb", "deepspeed", "torch")
 
+_TOOLS = ("python", "pip", "setuptools")
+_FEW = 5
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?(?:\.?(?:a|b|rc|dev|post)\d+)*)"
 _LACKING = re.compile(r"^.{0,60}:\s*(not installed|not found|none|n/a)\b.*", re.MULTILINE)
 _FROZEN = re.compile(rf"^\W*([A-Za-z][\w.-]*)(?:==| {{2,}}){_VERSION}\S*\s*$", re.M)
@@ -55,7 +57,10 @@ def read_issue(text: str) -> Stated:
     known = {*STACK, *versions}
     verdicts = list(_verdicts(lines, known))
     mentions = Counter(re.findall(rf"\b({'|'.join(STACK)})\b", _LACKING.sub("", text.lower())))
-    named = [name for name, _, _ in verdicts if name] + [n for n in versions if n != "python"]
+    # A bug template starts with its own package. A list of all that is installed does not.
+    listed = [one.name for one in pasted.labelled(text)] + [n for n in versions if n in STACK]
+    listed += versions if len(versions) <= _FEW else ()
+    named = [name for name, _, _ in verdicts if name] + [n for n in listed if n not in _TOOLS]
     package = next(iter(named or [name for name, _ in mentions.most_common(1)]), None)
 
     def said(wanted: bool) -> list[Version]:
