@@ -38,6 +38,8 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
     """Check that the good side passes and the bad one fails, and find what makes the difference."""
     ledger, name = planner.ledger, planner.repro.name
     ledger.looks_for_a_suite = suites.is_open(planner)
+    if not sides[1].python_minor:  # a date or a freeze names none, so it is taken for the same
+        sides = (sides[0], replace(sides[1], near=sides[0].python_minor))
     bad = probe_side(planner, sides[1], "bad")
     is_suite, ledger.looks_for_a_suite = (
         ledger.looks_for_a_suite and is_a_suite(bad.evidence),

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -36,6 +36,10 @@ class Side:
     """For whatever the requirements leave open."""
     python_minor: int | None = None
     requires_python: str = ""
+    near: int | None = None
+    """The Python to prefer, where it states none."""
+    optional: tuple[str, ...] = ()
+    """Requirements that are left out in silence if they are younger than the cutoff."""
     differs: list[str] = field(default_factory=list)
     """What the user's environment has and the rebuilt one lacks. It grows as that is resolved."""
 
@@ -45,17 +49,27 @@ def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) 
     repro, resolver, candidate = planner.repro, planner.resolver, WholeEnvironment.named(label)
     named = set(map(name_of, side.requirements))
     own = [loosened(r) if name_of(r) in named else r for r in repro.dependencies]
-    reasons = []
+    reasons: list[str] = []
     admitted = ",".join(filter(None, [repro.requires_python, side.requires_python]))
-    for python in resolver.pythons.choices(admitted, [], side.python_minor or near):
-        wanted = (*side.requirements, *own)
-        request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
+
+    def locks() -> Iterator[tuple[Lock, list[str]]]:
+        for python in resolver.pythons.choices(
+            admitted, [], side.python_minor or side.near or near
+        ):
+            wanted = (*side.requirements, *side.optional, *own)
+            request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
+            try:
+                yield _lock_of_side(planner, request, own, side.optional, candidate)
+            except Unbuildable as failure:
+                reasons.append(str(failure))
+
+    for lock, lacking in locks() if side.python_minor else _with_wheels_first(locks()):
         try:
-            lock, lacking = _lock_of_side(planner, request, own, candidate)
-            if side.python_minor not in (None, python.minor):
+            if side.python_minor not in (None, lock.python.minor):
                 lacking.append(f"Python 3.{side.python_minor}")
                 planner.ledger.warn(
-                    f"The {label} environment has {lacking[-1]}; {python.version} stands in for it."
+                    f"The {label} environment has {lacking[-1]}; "
+                    f"{lock.python.version} stands in for it."
                 )
             side.differs.extend(one for one in lacking if one not in side.differs)
             return planner.ledger.learn(planner.in_lock(candidate, lock, Role.SEARCH))
@@ -65,8 +79,23 @@ def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) 
     return planner.ledger.unbuildable(repro, candidate, Role.SEARCH, reason)
 
 
+def _with_wheels_first(locks: Iterator[tuple[Lock, list[str]]]) -> Iterator[tuple[Lock, list[str]]]:
+    """Put off the Pythons for which packages would have to be compiled."""
+    later = []
+    for found in locks:
+        if _from_source(found[0]):
+            later.append(found)
+        else:
+            yield found
+    yield from sorted(later, key=lambda found: len(_from_source(found[0])))
+
+
+def _from_source(lock: Lock) -> set[str]:
+    return {str(pin) for pin in lock.pins if not pin.has_wheel}
+
+
 def _lock_of_side(
-    planner: Planner, request: Request, own: Sequence[str], end: Candidate
+    planner: Planner, request: Request, own: Sequence[str], optional: Sequence[str], end: Candidate
 ) -> tuple[Lock, list[str]]:
     """Resolve a list without what the index lacks, and name that. 2.3.0 does for 2.3.0+cu121."""
     lacking: list[str] = []
@@ -75,6 +104,11 @@ def _lock_of_side(
         try:
             return planner.resolver.lock(request, end), lacking
         except Unbuildable as failure:
+            words = {*map(name_of, re.findall(r"[\w.-]+", str(failure)))}
+            if young := [r for r in request.requirements if r in optional and name_of(r) in words]:
+                rest = tuple(r for r in request.requirements if r not in young)
+                request = replace(request, requirements=rest)
+                continue
             found = _NOT_ON_INDEX.search(str(failure))
             name = found and (found[1] or found[2] or found[4])
             lines = [r for r in request.requirements if name_of(r) == name and r not in own]
@@ -123,7 +157,12 @@ class Mixtures:
         python = self.bad.python if "python" in names else self.good.python
         keep, backend = tuple((after | before).values()), self.good.torch_backend
         request = Request(tuple(wanted), python, None, keep, backend, tuple(filter(None, limits)))
-        return replace(self._resolve(request), cutoff=self.good.cutoff)
+        lock = self._resolve(request)
+        # A package that is older than its Python may compile for an hour, and then mostly fails.
+        compiled = _from_source(lock) - _from_source(self.good) - _from_source(self.bad)
+        if compiled and self.good.python.minor != self.bad.python.minor:
+            raise Unbuildable(f"{min(compiled)} has no wheel for Python {python.version}")
+        return replace(lock, cutoff=self.good.cutoff)
 
     def probe(self, made: Sequence[PackageChange]) -> Probe:
         planner, ledger = self.planner, self.planner.ledger
