@@ -15,6 +15,8 @@ import nox
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".nox" / "firstbad"
 COMMANDS = {
+    "why": "Find what broke a program, and what cures it.",
+    "shrink": "Cut a repro down, and keep its bug.",
     "run": "Run a repro once.",
     "bisect": "Find the first bad release.",
     "sweep": "Run every release that matches.",

@@ -11,6 +11,7 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from firstbad.commands.bisect import bisect as bisect
+    from firstbad.commands.bundle import bundle as bundle
     from firstbad.commands.culprit import culprit as culprit
     from firstbad.commands.diff import diff as diff
     from firstbad.commands.doctor import doctor as doctor
@@ -21,9 +22,12 @@ if TYPE_CHECKING:
     from firstbad.commands.report import report as report
     from firstbad.commands.results import results as results
     from firstbad.commands.run import run as run
+    from firstbad.commands.shrink import shrink as shrink
     from firstbad.commands.sweep import sweep as sweep
+    from firstbad.commands.why import why as why
     from firstbad.model.bisection import Bisection as Bisection
     from firstbad.model.bisection import Status as Status
+    from firstbad.model.bundle import Bundle as Bundle
     from firstbad.model.candidate import Candidate as Candidate
     from firstbad.model.checkup import Checkup as Checkup
     from firstbad.model.culprits import Culprits as Culprits
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from firstbad.model.errors import BadInput as BadInput
     from firstbad.model.errors import FirstbadError as FirstbadError
     from firstbad.model.errors import MachineFault as MachineFault
+    from firstbad.model.explanation import Explanation as Explanation
     from firstbad.model.listener import Listener as Listener
     from firstbad.model.measure import Measure as Measure
     from firstbad.model.probe import Outcome as Outcome
@@ -38,12 +43,15 @@ if TYPE_CHECKING:
     from firstbad.model.probe import Role as Role
     from firstbad.model.qualification import Qualification as Qualification
     from firstbad.model.repro import Repro as Repro
+    from firstbad.model.shrunk import Shrunk as Shrunk
     from firstbad.model.sweep import Sweep as Sweep
 
-_COMMANDS = "bisect culprit diff doctor gc list_repros new qualify report results run sweep"
+_COMMANDS = "bisect bundle culprit diff doctor gc list_repros new qualify report results run "
+_COMMANDS += "shrink sweep why"
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
 _TYPES = (
-    "Bisection Candidate Checkup Culprits Diff Listener Measure Probe Qualification Repro Sweep"
+    "Bisection Bundle Candidate Checkup Culprits Diff Explanation Listener Measure Probe "
+    "Qualification Repro Shrunk Sweep"
 )
 _HOMES |= {name: f"model.{name.lower()}" for name in _TYPES.split()}
 _HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.bisection"}

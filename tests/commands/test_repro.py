@@ -114,7 +114,8 @@ def test_every_catalogue_repro_is_complete_and_self_contained():
     repros = firstbad.list_repros()
     assert {"wandb_fsdp", "resume_fsdp", "peft_fsdp"} <= {repro.name for repro in repros}
     for repro in repros:
-        assert repro.title and repro.good and repro.bad and repro.expect, repro.name
+        assert repro.title and repro.good and repro.bad, repro.name
+        assert repro.expect or repro.compare, repro.name
         assert repro.package in repro.packages, repro.name
         assert "__version__" not in repro.code and "import firstbad" not in repro.code, repro.name
 

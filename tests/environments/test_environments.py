@@ -309,7 +309,7 @@ def test_a_local_wheel_is_known_by_content_and_a_local_folder_is_refused(lab):
         (lab.folder / name).write_bytes(data)
         script = lab.script("import mine", dependencies=[f"mine @ {(lab.folder / name).as_uri()}"])
         assert lab.run(script).error == f"ValueError: {number}"
-    with pytest.raises(BadInput, match="Build a wheel"):
+    with pytest.raises(BadInput, match="build a wheel"):
         lab.run(lab.script(dependencies=[f"mine @ {lab.folder.as_uri()}"]))
 
 

@@ -8,7 +8,8 @@ def test_all_that_evidence_has_room_for_is_stored_and_read_back():
     cause = Cause("KeyError", "'a'", (Frame("bug.py", 3, "f"),))
     evidence = Evidence(
         (RankEvidence(0, Ending.EXCEPTION, "RuntimeError", causes=(cause,)),),
-        cases=(Case("test_a.py::test_b", Ending.EXCEPTION, (cause,)),),
+        cases=(Case("test_a.py::test_b", Ending.EXCEPTION, 0),),
+        failures=(RankEvidence(0, Ending.EXCEPTION, "KeyError", causes=(cause,)),),
         series=(Series("loss", 0, (0.5, math.inf)),),
         artifacts={"weights.bin": "ab12"},
     )

@@ -60,7 +60,35 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 @firstbad.command(cls=Sectioned)
 @click.argument("repro", required=False)
-@flag("--version", "VERSION", "The release to run it on.")
+@flag("--good", "VERSION|ENV", "Where it worked: a release, a freeze, a lock, a folder or a date.")
+@flag("--bad", "VERSION|ENV", "Likewise, where it broke. [default: the packages of --as-of]")
+@flag("--in-env", "PYTHON", "Or the environment in which it broke.")
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
+def why(repro: str | None, **options: Any) -> Exit:
+    """Start here: find what broke it, and what cures it.
+
+    Give what you know: a package, ends, an environment, or --as-of for the day that you saw it.
+    """
+    result = _call(api.why, repro, **options)
+    return Exit.OK if result.status == "found" else Exit.NO_ANSWER
+
+
+@firstbad.command(cls=Sectioned)
+@click.argument("repro", required=False)
+@flag("--out", "DIR", "A new folder for the result.", required=True)
+@flag("--good", "VERSION|ENV", "Where it passes. [default: as `why` or `bisect` last found]")
+@flag("--bad", "VERSION|ENV", "Likewise, where it shows the bug.")
+@flag("--budget", "TIME", "Such as 90s, 10m or 1h. The same command goes on. [default: 30m]")
+@flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
+def shrink(repro: str | None, **options: Any) -> Exit:
+    """Cut a script or a project down, and keep its bug."""
+    result = _call(api.shrink, repro, **options)
+    return Exit.OK if result.status == "shrunk" else Exit.NO_ANSWER
+
+
+@firstbad.command(cls=Sectioned)
+@click.argument("repro", required=False)
+@flag("--version", "VERSION", "The release to run it on, or `latest`.")
 @flag("--in-env", "PYTHON", "Or an environment that you already have.")
 @flags(shared.COMMAND, shared.WITH, shared.PACKAGE, shared.SCRIPT, shared.MACHINE)
 def run(repro: str | None, **options: Any) -> Exit:
@@ -155,11 +183,22 @@ def qualify(candidate: str, repros: tuple[str, ...], **options: Any) -> Exit:
 @firstbad.command()
 @click.argument("repro")
 @click.option("--format", "form", type=click.Choice(["md", "html"]), default="md")
-@flags(shared.FOLDERS, shared.JSON)
-def report(repro: str, form: Any, as_json: bool, home: str | None, cache: str | None) -> None:
-    """Print an upstream report. It is of the repro's latest bisection or sweep."""
-    text = api.report(repro, form, home=home, listener=Lines(several=False))
+@flag("--bundle", "DIR", "Write a folder that shows both sides with uv alone, and check it.")
+@flags(shared.INDEX, shared.FOLDERS, shared.JSON)
+def report(repro: str, form: Any, bundle: str | None, as_json: bool, **options: Any) -> Exit:
+    """Print an upstream report of the repro's latest answer.
+
+    With --bundle, exits 3 if that could not be verified.
+    """
+    if bundle:
+        from firstbad.cli import draw
+
+        made = api.bundle(repro, bundle, listener=Lines(several=False), **options)
+        _show(as_json, made.to_dict(), lambda: draw.bundle(made))
+        return Exit.OK if made.verified else Exit.NO_ANSWER
+    text = api.report(repro, form, home=options["home"], listener=Lines(several=False))
     _show(as_json, {"format": form, "report": text}, lambda: click.echo(text.encode(), nl=False))
+    return Exit.OK
 
 
 @firstbad.command()

@@ -3,20 +3,22 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import click
 
 from firstbad.cli.columns import table
-from firstbad.model.bisection import Bisection
+from firstbad.model.bisection import Bisection, Suspect
+from firstbad.model.bundle import Bundle
 from firstbad.model.checkup import Checkup
 from firstbad.model.culprits import Culprits
 from firstbad.model.diff import Diff
+from firstbad.model.explanation import Explanation
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
 from firstbad.model.probe import Probe
 from firstbad.model.qualification import Qualification
+from firstbad.model.shrunk import Shrunk
 from firstbad.model.sweep import Sweep
 from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import diff as diff_report
@@ -28,7 +30,6 @@ from firstbad.reports.qualification import label
 
 _MOST_NAMED = 6
 _MOST_CAUSES = 20
-_DIFF_LINES = 14
 _SHOWN_COSTS = ("time", "import-time", "step-time", "memory", "gpu-memory")
 
 
@@ -42,10 +43,13 @@ def say(*said: Fact) -> None:
             click.echo(f"  {fact.label:<11} {printable(fact.text)}")
 
 
-def draw(result: Probe | Bisection | Culprits | Sweep | Qualification | Diff) -> None:
+def draw(result: Probe | Bisection | Culprits | Sweep | Qualification | Diff | Shrunk) -> None:
     drawings: dict[type, Callable[..., None]] = {Probe: probe, Bisection: bisection, Sweep: sweep}
     drawings |= {Culprits: culprits, Qualification: qualification, Diff: diff}
+    drawings |= {Explanation: explanation, Shrunk: shrunk}
     drawings[type(result)](result)
+    if hint := getattr(result, "hint", None):
+        say(Fact("tried", hint.tried), Fact("next", hint.next))
 
 
 def probe(result: Probe) -> None:
@@ -75,23 +79,17 @@ def bisection(result: Bisection) -> None:
     _evidence(replace(shown, error=None) if result.measure or result.causes[1:] else shown)
     _commands(result.differences)
     _plots(facts.plotted(answer, result.repro))
-    if result.suspects:
+    _suspects(result.suspects[:5])
+
+
+def _suspects(suspects: Sequence[Suspect]) -> None:
+    if suspects:
         heading("Leads, not proof: changed functions that the failing run executed")
-    for number, suspect in enumerate(result.suspects[:5], 1):
+    for number, suspect in enumerate(suspects, 1):
         click.echo(printable(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
-        for line in _glimpse(suspect.diff.split("\n")):
+        for line in facts.glimpse(suspect.diff):
             colour = {"+": "green", "-": "red"}.get(line[:1])
             click.secho(f"       {printable(line)[:140]}", fg=colour)
-
-
-def _glimpse(diff: list[str]) -> list[str]:
-    """Cut a diff short, in such a way that removed lines leave room for the added ones."""
-    if len(diff) <= _DIFF_LINES:
-        return diff
-    shown, most = [], _DIFF_LINES // 2 - 1
-    for run in (list(run) for _, run in groupby(diff, key=lambda line: line[:1])):
-        shown += run if len(run) <= most else [*run[:most], "..."]
-    return [*shown[:_DIFF_LINES], "(the whole diff is in the report)"]
 
 
 def culprits(result: Culprits) -> None:
@@ -109,6 +107,34 @@ def culprits(result: Culprits) -> None:
     if result.bad:
         shown = ShownProbe.of(result.bad)
         _evidence(replace(shown, error=None) if result.measure else shown)
+
+
+def explanation(result: Explanation) -> None:
+    culprits(result)
+    say(Fact("shows with", result.shows), Fact("works with", result.works))
+    followed = result.measure and result.measure.name
+    say(*facts.figures(*(one for one in result.differences if one.name != followed)))
+    if result.cures or result.status.located:
+        say(*facts.cures(result.cures))
+    _suspects(result.suspects[:3])
+    if result.next:
+        heading("To report it, with a smaller repro or with this one:")
+        click.echo("\n".join(f"  {printable(line)}" for line in result.next))
+
+
+def shrunk(result: Shrunk) -> None:
+    heading(f"{result.repro}: {result.status}. {result.message}")
+    if result.out:
+        say(Fact("wrote", f"{facts.some_of(result.files, 10)} in {os.path.relpath(result.out)}"))
+    say(Fact("error", one_line(result.error, 400)), *(Fact("next", line) for line in result.next))
+
+
+def bundle(result: Bundle) -> None:
+    status = "verified" if result.verified else "not verified"
+    heading(f"{os.path.relpath(result.path)}: {status}. {result.message}")
+    say(Fact("holds", facts.some_of(result.files, 20)))
+    say(*(Fact("left out", f"{one.name}: {one.reason}") for one in result.left_out))
+    say(Fact("to run it", "sh run.sh good, sh run.sh bad"), Fact("the issue", "README.md"))
 
 
 def sweep(result: Sweep) -> None:

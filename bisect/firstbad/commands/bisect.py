@@ -8,6 +8,7 @@ from typing import Unpack
 
 from packaging.version import Version
 
+from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.unparse import with_command
 from firstbad.commands.options import Options
@@ -99,8 +100,10 @@ def bisect(
             found = find_suspects(planner, parts.builder, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
-        parts.keep("bisect --repo" if repo else "bisect", planner.repro, Bisected.of(result), url)
-        return result
+        command, sides = "bisect --repo" if repo else "bisect", (result.good, result.bad)
+        parts.keep(command, planner.repro, Bisected.of(result), url, runs=sides)
+        hint = Typed(script, repro, options).after_bisect(result, max_runs, repo)
+        return replace(result, hint=hint)
 
 
 def _is_an_answer(result: Bisection) -> bool:

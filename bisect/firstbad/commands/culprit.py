@@ -1,12 +1,11 @@
 """`culprit`: which dependency broke it."""
 
 from dataclasses import replace
-from datetime import date
-from pathlib import Path
-from typing import Unpack
+from typing import TypeVar, Unpack
 
+from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import read_side
+from firstbad.commands.inputs.sides import End, read_side
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import wired
 from firstbad.investigations.culprits import find_culprits
@@ -18,7 +17,7 @@ from firstbad.model.errors import BadInput
 from firstbad.model.text import one_line
 from firstbad.reports.facts import some_of
 
-End = str | Path | date
+Found = TypeVar("Found", bound=Culprits)
 
 
 def culprit(
@@ -43,14 +42,15 @@ def culprit(
         )
         if not result.status.located:
             parts.ledger.raise_if_starved()
-        return replace(_about_the_rebuilt(result, *sides), **parts.record(script))
+        result = replace(about_the_rebuilt(result, *sides), **parts.record(script))
+        return replace(result, hint=Typed(script, repro, options).after_culprit(result, good, bad))
 
 
-def _about_the_rebuilt(result: Culprits, good: Side, bad: Side) -> Culprits:
+def about_the_rebuilt(result: Found, good: Side | None, bad: Side | None) -> Found:
     """Give no verdict on an environment of the user's that could not be rebuilt whole."""
     side, label = (good, "good") if result.status is Status.NO_GOOD else (bad, "bad")
     is_a_verdict = result.status in (Status.NO_GOOD, Status.NOT_REPRODUCED)
-    if not (is_a_verdict and side.differs):
+    if not (is_a_verdict and side and side.differs):
         return result
     message = (
         f"The {label} environment could not be rebuilt whole, so this says nothing of yours. It "

@@ -1,8 +1,7 @@
 """`report`: the upstream report of a repro's latest answer."""
 
 import contextlib
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,7 @@ from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
 from firstbad.model.secrets import given_to, without_secrets
 from firstbad.reports import html, upstream
-from firstbad.reports.answer import Bisected, Context, read_answer
+from firstbad.reports.answer import Bisected, Context, Swept, read_answer
 from firstbad.reports.redact import Redactor, public_context
 from firstbad.trials.store import Store
 
@@ -26,17 +25,57 @@ def report(
     *,
     home: Place = None,
     listener: Listener | None = None,
+    bundle: Place = None,
+    cache: Place = None,
+    index_url: str | None = None,
 ) -> str:
-    """Write a repro's latest bisection or sweep as Markdown or one HTML page. It runs nothing."""
+    """Write a repro's latest answer as Markdown or one HTML page.
+
+    It runs nothing, unless it is also to write and check a `bundle`, as `firstbad.bundle` does.
+    """
     if format not in ("md", "html"):
         raise BadInput(f"--format must be md or html, not {format!r}.")
+    if bundle:
+        from firstbad.commands.bundle import bundle as write
+
+        made = write(repro, bundle, home=home, cache=cache, index_url=index_url, listener=listener)
+        (listener or Listener()).notice(made.message)
+    stored = read_stored(repro, home, None if bundle else listener)
+    if format == "html":
+        return html.answer_page(stored.redactor.everything(stored.answer), stored.public)
+    return stored.markdown()
+
+
+@dataclass(frozen=True)
+class Stored:
+    answer: Bisected | Swept
+    context: Context
+    public: Context
+    """As others may see it."""
+    redactor: Redactor
+
+    def markdown(self) -> str:
+        return upstream.markdown(self.redactor.everything(self.answer), self.public, self._again)
+
+    def _again(self, answer: Bisected) -> list[str]:
+        from firstbad.commands.inputs import unparse  # slow to import, and rarely needed
+
+        lines = [unparse.bisect_line(self.public, bool(answer.fix_status))]
+        if answer.measure and not self.public.repo:
+            ends = (answer.sides[name].version for name in ("good", "bad"))
+            lines.append(unparse.diff_line(self.public, *ends))
+        return lines
+
+
+def read_stored(repro: str | Path, home: Place, listener: Listener | None) -> Stored:
     folder = home_folder(home)
     with contextlib.closing(Store(folder, create=False)) as store:
         try:
             stored = store.latest_answer("", str(locate(repro)))
         except BadInput:
             # The answer holds its script, so the file may be gone.
-            if not (stored := store.latest_answer(Path(repro).stem, None)):
+            stored = store.latest_answer("", str(Path(repro).resolve()))
+            if not (stored := stored or store.latest_answer(Path(repro).stem, None)):
                 raise
         if not stored:
             raise BadInput(
@@ -52,19 +91,5 @@ def report(
     # An answer that was stored in format 2 or earlier still has its secrets.
     variables = [*script.env, *((name, value) for value, name in given_to(script).items())]
     redactor = Redactor([folder], variables, script.code)
-    context = public_context(replace(context, script=without_secrets(script)), redactor, notice)
-    answer = redactor.everything(answer)
-    if format == "html":
-        return html.answer_page(answer, context)
-    return upstream.markdown(answer, context, partial(_again, context))
-
-
-def _again(context: Context, answer: Bisected) -> list[str]:
-    from firstbad.commands.inputs import unparse  # slow to import, and rarely needed
-
-    lines = [unparse.bisect_line(context, bool(answer.fix_status))]
-    if answer.measure and not context.repo:
-        lines.append(
-            unparse.diff_line(context, *(answer.sides[n].version for n in ("good", "bad")))
-        )
-    return lines
+    context = replace(context, script=without_secrets(script))
+    return Stored(answer, context, public_context(context, redactor, notice), redactor)

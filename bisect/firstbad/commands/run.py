@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.inputs.sides import release_named
 from firstbad.commands.options import Options, Place
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.existing import inspect
-from firstbad.environments.versions import find
 from firstbad.investigations.compare import controlled
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
@@ -31,10 +32,7 @@ def run(
     with wired("run", options) as parts:
         planner = parts.planner(script)
         if in_env is None:
-            releases = parts.releases.of(
-                script.required_package(), version, similar=script.packages
-            )
-            release = find(releases, str(version), "--version")
+            release = release_named(str(version), "--version", parts, script)
 
         def once(planner: Planner) -> Probe:
             if in_env is None:
@@ -44,7 +42,8 @@ def run(
         _, probe = in_a_fitting_setup(planner, once, lambda probe: probe.outcome.testable)
         if not probe.outcome.testable:
             parts.ledger.raise_if_starved()
-        return replace(probe, warnings=tuple(parts.warnings.given))
+        hint = Typed(script, repro, options).after_run(probe, in_env)
+        return replace(probe, warnings=tuple(parts.warnings.given), hint=hint)
 
 
 def _run_in_env(planner: Planner, python: str | Path, parts: Parts) -> Probe:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.options import Options
 from firstbad.commands.wiring import wired
@@ -19,6 +20,7 @@ from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
+from firstbad.model.hint import Hint
 from firstbad.model.measure import Measure, Spread
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.sweep import Sweep
@@ -72,9 +74,15 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
         )
         if not result.definite:
             parts.ledger.raise_if_starved()
+            lost = next(
+                one for one in scripts if not any(p.outcome.testable for p in outcomes[one.name])
+            )
+            typed = Typed(lost, None if lost.command else lost.origin, options)
+            line = typed.line("why", bad=outcomes[lost.name][-1].version)
+            result = replace(result, hint=Hint(tried(result.probes), line))
         answer = Swept.of(result)
         for script in scripts:
-            parts.keep("sweep", script, answer)
+            parts.keep("sweep", script, answer, runs=outcomes[script.name])
         return result
 
 

@@ -3,7 +3,7 @@
 import os
 import platform
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
+from firstbad.model.probe import Probe
 from firstbad.model.repro import Project, Repro, name_of
 from firstbad.model.secrets import without_secrets
 from firstbad.model.settings import Settings
@@ -94,12 +95,20 @@ class Parts:
             "probes": self.ledger.in_all_setups(*repros),
         }
 
-    def keep(self, command: str, repro: Repro, answer: Answer, repo: str | None = None) -> None:
-        """Store an answer, with all that its report needs."""
+    def keep(
+        self,
+        command: str,
+        repro: Repro,
+        answer: Answer,
+        repo: str | None = None,
+        runs: Iterable[Probe | None] = (),
+    ) -> None:
+        """Store an answer, with all that its report needs. `runs` tell which files that is."""
         system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
         machine = Machine(system, public, self.settings.torch_backend)
         repro = replace(repro, timeout=self.ledger.timeout(repro), only=())
-        data = answer.to_dict() | Context.of(repro, machine, repo).to_dict()
+        evidence = [probe.evidence for probe in runs if probe and probe.evidence]
+        data = answer.to_dict() | Context.of(repro, machine, repo, evidence).to_dict()
         self.store.add_answer(command, repro.name, repro.origin, data)
 
 

@@ -126,6 +126,12 @@ class Uv:
             raise _failure(without_credentials(done.stderr), done.returncode)
         return done.stdout
 
+    def variables_for_a_script(self, config: Path) -> dict[str, str]:
+        """Let the uv of a shell script use this cache, these logins and the settings in a file."""
+        kept = {name: os.environ[name] for name in os.environ if _KEPT_VARIABLES.fullmatch(name)}
+        cache = {"UV_CACHE_DIR": str(self._downloads.folder)} if self._downloads else {}
+        return kept | cache | {"UV_CONFIG_FILE": str(config)}
+
     def saved_login(self, url: str) -> str | None:
         """Return the Authorization header for a URL, if `uv auth login` has stored one."""
         with contextlib.suppress(MachineFault, Unbuildable):

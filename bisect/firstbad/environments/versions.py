@@ -10,6 +10,8 @@ from packaging.version import InvalidVersion, Version
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 
+LATEST = "latest"
+
 
 def parse_version(text: str) -> Version | None:
     try:
@@ -19,7 +21,10 @@ def parse_version(text: str) -> Version | None:
 
 
 def find(releases: Sequence[Candidate], version: str, what: str) -> Candidate:
-    """Find the release that `4.41`, `v4.41` or `4.41.0` names. Errors name `what`."""
+    """Find the release that `4.41`, `v4.41` or `4.41.0` names, or `latest`. Errors name `what`."""
+    if version == LATEST:
+        offered = [release for release in releases if not release.yanked]
+        return eligible(offered or releases, pre=False)[-1]
     try:
         wanted = Version(version.removeprefix("=="))
     except ValueError:
@@ -49,7 +54,7 @@ def matching(releases: Sequence[Candidate], spec: str, pre: bool) -> list[Candid
     words = [word.strip() for word in spec.split(",") if word.strip()]
     if words in (["all"], ["*"]):
         return eligible(releases, pre)
-    if words and all(re.fullmatch(r"[vV]?\d[\w.!+-]*", word) for word in words):
+    if words and all(re.fullmatch(rf"[vV]?\d[\w.!+-]*|{LATEST}", word) for word in words):
         named = [find(releases, word, "--versions") for word in words]
         return [release for release in releases if release in named]
     try:

@@ -1,5 +1,6 @@
 """Every trial of a command with its evidence. Each verdict is derived from this, when asked for."""
 
+import os
 import secrets
 import threading
 from collections import Counter, defaultdict
@@ -11,7 +12,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import OutOfMemory
 from firstbad.model.evidence import Evidence
-from firstbad.model.listener import Warnings
+from firstbad.model.listener import Listener, Warnings
 from firstbad.model.measure import EVERYTHING
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
@@ -24,6 +25,7 @@ from firstbad.oracles.oracle import Again, Checks, Oracle, Sample, is_flaky, wei
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
 from firstbad.oracles.tests import Followed, failing, is_a_suite
+from firstbad.trials.isolation import isolation_notes
 from firstbad.trials.runner import Runner
 from firstbad.trials.store import measures_of
 
@@ -43,6 +45,13 @@ class _Entry:
     """As it was asked for."""
     patience: int = 1
     """How many times its trial's timeout it was given."""
+
+
+class _Progress(Listener):
+    """Passes on what is being run, and nothing that is said of it."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.working, self.probed = listener.working, listener.probed  # type: ignore[method-assign]
 
 
 class Ledger:
@@ -82,6 +91,12 @@ class Ledger:
         new.family, new._origin = self.family, self._origin
         new._patience, new._starved = self._patience, self._starved
         self.family.append(new)
+        return new
+
+    def apart(self) -> "Ledger":
+        """Start one for a try that is no part of the answer. Its runs go only to the table."""
+        new = Ledger("", self.runner, Warnings(_Progress(self.listener)), learn=False)
+        new._origin = self._origin
         return new
 
     def warn(self, message: str) -> None:
@@ -324,7 +339,7 @@ class Ledger:
             self.vet(trial, probe)  # first, since nothing ran that the table should show
         probe = self._add(entry)
         self.vet(trial, probe)
-        self._say_aloud(probe)
+        self._say_aloud(trial, probe)
         return probe
 
     def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
@@ -340,10 +355,14 @@ class Ledger:
         probe = Probe(name, candidate, role, Outcome.SKIP, False, trial.lock, reason=reason)
         return self._add(_Entry(result.id, replace(probe, subject=trial.subject)), write=False)
 
-    def _say_aloud(self, probe: Probe) -> None:
+    def _say_aloud(self, trial: Trial, probe: Probe) -> None:
         """Warn of what a run's outcome does not show."""
         for remark in probe.evidence.remarks if probe.evidence else ():
             self.warn(remark)
+        is_expected = probe.outcome is Outcome.FAIL and trial.repro.expect
+        if probe.evidence and not is_expected:
+            for note in isolation_notes(trial, probe.evidence, os.environ):
+                self.warn(note)
         if probe.evidence and probe.evidence.unheeded and probe.outcome is Outcome.PASS:
             self.warn(
                 f"{probe.repro} exits 0 on {probe.package} {probe.version}, though something in "

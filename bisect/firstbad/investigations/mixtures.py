@@ -39,16 +39,20 @@ class Side:
     near: int | None = None
     """The Python to prefer, where it states none."""
     optional: tuple[str, ...] = ()
-    """Requirements that are left out in silence if they are younger than the cutoff."""
+    """Requirements that are left out in silence if they cannot be met, being too young."""
+    candidate: Candidate | None = None
+    """Set where it is the whole lock of an earlier run of this candidate."""
     differs: list[str] = field(default_factory=list)
     """What the user's environment has and the rebuilt one lacks. It grows as that is resolved."""
 
 
 def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) -> Probe:
     """Probe one end. The script's own dependencies fill in what the side does not name."""
-    repro, resolver, candidate = planner.repro, planner.resolver, WholeEnvironment.named(label)
+    repro, resolver = planner.repro, planner.resolver
+    candidate = side.candidate or WholeEnvironment.named(label)
     named = set(map(name_of, side.requirements))
     own = [loosened(r) if name_of(r) in named else r for r in repro.dependencies]
+    own = [] if side.candidate else own
     reasons: list[str] = []
     admitted = ",".join(filter(None, [repro.requires_python, side.requires_python]))
 
@@ -58,6 +62,8 @@ def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) 
         ):
             wanted = (*side.requirements, *side.optional, *own)
             request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
+            if side.candidate:  # a swap may have put together what refuses each other
+                request = replace(request, overrides=wanted)
             try:
                 yield _lock_of_side(planner, request, own, side.optional, candidate)
             except Unbuildable as failure:
@@ -127,7 +133,7 @@ def _lock_of_side(
 
 
 def loosened(requirement: str) -> str:
-    """Drop a requirement's version, and keep its name, extras and marker."""
+    """Drop a requirement's version or URL, and keep its name, extras and marker."""
     parsed = Requirement(requirement)
     extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
     return f"{parsed.name}{extras}" + (f"; {parsed.marker}" if parsed.marker else "")

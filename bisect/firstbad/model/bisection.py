@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from firstbad.model.hint import Hint
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.probe import Probe
@@ -144,6 +145,7 @@ class Bisection:
     curves: Curves | None = field(default=None, repr=False)
     causes: tuple[Finding, ...] = ()
     """For a suite, each cause's answer. The other fields are those of the first."""
+    hint: Hint | None = None
 
     @property
     def last_good(self) -> str | None:
@@ -175,7 +177,7 @@ class Bisection:
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences causes",
+            "measure shares differences causes hint",
             probes=self.probes,
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firstbad.model.bisection import Finding, Status
+from firstbad.model.hint import Hint
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Probe
@@ -43,7 +44,8 @@ class Culprits:
     causes: tuple[Finding, ...] = ()
     boundaries: tuple[Boundary, ...] = field(default=(), repr=False)
     """For each culprit, the runs just before and after its change."""
+    hint: Hint | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status message repro culprits changes measure causes warnings probes"
+        keys = "status message repro culprits changes measure causes hint warnings probes"
         return as_json(self, keys, schema=SCHEMA)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from firstbad.model.hint import Hint
 from firstbad.model.measure import Curves, Measure
 from firstbad.model.probe import Probe
 from firstbad.model.serial import SCHEMA, as_json
@@ -60,8 +61,9 @@ class Diff:
     curves: tuple[Curves, ...] = field(default=(), repr=False)
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
+    hint: Hint | None = None
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro differences unchanged unclear first_divergence leads "
-        keys += "warnings probes"
+        keys += "hint warnings probes"
         return as_json(self, keys, schema=SCHEMA, good=self.labels[0], bad=self.labels[1])

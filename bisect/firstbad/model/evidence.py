@@ -200,6 +200,8 @@ class Evidence(Serial):
     """Its lines, without what tells of this one run, such as folders and times."""
     host: str = ""
     """Tells machines apart, and names none."""
+    used: tuple[str, ...] = ()
+    """Those of the repro's files that a Python process opened or asked about."""
 
     @property
     def timed_out(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from firstbad.model.candidate import Candidate
 from firstbad.model.evidence import Device, Evidence, RankEvidence
+from firstbad.model.hint import Hint
 from firstbad.model.lock import Lock
 from firstbad.model.serial import as_json
 
@@ -33,6 +34,7 @@ class Role(StrEnum):
     TRACE = "trace"
     ADVICE = "advice"
     MEASURE = "measure"
+    SHRINK = "shrink"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Probe:
     """The same for every run of one repro in one environment, its control included."""
     warnings: tuple[str, ...] = field(default=(), repr=False)
     """Of the command, where this probe is its whole answer."""
+    hint: Hint | None = field(default=None, repr=False)
 
     @property
     def package(self) -> str:
@@ -115,4 +118,6 @@ class Probe:
         released = date and date.isoformat()
         data = as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
         data["measures"] = self.measures
+        if self.hint:
+            data["hint"] = vars(self.hint)
         return data | {"warnings": list(self.warnings)} if self.warnings else data

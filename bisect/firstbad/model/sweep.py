@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from firstbad.model.hint import Hint
 from firstbad.model.measure import Measure, Spread
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
@@ -21,6 +22,7 @@ class Sweep:
     measures: Mapping[str, Measure] = field(default_factory=dict)
     """For each repro with `compare`: its reference, and the first release that differs."""
     spreads: Mapping[str, Spread] = field(default_factory=dict, repr=False)
+    hint: Hint | None = None
 
     @property
     def measure(self) -> Measure | None:
@@ -44,7 +46,7 @@ class Sweep:
         return all(any(p.outcome.testable for p in probes) for probes in self.outcomes.values())
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "affected untestable requirements measure measures warnings probes"
+        keys = "affected untestable requirements measure measures hint warnings probes"
         return as_json(self, keys, schema=SCHEMA)
 
 

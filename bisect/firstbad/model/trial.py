@@ -28,6 +28,7 @@ class Instrument(StrEnum):
     TRAINING = "training"
     PROFILE = "profile"
     PEAKS = "peaks"
+    FENCE = "fence"
 
 
 @dataclass(frozen=True)

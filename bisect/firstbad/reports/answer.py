@@ -3,22 +3,31 @@
 Answers of every released format are read into these types, so a new field needs a default.
 """
 
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from firstbad.model.bisection import Bisection, Finding, FixStatus, Status, Suspect
 from firstbad.model.digests import digest
-from firstbad.model.evidence import Device
+from firstbad.model.evidence import Device, Evidence, Frame
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Curves, Measure, Share, Spread
+from firstbad.model.needed import needed_files
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.repro import Repro
+from firstbad.model.repro import Repro, name_of
 from firstbad.model.secrets import given_to, without_secrets
 from firstbad.model.serial import Serial
 from firstbad.model.sweep import Sweep
+from firstbad.model.text import without_credentials
 from firstbad.oracles.signature import is_echo
 
-_LONGEST_FILE = 20_000
+_LONGEST_FILE, _ALL_FILES = 20_000, 400_000
+_MOST_OUTSIDE = 20
+_NOT_THE_USERS = re.compile(
+    r"^/(etc|usr|lib\d*|var/lib)/|/(models|datasets)--|/\.cache/|/lib/(lib)?python3|\.(lock|crt|pem)$"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +62,10 @@ class ShownProbe(Serial):
     other_ranks: tuple[OtherRank, ...] = ()
     pins: dict[str, str] = field(default_factory=dict)
     lock_text: str = ""
+    urls: dict[str, str] = field(default_factory=dict)
+    """Of the packages that came from no index."""
+    where: str = ""
+    """The function in which it failed."""
 
     @classmethod
     def of(cls, probe: Probe, whole: bool = False) -> Self:
@@ -68,7 +81,22 @@ class ShownProbe(Serial):
             other_ranks=tuple(OtherRank(r.rank, r.error, r.traceback, is_echo(r)) for r in others),
             pins=probe.locked.versions,
             lock_text=probe.locked.as_requirements(),
+            urls={pin.name: without_credentials(pin.url) for pin in probe.locked.pins if pin.url},
+            where=_where(probe.witness.path, probe.package) if probe.witness else "",
         )
+
+
+def _where(path: Sequence[Frame], package: str) -> str:
+    """Name the innermost public function of the package, or else of any library or the repro."""
+    installed = [f for f in path if f.file.startswith("site-packages/") and not f.is_ours]
+    installed = [f for f in installed if not re.match(r"site-packages/(_pytest|pluggy)/", f.file)]
+    own = [f for f in installed if name_of(f.file.split("/")[1].removesuffix(".py")) == package]
+    frames = own or installed or [frame for frame in path if frame.in_repro]
+    public = [f for f in frames if not re.search(r"<|(^|\.)_(?!_)|wrap|inner|decorat", f.function)]
+    for frame in (public or frames)[-1:]:
+        is_named = not frame.function.startswith("<")
+        return frame.function if is_named else frame.file.removeprefix("site-packages/")
+    return ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +194,9 @@ class ShownFile:
     name: str
     text: str
     whole: bool
+    executable: bool = False
+    secret: bool = False
+    """Whether it holds one that the repro was given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,22 +217,39 @@ class Context(Serial):
     repo: str | None = None
     script_digest: str | None = None
     """Of the script as it was, with any secret in its header."""
+    outside: tuple[str, ...] = ()
+    """The user's files that it read beyond its folder."""
+    gpu_count: int | None = None
+
+    @property
+    def gpus(self) -> int:
+        """How many it had, real or virtual. Without its files, the script may not tell."""
+        return self.script.virtual_gpus if self.gpu_count is None else self.gpu_count
 
     @classmethod
-    def of(cls, repro: Repro, machine: Machine, repo: str | None) -> Self:
-        # A command takes its whole folder along; a report shows only the files that it names.
-        words = {word.rpartition("=")[2] for word in (*repro.launcher_args, *repro.command)}
-        files, secrets = [], given_to(repro)
-        for file in repro.files:
-            if (file.name in words or not repro.command) and file.name != repro.filename:
-                head = file.content[:_LONGEST_FILE]
-                text, whole = head.decode(errors="replace"), head == file.content
-                if any(secret in text for secret in secrets):
-                    text, whole = "", False
-                files.append(ShownFile(file.name, text, whole and not file.source))
-        inside = tuple(file for file in files if not file.name.startswith("/"))
+    def of(
+        cls, repro: Repro, machine: Machine, repo: str | None, runs: Sequence[Evidence] = ()
+    ) -> Self:
+        # A command takes its whole folder along, and a report only what its runs needed.
+        needed = {*needed_files(repro, runs)} if repro.command else {f.name for f in repro.files}
+        inside = (f for f in repro.files if f.name != repro.filename and f.name[0] != "/")
+        files, secrets, room = [], given_to(repro), _ALL_FILES
+        for file in (file for file in inside if file.name in needed):
+            text = file.content[:_LONGEST_FILE].decode(errors="replace")
+            secret = any(one.encode(errors="replace") in file.content for one in secrets)
+            whole = len(file.content) <= min(_LONGEST_FILE, room) and not (file.source or secret)
+            room -= len(text) * whole
+            files.append(ShownFile(file.name, text * whole, whole, file.executable, secret))
         script = replace(without_secrets(repro), files=())
-        return cls(script, inside, machine, repo, digest(repro.script))
+        gpus = repro.gpu_count if any(run.gpu for run in runs) else repro.virtual_gpus
+        outside = _outside(repro, runs)
+        return cls(script, tuple(files), machine, repo, digest(repro.script), outside, gpus)
+
+
+def _outside(repro: Repro, runs: Sequence[Evidence]) -> tuple[str, ...]:
+    read = (path for run in runs for path, stamp in run.opened.items() if stamp[0] != "?")
+    files = {*(f.name for f in repro.files if f.name[0] == "/"), *filter(os.path.isfile, read)}
+    return tuple(sorted(name for name in files if not _NOT_THE_USERS.search(name))[:_MOST_OUTSIDE])
 
 
 def read_answer(data: dict[str, Any]) -> tuple[Bisected | Swept, Context]:

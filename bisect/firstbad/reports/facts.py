@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from firstbad.model.bisection import Finding
 from firstbad.model.candidate import short
 from firstbad.model.diff import Divergence, Lead
+from firstbad.model.evidence import MISMATCH
+from firstbad.model.explanation import Cure
 from firstbad.model.measure import Curves, Measure, Spread, spelled
 from firstbad.model.repro import Repro
+from firstbad.model.text import one_line
 from firstbad.reports.answer import Bisected, ShownCommit, ShownProbe, Swept
 
 EMULATED = (
     "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
     "These runs used no real GPU."
 )
+_DIFF_LINES = 14
 _AGREED = {
     "batch": "the batches",
     "initial weights": "the initial weights",
@@ -45,13 +50,28 @@ def title(answer: Bisected | Swept, script: Repro) -> str:
     what = script.title or (
         answer.measure and f"A change in {answer.measure.name}: {answer.measure}"[:160]
     )
-    what = what or (bad and bad.error and bad.error.splitlines()[0][:120]) or script.name
+    what = what or (bad and bad.error and _symptom(bad.error, bad.where, script)) or script.name
     if answer.first_bad:
         return f"{what} (regression in {script.package} {answer.first_bad})"
     if answer.status == "range":
         first, *_, last = answer.candidates
         return f"{what} (regression in one of {script.package} {first} to {last})"
     return f"{what} ({script.package})"
+
+
+def _symptom(error: str, where: str, script: Repro) -> str:
+    """Say what breaks, and where."""
+    kind, _, message = one_line(error.partition("\n")[0], 110).partition(": ")
+    who = where or script.filename or script.name
+    if kind == "Timeout":
+        return f"{who} hangs"
+    if kind == "Signal":
+        return f"{who} crashes with {message}"
+    if kind == "Exit":
+        return f"{who} exits with {message}"
+    if kind == MISMATCH:
+        return f"Ranks disagree on a collective in {who}, which hangs or aborts"
+    return f"{who} raises {': '.join(filter(None, [kind.rpartition('.')[2], message]))}"
 
 
 def release(probe: ShownProbe) -> str:
@@ -201,3 +221,22 @@ def _swap(answer: Bisected) -> tuple[str, str]:
     if answer.confirmed is None:
         return "untestable", f"{moved} neither passes nor shows the bug"
     return "it takes the other newer packages as well", f"{moved} passes, and they alone do no harm"
+
+
+def glimpse(diff: str) -> list[str]:
+    """Cut a diff short, in such a way that removed lines leave room for the added ones."""
+    lines = diff.split("\n")
+    if len(lines) <= _DIFF_LINES:
+        return lines
+    shown, most = [], _DIFF_LINES // 2 - 1
+    for run in (list(run) for _, run in groupby(lines, key=lambda line: line[:1])):
+        shown += run if len(run) <= most else [*run[:most], "..."]
+    return [*shown[:_DIFF_LINES], "..."]
+
+
+def cures(found: Sequence[Cure]) -> Iterator[Fact]:
+    for cure in found:
+        along = f", which also moves {some_of([*map(str, cure.along)], 3)}" if cure.along else ""
+        yield Fact(f"{cure.kind} to", cure.requirement + along)
+    if not any(cure.kind == "upgrade" for cure in found):
+        yield Fact("upgrade", "no newer release that was tried cures it")

@@ -13,7 +13,7 @@ from firstbad.reports.answer import Bisected, Context, ShownProbe
 def with_uv(answer: Bisected, context: Context, name: str) -> str:
     """Write them for the side `good` or `bad`, in a folder of that name, with the versions run."""
     script, side, repo = context.script, answer.sides[name], context.repo
-    python = ".".join(str(side.python).split(".")[:2])
+    python = minor_of(side)
     pins = {package: f"{package}=={version}" for package, version in side.pins.items()}
     if repo:
         url = repo if "://" in repo else f"file://{repo}"
@@ -23,35 +23,50 @@ def with_uv(answer: Bisected, context: Context, name: str) -> str:
         install.append(f"--torch-backend={backend}")
     line = shlex.join([*install, *pins.values()])
     tops = [script.filename, *(file.name.split("/")[0] for file in context.files)]
-    launches = _launches(script, side, hangs=answer.sides["bad"].error == "Timeout")
+    steps = launches(script, side, answer.sides["bad"].error == "Timeout", None)
     line = " \\\n  ".join(textwrap.wrap(line, 96, break_on_hyphens=False, break_long_words=False))
     return (
         f"uv venv --no-project --python {python} {name}/.venv\n{line}\n"
         f"cp -R {shlex.join(f'./{top}' for top in dict.fromkeys(tops))} {name}/\n"
-        f"(cd {name} && {' && '.join(launches)})"
+        f"(cd {name} && {' && '.join(steps)})"
     )
 
 
-def _launches(script: Repro, side: ShownProbe, hangs: bool) -> Iterator[str]:
+def minor_of(side: ShownProbe) -> str:
+    return ".".join(str(side.python).split(".")[:2])
+
+
+def launches(script: Repro, side: ShownProbe, hangs: bool, port: int | None) -> Iterator[str]:
+    """Write each launch. With a `port` it is for a bundle, which has set the variables and PATH."""
     launcher, ranks = script.launcher, 1 if starts_its_ranks(script) else script.ranks
     if launcher is Launcher.DIRECT and ranks > 1 and "torch" in side.pins:
         launcher = Launcher.TORCHRUN
-    program, *words = launch_line(script, launcher, script.filename, None)
-    start = [f".venv/bin/{program}" if in_environment(program) else program, *words]
+    program, *words = launch_line(script, launcher, script.filename, port)
+    start = [f".venv/bin/{program}" if in_environment(program) and not port else program, *words]
     if hangs:
         start = ["timeout", f"{script.timeout:g}", *start]
     offline = {"WANDB_MODE": "offline"} if "wandb" in side.pins else {}
-    if variables := offline | dict(script.env):
+    if not port and (variables := offline | dict(script.env)):
         start = ["env", *map("=".join, variables.items()), *start]
     for arguments in script.launches():
         command = with_variables(shlex.join([*start, *arguments]), script.pass_env)
-        if starts_its_ranks(script):
+        if starts_its_ranks(script) and not port:
             command = f'PATH="$PWD/.venv/bin:$PATH" {command}'
         if launcher is Launcher.DIRECT and ranks > 1:
-            place = f"WORLD_SIZE={ranks} MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"
+            place = f"WORLD_SIZE={ranks} MASTER_ADDR=127.0.0.1 MASTER_PORT={port or 29500}"
             each = f"env RANK=%rank% LOCAL_RANK=%rank% {place}"
             command = f"seq 0 {ranks - 1} | xargs -P {ranks} -I %rank% {each} {command}"
         yield command
+
+
+def as_typed(script: Repro) -> Iterator[str]:
+    """Write each launch as its user would type it."""
+    is_ours = (
+        script.launcher is Launcher.DIRECT and script.ranks > 1 and not starts_its_ranks(script)
+    )
+    launcher = Launcher.TORCHRUN if is_ours else script.launcher
+    start = [*map("=".join, script.env), *launch_line(script, launcher, script.filename, None)]
+    return (shlex.join([*start, *arguments]) for arguments in script.launches())
 
 
 def with_variables(line: str, names: Iterable[str]) -> str:

@@ -33,6 +33,10 @@ _PATTERNS = [
         (r"(?<![\w/.-])[\w/.-]*/firstbad-\w{8}\b", "<scratch>"),
     ]
 ]
+_PRIVATE = re.compile(
+    r"(?i)(^|/)(\.env(\.\w+)?|\.netrc|\.pypirc|id_\w+sa|id_ed\d+|token(\.txt)?"
+    r"|[\w.-]*(credentials?|secrets?)(\.(json|ya?ml|toml|txt|ini))?|[\w.-]+\.(pem|key|p12|env))$"
+)
 _HOME = re.compile(
     r"""(?<![\w.-])(/home/|/Users/|[A-Z]:\\+Users\\+)[^/\\\s'"]+|(?<![\w.-])/root\b"""
 )
@@ -97,6 +101,11 @@ class Redactor:
         return replace(value, **self.everything(held) | names)
 
 
+def is_private(name: str) -> bool:
+    """Whether a file's name says that it is for logins or keys."""
+    return bool(_PRIVATE.search(name))
+
+
 def public_context(context: Context, redactor: Redactor, notice: Callable[[str], None]) -> Context:
     """Redact what was asked. Code is shown as it is, or if it holds a secret, not at all."""
 
@@ -114,7 +123,9 @@ def public_context(context: Context, redactor: Redactor, notice: Callable[[str],
     if not shown(script.filename, script.code):
         text = "# Left out, since it holds a secret. Attach the script without that.\n"
     files = tuple(
-        one if shown(one.name, one.text) else ShownFile(one.name, "", False)
+        one
+        if not is_private(one.name) and shown(one.name, one.text)
+        else ShownFile(one.name, "", False, secret=True)
         for one in context.files
     )
     rest: Context = redactor.everything(

@@ -5,7 +5,7 @@ import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import accumulate, groupby, zip_longest
 from statistics import median
 
 from firstbad.model.bisection import Suspect
@@ -13,13 +13,16 @@ from firstbad.model.measure import Curves, Spread, spelled
 from firstbad.model.repro import Repro
 from firstbad.model.text import counted
 from firstbad.reports import facts, recipes
-from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
+from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe, Swept
 from firstbad.reports.facts import Fact
 from firstbad.reports.markup import block, code, folded, link, shortened, table, words
 
 GITHUB_LIMIT = 65_536
 
-_MOST_STEPS = 12
+_MOST_STEPS = 8
+_MOST_FILES = 30
+_LONGEST_OPEN_SCRIPT = 60
+_ERROR_LINES, _WIDTH = 10, 400
 _STACK = ("torch", "transformers", "accelerate", "trl", "peft", "datasets", "wandb", "numpy")
 
 
@@ -27,6 +30,7 @@ _STACK = ("torch", "transformers", "accelerate", "trl", "peft", "datasets", "wan
 class _Room:
     traceback: int
     rows: int
+    files: int
     script: bool = True
     details: bool = True
     commands: bool = True
@@ -34,11 +38,12 @@ class _Room:
 
 # The script and the commands matter most, so they go last.
 _ROOMS = (
-    _Room(20_000, 100),
-    _Room(6_000, 40),
-    _Room(2_000, 10, details=False),
-    _Room(6_000, 40, script=False, details=False),
-    _Room(2_000, 10, script=False, details=False, commands=False),
+    _Room(20_000, 100, 40_000),
+    _Room(6_000, 40, 30_000),
+    _Room(6_000, 40, 10_000),
+    _Room(2_000, 10, 0, details=False),
+    _Room(6_000, 40, 0, script=False, details=False),
+    _Room(2_000, 10, 0, script=False, details=False, commands=False),
 )
 
 
@@ -57,6 +62,7 @@ def markdown(answer: Bisected | Swept, context: Context, again: Again) -> str:
 def _sections(
     answer: Bisected | Swept, context: Context, again: Again, room: _Room
 ) -> Iterator[str]:
+    """Lead with what a maintainer reads first, and fold the rest."""
     script = context.script
     bisected = answer if isinstance(answer, Bisected) else None
     sides = bisected.sides if bisected else {}
@@ -66,48 +72,59 @@ def _sections(
     yield f"# {words(facts.title(answer, script), 250)}"
     if bisected and bisected.status != "found":
         yield f"**{words(bisected.message)}**"
-    bullets = _bullets(facts.finding(answer, script.name))
+    bullets = _bullets(
+        one for one in facts.finding(answer, script.name) if one.text or not bisected
+    )
     if requirement := facts.requirement(answer, script.name):
         bullets.append(f"- **Pin meanwhile:** {code(requirement, 4000)}")
     if script.source:
         bullets.append(f"- **Related:** {link(script.source[:500])}")
     yield "\n".join(bullets)
-    for warning in answer.warnings[:5]:
-        yield f"> {words(warning)}"
-
-    yield "## System Info"
-    yield "\n".join(_system(context, shown or probes[0]))
-    if answer.emulated:
-        yield f"**{facts.EMULATED}**"
 
     yield "## Reproduction"
-    yield from _files(context, room)
-    if bisected and {"good", "bad"} <= sides.keys() and room.commands:
-        yield from _commands(bisected, context)
-        if bisected.measure:
-            yield "firstbad measures both sides in turn, and shows these figures:"
-            yield block(again(bisected)[-1], "sh")
-        if answer.emulated:
-            yield "Without GPUs, firstbad repeats the whole bisection on the CPU:"
-            yield block(again(bisected)[0], "sh")
+    yield from _script(context, room)
     if script.compare:
-        yield from filter(None, map(_figures, facts.plotted(answer, script.name)))
+        yield from filter(None, map(_figures, facts.plotted(answer, script.name)[-1:]))
     elif shown and shown.traceback:
-        yield from _failure(script, shown, room)
-
-    yield "## Expected behavior"
+        yield f"The failure with {words(shown.version)}{_place(script, shown)}:"
+        yield block(_ending(shown))
     as_before = f", as it does on {words(sides['good'].version)}" if "good" in sides else ""
     should = f"The script should exit 0{as_before}."
     if script.compare:
         should = f"Its {words(script.compare)} should stay as it was."
-    yield f"{words(_purpose(script.script))} {should}".strip()
+    yield f"**Expected:** {words(_purpose(script.script), 400)} {should}".replace("  ", " ")
+    for first in bisected.suspects[:1] if bisected and room.details else ():
+        yield "## Likely cause"
+        yield f"{code(first.function)} in {code(first.file)} changed: {words(first.reason)}."
+        yield block("\n".join(facts.glimpse(first.diff)), "diff")
 
-    yield "## Evidence"
-    if bisected:
-        yield "\n".join(_checks(bisected, script))
-    yield _probe_table(probes, room.rows)
-    if bisected and bisected.suspects and room.details:
-        yield from _leads(bisected.suspects[:5], room)
+    yield "## System Info"
+    yield ", ".join(_system(context, shown or probes[0]))
+    if answer.emulated:
+        yield f"**{facts.EMULATED}**"
+
+    for summary, parts in _details(answer, context, again, room, shown):
+        if body := "\n\n".join(filter(None, parts)):
+            yield folded(summary, body)
+
+
+def _details(
+    answer: Bisected | Swept, context: Context, again: Again, room: _Room, shown: ShownProbe | None
+) -> Iterator[tuple[str, Iterable[str]]]:
+    script = context.script
+    yield "The other files", _files(context, room)
+    if isinstance(answer, Bisected) and {"good", "bad"} <= answer.sides.keys() and room.commands:
+        yield "Commands for both sides", _commands(answer, context, again)
+    if script.compare:
+        yield "Over the releases", map(_figures, facts.plotted(answer, script.name)[:-1])
+    elif shown:
+        yield "The whole traceback", _failure(shown, room)
+    probes = [probe for probe in answer.judged if probe.repro == script.name]
+    checks = "\n".join(_checks(answer, script)) if isinstance(answer, Bisected) else ""
+    warnings = (f"> {words(warning)}" for warning in answer.warnings[:5])
+    yield "Evidence", [checks, *warnings, _probe_table(probes, room.rows)]
+    if isinstance(answer, Bisected) and answer.suspects and room.details:
+        yield "Leads", _leads(answer.suspects[:5], room)
 
 
 def _bullets(said: Iterable[Fact]) -> list[str]:
@@ -116,42 +133,54 @@ def _bullets(said: Iterable[Fact]) -> list[str]:
 
 def _system(context: Context, probe: ShownProbe) -> Iterator[str]:
     script, pins = context.script, probe.pins or {probe.package: probe.version}
-    for name in dict.fromkeys([probe.package, *_STACK]):
-        if name in pins:
-            yield f"- {code(name)} version: {words(pins[name])}"
-    device = {"cuda": f"CUDA ({probe.gpu})", "cpu": "CPU"}.get(probe.device, "CPU, emulated")
-    ranks = f"{script.ranks} ranks" if script.ranks > 1 else "one process"
-    if script.launcher != "direct":
-        ranks += f", started by {script.launcher}"
-    yield f"- Python version: {probe.python}"
-    yield f"- Platform: {words(context.machine.platform)}"
-    yield f"- Device: {words(device)}"
     yield from (
-        f"- {label}: {code(text, 2000)}" for label, text in facts.in_full(facts.machine(probe))
+        f"{code(n)} {words(pins[n])}" for n in dict.fromkeys([probe.package, *_STACK]) if n in pins
     )
-    yield f"- Distributed set-up: {ranks}"
+    yield f"Python {probe.python}"
+    yield words(context.machine.platform)
+    yield words({"cuda": f"CUDA ({probe.gpu})", "cpu": "CPU"}.get(probe.device, "CPU, emulated"))
+    yield from (
+        f"{label}: {code(text, 2000)}" for label, text in facts.in_full(facts.machine(probe))
+    )
+    ranks = f"{script.ranks} ranks" if script.ranks > 1 else "one process"
+    yield ranks if script.launcher == "direct" else f"{ranks}, started by {script.launcher}"
+
+
+def _script(context: Context, room: _Room) -> Iterator[str]:
+    script = context.script
+    line = " && ".join(recipes.as_typed(script))
+    if not script.script:
+        yield f"It runs as {code(line)}."
+    elif room.script:
+        yield f"Save this as {code(script.filename)}, and run {code(line)}:"
+        lines, text = script.script.count("\n"), block(script.script, "python")
+        yield text if lines <= _LONGEST_OPEN_SCRIPT else folded(f"The script, {lines} lines", text)
+    else:
+        yield f"{code(script.filename)} is too long for an issue's text: attach it."
+    held = [file.name for file in context.files if file in _held(context, room)]
+    omitted = [*(file.name for file in context.files if file.name not in held), *context.outside]
+    for names, fate in ((held, "below"), (omitted, "not shown here: attach what you may")):
+        if names:
+            more = f" and {len(names) - _MOST_FILES} more" if names[_MOST_FILES:] else ""
+            yield f"It needs {', '.join(map(code, names[:_MOST_FILES]))}{more} ({fate})."
+
+
+def _held(context: Context, room: _Room) -> list[ShownFile]:
+    small = [file for file in context.files if file.whole and "\ufffd" not in file.text]
+    sizes = accumulate(len(file.text) for file in sorted(small, key=lambda file: len(file.text)))
+    count = sum(size <= room.files for size in sizes)
+    return sorted(small, key=lambda file: len(file.text))[: min(count, _MOST_FILES)]
 
 
 def _files(context: Context, room: _Room) -> Iterator[str]:
-    script = context.script
-    if not script.script:
-        yield "It runs in the reporter's own project."
-    elif room.script:
-        yield f"Save this as {code(script.filename)}:"
-        yield block(script.script, "python")
-    else:
-        yield f"{code(script.filename)} is too long for an issue's text: attach it."
-    for file in context.files[:20]:
-        if room.details and file.whole and "\ufffd" not in file.text:
-            yield f"And beside it, {code(file.name)}:"
-            yield block(file.text)
-        else:
-            yield f"It needs {code(file.name)} beside it: attach that."
+    for file in (file for file in context.files if file in _held(context, room)):
+        yield f"{code(file.name)}:"
+        yield block(file.text, "python" if file.name.endswith(".py") else "text")
 
 
-def _commands(answer: Bisected, context: Context) -> Iterator[str]:
+def _commands(answer: Bisected, context: Context, again: Again) -> Iterator[str]:
     script, sides = context.script, answer.sides
-    count = counted(script.virtual_gpus or script.ranks, "GPU")
+    count = counted(context.gpus or script.ranks, "GPU")
     gpus = f", on a machine with {count}" if sides["bad"].device != "cpu" else ""
     yield f"These commands need only [uv](https://docs.astral.sh/uv/){gpus}."
     if not context.machine.public_index:
@@ -162,14 +191,35 @@ def _commands(answer: Bisected, context: Context) -> Iterator[str]:
     for name, verb in zip(("good", "bad"), verbs, strict=True):
         yield f"{code(f'{answer.package} {sides[name].version}')} {verb}:"
         yield block(recipes.with_uv(answer, context, name), "sh")
+    if answer.measure:
+        yield "firstbad measures both sides in turn, and shows these figures:"
+        yield block(again(answer)[-1], "sh")
+    if answer.emulated:
+        yield "Without GPUs, firstbad repeats the whole bisection on the CPU:"
+        yield block(again(answer)[0], "sh")
 
 
-def _failure(script: Repro, probe: ShownProbe, room: _Room) -> Iterator[str]:
+def _place(script: Repro, probe: ShownProbe) -> str:
     where = f" on rank {probe.rank}" if script.ranks > 1 and probe.rank is not None else ""
     if script.steps and probe.step is not None:
         where += f", in the step {code(shlex.join(script.steps[probe.step]))}"
-    yield f"The failure with {words(probe.version)}{where}:"
-    yield block(shortened(probe.traceback or "", room.traceback))
+    return where
+
+
+def _ending(probe: ShownProbe) -> str:
+    """Return a short traceback whole, and of a long one the last frames and the error."""
+    lines = (probe.traceback or "").rstrip().split("\n")
+    if len(lines) > _ERROR_LINES or max(map(len, lines)) > _WIDTH:
+        error = (probe.error or "").split("\n")[:4]
+        lines = [line for line in lines if line.strip(" ^~")]
+        last = max((n for n, line in enumerate(lines) if line.endswith(error[0])), default=0)
+        lines = [*(["  ...", *lines[max(last - 4, 0) : last]] if last else []), *error]
+    return "\n".join(line[:_WIDTH] for line in lines)
+
+
+def _failure(probe: ShownProbe, room: _Room) -> Iterator[str]:
+    if probe.traceback and probe.traceback.rstrip() != _ending(probe):
+        yield block(shortened(probe.traceback, room.traceback))
     others = [rank for rank in probe.other_ranks if rank.error != "Timeout" and room.details]
     for rank in others[:4]:
         summary, body = "failed too", rank.traceback
@@ -210,7 +260,6 @@ def _checks(answer: Bisected, script: Repro) -> Iterator[str]:
 
 
 def _leads(suspects: Sequence[Suspect], room: _Room) -> Iterator[str]:
-    yield "## Leads"
     yield "Changed functions that the failing run executed, likeliest first. They are not proof."
     for number, one in enumerate(suspects, 1):
         yield f"{number}\\. {code(one.function)} in {code(one.file)}: {words(one.reason)}"

@@ -144,6 +144,14 @@ def seconds(value: object) -> float:
     return float(value)
 
 
+def duration(value: object) -> float:
+    """Read seconds, or a time such as `90s`, `10m` or `1h`."""
+    found = re.fullmatch(r"(\d*\.?\d+) ?(|s|m|min|h)", str(value).strip().lower())
+    if not found or not float(found[1]):
+        raise ValueError(f"must be a time above 0, such as 90s, 10m or 1h, not {value!r}.")
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1)
+
+
 def measure(value: object) -> str:
     name = text(value).strip()
     known = name.lower().replace("_", "-").replace(" ", "-")

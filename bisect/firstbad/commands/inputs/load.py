@@ -53,6 +53,7 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
                 path.parent
             )
     fields = _with_gpu_ids(fields, chosen)
+    fields["folder"] = str(path.parent)
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
 
 
@@ -110,6 +111,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
             note = f"{program.relative_to(folder)} is not used: each probe has its own environment."
             fields["notes"] += (note,)
     fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
+    fields["folder"] = str(folder)
     name = path.stem if path else Path(line.words[0]).stem
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
 

@@ -89,7 +89,8 @@ def cache_folder(cache: str | Path | None) -> Path:
 def own_folders(options: Mapping[str, Any]) -> tuple[Path, ...]:
     """List where firstbad writes, which is never part of what it tests."""
     home = home_folder(options.get("home"))
-    return home / "results", home / "envs", cache_folder(options.get("cache"))
+    out = [Path(os.path.realpath(typed_path(options["out"])))] if options.get("out") else []
+    return home / "results", home / "envs", cache_folder(options.get("cache")), *out
 
 
 def _folder(flag: str, path: str | Path) -> Path:

@@ -13,18 +13,27 @@ from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.wiring import Parts
 from firstbad.environments.existing import Existing, inspect
 from firstbad.environments.resolve import DAY
-from firstbad.environments.versions import find
+from firstbad.environments.versions import LATEST, find
 from firstbad.investigations.mixtures import Side
+from firstbad.model.candidate import Candidate
 from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import Repro, name_of
+
+End = str | Path | date
 
 
 def is_side(given: str | Path | date) -> bool:
     """Whether it names an environment, and not a release."""
     if not isinstance(given, str):
         return True
-    return typed_path(given).exists() or not re.fullmatch(r"v?\d(?!\d{3}-\d\d-)[\w.!+-]*", given)
+    is_a_version = re.fullmatch(rf"v?\d(?!\d{{3}}-\d\d-)[\w.!+-]*|{LATEST}", given)
+    return typed_path(given).exists() or not is_a_version
+
+
+def release_named(version: str, flag: str, parts: Parts, repro: Repro) -> Candidate:
+    releases = parts.releases.of(repro.required_package(), version, similar=repro.packages)
+    return find(releases, version, flag)
 
 
 def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -> Side:

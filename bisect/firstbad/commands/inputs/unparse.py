@@ -1,5 +1,6 @@
 """Write the firstbad command line that gives a bisection again, or follows one up."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -66,12 +67,21 @@ def diff_line(context: Context, good: str, bad: str) -> str:
     return _line("diff", replace(context, script=script), [])
 
 
+def in_folder(script: Repro, folder: str) -> str:
+    """Write the line that bisects a repro which lies in another folder."""
+    context = Context.of(script, Machine("", True, None), None)
+    if script.command:
+        return f"(cd {shlex.quote(folder)} && {bisect_line(replace(context, files=()), fix=False)})"
+    script = replace(context.script, filename=os.path.join(folder, script.filename))
+    return bisect_line(replace(context, script=script), fix=False)
+
+
 def _flags(context: Context, header: dict[str, Any]) -> Iterator[str]:
     """Give a flag for each key that is not as the header has it."""
     for key, read in keys.TOOL_KEYS.items():
         name = key.replace("-", "_")
         used = getattr(context.script, name)
-        if key == "files" and key not in header:
+        if key == "files" and key not in header and not context.script.command:
             used = tuple(file.name for file in context.files)
         written = read(header[key]) if key in header else getattr(_DEFAULTS, name)
         if (used or used == 0) and used != written and key not in ("title", "source"):

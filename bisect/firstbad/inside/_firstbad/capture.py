@@ -38,7 +38,7 @@ _origins: dict[str, str] = {}
 
 
 def install() -> None:
-    launching = _is_launcher()
+    launching = is_launcher()
     _begin(_TOP, launching)
     os.register_at_fork(after_in_child=_begin_in_fork)
     events.on("sys.excepthook", _on_uncaught)
@@ -89,7 +89,7 @@ def _words() -> list[str]:
     return getattr(sys, "orig_argv", [])[1:] or getattr(sys, "argv", [""])
 
 
-def _is_launcher() -> bool:
+def is_launcher() -> bool:
     script, *arguments = getattr(sys, "argv", [""])
     if script != "-m":
         return os.path.basename(script) in _LAUNCHERS

@@ -1,4 +1,4 @@
-"""Record what a process opens outside its environment, and notice a disk that has filled up."""
+"""Record what a process opens, but in its environment, and notice a disk that has filled up."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _FULL = 1 << 16
 _SCRATCH = dirname(records.FOLDER) + "/"
+_WORK = f"{_SCRATCH}work/"
 _UNWATCHED = tuple(
     f"{folder}/"
     for folder in (
@@ -69,6 +70,8 @@ def _note(how: str, given: Any) -> None:
     if not _is_watched(path) or (how, path) in _noted:
         return
     _noted.add((how, path))
+    if path.startswith(_WORK) and how != "wrote":
+        records.write("used", path=path[len(_WORK) :])
     if f"{path}/".startswith(_SCRATCH):
         path = realpath(path)  # a link may lead out
     if _is_watched(path) and not f"{path}/".startswith(_SCRATCH):

@@ -25,11 +25,15 @@ def find_suspects(
     assert bad.locked
     # Tracing is slow, but a hang has shown all that it will by the usual timeout.
     slower = repro if bad.timed_out else replace(repro, timeout=repro.timeout * MORE_TIME)
+    if repro.compare:  # under the tracer it is only to run, and not to be measured
+        ledger, slower = ledger.fresh(learn=False), replace(slower, compare=None)
     trial = ledger.runner.trial(slower, bad.candidate, bad.locked, [Instrument.TRACE])
     failing = ledger.run(trial, Role.TRACE)
-    ledger.confirm((failing, Checks(passes=_TRIES)))
+    ledger.confirm((failing, Checks(passes=1 if repro.compare else _TRIES)))
     failing = ledger.current(failing)
-    if not (failing.outcome is Outcome.FAIL and failing.evidence and failing.witness):
+    if not (
+        failing.outcome is (Outcome.PASS if repro.compare else Outcome.FAIL) and failing.evidence
+    ):
         ledger.warn(f"No suspects: under the tracer, {bad.version} is `{failing.outcome}`.")
         return ()
     control = ledger.again(failing, control=True).evidence if repro.control else None
@@ -38,7 +42,7 @@ def find_suspects(
     if (memo := store.memo(key)) is None:
         old, new = (_sources(builder, probe, ran) for probe in (good, bad))
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
-        ranked = rank_suspects(changed, ran, also, failing.witness.path)
+        ranked = rank_suspects(changed, ran, also, failing.witness.path if failing.witness else ())
         store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
     if not memo:
         ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")

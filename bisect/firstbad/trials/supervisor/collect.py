@@ -39,6 +39,7 @@ class Collected:
     chosen_gpus: tuple[str, ...]
     processes: Sequence[Process]
     clean: Callable[[str], str]
+    used: set[str]
 
 
 def collect(
@@ -50,7 +51,7 @@ def collect(
         return [record.get(field) for process in processes for record in process.all(kind)]
 
     read, written = set(each("read", "path")), set(each("wrote", "path"))
-    asked = set(each("asked", "path"))
+    asked, own_files = set(each("asked", "path")), set(each("used", "path"))
     invalid = _wrong_import(job, processes, work)
     idle = remarks.idle_tests(processes, work)
     names = {
@@ -91,6 +92,7 @@ def collect(
         tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
         processes,
         functools.partial(_cleaned, names=names | _own_folders(job, work)),
+        own_files,
     )
 
 

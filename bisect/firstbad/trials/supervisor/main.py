@@ -151,6 +151,7 @@ def supervise(job: Job) -> Evidence:
         series=measures.series(),
         output=measures.output(),
         artifacts=artifacts,
+        used=tuple(f.name for f in repro.files if any(f.name in one.used for one in steps)),
         host=digest(socket.gethostname(), capacity.cores())[:12],
     )
 

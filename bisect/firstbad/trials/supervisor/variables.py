@@ -12,6 +12,7 @@ from pathlib import Path
 
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import Launcher, Repro
+from firstbad.model.trial import Trial
 from firstbad.trials.supervisor.inherited import inherited, matching
 from firstbad.trials.supervisor.job import INSIDE, Job
 
@@ -20,6 +21,10 @@ _MACHINE = (
     "PATH", "USER", "LOGNAME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_HOME",
     "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "SSL_CERT_*", "*_CA_BUNDLE",
 )  # fmt: skip
+_OWN = re.compile(
+    r"HOME|TMPDIR|LANG|HF_HUB_OFFLINE|WANDB_MODE|CUDA_VISIBLE_DEVICES|FIRSTBAD_\w+"
+    r"|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
+)
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 """Of NVIDIA's GPUs, of AMD's, and of either under WSL."""
 
@@ -28,10 +33,24 @@ def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
     return matching(repro.pass_env, caller)
 
 
+def of_the_machine(caller: Mapping[str, str]) -> dict[str, str]:
+    return matching(_MACHINE, caller) | inherited(caller)
+
+
+def is_hidden(name: str, trial: Trial) -> bool:
+    """Whether a probe neither gets the caller's variable nor has one of its own of that name."""
+    given = {*trial.passed, *dict(trial.repro.env), *of_the_machine({name: "1"})}
+    return name not in given and not _OWN.fullmatch(name)
+
+
+def keeps_hub_offline(trial: Trial) -> bool:
+    declared = (*trial.repro.pass_env, *trial.passed, *dict(trial.repro.env))
+    return not any(name.startswith("HF_") for name in declared)
+
+
 def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[str, str]:
     interface = "lo0" if sys.platform == "darwin" else "lo"
-    variables = matching(_MACHINE, caller) | inherited(caller)
-    variables |= {
+    variables = of_the_machine(caller) | {
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "tmp"),
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -44,7 +63,7 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
     declared = {**job.trial.passed, **dict(job.repro.env)}
-    if not any(name.startswith("HF_") for name in (*job.repro.pass_env, *declared)):
+    if keeps_hub_offline(job.trial):
         variables["HF_HUB_OFFLINE"] = "1"
     # The login that is saved beside the models is not for the probe.
     variables["HF_TOKEN_PATH"] = str(scratch / "home" / ".cache" / "huggingface" / "token")

@@ -112,6 +112,13 @@ def _stop(call: Call, other: Call | None, ended: tuple[int, int] | None = None) 
     own = {**call, "frames": _read(os.getpid()).stacks[call["stack"]]}
     records.write("mismatch", own=own, other=other, ended=ended)
     sys.stdout.flush()
+    if "FIRSTBAD_SUPERVISOR" not in os.environ:  # in a bundle, nobody reads the records
+        for one in filter(None, [own, other]):
+            places = (f'  File "{f[0]}", line {f[1]}, in {f[2]}' for f in one["frames"])
+            print(f"Rank {one['rank']}:", *places, sep="\n", file=sys.stderr)
+        said = [f"rank {c['rank']} called {c['name']} {c['what']}" for c in (own, other) if c]
+        said += [f"rank {ended[0]} had ended without it"] if ended else []
+        print(f"Collective mismatch: {', but '.join(said)}", file=sys.stderr, flush=True)
     os._exit(1)
 
 

@@ -1,0 +1,171 @@
+"""`shrink`: a smaller repro with the same bug."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from firstbad.commands.hints import Typed, tried
+from firstbad.commands.inputs import keys, unparse
+from firstbad.commands.inputs.ends import Ends, stored_ends
+from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.inputs.sides import End
+from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.shrunk_folder import ShrunkFolder, editable
+from firstbad.commands.wiring import Parts, wired
+from firstbad.investigations import suites
+from firstbad.investigations.planner import Planner
+from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.investigations.shrinking.shrinker import Shrinker, lines_of
+from firstbad.investigations.shrinking.sides import Shown, Sides
+from firstbad.model.errors import BadInput
+from firstbad.model.hint import Hint
+from firstbad.model.probe import Outcome, Probe
+from firstbad.model.repro import Repro
+from firstbad.model.shrunk import ShrinkStatus, Shrunk
+from firstbad.model.text import counted, one_line
+from firstbad.oracles.oracle import Checks
+from firstbad.oracles.tests import by_cause, is_a_suite
+from firstbad.reports.answer import Bisected, ShownProbe
+
+DEFAULT_BUDGET = "30m"
+
+
+def shrink(
+    repro: Place = None,
+    *,
+    out: str | Path,
+    good: End | None = None,
+    bad: End | None = None,
+    budget: float | str = DEFAULT_BUDGET,
+    **options: Unpack[ScriptOptions],
+) -> Shrunk:
+    """Write a smaller repro to the folder `out`, which passes on `good` and has the bug on `bad`.
+
+    Without ends, those of the latest `why` or `bisect` are used, or else the header's. `budget` is
+    in seconds, or such as `10m`. The same call again goes on where this one stopped.
+    """
+    try:
+        deadline = time.monotonic() + keys.duration(budget)
+    except ValueError as error:
+        raise BadInput(f"--budget {error}") from None
+    script = load_repro(repro, {**options, "out": out})
+    typed = Typed(script, repro, options)
+    with wired("shrink", options) as parts:
+        folder = ShrunkFolder(out, script, parts.store, options.get("requirements"))
+        parts.written.append(folder.path)
+        planner, answer, stored = stored_ends(parts, parts.planner(script), good, bad)
+        ends = stored or Ends.read(parts, planner, good or script.good, bad or script.bad)
+        planner, (before, after) = in_a_fitting_setup(
+            replace(planner, ends=ends.releases),
+            lambda planner: _both(planner, ends),
+            lambda both: is_a_suite(both[1].evidence) or not _verdict(script, *both),
+        )
+        planner, before, after = _on_one_test(planner, before, after)
+        result = _verdict(planner.repro, before, after)
+        result = result or _shrunk(parts, planner, (before, after), folder, deadline, answer, typed)
+        result = replace(result, **parts.record(script))
+        if result.status is ShrinkStatus.SHRUNK:
+            return result
+        line = typed.line("why", good=good, bad=bad)
+        return replace(result, hint=Hint(tried(result.probes), line))
+
+
+def _both(planner: Planner, ends: Ends) -> tuple[Probe, Probe]:
+    bad = ends.probe(planner, "bad")
+    return ends.probe(planner, "good"), bad
+
+
+def _on_one_test(planner: Planner, good: Probe, bad: Probe) -> tuple[Planner, Probe, Probe]:
+    """Of a suite, keep the first test of the commonest new failure."""
+    if not (bad.evidence and is_a_suite(bad.evidence) and suites.is_open(planner)):
+        return planner, good, bad
+    for tests in by_cause(bad.evidence, suites.to_follow(planner, good, bad))[:1]:
+        planner.ledger.listener.notice(f"Keeping the failure of {tests[0]}.")
+        planner = suites.following(planner, tests[0], ())
+        assert good.locked and bad.locked
+        good = planner.in_lock(good.candidate, good.locked, good.role)
+        bad = planner.in_lock(bad.candidate, bad.locked, bad.role)
+    return planner, good, bad
+
+
+def _verdict(repro: Repro, good: Probe, bad: Probe) -> Shrunk | None:
+    """Say why there is nothing to shrink, if that is so."""
+    wanted = {"bad": Outcome.PASS if repro.compare else Outcome.FAIL, "good": Outcome.PASS}
+    for name, probe in (("bad", bad), ("good", good)):
+        if probe.outcome is not wanted[name]:
+            status = ShrinkStatus.NO_GOOD if name == "good" else ShrinkStatus.NOT_REPRODUCED
+            is_a_verdict = probe.outcome.testable and not repro.compare
+            said = f"The {name} end, {probe.package} {probe.version}, is `{probe.outcome}`. "
+            said += one_line(probe.error, 400)
+            return Shrunk(
+                repro.name, status if is_a_verdict else ShrinkStatus.UNTESTABLE, said.strip()
+            )
+    return None
+
+
+def _shrunk(
+    parts: Parts,
+    planner: Planner,
+    ends: tuple[Probe, Probe],
+    folder: ShrunkFolder,
+    deadline: float,
+    answer: Bisected | None,
+    typed: Typed,
+) -> Shrunk:
+    script, ledger = planner.repro, planner.ledger
+    gpus = ledger.latest.gpus_seen if ledger.latest else 0
+    sides = Sides(planner, *ends, fence=folder.began)
+    start = replace(editable(script), setup=gpus if "torch" in _versions(ends[1]) else None)
+
+    def keep(best: Shown) -> None:
+        folder.write(best.repro, best.good, best.bad)
+        ledger.listener.notice(f"Down to {counted(lines_of(best.repro), 'line')} of {before}.")
+
+    before, first = lines_of(start), sides.shows(start, apart := ledger.apart(), Checks())
+    shrinker = Shrinker(sides, deadline, keep)
+    if not (best := first and shrinker.shrink(first)):
+        errors = [one_line(probe.error, 300) for probe in apart.probes(start) if probe.error]
+        message = f"It does not show the same bug each time that it is run. {' '.join(errors[-1:])}"
+        if script.compare:
+            message = f"Its {script.compare} is the same at both ends."
+        return Shrunk(script.name, ShrinkStatus.NOT_REPRODUCED, message.strip())
+    written = folder.write(best.repro, best.good, best.bad)
+    after = lines_of(best.repro)
+    ending = "Nothing more can be cut." if shrinker.finished else "The same command goes on."
+    message = f"From {counted(before, 'line')} to {after}, in {shrinker.tries} tries. {ending}"
+    result = Shrunk(script.name, ShrinkStatus.SHRUNK, message, folder.path, folder.names)
+    result = replace(result, lines_before=before, lines_after=after, error=best.bad.error)
+    line = unparse.in_folder(written, folder.shown)
+    if answer:
+        _keep(parts, written, best, answer)
+        line = typed.report(
+            os.path.join(folder.shown, os.path.relpath(written.origin, folder.path))
+        )
+    return replace(result, tries=shrinker.tries, finished=shrinker.finished, next=(line,))
+
+
+def _versions(probe: Probe) -> dict[str, str]:
+    return probe.locked.versions if probe.locked else {}
+
+
+def _keep(parts: Parts, written: Repro, best: Shown, answer: Bisected) -> None:
+    """Carry the answer over to the result, which has the same two sides, for `report`."""
+    runs = [_as_written(probe, written) for probe in (best.good, best.bad)]
+    sides = {
+        n: ShownProbe.of(one, whole=True) for n, one in zip(("good", "bad"), runs, strict=True)
+    }
+    probes = tuple(replace(probe, repro=written.name) for probe in answer.probes)
+    carried = replace(answer, sides=answer.sides | sides, probes=probes, control=None, causes=())
+    parts.keep("bisect", written, carried, runs=runs)
+
+
+def _as_written(probe: Probe, written: Repro) -> Probe:
+    """Give a run the name of the result, and its line numbers with the header."""
+    assert probe.evidence
+    run = replace(probe.evidence, failures=(probe.witness,) if probe.witness else ())
+    run = run.renumbered(written.filename, written.header_lines[1])
+    witness = run.failures[0] if run.failures else None
+    ranks = tuple(witness if witness and one == witness else one for one in run.ranks)
+    return replace(probe, repro=written.name, evidence=replace(run, ranks=ranks), witness=witness)

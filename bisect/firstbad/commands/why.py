@@ -1,0 +1,165 @@
+"""`why`: from a symptom to its cause."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from firstbad.commands.culprit import about_the_rebuilt
+from firstbad.commands.hints import Typed
+from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.inputs.sides import End, is_side, read_side, release_named
+from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.wiring import Parts, wired
+from firstbad.investigations import circumstances
+from firstbad.investigations.circumstances import Known
+from firstbad.investigations.cures import Cures
+from firstbad.investigations.planner import Planner, pinning
+from firstbad.investigations.suites import following
+from firstbad.investigations.suspects.find import find_suspects
+from firstbad.investigations.why import Why
+from firstbad.model.bisection import Bisection, Fix, Status, Swap
+from firstbad.model.candidate import Candidate, WholeEnvironment
+from firstbad.model.dates import end_of
+from firstbad.model.errors import BadInput
+from firstbad.model.explanation import Explanation
+from firstbad.model.probe import Probe, Role
+from firstbad.model.repro import Repro, name_of
+from firstbad.oracles.tests import is_a_suite
+from firstbad.reports.answer import Bisected
+
+_OF_A_PROJECT = (".venv", "uv.lock", "poetry.lock", "requirements.txt")
+
+
+def why(
+    repro: Place = None,
+    *,
+    good: End | None = None,
+    bad: End | None = None,
+    in_env: Place = None,
+    **options: Unpack[ScriptOptions],
+) -> Explanation:
+    """Find the package, the release and the likely functions behind a fault, and what cures it.
+
+    Each end is a release or an environment as `culprit` takes it, and may be left out. `in_env` is
+    the environment in which it broke, and `as_of` the day.
+    """
+    script = load_repro(repro, options)
+    if bad and in_env:
+        raise BadInput("--bad and --in-env both say where it broke. Pass one of them.")
+    if script.package and script.package not in script.packages:
+        script = replace(script, dependencies=(*script.dependencies, script.package))
+    with wired("why", options, learn=True) as parts:
+        planner = parts.planner(script)
+        ends = {"good": good or script.good, "bad": in_env or bad or script.bad}
+        if not (planner.repro.dependencies or ends["bad"]):
+            ends["bad"] = _own_environment(script)
+        day = parts.settings.as_of
+        first, last = (_read(end, f"--{name}", parts, planner) for name, end in ends.items())
+        known = Known(day or end_of("today", ""), bool(day), first, last)
+        planner, result = Why(parts.releases, parts.settings.pre, known).explain(planner)
+        if not result.status.located:
+            parts.ledger.raise_if_starved()
+        own = [end.side if isinstance(end, circumstances.Place) else None for end in (first, last)]
+        result = about_the_rebuilt(result, *own)
+        fixes: dict[str, Fix] = {}
+        if result.bad and (result.status.located or result.status is Status.NO_GOOD):
+            planner, result, fixes = _with_leads(planner, parts, result)
+        result = replace(result, **parts.record(script))
+        typed = Typed(script, repro, options)
+        if not result.status.located:
+            return replace(result, hint=typed.after_why(result, ends))
+        _keep(parts, planner, result, fixes)
+        return replace(result, next=typed.towards_a_report())
+
+
+def _own_environment(script: Repro) -> Path:
+    """Find the environment of a program that does not say what it needs."""
+    active = (os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
+    places = [*_OF_A_PROJECT, *(place for place in active if place and place != sys.prefix)]
+    for place in filter(os.path.exists, places):
+        return Path(place)
+    raise BadInput(
+        f"{script.name} does not say which packages it needs. Name your environment with --in-env, "
+        "or the packages with --with or --requirements."
+    )
+
+
+def _read(
+    end: End | None, flag: str, parts: Parts, planner: Planner
+) -> Candidate | circumstances.Place | None:
+    if end is None:
+        return None
+    if not is_side(end):
+        return release_named(str(end), flag, parts, planner.repro)
+    side = read_side(end, flag, parts, planner.repro)
+    if side.requirements:
+        return circumstances.Place(f"the packages of {end}", side)
+    return circumstances.Place(f"the packages as of {end}", side)
+
+
+def _with_leads(
+    planner: Planner, parts: Parts, result: Explanation
+) -> tuple[Planner, Explanation, dict[str, Fix]]:
+    """Add the likely functions of the first culprit, and the cures."""
+    bad = result.bad
+    assert bad and bad.locked
+    if is_a_suite(bad.evidence) or result.causes:
+        if not (tests := next((one.tests for one in result.culprits), ())):
+            return planner, result, {}
+        planner = following(planner, tests[0], ())
+        bad = planner.ledger.learn(planner.in_lock(bad.candidate, bad.locked, Role.SEARCH))
+    before, after = result.boundaries[0] if result.boundaries else (None, None)
+    if before and after and not isinstance(after.candidate, WholeEnvironment):
+        planner.ledger.listener.notice(f"Which function of {after.package} is it?")
+        result = replace(result, suspects=find_suspects(planner, parts.builder, before, after))
+    cures = Cures(planner, parts.releases, parts.settings.pre, bad)
+    return planner, replace(result, cures=cures.find(result.culprits)), cures.fixes
+
+
+def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, Fix]) -> None:
+    """Store the first culprit as a bisection, which `shrink` and `report` go on from."""
+    culprit, repro, (before, after) = result.culprits[0], planner.repro, result.boundaries[0]
+    if not (before and before.locked and after and after.locked):
+        return
+    name = culprit.package
+
+    def named(probe: Probe, version: str | None) -> Probe:
+        is_named = probe.package == name
+        return probe if is_named else replace(probe, candidate=Candidate(name, version or "absent"))
+
+    good, bad = named(before, culprit.last_good), named(after, culprit.first_bad)
+    moved = tuple(one for one in before.locked.changes_to(after.locked) if one.package != name)
+    pins = (one.requirement for one in result.cures if one.kind == "pin" and one.package == name)
+    answer = Bisection(
+        repro.name,
+        name,
+        culprit.status,
+        culprit.message,
+        signature=str(planner.ledger.oracle(repro)),
+        learned=not (repro.expect or repro.compare),
+        candidates=culprit.candidates or (bad.version,),
+        good=good,
+        bad=bad,
+        swap=Swap(moved, True, required=moved),
+        fix=fixes.get(name),
+        requirement=next(pins, None),
+        suspects=result.suspects,
+        probes=tuple(probe for probe in result.probes if probe.package == name) or (good, bad),
+        measure=result.measure,
+        warnings=result.warnings,
+    )
+    held = before.locked.versions
+    others = (one for one in repro.dependencies if name_of(one) != name)
+    pinned = (_pinned(one, held.get(name_of(one))) for one in others)
+    asked = replace(
+        repro, package=name, dependencies=(name, *pinned), good=good.version, bad=bad.version
+    )
+    parts.keep("bisect", asked, Bisected.of(answer), runs=(good, bad))
+
+
+def _pinned(requirement: str, version: str | None) -> str:
+    if not version or "@" in requirement:
+        return requirement
+    return pinning([requirement], Candidate(name_of(requirement), version))[0]

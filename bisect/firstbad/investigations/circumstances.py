@@ -1,0 +1,113 @@
+"""Where `why` looks for the fault, and for an environment without it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from packaging.version import Version
+
+from firstbad.environments.pythons import OWN, minor_of_day
+from firstbad.investigations.mixtures import Side
+from firstbad.investigations.planner import Planner, day_of
+from firstbad.model.candidate import Candidate
+from firstbad.model.lock import Lock, Pin
+from firstbad.model.repro import Repro, name_of
+from firstbad.model.text import counted
+
+_OTHER_PYTHONS_WITH_TORCH = 2
+"""Each has a torch of its own to download."""
+_OF_TORCH = re.compile(r"torch$|torch(vision|audio|codec)$|xformers$")
+_UNDER_TORCH = re.compile(r"nvidia-|cuda-|triton$")
+
+
+@dataclass(frozen=True)
+class Place:
+    """An environment, and how to name it to the user."""
+
+    words: str
+    side: Side
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the user knows: each end is a release, an environment or nothing."""
+
+    day: datetime
+    day_is_given: bool
+    good: Candidate | Place | None
+    bad: Candidate | Place | None
+
+    def suspected(self, repro: Repro) -> list[Place]:
+        """List where the fault should show, the likeliest first."""
+        if isinstance(self.bad, Place):
+            return [self.bad]
+        return [*self._of(self.bad, repro)]
+
+    def trusted(self, repro: Repro) -> list[Place]:
+        """List where it should not, the nearest first."""
+        if isinstance(self.good, Place):
+            return [self.good]
+        good = [*self._of(self.good, repro)] if self.good else []
+        return [*good[:1], *self.suspected(repro)[1:], *good[1:]]
+
+    def _of(self, release: Candidate | None, repro: Repro) -> Iterator[Place]:
+        """Put a release among the packages of the user's day, and then among those of its own."""
+        pin = [f"{release.package}=={release.version}"] if release else []
+        held = [one for one in repro.hold if not (release and name_of(one) == release.package)]
+        name = f"{release.package} {release.version} with the other" if release else "the"
+        own_day = day_of(release) if release else None
+        for day in dict.fromkeys(filter(None, [self.day, own_day])):
+            side = Side((*pin, *held), day, near=min(OWN.minor, minor_of_day(day)))
+            yield Place(f"{name} packages as of {spelled_day(day)}", side)
+
+
+def spelled_day(cutoff: datetime) -> str:
+    return f"{cutoff - timedelta(seconds=1):%Y-%m-%d}"
+
+
+def other_pythons(planner: Planner, place: Place, lock: Lock) -> Iterator[Place]:
+    admitted = ",".join(filter(None, [planner.repro.requires_python, place.side.requires_python]))
+    choices = planner.resolver.pythons.choices(admitted, [], lock.python.minor, fetch=False)
+    others = [python.minor for python in choices if python.minor != lock.python.minor]
+    for minor in others[: _OTHER_PYTHONS_WITH_TORCH if "torch" in lock.versions else None]:
+        side = replace(place.side, python_minor=None, near=minor)
+        yield Place(f"{place.words}, on Python 3.{minor}", side)
+
+
+def other_setups(repro: Repro, lock: Lock, gpus_seen: int) -> Iterator[tuple[str, Repro]]:
+    """Vary the GPUs and the ranks, as far as the user has left those open."""
+    if "torch" not in lock.versions or repro.gpus is not None or repro.gpu_memory:
+        return
+    for gpus in (1, 2, 0) if repro.ranks == 1 else (0,):
+        if gpus != gpus_seen:
+            words = f"on {counted(gpus, 'GPU')}" if gpus else "without a GPU"
+            yield words, replace(repro, gpus=gpus)
+    may_spread = re.search(r"Trainer|Accelerator|torch\.distributed|Fabric", repro.code)
+    if repro.ranks == 1 and not repro.command and may_spread:
+        yield "on 2 ranks", replace(repro, ranks=2)
+
+
+def earlier(repro: Repro, place: Place, lock: Lock, days: int, keep_torch: bool) -> Place:
+    """Take a failing environment back in time, whatever was pinned, and nothing in it forward."""
+    uploads = [pin.visible_from for pin in lock.pins if pin.visible_from]
+    day = min(place.side.cutoff, max(uploads, default=place.side.cutoff)) - timedelta(days=days)
+    pins = {pin.name: pin for pin in lock.pins}
+
+    def limit(pin: Pin) -> str:
+        if pin.url or (keep_torch and _OF_TORCH.match(pin.name)):
+            return pin.requirement
+        return f"{pin.name}<={Version(pin.version).public}"
+
+    needed = {*repro.packages, *filter(_OF_TORCH.match, pins if keep_torch else ())}
+    listed = {*map(name_of, place.side.requirements)} - needed
+    side = Side(
+        tuple(limit(pins[name]) for name in sorted(needed & pins.keys())),
+        day,
+        near=lock.python.minor,
+        optional=tuple(
+            limit(pins[n]) for n in sorted(listed) if n in pins and not _UNDER_TORCH.match(n)
+        ),
+    )
+    kept = " but torch" if keep_torch and "torch" in pins else ""
+    return Place(f"the packages{kept} as of {spelled_day(day)}", side)

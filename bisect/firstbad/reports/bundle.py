@@ -1,0 +1,227 @@
+"""What a bundle holds: the repro's files, both locks, and a `run.sh` that needs only uv."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from firstbad.model.bundle import LeftOut
+from firstbad.model.digests import digest
+from firstbad.model.evidence import MISMATCH
+from firstbad.model.launch import starts_its_ranks
+from firstbad.model.measure import spelled
+from firstbad.model.repro import File
+from firstbad.model.text import counted, one_line, without_credentials
+from firstbad.reports import recipes
+from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe
+from firstbad.reports.redact import Redactor, is_private
+from firstbad.trials.supervisor import runners
+from firstbad.trials.supervisor.job import INSIDE
+
+LARGEST = 10_000_000
+SIDES = ("good", "bad")
+NOT_INSTALLED = 125
+
+_START = """\
+#!/bin/sh
+# sh run.sh good    {good}
+# sh run.sh bad     {bad}
+#
+# It needs only uv, and exits {not_installed} if the packages cannot be installed.
+set -eu
+cd "$(dirname "$0")"
+here=$PWD side=${{1:-}}
+case $side in
+    good) python={good_python} ;;
+    bad) python={bad_python} ;;
+    *) echo "usage: sh run.sh good|bad" >&2 && exit 2 ;;
+esac
+for bin in "${{PYENV_ROOT:-$HOME/.pyenv}}/versions/$python".*/bin; do PATH=$PATH:$bin; done
+venv=$here/.$side/venv
+uv venv --quiet --no-project --allow-existing --python "$python" "$venv" &&
+    uv pip sync --quiet --python "$venv"{flags} "$side.txt" || exit {not_installed}
+
+# Each run has a fresh copy of the files, and an empty home.
+rm -rf ".$side/run" && mkdir -p ".$side/run/home" ".$side/run/records"
+cp -R repro ".$side/run/work" && cd ".$side/run/work"
+"""
+_VIRTUAL = """\
+gpus=$(nvidia-smi -L 2>/dev/null | grep -c '^GPU' || true)
+if [ "$gpus" -lt {count} ] || [ -n "${{VIRTUAL_GPUS:-}}" ]; then
+    echo "Running on {words}, emulated on the CPU." >&2
+    export FIRSTBAD_INSTRUMENTS="$FIRSTBAD_INSTRUMENTS virtual" {variables}
+    if [ -e /dev/nvidiactl ]; then export CUDA_VISIBLE_DEVICES= FIRSTBAD_HIDES_GPUS=1; fi
+fi"""
+_FREE_PORT = (
+    "port=$(python -c 'import socket; s = socket.socket(); "
+    """s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')"""
+)
+_PORT = 29517
+"""Stands for `$port` until the line has been quoted."""
+
+
+@dataclass
+class Contents:
+    files: dict[str, File] = field(default_factory=dict)
+    left_out: list[LeftOut] = field(default_factory=list)
+    borrowed: dict[str, File] = field(default_factory=dict)
+    """Those that are left out, and that a check on this machine can add."""
+
+    def add(self, name: str, text: str, executable: bool = False) -> None:
+        self.files[name] = File(name, text.encode(errors="surrogateescape"), executable)
+
+
+def contents(answer: Bisected, context: Context, public: Context, redactor: Redactor) -> Contents:
+    """`public` is the context without secrets and names. Only `context` knows where files are."""
+    found, script = Contents(), context.script
+    if script.script and not os.path.isabs(script.filename):
+        is_shown = not redactor.holds_secret(script.code)
+        found.add(f"repro/{script.filename}", public.script.script if is_shown else script.script)
+        if not is_shown:
+            _leave_out(found, script.filename, "it holds a secret")
+    for file in context.files:
+        _add_file(found, file, Path(script.folder or os.path.dirname(script.origin)), redactor)
+    found.left_out += [LeftOut(name, "it is outside the project") for name in public.outside]
+    for name in SIDES:
+        found.add(f"{name}.txt", "".join(f"{line}\n" for line in _lock(found, answer.sides[name])))
+    if instruments := _instruments(answer, public):
+        for path in INSIDE.rglob("*.py"):
+            found.add(f"support/{path.relative_to(INSIDE)}", path.read_text())
+    if starts_its_ranks(script):
+        found.add("support/runners.py", Path(runners.__file__).read_text())
+        for name in runners.RUNNERS:
+            line = 'exec python -I -S "$(dirname "$0")/../runners.py" "$0" "$@"'
+            found.add(f"support/bin/{name}", f"#!/bin/sh\n{line}\n", executable=True)
+    if _tests(answer):
+        found.add("support/tests.json", json.dumps(_tests(answer)))
+    found.add("run.sh", "\n".join(_script(answer, public, instruments)) + "\n", executable=True)
+    return found
+
+
+def _add_file(found: Contents, file: ShownFile, folder: Path, redactor: Redactor) -> None:
+    name, path = f"repro/{file.name}", folder / file.name
+    if file.whole and "\ufffd" not in file.text:
+        found.add(name, file.text, file.executable)
+    elif not path.is_file():
+        found.left_out.append(LeftOut(file.name, "it is no longer there"))
+        return
+    elif (size := path.stat().st_size) > LARGEST:
+        found.files[name] = File(name, b"", file.executable, source=str(path))
+        _leave_out(found, file.name, f"it is large ({spelled(float(size), 'bytes')})")
+        return
+    else:
+        found.files[name] = File(name, path.read_bytes(), file.executable)
+    text = found.files[name].content.decode(errors="replace")
+    if is_private(file.name) or file.secret or redactor.holds_secret(text):
+        _leave_out(found, file.name, "it may hold a secret")
+
+
+def _leave_out(found: Contents, name: str, reason: str) -> None:
+    found.borrowed[f"repro/{name}"] = found.files.pop(f"repro/{name}")
+    found.left_out.append(LeftOut(name, reason))
+
+
+def _lock(found: Contents, side: ShownProbe) -> Iterator[str]:
+    """List the versions without hashes, which are those of one platform's files."""
+    yield f"# Python {side.python}"
+    for name, version in side.pins.items():
+        url = side.urls.get(name, "")
+        path = Path(unquote(urlsplit(url).path))
+        if url.startswith("file:") and path.is_file():
+            # By the side too: the wheels of two commits have one name.
+            wheel = f"wheels/{digest(url)[:8]}/{path.name}"
+            file = File(wheel, b"", source=str(path))
+            if (size := path.stat().st_size) <= 5 * LARGEST:
+                found.files[wheel] = file
+            elif wheel not in found.borrowed:
+                found.borrowed[wheel] = file
+                found.left_out.append(
+                    LeftOut(wheel, f"it is large ({spelled(float(size), 'bytes')})")
+                )
+            yield f"./{wheel}"
+        else:
+            yield f"{name} @ {without_credentials(url)}" if url else f"{name}=={version}"
+
+
+def _tests(answer: Bisected) -> list[str]:
+    """Name the tests of a suite that the answer is about."""
+    return [test for cause in answer.causes[:1] for test in cause.tests if test]
+
+
+def _instruments(answer: Bisected, context: Context) -> list[str]:
+    script, bad = context.script, answer.sides["bad"]
+    has_torch = "torch" in bad.pins
+    wanted = {
+        "loopback": has_torch,
+        "cpu_fsdp": has_torch and bad.device == "cpu-emulated" and not context.gpus,
+        "bundled": has_torch and starts_its_ranks(script),
+        "pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
+        "unittest_cases": bool(_tests(answer)) and "pytest" not in bad.pins,
+    }
+    return [name for name in wanted if wanted[name]]
+
+
+def _script(answer: Bisected, context: Context, instruments: list[str]) -> Iterator[str]:
+    script, (good, bad) = context.script, (answer.sides[name] for name in SIDES)
+    ends = ("is the reference", "has the change") if script.compare else ("passes", "shows the bug")
+    backend = context.machine.torch_backend
+    yield _START.format(
+        good=one_line(f"{answer.package} {good.version} {ends[0]}"),
+        bad=one_line(f"{answer.package} {bad.version} {ends[1]}"),
+        good_python=recipes.minor_of(good),
+        bad_python=recipes.minor_of(bad),
+        flags=f" --torch-backend {shlex.quote(backend)}" if backend else "",
+        not_installed=NOT_INSTALLED,
+    ).rstrip()
+    if "huggingface-hub" in bad.pins:
+        uses_hub = any(name.startswith("HF_") for name in (*script.pass_env, *dict(script.env)))
+        home = 'HF_HOME="${HF_HOME:-$HOME/.cache/huggingface}"'
+        yield f"export {home if uses_hub else 'HF_HUB_OFFLINE=1'}"
+    if "HOME" not in script.pass_env:
+        yield 'export HOME="$here/.$side/run/home"'
+    first = "$here/support/bin:" if starts_its_ranks(script) else ""
+    yield f'export PATH="{first}$venv/bin:$PATH" PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1'
+    yield 'export FIRSTBAD_RECORDS="$here/.$side/run/records"'
+    variables = {"WANDB_MODE": "offline"} if "wandb" in bad.pins else {}
+    if script.ranks > 1:
+        variables["OMP_NUM_THREADS"] = "1"
+    if "torch" in bad.pins and not context.gpus:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    if variables := variables | dict(script.env):
+        yield recipes.with_variables(_export(variables), script.pass_env)
+    if instruments:
+        yield from _support(answer, context, instruments)
+    yield ""
+    hangs = bool(re.match(rf"Timeout|{MISMATCH}", bad.error or ""))
+    lines = "\n".join(recipes.launches(script, bad, hangs, _PORT))
+    if str(_PORT) in lines:
+        yield _FREE_PORT
+    yield re.sub(rf"(?i)(?<=port[ =]){_PORT}\b", "$port", lines)
+
+
+def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iterator[str]:
+    script = context.script
+    yield "\n# support/ is firstbad's. It keeps the ranks on loopback, and has the virtual GPUs."
+    yield 'export PYTHONPATH="$here/support${PYTHONPATH:+:$PYTHONPATH}"'
+    yield _export({"FIRSTBAD_INSTRUMENTS": " ".join(instruments)})
+    if "bundled" in instruments:
+        yield f"export FIRSTBAD_RANKS={script.ranks}"
+    if _tests(answer):
+        yield 'export FIRSTBAD_TESTS="$here/support/tests.json"'
+    if "loopback" in instruments:
+        yield 'if [ "$(uname)" = Linux ]; then export GLOO_SOCKET_IFNAME=lo; fi'
+    if context.gpus and "loopback" in instruments:
+        variables = f"FIRSTBAD_GPUS={context.gpus} USE_HUB_KERNELS=0"
+        variables += f" FIRSTBAD_GPU_MEMORY={script.gpu_memory or ''}"
+        # A GPU of a set size is always a virtual one.
+        count = 1000 if script.gpu_memory else context.gpus
+        words = counted(context.gpus, "virtual GPU")
+        yield _VIRTUAL.format(count=count, words=words, variables=variables)
+
+
+def _export(variables: dict[str, str]) -> str:
+    return shlex.join(["export", *map("=".join, variables.items())])
