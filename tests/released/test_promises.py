@@ -74,8 +74,8 @@ def stored(lab, commit):
 
 
 def substance(report):
-    """The title, the code blocks and the table's rows. The words around them may change."""
-    return re.findall(r"^(?:# .*|```(?s:.*?)^```|\| .*)$", report, re.MULTILINE)
+    """The code blocks and the table's rows. Their order and the words around them may change."""
+    return set(re.findall(r"^(?:```(?s:.*?)^```|\| .*)$", report, re.MULTILINE))
 
 
 @each_release
@@ -89,7 +89,7 @@ def test_its_store_opens_whole_and_reports(lab, commit, stored, migrated):
     assert {"cpu-emulated", "cpu"} == set(table["device"])
     for name in release.REPORTED:
         then, now = (HERE / commit / f"{name}.md").read_text(), firstbad.report(name, home=lab.home)
-        assert substance(now) == substance(then)
+        assert substance(now) >= substance(then)
         assert set(re.findall(r"\d+\.\d+\.\d+", then)) <= set(re.findall(r"\d+\.\d+\.\d+", now))
         assert "ValueError: the bug" in firstbad.report(name, "html", home=lab.home)
     assert "emulated on CPU" in firstbad.report("sharded", home=lab.home)

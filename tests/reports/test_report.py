@@ -56,7 +56,7 @@ def test_a_report_holds_what_a_maintainer_needs(lab):
         "- **First bad:** 1.0.1 (2024-01-11, yanked)",
         "- **Fixed in:** 1.0.2 (2024-01-21)",
         "- **Pin meanwhile:** `lib!=1.0.1`",
-        "Work must work. The script should exit 0, as it does on 1.0.0.",
+        "**Expected:** Work must work. The script should exit 0, as it does on 1.0.0.",
         "- **Control:** with `--off`, 1.0.1 passes.",
         "| 1.0.1 (2024-01-11, yanked) | swap | fail | `ValueError: the bug` |",
     ]:
@@ -82,7 +82,7 @@ def test_the_commands_reproduce_both_sides_with_uv_alone(lab, monkeypatch, ranks
     elsewhere = lab.folder / "elsewhere"
     elsewhere.mkdir()
     (elsewhere / "bug.py").write_text(blocks(text, "python")[0])
-    (elsewhere / "my conf.txt").write_text(blocks(text, "text")[0].strip())
+    (elsewhere / "my conf.txt").write_text(blocks(text, "text")[1].strip())
     monkeypatch.setenv("UV_DEFAULT_INDEX", lab.index.url)
     monkeypatch.setenv("PATH", str(Path(find_uv_bin()).parent), prepend=":")
     good, bad = (

@@ -55,7 +55,7 @@ class Known:
         """Put a release among the packages of the user's day, and then among those of its own."""
         pin = [f"{release.package}=={release.version}"] if release else []
         held = [one for one in repro.hold if not (release and name_of(one) == release.package)]
-        name = f"{release.package} {release.version} with the other" if release else "the"
+        name = f"{release.package} {release.version} and the other" if release else "the"
         own_day = day_of(release) if release else None
         for day in dict.fromkeys(filter(None, [self.day, own_day])):
             side = Side((*pin, *held), day, near=min(OWN.minor, minor_of_day(day)))
@@ -80,7 +80,7 @@ def other_setups(repro: Repro, lock: Lock, gpus_seen: int) -> Iterator[tuple[str
     if "torch" not in lock.versions or repro.gpus is not None or repro.gpu_memory:
         return
     for gpus in (1, 2, 0) if repro.ranks == 1 else (0,):
-        if gpus != gpus_seen:
+        if gpus != gpus_seen and (gpus or not repro.likely_gpus):
             words = f"on {counted(gpus, 'GPU')}" if gpus else "without a GPU"
             yield words, replace(repro, gpus=gpus)
     may_spread = re.search(r"Trainer|Accelerator|torch\.distributed|Fabric", repro.code)

@@ -66,7 +66,11 @@ class Why:
         if not planner.repro.compare and (base := ran or tried[0]).probe.locked:
             for seen in self._elsewhere(base):
                 if seen.probe.outcome is Outcome.FAIL and (found := self._if_new(seen)):
-                    return found
+                    where = seen.words.removeprefix(base.place.words).lstrip(", ")
+                    python = base.words.removeprefix(base.place.words).lstrip(", ")
+                    where = where.removeprefix(f"{python}, ")
+                    message = f"{found[1].message} The fault shows {where}."
+                    return found[0], replace(found[1], message=message)
         if ran and not planner.repro.expect:
             return self._from_a_difference(ran)
         if ran:
@@ -122,14 +126,14 @@ class Why:
 
     def _if_new(self, bad: Seen) -> tuple[Planner, Explanation] | None:
         """Follow a failure in a set-up of our own choosing, unless it has always been so there."""
-        if good := self._working(bad, _HALF_A_YEAR):
+        if good := self._working(bad):
             return self._culprits(good, bad)
         self._say(bad.planner, "It has never worked there, so that is not what broke.")
         return None
 
     def _from_a_failure(self, bad: Seen) -> tuple[Planner, Explanation]:
         assert bad.probe.locked
-        good = self._working(bad, _WEEK) or self._back_in_time(bad, _HALF_A_YEAR, keep_torch=False)
+        good = self._working(bad) or self._back_in_time(bad, _HALF_A_YEAR, keep_torch=False)
         for place in () if good else other_pythons(bad.planner, bad.place, bad.probe.locked):
             if _works(self._run(bad, place, near=place.side.near), bad.probe):
                 good = place
@@ -143,13 +147,13 @@ class Why:
         result = Explanation(bad.probe.repro, Status.NO_GOOD, message, bad=bad.probe)
         return bad.planner, replace(result, shows=bad.words)
 
-    def _working(self, bad: Seen, days: int) -> Place | None:
+    def _working(self, bad: Seen) -> Place | None:
         self._say(bad.planner, f"It fails: {one_line(bad.probe.error)}")
         self._say(bad.planner, "Next, to find an environment in which it works.")
         for place in self.known.trusted(bad.planner.repro):
             if _works(self._run(bad, place), bad.probe):
                 return _on_python_of(bad, place)
-        return self._back_in_time(bad, days, keep_torch=bad.planner.repro.package != "torch")
+        return self._back_in_time(bad, _WEEK, keep_torch=bad.planner.repro.package != "torch")
 
     def _back_in_time(self, bad: Seen, days: int, keep_torch: bool) -> Place | None:
         """Stride back in steps of so many days, as a bisection does without a good end."""

@@ -158,9 +158,8 @@ def _instruments(answer: Bisected, context: Context) -> list[str]:
     wanted = {
         "loopback": has_torch,
         "cpu_fsdp": has_torch and bad.device == "cpu-emulated" and not context.gpus,
-        "bundled": has_torch and starts_its_ranks(script),
+        "bundled": (has_torch and starts_its_ranks(script)) or bool(_tests(answer)),
         "pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
-        "unittest_cases": bool(_tests(answer)) and "pytest" not in bad.pins,
     }
     return [name for name in wanted if wanted[name]]
 
@@ -184,7 +183,7 @@ def _script(answer: Bisected, context: Context, instruments: list[str]) -> Itera
     if "HOME" not in script.pass_env:
         yield 'export HOME="$here/.$side/run/home"'
     first = "$here/support/bin:" if starts_its_ranks(script) else ""
-    yield f'export PATH="{first}$venv/bin:$PATH" PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1'
+    yield f'export PATH="{first}$venv/bin:$PATH" PYTHONFAULTHANDLER=1'
     yield 'export FIRSTBAD_RECORDS="$here/.$side/run/records"'
     variables = {"WANDB_MODE": "offline"} if "wandb" in bad.pins else {}
     if script.ranks > 1:
@@ -208,7 +207,7 @@ def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iter
     yield "\n# support/ is firstbad's. It keeps the ranks on loopback, and has the virtual GPUs."
     yield 'export PYTHONPATH="$here/support${PYTHONPATH:+:$PYTHONPATH}"'
     yield _export({"FIRSTBAD_INSTRUMENTS": " ".join(instruments)})
-    if "bundled" in instruments:
+    if starts_its_ranks(script):
         yield f"export FIRSTBAD_RANKS={script.ranks}"
     if _tests(answer):
         yield 'export FIRSTBAD_TESTS="$here/support/tests.json"'

@@ -57,10 +57,20 @@ def frames(walk: Any) -> list[tuple[str, int, str, str]]:
     found = []
     for frame, line in walk:
         code = frame.f_code
-        text = linecache.getline(code.co_filename, line or 0).strip()[:300]
+        file = _source_of(frame)
+        text = linecache.getline(file, line or 0).strip()[:300]
         name = getattr(code, "co_qualname", code.co_name)
-        found.append((code.co_filename, line or 0, name, text))
+        found.append((file, line or 0, name, text))
     return found if len(found) <= 400 else found[:200] + found[-200:]
+
+
+def _source_of(frame: Any) -> str:
+    """Name a frame's file. Cython's are relative to the folder that they were compiled in."""
+    file: str = frame.f_code.co_filename
+    module = frame.f_globals.get("__file__")
+    if isinstance(module, str) and module.endswith(".so") and not file.startswith(("/", "<")):
+        return f"{module.rpartition('/')[0]}/{file.rpartition('/')[2]}"
+    return file
 
 
 def shorten(text: str, limit: int) -> str:

@@ -11,6 +11,7 @@ from firstbad.investigations.suspects.rank import rank_suspects
 from firstbad.model.bisection import Suspect
 from firstbad.model.digests import digest
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.repro import name_of
 from firstbad.model.trial import Instrument
 from firstbad.oracles.oracle import Checks
 
@@ -38,11 +39,17 @@ def find_suspects(
         return ()
     control = ledger.again(failing, control=True).evidence if repro.control else None
     ran, also = failing.evidence.executed, control.executed if control else None
+    path = failing.witness.path if failing.witness else ()
+    # Code that Cython has compiled escapes the tracer, but has frames, and often its source too.
+    for frame in path:
+        top, _, file = frame.file.partition("/")
+        if top == "site-packages" and name_of(file.partition("/")[0]) == bad.package:
+            ran = ran | {file: sorted({*ran.get(file, ()), frame.line})}
     key = digest("suspects", good.lock, bad.lock, ran, also, failing.traceback)
     if (memo := store.memo(key)) is None:
         old, new = (_sources(builder, probe, ran) for probe in (good, bad))
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
-        ranked = rank_suspects(changed, ran, also, failing.witness.path if failing.witness else ())
+        ranked = rank_suspects(changed, ran, also, path, failing.error or "")
         store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
     if not memo:
         ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")

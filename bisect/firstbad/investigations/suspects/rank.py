@@ -1,5 +1,6 @@
 """Order the changed functions that a failing run executed. Pure."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from firstbad.investigations.suspects.functions import TOP_LEVEL, ChangedFunction
@@ -10,16 +11,23 @@ from firstbad.model.text import counted
 Changed = Mapping[str, Sequence[ChangedFunction]]
 Executed = Mapping[str, Collection[int]]
 
+_NAME = re.compile(r"\b\w*(?:[a-z][A-Z]|[A-Za-z]_[A-Za-z])\w*")
+"""One that is no plain word."""
+
 
 def rank_suspects(
-    changed: Changed, failing: Executed, control: Executed | None, frames: Sequence[Frame]
+    changed: Changed,
+    failing: Executed,
+    control: Executed | None,
+    frames: Sequence[Frame],
+    error: str = "",
 ) -> list[Suspect]:
     """Rank them: first those on the traceback, or whose changed lines only the failing run took.
 
-    Among equals: an edit before an addition, which some edit must have started to call; then the
-    more changed statements that ran, the earlier.
+    Among equals: one with a name that the error has; an edit before an addition, which some edit
+    must have started to call; then the more changed statements that ran, the earlier.
     """
-    ranked = []
+    ranked, names = [], {*_NAME.findall(error.partition(":")[2])}
     for file, functions in changed.items():
         ran, also = set(failing[file]), set((control or {}).get(file, ()))
         stack = {frame.line for frame in frames if frame.file == f"site-packages/{file}"}
@@ -31,7 +39,15 @@ def rank_suspects(
             on_traceback = not stack.isdisjoint(function.body)
             pointed_at = bool(own) + (on_traceback and bool(taken))
             on_import, untouched = function.name == TOP_LEVEL, not (on_traceback or taken)
-            order = (-pointed_at, on_import, untouched, function.added, -len(own or taken))
+            is_named = bool(taken and names & {*_NAME.findall(f"{function.name} {function.diff}")})
+            order = (
+                -pointed_at,
+                not is_named,
+                on_import,
+                untouched,
+                function.added,
+                -len(own or taken),
+            )
             reason = _reason(function, len(taken), bool(own), on_traceback)
             ranked.append((order, Suspect(file, function.name, reason, function.diff)))
     return [suspect for _, suspect in sorted(ranked, key=lambda pair: pair[0])]
