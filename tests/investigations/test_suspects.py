@@ -62,3 +62,14 @@ def test_without_a_control_the_traceback_comes_first(lab):
     lab.history("ON", O=OLD, N=NEW.replace("not STATE", "STATE"))
     result = lab.bisect(lab.script("import lib; lib.work(False)"), suspects=True)
     assert [one.function for one in result.suspects] == ["work", "busy", "<module>"]
+
+
+def test_a_removed_function_that_the_error_names_comes_first(lab):
+    busy = "def setup():\n    return {}\nsetup()\n"
+    lab.history("aB", a=busy.format(1) + "def work(): pass", B=busy.format(2))
+    first, second = lab.bisect(lab.script(), suspects=True).suspects[:2]
+    assert (first.function, first.diff, second.function) == (
+        "work",
+        "-def work():\n-    pass",
+        "setup",
+    )

@@ -127,7 +127,10 @@ class Why:
     def _if_new(self, bad: Seen) -> tuple[Planner, Explanation] | None:
         """Follow a failure in a set-up of our own choosing, unless it has always been so there."""
         if good := self._working(bad):
-            return self._culprits(good, bad)
+            planner, result = self._culprits(good, bad)
+            # An earlier day may have brought an earlier Python with it.
+            if all(one.package != "python" for one in result.culprits):
+                return planner, result
         self._say(bad.planner, "It has never worked there, so that is not what broke.")
         return None
 

@@ -7,7 +7,7 @@ from firstbad.environments.build import Builder
 from firstbad.investigations.ledger import MORE_TIME
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.suspects.functions import changed_functions
-from firstbad.investigations.suspects.rank import rank_suspects
+from firstbad.investigations.suspects.rank import missed, rank_suspects
 from firstbad.model.bisection import Suspect
 from firstbad.model.digests import digest
 from firstbad.model.probe import Outcome, Probe, Role
@@ -50,6 +50,9 @@ def find_suspects(
         old, new = (_sources(builder, probe, ran) for probe in (good, bad))
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
         ranked = rank_suspects(changed, ran, also, path, failing.error or "")
+        ranked[:0] = [
+            one for f in changed for one in missed(f, old[f], new[f], failing.error or "")
+        ]
         store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
     if not memo:
         ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")

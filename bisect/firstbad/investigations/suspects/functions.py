@@ -53,6 +53,13 @@ def changed_functions(old: str, new: str) -> list[ChangedFunction]:
     return changed
 
 
+def removed_functions(old: str, new: str) -> dict[str, str]:
+    """Give the diff of each function that is gone."""
+    before, after = _functions(old), _functions(new)
+    gone = (name for name in before if name not in after)
+    return {name: "\n".join(f"-{statement.text}" for statement in before[name]) for name in gone}
+
+
 def _functions(source: str) -> dict[str, list[Statement]]:
     try:
         with warnings.catch_warnings(action="ignore"):

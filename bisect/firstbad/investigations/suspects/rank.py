@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from firstbad.investigations.suspects.functions import TOP_LEVEL, ChangedFunction
+from firstbad.investigations.suspects.functions import TOP_LEVEL, ChangedFunction, removed_functions
 from firstbad.model.bisection import Suspect
 from firstbad.model.evidence import Frame
 from firstbad.model.text import counted
@@ -51,6 +51,18 @@ def rank_suspects(
             reason = _reason(function, len(taken), bool(own), on_traceback)
             ranked.append((order, Suspect(file, function.name, reason, function.diff)))
     return [suspect for _, suspect in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def missed(file: str, old: str, new: str, error: str) -> list[Suspect]:
+    """List the removed functions and classes that an error quotes."""
+    quoted = {*re.findall(r"'(\w+)'", error)}
+    found: dict[str, str] = {}
+    if "import name" in error or "has no attribute" in error:
+        for name, diff in removed_functions(old, new).items():
+            owner, _, own = name.rpartition(".")
+            if own in quoted or (owner in quoted and f"class {owner}" not in new):
+                found.setdefault(own if own in quoted else owner, diff)
+    return [Suspect(file, name, "removed, and named in the error", found[name]) for name in found]
 
 
 def _reason(function: ChangedFunction, taken: int, own: bool, on_traceback: bool) -> str:
