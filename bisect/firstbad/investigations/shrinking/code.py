@@ -23,7 +23,7 @@ _ITEMS: dict[type, str] = {
 
 class Code(cst.CSTVisitor):
     def __init__(self, text: str, failing: Collection[int], shared: Collection[str]) -> None:
-        """`failing` are its lines on the traceback, and `shared` the words of the other files.
+        """`failing` are its lines on the traceback, and `shared` the names that other files use.
 
         Raises ValueError if it is not Python.
         """
@@ -83,13 +83,14 @@ class Code(cst.CSTVisitor):
             return
         if any(at not in lines and all(b in lines for b in bound) for _, at, bound in self._uses):
             return  # it can go once its uses have
-        is_definition = isinstance(node, cst.FunctionDef | cst.ClassDef)
         risk = cuts.STATEMENT
         if isinstance(node, cst.FunctionDef | cst.ClassDef) and node in self._module.body:
-            risk = cuts.LIKELY_NEEDED if node.name.value in self._shared else cuts.UNUSED
+            if node.name.value in self._shared:
+                return
+            risk = cuts.STATEMENT if node.decorators else cuts.UNUSED
         elif text.startswith(("import ", "from ")) or (self._stop and lines.start >= self._stop):
             risk = cuts.UNUSED
-        elif text.startswith(("print(", "log", '"""')) and not is_definition:
+        elif text.startswith(("print(", "log", '"""')):
             risk = cuts.LIKELY_IDLE
         self.offers.add(text[:30], len(lines), risk, (node, _REMOVE))
 

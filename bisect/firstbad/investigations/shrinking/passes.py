@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from firstbad.investigations.shrinking import cuts
@@ -28,14 +28,14 @@ class Passes:
         that no other brings along."""
         self._repro = repro
         self._whole: Offers[_Change] = Offers()
-        self._offer_files(needed)
         self._offer_the_setup(spare)
         texts = {n: text for n, text in texts_of(repro).items() if n in (*needed, repro.filename)}
+        self._offer_files(needed, texts)
         self._texts: dict[str, Code | Lines | Json] = {}
         for name, text in texts.items():
             failing = frozenset(frame.line for frame in path if frame.file == name)
             others = (texts[other] for other in texts if other != name and other.endswith(".py"))
-            shared = frozenset(re.findall(r"\w+", " ".join(others))) & {*re.findall(r"\w+", text)}
+            shared = _taken_from(os.path.basename(name).removesuffix(".py"), "\n".join(others))
             is_script = name == repro.filename
             if found := _pass_for(text, ".py" if is_script else _suffix(name), failing, shared):
                 self._texts[name] = found
@@ -60,9 +60,17 @@ class Passes:
             repro = change(repro)
         return repro
 
-    def _offer_files(self, needed: Collection[str]) -> None:
-        files = [file for file in own_files(self._repro) if file.name != self._repro.filename]
+    def _offer_files(self, needed: Collection[str], texts: Mapping[str, str]) -> None:
+        """One that is opened and named can go once its name has."""
+        repro = self._repro
+        files = [file for file in own_files(repro) if file.name != repro.filename]
+        line = " ".join([*repro.command, *repro.launcher_args, *repro.launches()[0]])
+        said = " ".join([line, *(text for name, text in texts.items() if not name.endswith(ROWS))])
         for file in files:
+            base = re.escape(os.path.basename(file.name).removesuffix(".py"))
+            naming = rf"(import|from) [\w., ]*\b{base}\b" if file.name.endswith(".py") else base
+            if file.name in needed and (file.name in line or re.search(naming, said)):
+                continue
             lines = 1 + (file.content.count(b"\n") if not file.source else 100)
             risk = 0.8 if file.name in needed else 0.05 / len(files)
             self._whole.add(f"file {file.name}", lines, risk, functools.partial(_less, file.name))
@@ -133,6 +141,13 @@ def texts_of(repro: Repro) -> dict[str, str]:
 def with_text(repro: Repro, name: str, text: str) -> Repro:
     files = (replace(f, content=text.encode()) if f.name == name else f for f in repro.files)
     return replace(repro, files=(*files,), script=text if name == repro.filename else repro.script)
+
+
+def _taken_from(module: str, code: str) -> frozenset[str]:
+    """List the names that other code imports from a module, or looks up in it."""
+    name = re.escape(module)
+    found = re.findall(rf"\b{name} import (\([^)]*|.*)|\b{name}\.(\w+)", code)
+    return frozenset(re.findall(r"\w+", " ".join(map(" ".join, found))))
 
 
 def _suffix(name: str) -> str:
