@@ -22,7 +22,9 @@ FORMS = {
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def read(text, encoding="utf-8"):
         path = tmp_path / "my list é.txt"
         path.write_bytes(text.encode(encoding))

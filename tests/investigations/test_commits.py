@@ -1,5 +1,6 @@
 """bisect --repo."""
 
+import json
 import re
 
 import pytest
@@ -8,6 +9,7 @@ import firstbad
 from firstbad import BadInput
 from support.lab import BEHAVIOURS
 from support.repository import Repository
+from support.suites import project, write
 
 GOOD, BUG, BROKEN = (BEHAVIOURS[letter] for letter in ".Bx")
 NO_BUILD = "raise RuntimeError('does not build')"
@@ -157,3 +159,77 @@ def test_the_checkout_of_a_flat_layout_does_not_hide_the_commits(lab, repository
     assert result.first_bad == culprit and "own lib is left out" in result.warnings[0]
     with pytest.raises(BadInput, match="would hide each commit's own"):
         lab.bisect(None, command="python lib/__init__.py", **ends)
+
+
+def test_the_table_orders_commits_as_their_history_does(lab, repository):
+    hashes = [repository.git("rev-parse", "HEAD"), repository.commit("Go on")]
+    hashes.append(repository.commit("Break it", BUG))
+    bisect(lab, repository, good="v1.0")
+    table = lab.results()
+    assert dict(zip(table["version"], table["position"], strict=True)) == {
+        commit: number for number, commit in enumerate(hashes, 1)
+    }
+    assert lab.results(matrix=True).loc["lib"].index.tolist() == hashes
+
+
+@pytest.mark.slow
+def test_a_package_in_a_folder_of_a_blobless_clone(lab, repository):
+    def commit(subject, code):
+        write(repository.folder, project(lab, "tool") | {"inner/README": ""})
+        write(repository.folder / "inner", project(lab, "lib", code, requires=()))
+        for folder, name in [("", "tool"), ("inner", "lib")]:
+            cfg = f"[metadata]\nname = {name}\n# {subject}"
+            write(repository.folder / folder, {"setup.cfg": cfg})
+        return repository.commit(subject)
+
+    good, culprit, _ = commit("Move it", GOOD), commit("Break it", BUG), commit("Go on", BUG)
+    repository.git("config", "uploadpack.allowFilter", "true")
+    clone = lab.folder / "partial"
+    repository.git("clone", "-q", "--filter=blob:none", repository.folder.as_uri(), str(clone))
+    before, repository.folder = sorted(clone.rglob("*")), clone
+    assert bisect(lab, repository, good=good).first_bad == culprit
+    assert sorted(clone.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_each_commit_gets_its_own_state_of_a_submodule(lab, repository):
+    inner = Repository(lab.folder / "inner")
+    write(inner.folder, {"__init__.py": GOOD})
+    inner.commit("Start")
+    write(repository.folder, project(lab, "lib", "from lib.core import work", requires=()))
+    local = ("-c", "protocol.file.allow=always", "submodule", "--quiet")
+    repository.git(*local, "add", "../inner", "src/lib/core")
+    good = repository.commit("Add the core")
+    write(inner.folder, {"__init__.py": BUG})
+    inner.commit("Break it")
+    repository.git(*local, "update", "--remote")
+    culprit = repository.commit("Update the core")
+    repository.commit("Go on")
+    assert lab.bisect(lab.script(), repo=repository.folder.as_uri(), good=good).first_bad == culprit
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["fix", "fix_only"])
+def test_a_fix_is_followed_into_its_merge(lab, repository, option):
+    bad = repository.commit("Break it", BUG)
+    repository.git("checkout", "--quiet", "-b", "feature")
+    repository.commit("Prepare")
+    fixed = repository.commit("Mend it", GOOD)
+    repository.commit("Polish")
+    merge(repository, "feature", GOOD)
+    result = bisect(lab, repository, bad=bad, **{option: True})
+    assert (result.first_fixed, result.to_dict()["fix_commit"]["subject"]) == (fixed, "Mend it")
+    assert (result.status, result.first_bad) == (
+        ("found", bad) if option == "fix" else ("fixed", None)
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("letters", "status", "code"),
+    [("BB.", "fixed", 0), ("BB", "not-fixed", 0), ("..", "not-reproduced", 3)],
+)
+def test_the_fix_alone_among_releases(lab, cli, letters, status, code):
+    lab.history(letters)
+    got, out, _ = cli("bisect", lab.script(), "--fix-only", "--bad=1.0.0", "--json", *lab.flags)
+    assert (got, json.loads(out)["status"]) == (code, status)

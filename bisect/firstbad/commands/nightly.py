@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from firstbad.commands.bisect import over_releases
 from firstbad.commands.wiring import Parts
@@ -33,7 +34,9 @@ class Watch:
         except InvalidRequirement:
             raise BadInput("--new takes a package's name, or a range of its releases.") from None
         self._parts, self._package = parts, name_of(text)
-        self._key = digest("watch", self._package, sorted(asked))
+        # Under a wider range, every old release that it lets in would look new.
+        within = str(self._wanted.specifier), parts.settings.pre
+        self._key = digest("watch", self._package, within, sorted(asked))
         memo = parts.store.memo(self._key) or {}
         self._seen: list[str] = memo.get("seen", [])
         self._reported: dict[str, str] = memo.get("reported", {})
@@ -59,7 +62,8 @@ class Watch:
             baseline = baseline or result.baseline
             for row in map(self._only_new, result.rows):
                 rows.append(row)
-                if row.change.disqualifies and row.candidate.package == self._package:
+                is_later = Version(row.baseline.version) < Version(version)
+                if row.change.disqualifies and is_later:
                     bisections.append(self._bisect(planners[row.repro], row))
         record = self._parts.record(*(planner.repro for planner in planners.values()))
         label = f"{self._package} {', '.join(new)}"
@@ -70,10 +74,11 @@ class Watch:
 
     def _only_new(self, row: Row) -> Row:
         """Set apart what has been reported. What has passed since may be reported again."""
+        whole = digest(row.repro, None)
         worse = [test for test in row.tests if test.change.disqualifies]
         found = {digest(row.repro, test.id): steady(test.error or "") for test in worse}
-        if not worse and row.change.disqualifies:
-            found[digest(row.repro, None)] = steady(row.detail or "")
+        if row.change.disqualifies and (not row.by_tests or row.new_failure):
+            found[whole] = steady(row.new_failure or row.detail or "")
         known = {key for key, error in found.items() if self._reported.get(key) == error}
         passed = [test.id for test in row.tests if test.candidate == "pass"]
         for id in [*passed, None] if row.candidate.outcome == "pass" else passed:
@@ -88,7 +93,9 @@ class Watch:
             row,
             tests=tuple(tests),
             causes=tuple(cause for cause in causes if cause.tests),
-            reported=known == found.keys(),
+            new_failure=None if whole in known else row.new_failure,
+            # A suite's tests speak for themselves, and some may have vanished since.
+            reported=known == found.keys() and not row.by_tests,
         )
 
     def _bisect(self, planner: Planner, row: Row) -> Bisection:

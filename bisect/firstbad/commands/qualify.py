@@ -19,6 +19,7 @@ from firstbad.commands.inputs.downstreams import (
     caps_on,
     load_downstream,
     read_downstreams,
+    with_extras_of,
 )
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.inputs.projects import looks_like_a_folder, project_named
@@ -40,6 +41,8 @@ from firstbad.model.repro import Repro
 from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
 from firstbad.reports.redact import Redactor
+
+_OF_ONE_PROJECT = ("dependencies", "requirements", "group")
 
 
 def qualify(
@@ -76,7 +79,9 @@ def qualify(
     with wired("qualify", options) as parts:
         parts.written += [Path(os.path.abspath(path)) for path, _ in outputs]
         scripts = [_without(script, parts.written) for script in scripts]
-        job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, options)
+        # What says how to install the user's own command is not for other people's projects.
+        shared = {k: v for k, v in options.items() if not (own and k in _OF_ONE_PROJECT)}
+        job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, shared)
         if new:
             asked = [f"{one.name} {one.command}" for one in scripts] + [d.name for d in downstreams]
             watch = nightly.Watch(parts, named[0], asked)
@@ -103,6 +108,7 @@ class _Job:
     downstreams: Sequence[Downstream]
     baseline: str | None
     options: Mapping[str, Any]
+    """Those that the downstreams get."""
 
     def judge(self, named: Sequence[str]) -> tuple[Qualification, dict[str, Planner]]:
         """Qualify the first, with the others along. Also returns each repro's planner."""
@@ -127,10 +133,8 @@ class _Job:
             work = functools.partial(qualify_on, candidates=candidates, baselines=baselines)
             tells = functools.partial(_tells, has_expect=bool(planner.repro.expect))
             found: Row = in_a_fitting_setup(replace(planner, as_of=day), work, tells)[1]
-            return replace(
-                found,
-                title=planner.repro.title if isinstance(scripts[number], Downstream) else None,
-            )
+            is_downstream = isinstance(scripts[number], Downstream)
+            return _as_downstream(found, planner.repro) if is_downstream else found
 
         rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
         if all(row.change is Change.UNTESTABLE for row in rows):
@@ -162,7 +166,8 @@ class _Job:
                 planner = self.parts.planner(load_downstream(one, day, self.options, self.parts))
             except BadInput as error:  # one project's trouble must not end the others' runs
                 raise Unbuildable(str(error)) from None
-        repro, warn = planner.repro, self.parts.warnings.add
+        repro, warn = with_extras_of(planner.repro, candidate.package), self.parts.warnings.add
+        planner = replace(planner, repro=repro)
         for cap in caps_on(repro, candidate):
             fate = (
                 "That cap is lifted."
@@ -183,6 +188,12 @@ class _Job:
             ledger.unbuildable(repro, one, Role.SEARCH, str(why)) for one in (baseline, candidate)
         )
         return Row(name, next(sides), next(sides))
+
+
+def _as_downstream(row: Row, repro: Repro) -> Row:
+    """Give it its title. A test command that fails on both before any test has tested nothing."""
+    is_stuck = row.change is Change.STILL_FAILING and not repro.expect
+    return replace(row, title=repro.title, by_tests=row.by_tests or is_stuck)
 
 
 def _tells(row: Row, has_expect: bool) -> bool:

@@ -78,7 +78,7 @@ def _by_test(table: pd.DataFrame, store: Store) -> pd.DataFrame:
         for case in run.cases if run else ():
             failure = run and run.failure_of(case)
             said = (failure.error, failure.traceback) if failure else (None, None)
-            rows.append((trial, case.id, run and result_of(run, case.id), *said))
+            rows.append((trial, case.id, (run and result_of(run, case.id)) or "skip", *said))
     own = pd.DataFrame(rows, columns=["trial", "test", "outcome", "error", "traceback"])
     own = own[[name for name in own if name in table]].astype({"trial": "Int64"})
     is_suite = table["trial"].isin(own["trial"])

@@ -22,12 +22,13 @@ class GitError(MachineFault):
     pass
 
 
-def git(children: Children, folder: Path, *arguments: str | Path) -> str:
+def git(children: Children, folder: Path, *arguments: str | Path, **more: str) -> str:
+    """Run git in a folder, with `more` environment variables."""
     if not shutil.which("git"):
         raise MachineFault("git is not installed, and this candidate needs it.")
     variables = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
-    done = children.run(["git", "-C", folder, *arguments], env=variables)
+    done = children.run(["git", "-C", folder, *arguments], env=variables | more)
     if done.returncode:
         said = [line for line in done.stderr.splitlines() if line.startswith(("fatal", "error"))]
         raise GitError(f"git {arguments[0]} failed: {without_credentials(' '.join(said[:2]))}")
@@ -44,7 +45,9 @@ class Repository:
         self.path = cache / "repos" / digest(self.name)[:16]
         self._children, self._url = children, url
         self._promisor = _promisor(children, url)
+        self._variables: dict[str, str] = {}
         if self._promisor:
+            self._variables = _with_own_objects(children, Path(url), self.path.with_suffix(".lazy"))
             self.path = Path(url)
             return
         self.path.mkdir(parents=True, exist_ok=True)
@@ -56,7 +59,7 @@ class Repository:
             self._fetch(url, refs, "--prune", "--update-shallow")
 
     def git(self, *arguments: str | Path) -> str:
-        return git(self._children, self.path, *arguments)
+        return git(self._children, self.path, *arguments, **self._variables)
 
     def find(self, ref: str) -> str | None:
         """Find the full hash of a branch, tag or commit."""
@@ -78,7 +81,7 @@ class Repository:
 
     def check_out(self, commit: str, folder: Path) -> None:
         """Check a commit out with its history, from which many projects take their version."""
-        self.git("clone", "--quiet", "--shared", "--no-checkout", ".", folder)
+        git(self._children, self.path, "clone", "--quiet", "--shared", "--no-checkout", ".", folder)
         if self._promisor:  # git then fetches the files that it lacks
             git(self._children, folder, "remote", "add", "promisor", self._promisor)
             git(self._children, folder, "config", "remote.promisor.promisor", "true")
@@ -110,6 +113,17 @@ class Repository:
             if any(words in str(error) for words in (*_ABSENT, "couldn't find remote ref")):
                 raise BadInput(f"{self.name} cannot be cloned: {error}") from None
             raise
+
+
+def _with_own_objects(children: Children, clone: Path, objects: Path) -> dict[str, str]:
+    """Return the variables under which git fetches what a partial clone lacks into `objects`."""
+    theirs = clone / git(children, clone, "rev-parse", "--git-path", "objects").strip()
+    (objects / "info").mkdir(parents=True, exist_ok=True)
+    alternates, line = objects / "info" / "alternates", f"{theirs}\n"
+    if not alternates.exists() or alternates.read_text() != line:
+        alternates.write_text(line)
+    settings = os.environ.get("GIT_CONFIG_PARAMETERS", "") + " 'maintenance.auto=false'"
+    return {"GIT_OBJECT_DIRECTORY": str(objects), "GIT_CONFIG_PARAMETERS": settings.strip()}
 
 
 def _promisor(children: Children, url: str) -> str | None:

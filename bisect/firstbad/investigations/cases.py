@@ -6,7 +6,7 @@ from dataclasses import replace
 from firstbad.investigations import suites
 from firstbad.investigations.planner import Planner
 from firstbad.model.cases import CaseChange, CaseRow, SharedCause
-from firstbad.model.evidence import Evidence
+from firstbad.model.evidence import Ending, Evidence
 from firstbad.model.probe import Probe, Role
 from firstbad.model.qualification import Row
 from firstbad.model.text import one_line
@@ -97,9 +97,12 @@ def _row(test: str, sides: Sides) -> CaseRow:
     failure = sides[1][0].failure_of(sides[1][0].case(test))
     is_flaky = len({*before}) > 1 or len({*after}) > 1
     change = CaseChange.FLAKY if is_flaky else _change(before[0], after[0])
-    return CaseRow(
-        test, before[0], after[0], change, one_line(failure.error, 300) if failure else None
-    )
+    old, new = (runs[0].case(test) for runs in sides)
+    if old and old.ending is Ending.STOPPED and "pass" not in before and after[0] in (None, "fail"):
+        change = CaseChange.NOT_REACHED
+    error = one_line(failure.error, 300) if failure else None
+    is_group = all(case.is_group for case in (old, new) if case)
+    return CaseRow(test, before[0], after[0], change, error, is_group)
 
 
 def _change(before: str | None, after: str | None) -> CaseChange:

@@ -74,7 +74,9 @@ def _row_of_a_suite(planner: Planner, before: Probe, after: Probe) -> Row:
         ledger.again(before)
         ledger.again(after)
     new = _beside_tests(planner, before, after)
-    return replace(row, not_run=_not_run(row), new_failure=new.error if new else None)
+    row = replace(row, not_run=_not_run(row), new_failure=new.error if new else None)
+    shows_the_bug = before.outcome is after.outcome is Outcome.FAIL
+    return replace(row, is_expected=bool(planner.repro.expect) and shows_the_bug)
 
 
 def _beside_tests(planner: Planner, before: Probe, after: Probe) -> RankEvidence | None:

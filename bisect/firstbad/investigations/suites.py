@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from firstbad.investigations.planner import Planner
-from firstbad.model.evidence import Evidence
+from firstbad.model.evidence import Ending, Evidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.text import counted, one_line
 from firstbad.oracles import tests
@@ -40,11 +40,17 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
     unknown = [
         c.id for c in run.cases if c.failure is not None and not c.is_group and c.id not in known
     ]
+    unreached = [
+        case.id
+        for case in good.evidence.cases
+        if case.ending is Ending.STOPPED and tests.result_of(run, case.id) is None
+    ]
     wanted = _expected(planner, run, new)
     for some, why in (
         (old, "failed at the good end too"),
         (lost, "passed at the good end, and did not run at the bad one"),
         (unknown, "failed at the bad end, and did not run at the good one"),
+        (unreached, "did not run at either end, since the run ended early"),
         (sorted({*new} - {*wanted}), "newly failed, but not as `expect` says"),
     ):
         if some:

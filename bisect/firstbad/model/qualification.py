@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from firstbad.model.bisection import Bisection
-from firstbad.model.cases import CaseChange, CaseRow, SharedCause
+from firstbad.model.cases import CaseChange, CaseRow, SharedCause, share_of_old_failures
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
@@ -42,6 +42,10 @@ _CHANGES = {
     (Outcome.FAIL, Outcome.FAIL): Change.STILL_FAILING,
 }
 
+_MOST, _NEARLY_ALL = 0.5, 0.8
+"""Shares of a suite that fail on both sides: above the first it is said, above the second the
+suite is untestable."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -66,11 +70,29 @@ class Row:
     """For a downstream, its name with its release or commit."""
     reported: bool = False
     """Whether an earlier `--new` has told all that is wrong with it."""
+    is_expected: bool = False
+    """Whether it is a suite that fails on both sides as its `expect` says."""
 
     @functools.cached_property
     def test_counts(self) -> dict[str, int]:
         tally = Counter(test.change for test in self.tests)
         return {str(change): tally[change] for change in CaseChange if tally[change]}
+
+    @functools.cached_property
+    def _old_share(self) -> float:
+        return share_of_old_failures(self.tests) if self.by_tests and not self.is_expected else 0
+
+    @property
+    def caveat(self) -> str | None:
+        """Why a suite says little about the candidate, if most of its tests cannot."""
+        if self._old_share <= _MOST or self._lacks_tests(self.baseline):
+            return None
+        old = [test for test in self.tests if test.change is CaseChange.STILL_FAILING]
+        groups = sum(test.is_group for test in old)
+        parts = [(len(old) - groups, "test"), (groups, "whole file")]
+        failing = " and ".join(counted(*part) for part in parts if part[0])
+        passing = sum(test.baseline == "pass" for test in self.tests)
+        return f"most of it fails on the baseline too: {failing}, against {passing} passing"
 
     @property
     def change(self) -> Change:
@@ -94,6 +116,10 @@ class Row:
             return Change.BROKE
         if self.not_run or self.newly_flaky or self._lacks_tests(self.candidate):
             return Change.UNTESTABLE
+        if CaseChange.NOT_REACHED in counts or self._old_share > _NEARLY_ALL:
+            return Change.UNTESTABLE
+        if CaseChange.REPORTED in counts:
+            return Change.STILL_FAILING
         return next(
             (c for c in (Change.FIXED, Change.STILL_FAILING) if c in counts), Change.UNCHANGED
         )
@@ -124,7 +150,7 @@ class Row:
         if self.flaky:
             return "flaky: a second run gave another outcome"
         if self._is_idle:
-            return "no test ran"
+            return ": ".join(filter(None, ["no test ran", self.candidate.error]))
         if self.not_run and self.candidate.outcome.testable:
             return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
         if self.new_failure:
@@ -142,20 +168,31 @@ class Row:
         for label, side in (("", self.candidate), (" on the baseline", self.baseline)):
             if self._lacks_tests(side):
                 return f"no test ran{label}: {side.error}"
-        if self.not_run and not self.new_failure:
+        if self.new_failure:
+            return self.new_failure
+        if self.not_run:
             return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
-        if self.newly_flaky and not self.new_failure:
+        if self.newly_flaky:
             return f"flaky on the candidate alone: {self.newly_flaky[0]}"
-        return self.new_failure
+        if count := self.test_counts.get(CaseChange.NOT_REACHED):
+            return f"the baseline's run ends early, with {counted(count, 'test')} still to run"
+        if self.caveat:
+            old = (test.error for test in self.tests if test.change is CaseChange.STILL_FAILING)
+            return f"{self.caveat}; most often with {Counter(old).most_common(1)[0][0]}"
+        return None
 
     @property
     def _is_idle(self) -> bool:
-        evidence = self.candidate.evidence
-        return bool(evidence and evidence.idle and self.candidate.outcome is Outcome.PASS)
+        before, after = (
+            bool(side.evidence and side.evidence.idle) for side in (self.baseline, self.candidate)
+        )
+        return after and (
+            self.candidate.outcome is Outcome.PASS or (before and not self.new_failure)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
-        keys = "repro title change detail measure tests test_counts causes"
+        keys = "repro title change detail caveat measure tests test_counts causes"
         return as_json(self, keys, version=self.candidate.version, **outcomes)
 
 
@@ -203,7 +240,9 @@ class Qualification:
             return f"{self.candidate} does not build: {self.problem}"
         counts = [f"{n} {name}" for name, n in self.counts.items() if n or name == "untestable"]
         summary = f"{self.candidate} against {self.baseline}: {', '.join(counts)}."
-        return f"{summary} It may be worse in {', '.join(self._open)}." if self._open else summary
+        caveats = (f"In {row.repro}, {row.caveat}." for row in self.rows if row.caveat)
+        doubt = [f"It may be worse in {', '.join(self._open)}."] if self._open else []
+        return " ".join([summary, *dict.fromkeys(caveats), *doubt])
 
     @property
     def _open(self) -> list[str]:

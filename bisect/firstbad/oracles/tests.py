@@ -9,6 +9,8 @@ from firstbad.oracles.fingerprint import is_own_check, steady
 from firstbad.oracles.oracle import Runs, Sample, Verdict
 from firstbad.oracles.wrapper import Wrapper
 
+_RESULTS = {Ending.OK: "pass", Ending.SKIP: "skip", Ending.STOPPED: None}
+
 
 @dataclass(frozen=True)
 class Followed(Wrapper):
@@ -35,9 +37,9 @@ class Followed(Wrapper):
 
 
 def result_of(run: Evidence, test: str) -> str | None:
-    """Say `pass`, `fail` or `skip`. None if the run does not have that test."""
+    """Say `pass`, `fail` or `skip`. None if the run does not have that test, or ends before it."""
     case = run.case(test)
-    return {Ending.OK: "pass", Ending.SKIP: "skip"}.get(case.ending, "fail") if case else None
+    return _RESULTS.get(case.ending, "fail") if case else None
 
 
 def is_a_suite(run: Evidence | None) -> bool:

@@ -23,6 +23,7 @@ _SET_APART = {
     CaseChange.REPORTED: "reported before",
     CaseChange.VANISHED: "vanished",
     CaseChange.NEWLY_SKIPPED: "newly skipped",
+    CaseChange.NOT_REACHED: "not reached",
     CaseChange.FIXED: "fixed",
 }
 

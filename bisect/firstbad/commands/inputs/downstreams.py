@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -92,7 +92,10 @@ def load_downstream(
         *keys.texts(table.get("install", ".")),
         *keys.texts(given.get("dependencies", ())),
     ]
-    given["requirements"] = [folder / one for one in keys.texts(table.get("requirements", ()))]
+    given["requirements"] = [
+        *(folder / one for one in keys.texts(table.get("requirements", ()))),
+        *keys.texts(given.get("requirements", ())),
+    ]
     repro = load_command(own | given, folder)
     title = f"{name} {state}"
     return replace(repro, name=name, title=title, lifts_caps=table.get("lift-cap", False))
@@ -100,17 +103,28 @@ def load_downstream(
 
 def caps_on(repro: Repro, candidate: Candidate) -> list[str]:
     """List what a repro's built projects require that rules a candidate out."""
+    return [
+        f"{need.name}{need.specifier}"
+        for need in _needs(repro, candidate.package)
+        if not need.specifier.contains(candidate.version, prereleases=True)
+    ]
+
+
+def with_extras_of(repro: Repro, package: str) -> Repro:
+    """Ask for the extras that its projects want of a package, which lifting a cap would drop."""
+    extras = sorted({extra for need in _needs(repro, package) for extra in need.extras})
+    wanted = [f"{package}[{','.join(extras)}]"] if extras and repro.lifts_caps else []
+    return replace(repro, dependencies=(*repro.dependencies, *wanted))
+
+
+def _needs(repro: Repro, package: str) -> Iterator[Requirement]:
     wheels = [Requirement(line) for line in repro.dependencies if " @ file:" in line]
-    found = []
-    for wheel in (one for one in wheels if name_of(one.name) != candidate.package):
+    for wheel in (one for one in wheels if name_of(one.name) != package):
         lines = metadata_of(Candidate(wheel.name, "", wheel=wheel.url)).get_all("Requires-Dist", ())
-        for need in (Requirement(line) for line in lines if name_of(line) == candidate.package):
-            applies = not need.marker or any(
-                need.marker.evaluate({"extra": e}) for e in ("", *wheel.extras)
-            )
-            if applies and not need.specifier.contains(candidate.version, prereleases=True):
-                found.append(f"{need.name}{need.specifier}")
-    return found
+        for need in (Requirement(line) for line in lines if name_of(line) == package):
+            extras = ("", *wheel.extras)
+            if not need.marker or any(need.marker.evaluate({"extra": one}) for one in extras):
+                yield need
 
 
 def _release(name: str, version: str, day: datetime | None, parts: Parts) -> Candidate:
@@ -133,4 +147,6 @@ def _checked(table: object, place: str, beside: Path) -> Downstream:
             raise BadInput(f"{place}: {key} {error}") from None
     if not {"name", "command"} <= table.keys() or ("repo" in table) == ("release" in table):
         raise BadInput(f"{place} needs a name, a command, and either a repo or a release.")
+    if "ref" in table and "repo" not in table:
+        raise BadInput(f"{place} has a ref, which needs a repo.")
     return Downstream(keys.package(table["name"]), table, beside)

@@ -199,7 +199,7 @@ def _with_dependencies(
     for path in [paths] if isinstance(paths, str | Path) else paths:
         from firstbad.commands.inputs.requirements import read_listed
 
-        listed = read_listed(path, chosen)
+        listed = read_listed(path, chosen, folder)
         dependencies = _replacing(dependencies, listed.requirements)
         notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
     named = [word for word in words if not looks_like_a_folder(word)]

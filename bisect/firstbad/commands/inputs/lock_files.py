@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from firstbad.commands.inputs.pasted import is_no_package, package_named
@@ -20,12 +21,14 @@ from firstbad.model.lock import pin_of, read_pylock
 LOCAL = "(a local project)"
 NOT_PYTHON = "(no Python package)"
 EXCLUDED = "(it conflicts with an earlier one)"
-_ON_AN_EXTRA = re.compile(r"""\bextra\s*==\s*(["']).*?\1""")
+_ON_AN_EXTRA = re.compile(r"""\bextra\s*([=!])=\s*["'](.*?)["']""")
+# By its text, since Rye's requirements.lock is a list of requirements.
+_OF_TOML = re.compile(r"""(?m)^\s*(\[\[packages?\]\]|\[metadata\]|(lock-)?version\s*=[^=])""")
 
 
 def lock_lines(text: str, path: Path, chosen: Collection[str] = ()) -> list[str] | None:
     """Read a lock of any kind; None if it is none. Of extras that conflict, `chosen` ones win."""
-    is_toml = path.suffix in (".toml", ".lock") or re.search(r"(?m)^\[\[packages?\]\]", text)
+    is_toml = path.suffix == ".toml" or _OF_TOML.search(text)
     try:
         if text.lstrip().startswith("{"):
             return list(_pipfile_lock(json.loads(text)))
@@ -38,7 +41,7 @@ def lock_lines(text: str, path: Path, chosen: Collection[str] = ()) -> list[str]
             return list(_pylock(text))
         if "version" in table:
             return _uv_lock(text, table, chosen)
-        return [*filter(None, map(_plain, table.get("package") or table["packages"]))]
+        return _plain_lock(table, chosen)
     except Exception as error:  # each of those readers has errors of its own
         cause = f"no key {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise BadInput(f"{path} is not a valid lock file: {cause}.") from None
@@ -90,7 +93,32 @@ def _excluded(conflicts: Any, chosen: Collection[str]) -> Iterator[tuple[str, st
         yield from sorted(named, key=lambda one: one[1] not in chosen)[1:]
 
 
-def _plain(package: dict[str, Any]) -> str | None:
+def _plain_lock(table: dict[str, Any], chosen: Collection[str]) -> list[str]:
+    """Read Poetry's lock or PDM's. Extras that exclude each other are negated in markers."""
+    packages = table.get("package") or table["packages"]
+    tests = _ON_AN_EXTRA.findall(" ".join(_marker_of(package) for package in packages))
+    rivals = sorted({name for sign, name in tests if sign == "!"})
+    left_out = [name for name in rivals if name not in chosen][not set(rivals) & set(chosen) :]
+    about = table.get("metadata", {})
+    python = about.get("python-versions") or about.get("targets", [{}])[0].get("requires_python")
+    admitted = re.fullmatch(r"(\s*(?:[<>]=?|[=!~]=)\s*[\d.*]+,?)+", python or "")
+    return [
+        *filter(None, (_plain(package, left_out) for package in packages)),
+        *(f"the extra {name} {EXCLUDED}" for name in left_out),
+        *([f"python{python}"] if admitted and len(about.get("targets", ())) < 2 else []),
+    ]
+
+
+def _marker_of(package: dict[str, Any]) -> str:
+    marker = package.get("marker") or package.get("markers") or ""
+    if not isinstance(marker, dict):
+        return marker
+    # By group, and a group without one needs it everywhere.
+    own = [marker.get(group) for group in package.get("groups", marker)]
+    return " or ".join(f"({one})" for one in own) if all(own) else ""
+
+
+def _plain(package: dict[str, Any], left_out: Collection[str]) -> str | None:
     """Read a package of Poetry's lock, or of PDM's, which has the source among its other keys."""
     name, source = canonicalize_name(package["name"], validate=True), package.get("source", {})
     if "virtual" in source:
@@ -104,17 +132,18 @@ def _plain(package: dict[str, Any]) -> str | None:
         url = _git(package["git"], package["revision"])
     if url and (inner := (source or package).get("subdirectory")):
         url += f"#subdirectory={inner}"
-    marker = package.get("marker") or package.get("markers")
-    if isinstance(marker, dict):  # by group, and a group without one needs it everywhere
-        own = [marker.get(group) for group in package.get("groups", marker)]
-        marker = " or ".join(f"({one})" for one in own) if all(own) else None
-    marker = marker and _ON_AN_EXTRA.sub("python_version > '0'", marker)  # all extras are wanted
+
+    def settled(test: re.Match[str]) -> str:
+        holds = (test[1] == "=") != (test[2] in left_out)
+        return f"python_version {'>' if holds else '<'} '0'"
+
+    marker = _ON_AN_EXTRA.sub(settled, _marker_of(package))
     return _marked(f"{name} @ {url}" if url else f"{name}=={package['version']}", marker)
 
 
 def _pipfile_lock(table: dict[str, Any]) -> Iterator[str]:
     if python := table["_meta"].get("requires", {}).get("python_version"):
-        yield f"python=={python}"
+        yield f"python=={python}" + ("" if "." in python else ".*")
     categories = (packages for key, packages in table.items() if key != "_meta")
     for name, about in (item for packages in categories for item in packages.items()):
         url = _git(about["git"], about["ref"]) if "git" in about else about.get("file", "")
@@ -136,17 +165,27 @@ def _conda_environment(text: str) -> Iterator[str]:
             continue
         spec = str(entry).rpartition("::")[2].strip()
         word, limit = re.split(r"(?=[\s=<>!~]|$)", spec, maxsplit=1)
-        if re.fullmatch(
-            r"==?[^=]+=[^=]+", limit
-        ):  # with its build, as `conda list --export` has it
-            yield f"{word}={limit.lstrip('=')}"
-        elif is_no_package(name := package_named(word)):
-            yield f"{spec} {NOT_PYTHON}"
-        elif fuzzy := re.fullmatch(r"\s*=?\s*(\d[\w.]*?)(\.?\*)?", limit):
+        built = re.fullmatch(r"(?:==?|\s+)(\d[\w.!+]*)(?:=|\s+)([\w.]+)", limit)
+        if built:  # as `conda list --export` has it
+            yield f"{word}={built[1]}={built[2]}"
+            continue
+        name, limit = package_named(word), re.sub(r"(?<=[\w*])=[\w.*]+$", "", limit.strip())
+        if fuzzy := re.fullmatch(r"=?\s*(\d[\w.]*?)(\.?\*)?", limit):
             # For conda, 1.26 stands for any 1.26.x.
-            yield f"{name}=={fuzzy[1]}" + (".*" if fuzzy[2] or fuzzy[1].count(".") < 2 else "")
-        elif name != "pip":
-            yield name + limit.strip()
+            limit = f"=={fuzzy[1]}" + (".*" if fuzzy[2] or fuzzy[1].count(".") < 2 else "")
+        limit = "" if limit in ("*", "=*") else limit
+        if is_no_package(name) or (fuzzy and not _is_a_limit(limit)):
+            yield f"{spec} {NOT_PYTHON}"
+        elif limit or name != "pip":
+            yield name + limit
+
+
+def _is_a_limit(text: str) -> bool:
+    """Whether Python packages can have that version. `2024a` and `9e` they cannot."""
+    try:
+        return bool(SpecifierSet(text))
+    except InvalidSpecifier:
+        return False
 
 
 def _git(url: str, commit: str) -> str:

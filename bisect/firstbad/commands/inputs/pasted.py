@@ -8,7 +8,7 @@ from firstbad.environments.versions import parse_version
 from firstbad.model.repro import name_of
 
 _LABELLED = re.compile(
-    r"[\s*`>-]*(?P<name>[A-Za-z][\w.-]*)[`*]*(?P<says>\s+[Vv]ersion)?(?:\s*\(.*?\))?\**\s*:\**\s*"
+    r"[\s*`>-]*(?P<name>[A-Za-z][\w.-]*)[`*]*(?:\s+[Vv]ersion)?(?:\s*\(.*?\))?\**\s*:\**\s*"
     r"`?v?(?P<version>\d+\.\d[\w.!+]*?)\.?(?![\w.!+-])"
 )
 _CONDA_ROW = re.compile(r"([\w.-]+)(?:\s+|=)(\d[\w.!+]*)(?:\s+|=)(\S+)(?:\s+(\S+))?")
@@ -29,6 +29,8 @@ _NO_PACKAGE = re.compile(
     r"|os(-release)?|platform|version|machine|(nvidia-)?driver|system|commit|intel-openmp|compilers"
     r"|blas|openblas|openmpi|mpich|ffmpeg|git|nodejs|rust|make|bzip2|xz|zlib|zstd|tk|sqlite|openssl"
     r"|readline|ncurses|ca-certificates|pytorch-(cuda|mutex)|cpuonly|python-abi|conda.*"
+    r"|lib(nsl|sqlite|zlib|expat|xcrypt|mpdec|lzma|edit|iconv|xml2|openblas|gfortran5?)(-.*)?"
+    r"|ld-impl-.*|expat|icu|bogomips"
 )
 
 
@@ -55,10 +57,11 @@ def labelled(text: str) -> Iterator[Stated]:
     """Find lines such as `- PyTorch version (GPU?): 2.6.0` and `sklearn: 0.23.2`."""
     for line in text.split("\n"):
         found = _LABELLED.match(line[:500])
-        if found and parse_version(found["version"]):
+        version = found["version"].removesuffix(".final.0") if found else ""  # pandas's, of Python
+        if found and parse_version(version):
             name = package_named(found["name"])
             if not is_no_package(name):
-                yield Stated(name, found["version"])
+                yield Stated(name, version)
 
 
 def conda_row(line: str) -> Stated | None:

@@ -15,6 +15,7 @@ from firstbad.commands.inputs.projects import project_named
 from firstbad.commands.inputs.text import read_text, typed_path
 from firstbad.environments.children import Children
 from firstbad.environments.git import GitError, git
+from firstbad.environments.versions import parse_version
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import Project, name_of
 from firstbad.model.text import without_credentials
@@ -26,6 +27,7 @@ _NOISE = re.compile(
 )
 _COLUMNS = re.compile(r"([\w.-]+)\s+(v?\d[\w.!+-]*)(?:\s+(\S.*))?")
 _VCS = re.compile(r"(?:-e\s+|--editable[=\s]+)?(git\+\w+://[^#\s]+)#(?:.*&)?egg=([\w.-]+)(.*)")
+_PASTED_PIN = re.compile(r"(?m)^(?:\[pip3?\] )?([A-Za-z][\w.-]*)(?:==| +)(\d+\.[\w.!+]*)\s*$")
 _MOST_NAMED = 12
 
 
@@ -53,10 +55,15 @@ def is_at_a_revision(given: str | Path) -> bool:
     )
 
 
-def read_listed(given: str | Path, chosen: Collection[str] = ()) -> Listed:
-    """Read a file as the user names it: by its path, or as git does, such as `v1.0:uv.lock`."""
+def read_listed(
+    given: str | Path, chosen: Collection[str] = (), folder: Path | None = None
+) -> Listed:
+    """Read a file as the user names it: by its path, or as git does, such as `v1.0:uv.lock`.
+
+    `folder` is what `-e .` stands for, if not the current one.
+    """
     if not is_at_a_revision(given):
-        return read_requirements(typed_path(given), chosen)
+        return read_requirements(typed_path(given), chosen, folder)
     revision, name = str(given).split(":")
     with tempfile.TemporaryDirectory(prefix="firstbad-") as scratch:
         top = Path(scratch)
@@ -71,22 +78,24 @@ def read_listed(given: str | Path, chosen: Collection[str] = ()) -> Listed:
             return path
 
         try:
-            return read_requirements(check_out(name), chosen)
+            return read_requirements(check_out(name), chosen, folder)
         except BadInput as error:
             raise BadInput(str(error).replace(f"{top}/", f"{revision}:")) from None
 
 
-def read_requirements(path: Path, chosen: Collection[str] = ()) -> Listed:
+def read_requirements(
+    path: Path, chosen: Collection[str] = (), folder: Path | None = None
+) -> Listed:
     text = read_text(path, _LIMIT)
     stated = [] if re.search(r"(?m)^(dependencies:|\[\[|\{)", text) else [*pasted.labelled(text)]
     if stated:
         lines = [f"{one.name}=={one.version}" for one in reversed(stated)]
-        lines += re.findall(r"(?m)^(?:\[pip3?\] )?([\w.-]+==\d[\w.!+]*)\s*$", text)
+        lines += ["==".join(pin) for pin in _PASTED_PIN.findall(text) if parse_version(pin[1])]
         by_name = {name_of(line): (line, str(path)) for line in lines}
         entries = [by_name[name] for name in dict.fromkeys([*(s.name for s in stated), *by_name])]
     else:
         entries = list(_lines(path, (), chosen))
-    listed = [_entry(line, place, path.parent) for line, place in entries]
+    listed = [_entry(line, place, folder or Path.cwd(), path.parent) for line, place in entries]
     return Listed(
         tuple(dict.fromkeys(line for one in listed for line in one.requirements)),
         tuple(line for one in listed for line in one.unusable),
@@ -128,7 +137,7 @@ def _lines(
             yield line, f"{path}:{number}" if locked is None else str(path)
 
 
-def _entry(line: str, place: str, beside: Path) -> Listed:
+def _entry(line: str, place: str, folder: Path, beside: Path) -> Listed:
     unusable = Listed((), (" ".join(line.split()),))
     if line.endswith((LOCAL, NOT_PYTHON, EXCLUDED)):
         return unusable
@@ -138,7 +147,7 @@ def _entry(line: str, place: str, beside: Path) -> Listed:
     if line.startswith(("-", ".", "/", "~")) or re.match(r"[\w+]+://|\w:\\|\S+\.whl$", line):
         word = re.sub(r"^(-e\s*|--editable[=\s]+)", "", line)
         # pip looks from the current folder, and people often mean the file's.
-        project = project_named(word, Path.cwd()) or project_named(word, beside)
+        project = project_named(word, folder) or project_named(word, beside)
         return Listed((), projects=(project,)) if project else unusable
     if row := pasted.conda_row(line):
         if not row.is_python:

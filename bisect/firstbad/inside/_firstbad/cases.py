@@ -30,6 +30,11 @@ def chosen() -> set[str] | None:
         return set(loads(file.read()))
 
 
+def planned(tests: list[str]) -> None:
+    """Note all that are to run, so that it shows if the process ends before some."""
+    _write("", "planned", tests)
+
+
 def started(test: str) -> None:
     os.environ["FIRSTBAD_TESTING"] = "1"
     _write(test, "started")

@@ -64,6 +64,11 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
         items[:] = [item for item in items if item.nodeid in chosen]
 
 
+def pytest_collection_finish(session: Any) -> None:
+    if _runs_the_tests():
+        cases.planned([item.nodeid for item in session.items])
+
+
 def pytest_collectreport(report: Any) -> None:
     if _runs_the_tests() and not report.passed:
         cases.ended(report.nodeid, _ENDINGS[report.outcome], is_group=True)

@@ -47,8 +47,7 @@ def watch(runner: Any) -> None:
         start(self, test)
 
     result.startTestRun, result.stopTestRun, result.startTest = startTestRun, stopTestRun, startTest
-    if (chosen := cases.chosen()) is not None:
-        _run_only(runner.TextTestRunner, chosen)
+    _plan_runs(runner.TextTestRunner, cases.chosen())
 
 
 def _watch_ending(result: Any, name: str, ending: str) -> None:
@@ -69,16 +68,26 @@ def _watch_ending(result: Any, name: str, ending: str) -> None:
     setattr(result, name, add)
 
 
-def _run_only(runner: Any, chosen: set[str]) -> None:
+def _plan_runs(runner: Any, chosen: set[str] | None) -> None:
     real = runner.run
 
     def run(self: Any, test: Any) -> Any:
-        if not _results and hasattr(test, "addTests"):
-            kept = [one for one in _each(test) if one.id() in chosen or _GROUP.fullmatch(one.id())]
-            test = type(test)(kept)
+        if not (_results or cases.IS_NESTED) and hasattr(test, "addTests"):
+            if chosen is not None:
+                test = type(test)(t for t in _each(test) if _id(t) in chosen or not _id(t))
+            cases.planned([id for id in map(_id, _each(test)) if id])
+            if getattr(self, "failfast", False):  # or one old failure would hide every new one
+                self.failfast = False
+                records.write("remark", text="unittest's --failfast is left out: every test runs.")
         return real(self, test)
 
     runner.run = run
+
+
+def _id(test: Any) -> str:
+    """Return a test's id. That of a group is empty, as is that of a plain function."""
+    id: str = test.id() if hasattr(test, "id") else ""
+    return "" if _GROUP.fullmatch(id) else id
 
 
 def _each(test: Any) -> Iterator[Any]:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.evidence import Case, Ending, RankEvidence
+from firstbad.model.evidence import Case, Ending, Evidence, RankEvidence
 from firstbad.trials.supervisor.chains import of_record
 from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.processes import Process
 
-_WEIGHT = {Ending.SKIP: 0, Ending.OK: 1}
-"""A test may end several times: in its teardown, on each rank, in each launch. A failure wins."""
+_WEIGHT = {Ending.STOPPED: -1, Ending.SKIP: 0, Ending.OK: 1}
+"""A test may end several times: in its teardown, on each rank, in each launch. A failure wins.
+One that its process never got to is `STOPPED`."""
 _LONGEST_TRACEBACK = 6000
 _OF_PYTEST = re.compile(r'^  File "site-packages/(_pytest|pluggy)/.*\n(    .*\n)*', re.MULTILINE)
 
@@ -36,10 +37,12 @@ class Cases:
     def _of(self, process: Process, path: Path, clean: Callable[[str], str]) -> Iterator[Case]:
         ended: dict[str, Case] = {}
         raised: dict[str, int] = {}
-        running = None
+        running, planned = None, []
         for id, event, *more in _lines(path):
             if event == "started":
                 running = id
+            elif event == "planned":
+                planned += more[0]
             elif event == "raised":
                 raised.setdefault(id, more[0])
             elif id not in ended or _WEIGHT.get(event, 2) > _WEIGHT.get(ended[id].ending, 2):
@@ -58,7 +61,12 @@ class Cases:
             how = endings(replace(process, records=_without_tests(process)), clean)[0]
             if not how.failed:
                 how = RankEvidence(process.rank, Ending.EXIT, "Exit", "it ended its process")
-            yield Case(clean(running), how.ending, failure=self._keep(how))
+            ended[running] = Case(clean(running), how.ending, failure=self._keep(how))
+            yield ended[running]
+        if running is not None:
+            seen = Evidence((), cases=tuple(ended.values()))
+            left = (clean(id) for id in planned if id not in ended)
+            yield from (Case(id, Ending.STOPPED) for id in left if not seen.case(id))
 
     def _keep(self, failure: RankEvidence) -> int:
         self.failures.append(replace(failure, traceback=_without_runner(failure.traceback)))

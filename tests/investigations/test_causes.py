@@ -1,0 +1,138 @@
+"""bisect and culprit on a suite: one answer for each cause."""
+
+import pytest
+
+import firstbad
+from support.suites import PYTEST, UNITTEST, add_pytest, short, suite, write
+
+slow = pytest.mark.slow
+OLD = "raise OSError('old')"
+
+
+@pytest.fixture
+def app(lab, monkeypatch):
+    monkeypatch.chdir(write(lab.folder / "app", {"README": ""}))
+    return lambda **bodies: write(lab.folder / "app", {"test_it.py": suite(**bodies)})
+
+
+def bisect(lab, command=UNITTEST, **options):
+    return lab.bisect(None, command=command, package="lib", **{"good": "1.0.0"} | options)
+
+
+def since(version, error="ValueError('the bug')"):
+    return f"if lib.VERSION >= '{version}': raise {error}"
+
+
+def answers(result):
+    return [(sorted(map(short, one.tests)), one.first_bad) for one in result.causes]
+
+
+def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
+    lab.history("....")
+    log = lab.folder / "old.log"
+    app(
+        a=since("1.0.3"),
+        b=since("1.0.3"),
+        c=since("1.0.1", "KeyError()"),
+        old=f"print(lib.VERSION, file=open({str(log)!r}, 'a')); {OLD}",
+        skipped="if NEW: self.skipTest('')",
+    )
+    result = bisect(lab)
+    assert answers(result) == [(["c"], "1.0.1"), (["a", "b"], "1.0.3")]
+    assert (result.status, result.first_bad, result.requirement) == ("found", "1.0.1", "lib<1.0.1")
+    assert log.read_text().split() == ["1.0.3", "1.0.0"]
+    assert [short(warning.split()[1]) for warning in result.warnings] == ["old", "skipped"]
+
+    table = lab.results()
+    assert (table["run"].nunique(), set(table["command"])) == (1, {"bisect"})
+    assert "dated" in set(table["environment"]) and table["position"].isna().all()
+    matrix = lab.results(tests=True, matrix=True).loc["lib"]
+    assert matrix["test_it.T.test_a"][["1.0.0", "1.0.2", "1.0.3"]].tolist() == [
+        "pass",
+        "pass",
+        "fail",
+    ]
+    old = lab.results(tests=True, outcome="fail").query("test == 'test_it.T.test_old'")
+    assert old["error"].tolist() == ["OSError: old"] * 2
+
+
+@slow
+def test_one_error_that_two_releases_bring_gets_two_answers(lab, app):
+    lab.history("....")
+    app(a=since("1.0.1"), b=since("1.0.3"))
+    assert answers(bisect(lab)) == [(["a"], "1.0.1"), (["b"], "1.0.3")]
+
+
+@slow
+def test_a_test_that_needs_another_is_followed_among_all(lab, app):
+    lab.history("..B")
+    app(a="lib.used = 1", b="hasattr(lib, 'used') and lib.work()")
+    assert answers(bisect(lab)) == [(["b"], "1.0.2")]
+
+
+@slow
+def test_a_test_that_passes_only_after_another_is_followed_among_all(lab, app):
+    lab.history("..B")
+    app(a="lib.used = 1", b="lib.used; lib.work()")
+    assert answers(bisect(lab)) == [(["b"], "1.0.2")]
+
+
+@slow
+def test_a_test_that_is_skipped_in_between_gives_a_range(lab, app):
+    lab.history(".BB")
+    app(a="pass", b="lib.VERSION == '1.0.1' and self.skipTest(''); lib.work()")
+    result = bisect(lab)
+    assert (result.status, result.candidates) == ("range", ("1.0.1", "1.0.2"))
+
+
+@slow
+def test_a_crash_of_another_test_in_between_is_not_blamed(lab, app):
+    lab.history("....")
+    app(
+        a="lib.VERSION == '1.0.1' and os.abort(); " + "assert lib.VERSION < '1.0.3'",
+        b=since("1.0.2"),
+    )
+    assert answers(bisect(lab))[-1] == (["a"], "1.0.3")
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [(OLD, "not-reproduced"), pytest.param("pass", "not-reproduced", marks=slow)],
+)
+def test_nothing_is_blamed_where_no_test_turns(lab, app, body, status):
+    lab.history("..")
+    app(a="pass", b=body)
+    assert bisect(lab).status == status
+
+
+@slow
+def test_the_fix_alone_of_a_suite_with_an_old_failure(lab, app):
+    lab.history("BB.")
+    app(a=OLD, b="lib.work()")
+    result = bisect(lab, good=None, bad="1.0.0", fix_only=True, expect="the bug")
+    assert result.first_fixed == "1.0.2"
+
+
+def culprit(lab, command=UNITTEST):
+    write(lab.folder, {"good.txt": "lib==1.0.0\ndep==1", "bad.txt": "lib==1.0.2\ndep==2"})
+    lab.history(".BB")
+    lab.index.add("dep", "1")
+    lab.index.add("dep", "2", "raise KeyError('of dep')")
+    ends = {name: lab.folder / f"{name}.txt" for name in ("good", "bad")}
+    return firstbad.culprit(command=command, **ends, **lab.options)
+
+
+@slow
+def test_each_culprit_comes_with_the_tests_that_it_breaks(lab, app):
+    app(a="lib.work()", b="import dep", fine="pass", old=OLD)
+    result = culprit(lab)
+    found = {one.package: (one.first_bad, *map(short, one.tests)) for one in result.culprits}
+    assert (result.status, found) == ("found", {"lib": ("1.0.1", "a"), "dep": ("2", "b")})
+
+
+@slow
+def test_a_conftest_that_cannot_be_imported_is_untestable_with_its_error(lab, app):
+    add_pytest(lab.index)
+    write(app(a="pass"), {"conftest.py": "import myproject"})
+    result = culprit(lab, PYTEST)
+    assert result.status == "untestable" and "No module named 'myproject'" in result.message
