@@ -75,6 +75,44 @@ def test_a_uv_lock_keeps_packages_to_their_platforms(read):
     assert listed.unusable == ("app (a local project)",)
 
 
+PASTED = {
+    "transformers env": (
+        "### System Info\n\n- `transformers` version: 4.52.4\n- Platform: Linux-6.1.0\n"
+        "- Python version: 3.11.7\n- DeepSpeed version: not installed\n"
+        "- PyTorch version (GPU?): 2.6.0+cu124 (False)\n\nPackage  Version\nnumpy    1.26.4\n",
+        ("transformers==4.52.4", "torch==2.6.0+cu124", "numpy==1.26.4"),
+    ),
+    "scikit-learn": (
+        "System:\n    python: 3.11.7 (default)  [GCC 7.5.0]\nexecutable: /usr/bin/python3\n"
+        "   sklearn: 1.4.0\n    Cython: None\n  version: 0.3.23\n",
+        ("scikit-learn==1.4.0",),
+    ),
+    "pandas": (
+        "python      : 3.11.7.final.0\npython-bits : 64\nOS-release  : 5.15.0\n"
+        "pandas      : 2.2.0\ndateutil    : 2.8.2\nbs4         : None\n",
+        ("pandas==2.2.0", "python-dateutil==2.8.2"),
+    ),
+    "collect_env": (
+        "PyTorch version: 2.1.0\nClang version: 14.0.0\nPython version: 3.11.7 (main)\n"
+        "BogoMIPS: 4499.99\n[pip3] numpy==1.26.4\n[conda] mkl 2023.1.0 h213fc3f_46344\n",
+        ("torch==2.1.0", "numpy==1.26.4"),
+    ),
+    "conda list": (
+        "# Name  Version  Build  Channel\npython  3.11.7  h955ad1f_0\nbzip2  1.0.8  h2bbff1b_6\n"
+        "pytorch  2.1.0  py3.11_cpu_0  pytorch\nidna  3.7  pyhd8ed1ab_0  conda-forge\n",
+        ("torch==2.1.0", "idna==3.7"),
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", PASTED)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_pasted_text_gives_the_versions_that_it_states(read, tool, end):
+    text, pins = PASTED[tool]
+    listed = read(text.replace("\n", end))
+    assert (listed.requirements, listed.python) == (pins, "==3.11.7")
+
+
 def test_a_bad_line_is_refused_with_its_place(read):
     with pytest.raises(BadInput, match=r"txt:2: 'torch = 2' is not a requirement"):
         read("a==1\ntorch = 2\n")

@@ -58,8 +58,13 @@ def test_each_test_has_its_change_and_its_case_in_junit(lab, qualify, command):
     result = qualify(tests, command, **files)
     assert changes(result) == {
         **dict.fromkeys("abc", "regressed"),
-        **{"added": "broke", "fine": "unchanged", "fixed": "fixed", "flaky": "flaky"},
-        **{"gone": "vanished", "old": "still-failing", "skipped": "newly-skipped"},
+        "added": "broke",
+        "fine": "unchanged",
+        "fixed": "fixed",
+        "flaky": "flaky",
+        "gone": "vanished",
+        "old": "still-failing",
+        "skipped": "newly-skipped",
     }
     causes = {cause.error: sorted(map(short, cause.tests)) for cause in result.rows[0].causes}
     assert causes == {
@@ -185,7 +190,8 @@ def test_a_new_failure_after_the_tests_is_seen_beside_an_old_one_in_them(qualify
         pytest.param(PYTEST, {"conftest.py": "import missing"}, "named 'missing'", marks=slow),
         pytest.param(PYTEST, {}, "no test ran", marks=slow),
         pytest.param(f"{PYTEST} --typo", suite(a="lib.work()"), "--typo", marks=slow),
-        pytest.param(f"{PYTEST} test_it.py::typo", suite(a="pass"), "no test ran", marks=slow),
+        pytest.param(f"{PYTEST} test_it.py::typo", suite(a="pass"), "not found", marks=slow),
+        pytest.param(f"{PYTEST} && true", {}, "no test ran", marks=slow),
         pytest.param(UNITTEST, suite(a="self.skipTest('')"), "no test ran", marks=slow),
     ],
 )

@@ -28,11 +28,11 @@ def answers(result):
 
 
 def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
-    lab.history("....")
+    lab.history("...B")
     log = lab.folder / "old.log"
     app(
-        a=since("1.0.3"),
-        b=since("1.0.3"),
+        a="lib.work()",
+        b="lib.work()",
         c=since("1.0.1", "KeyError()"),
         old=f"print(lib.VERSION, file=open({str(log)!r}, 'a')); {OLD}",
         skipped="if NEW: self.skipTest('')",
@@ -58,8 +58,8 @@ def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
 
 @slow
 def test_one_error_that_two_releases_bring_gets_two_answers(lab, app):
-    lab.history("....")
-    app(a=since("1.0.1"), b=since("1.0.3"))
+    lab.history("WWWW", W="def work(since):\n    if VERSION >= since: raise ValueError('the bug')")
+    app(a="lib.work('1.0.1')", b="lib.work('1.0.3')")
     assert answers(bisect(lab)) == [(["a"], "1.0.1"), (["b"], "1.0.3")]
 
 

@@ -146,9 +146,8 @@ def over_releases(planner: Planner, parts: Parts, goal: Goal, fix: Wanted) -> Bi
     ends = [end for end in (good, candidates[span.count - 1]) if end]
     axis = DatedReleases(replace(planner, ends=ends), candidates)
     if fix is Wanted.FIX_ALONE:
-        return fix_alone(
-            BoundarySearch(replace(axis, candidates=candidates[span.count - 1 :]), Span(1), goal)
-        )
+        later = replace(axis, candidates=candidates[span.count - 1 :])
+        return for_each_cause(BoundarySearch(later, Span(1), goal), fix_alone)
     advised = functools.partial(_with_advice, releases=releases, fix=fix is Wanted.BOTH)
     return for_each_cause(BoundarySearch(axis, span, goal), advised)
 

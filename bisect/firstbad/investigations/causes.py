@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.specifiers import Specifier
+from packaging.version import Version
 
 from firstbad.investigations import suites
 from firstbad.investigations.axis import Axis
@@ -33,7 +35,7 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
         return conclude(search)
     good = (
         _first_with_tests(replace(axis, planner=suites.surveying(planner)), top)
-        if span.good_given
+        if span.good_given and top
         else None
     )
     followed = suites.to_follow(planner, good, bad)
@@ -43,11 +45,16 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     def own(planner: Planner) -> BoundarySearch:
         return BoundarySearch(replace(axis, planner=planner), span, search.goal)
 
+    def at(end: Probe) -> Callable[[Planner], Probe]:
+        position = [one.version for one in axis.candidates].index(end.version)
+        return lambda planner: own(planner).axis.first_probe(axis.candidates[position], Role.SEARCH)
+
     explained = suites.follow(
         planner,
         bad.evidence,
         followed,
-        lambda planner: own(planner).axis.first_probe(axis.candidates[top], Role.SEARCH),
+        at(bad),
+        at(good) if good and suites.has_tests(good) else None,
         lambda planner: conclude(own(planner)),
         lambda answer: (answer.good, answer.bad),
     )
@@ -59,7 +66,7 @@ def _first_with_tests(axis: Axis, top: int) -> Probe:
     probes = []
     for position in range(min(top, PATIENCE // 4)):
         probes.append(probe := axis.first_probe(axis.candidates[position], Role.SEARCH))
-        if probe.evidence and probe.evidence.cases and not probe.evidence.ran_no_test:
+        if suites.has_tests(probe):
             return probe
     return probes[0]
 
@@ -89,9 +96,8 @@ def _together(explained: Sequence[Explained[Bisection]], versions: list[str]) ->
 
     def order(one: Explained[Bisection]) -> tuple[bool, int]:
         last_good = one.answer.last_good
-        return not one.answer.status.located, versions.index(
-            last_good
-        ) if last_good in versions else 0
+        position = versions.index(last_good) if last_good in versions else 0
+        return not (one.answer.status.located or one.answer.first_fixed), position
 
     explained = sorted(explained, key=order)
     first, answers = explained[0].answer, [one.answer for one in explained]
@@ -111,11 +117,21 @@ def _together(explained: Sequence[Explained[Bisection]], versions: list[str]) ->
     if len(answers) == 1:
         return replace(first, causes=findings)
     advised = [a.requirement for a in answers if a.status is not Status.NO_GOOD]
-    clauses = (
-        str(c) for text in advised if text for c in sorted(Requirement(text).specifier, key=str)
-    )
-    requirement = (
-        first.package + ",".join(dict.fromkeys(clauses)) if advised and all(advised) else None
-    )
+    requirement = _clear_of_all(first.package, advised) if advised and all(advised) else None
     message = f"The tests fail for {len(answers)} causes. Of the first: {first.message}"
     return replace(first, message=message, requirement=requirement, causes=findings)
+
+
+def _clear_of_all(package: str, advised: Sequence[str | None]) -> str:
+    """Join requirements, without the clauses that the lowest cap makes needless."""
+    each = (sorted(Requirement(text).specifier, key=str) for text in advised if text)
+    clauses = list(dict.fromkeys(clause for some in each for clause in some))
+    caps = [clause for clause in clauses if clause.operator == "<"]
+    cap = min(caps, key=lambda clause: Version(clause.version), default=None)
+
+    def is_needed(clause: Specifier) -> bool:
+        if not cap or clause == cap or clause.operator not in ("<", "!="):
+            return True
+        return Version(clause.version.removesuffix(".*")) < Version(cap.version)
+
+    return package + ",".join(str(clause) for clause in clauses if is_needed(clause))

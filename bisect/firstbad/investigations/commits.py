@@ -96,7 +96,7 @@ def bisect_commits(
             result = replace(result, fix=_inside_merges(search, path, result.fix))
         return _with_subjects(result, repository)
 
-    result = described(search) if is_alone else for_each_cause(search, described)
+    result = for_each_cause(search, described)
     if after and after[0].hash != bad:
         message = "unknown: the bad end is not an ancestor of the repository's HEAD"
         status = Status.INCONCLUSIVE if is_alone else result.status

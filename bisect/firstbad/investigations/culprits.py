@@ -73,8 +73,8 @@ def _for_each_cause(
 ) -> Culprits | None:
     """Follow a suite's tests. None if it is not those that fail."""
     assert bad.evidence and bad.locked
-    name, run = planner.repro.name, bad.evidence
-    good = probe_side(suites.surveying(planner), sides[0], "good", bad.locked.python.minor)
+    name, run, near = planner.repro.name, bad.evidence, bad.locked.python.minor
+    good = probe_side(suites.surveying(planner), sides[0], "good", near)
     if not good.evidence or good.evidence.ran_no_test:
         message = f"No test ran in the good environment: {one_line(good.error, 400)}"
         return Culprits(name, Status.UNTESTABLE, message, bad=bad)
@@ -87,6 +87,7 @@ def _for_each_cause(
             run,
             followed,
             lambda own: probe_side(own, sides[1], "bad"),
+            lambda own: probe_side(own, sides[0], "good", near),
             lambda own: find_culprits(own, releases, pre, *sides),
             _boundary,
         )

@@ -153,7 +153,8 @@ class Planner:
 
     def _transplant_request(self, candidate: Candidate, into: Lock) -> Request:
         others = tuple(pin for pin in into.pins if pin.name != candidate.package)
-        declared = self.repro.packages
+        wanted = map(Requirement, self.repro.dependencies)
+        declared = {name_of(one.name) for one in wanted if one.url or one.specifier}
         extra = [p.requirement if p.url and p.name not in declared else p.name for p in others]
         script, near = self.repro.requires_python, into.python.minor
         python = next(self.resolver.pythons.choices(script, [candidate], near), into.python)

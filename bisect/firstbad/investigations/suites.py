@@ -30,7 +30,7 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
     """List the tests to follow, and say which failures are set apart."""
     assert bad.evidence
     repro, warn, run = planner.repro, planner.ledger.warn, bad.evidence
-    if not (good and good.evidence and good.evidence.cases) or good.evidence.ran_no_test:
+    if not (good and good.evidence and has_tests(good)):
         return [] if run.ran_no_test and good else _expected(planner, run, tests.failing(run))
     new = tests.newly_failing(good.evidence, run)
     old = [test for test in tests.failing(run) if tests.result_of(good.evidence, test) == "fail"]
@@ -66,6 +66,7 @@ def follow(
     bad: Evidence,
     followed: Sequence[str],
     at_bad_end: Callable[[Planner], Probe],
+    at_good_end: Callable[[Planner], Probe] | None,
     search: Callable[[Planner], Answer],
     boundary: Callable[[Answer], tuple[Probe | None, Probe | None]],
 ) -> Iterator[Explained[Answer]]:
@@ -77,11 +78,12 @@ def follow(
             return
         group = waiting.pop(0)
         own = following(planner, group[0], only)
-        if only and at_bad_end(own).outcome is not Outcome.FAIL:
+        if only and (
+            at_bad_end(own).outcome is not Outcome.FAIL
+            or (at_good_end and at_good_end(own).outcome is not Outcome.PASS)
+        ):
             own.ledger.abandon()
-            planner.ledger.warn(
-                f"{group[0]} does not fail without the other tests, so all are run."
-            )
+            planner.ledger.warn(f"{group[0]} ends otherwise without the other tests, so all run.")
             own = following(planner, group[0], ())
         answer = search(own)
         before, after = (side and side.evidence for side in boundary(answer))
@@ -107,6 +109,10 @@ def surveying(planner: Planner) -> Planner:
     """Return a planner for which any failure will do, so that it tries no other environment."""
     repro = replace(planner.repro, expect=(), expect_in=None)
     return replace(planner, repro=repro, ledger=planner.ledger.fresh(learn=False))
+
+
+def has_tests(probe: Probe) -> bool:
+    return bool(probe.evidence and probe.evidence.cases and not probe.evidence.ran_no_test)
 
 
 def is_open(planner: Planner) -> bool:

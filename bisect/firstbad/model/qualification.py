@@ -174,8 +174,8 @@ class Row:
             return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
         if self.newly_flaky:
             return f"flaky on the candidate alone: {self.newly_flaky[0]}"
-        if count := self.test_counts.get(CaseChange.NOT_REACHED):
-            return f"the baseline's run ends early, with {counted(count, 'test')} still to run"
+        if left := self.test_counts.get(CaseChange.NOT_REACHED):
+            return f"the baseline's run ends early, with {counted(left, 'test')} still to run"
         if self.caveat:
             old = (test.error for test in self.tests if test.change is CaseChange.STILL_FAILING)
             return f"{self.caveat}; most often with {Counter(old).most_common(1)[0][0]}"

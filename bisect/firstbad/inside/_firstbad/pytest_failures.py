@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import os
+import sys
 
 from . import cases, imports, records
 
@@ -38,10 +39,19 @@ def _prepare(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         return real(*args, **kwargs)
     except Exception as error:
         if not _configs:
-            cases.ended("", "exception", is_group=True)
             is_a_wrapper = type(error).__name__ == "ConftestImportFailure"
-            cases.raised("", (is_a_wrapper and error.__cause__) or error, "pytest")
+            _fail_all((is_a_wrapper and error.__cause__) or error)
         raise
+
+
+def _fail_all(error: BaseException) -> None:
+    cases.ended("", "exception", is_group=True)
+    cases.raised("", error, "pytest")
+
+
+def pytest_internalerror(excinfo: Any) -> None:
+    if _is_outermost() and not _ran:
+        _fail_all(excinfo.value)
 
 
 def pytest_configure(config: Any) -> None:
@@ -54,6 +64,9 @@ def pytest_configure(config: Any) -> None:
 
 
 def pytest_unconfigure(config: Any) -> None:
+    error = sys.exc_info()[1]  # such as for a path that is not there, which no hook is told of
+    if error and type(error).__name__ == "UsageError" and _configs in ([], [config]):
+        _fail_all(error)
     if config in _configs:
         _configs.remove(config)
 
