@@ -28,7 +28,8 @@ def qualify(lab, *projects, **options):
 
 def test_a_ref_and_a_source_release_are_each_tested_whatever_becomes_of_another(lab):
     lab.history(".B")
-    repository = repository_of(lab)
+    repository = repository_of(lab, TESTS | {".gitmodules": ""})
+    repository.git("remote", "add", "origin", "http://user:password@127.0.0.1/down")
     repository.git("tag", "v1")
     write(repository.folder, {"test_it.py": suite(a="pass")})
     repository.commit("Drop the test")
@@ -49,6 +50,8 @@ def test_a_ref_and_a_source_release_are_each_tested_whatever_becomes_of_another(
         (None, "untestable"),
     ]
     assert any(warning.startswith("gone was not tested") for warning in result.warnings)
+    configs = "".join(path.read_text() for path in lab.cache.glob("sources/*/.git/config"))
+    assert "127.0.0.1/down" in configs and "password" not in configs
     page = (lab.folder / "q.html").read_text().partition('<h2 id="tests-1">')
     assert 'href="#tests-1"' in page[0]
     assert page[2].index("down v1") < page[2].index("the bug") < page[2].index("test_work")

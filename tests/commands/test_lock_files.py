@@ -7,7 +7,8 @@ from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from firstbad import BadInput
-from firstbad.commands.inputs.requirements import read_requirements
+from firstbad.commands.inputs.requirements import read_listed, read_requirements
+from support.repository import Repository
 
 PROJECT = """
 [project]
@@ -253,3 +254,25 @@ def test_a_damaged_lock_is_bad_input(tmp_path, text):
     (tmp_path / "a.lock").write_text(text)
     with pytest.raises(BadInput, match=r"a\.lock is not a valid"):
         read_requirements(tmp_path / "a.lock")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("", "no list of dependencies"), ("name: a\ndependencies: b: c", "line 2")]
+)
+def test_a_damaged_conda_environment_is_refused_with_the_cause(tmp_path, text, said):
+    (tmp_path / "environment.yml").write_text(text)
+    with pytest.raises(BadInput, match=said):
+        read_requirements(tmp_path / "environment.yml")
+
+
+def test_a_uv_lock_at_a_revision(lab, uv, monkeypatch):
+    repository = Repository(lab.folder / "app")
+    monkeypatch.chdir(repository.folder)
+    for version in (1, 2):
+        (repository.folder / "pyproject.toml").write_text(PROJECT % version + CONFLICT)
+        uv("lock")
+        repository.commit(f"Take torch {version}")
+    assert "torch==1" in read_listed("HEAD~1:uv.lock", ["gpu"]).requirements
+    assert "torch==2" in read_listed("HEAD:uv.lock", ["gpu"]).requirements
+    with pytest.raises(BadInput, match=r"v9:uv\.lock is no file, and git does not have it"):
+        read_listed("v9:uv.lock")

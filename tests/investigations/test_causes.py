@@ -136,3 +136,17 @@ def test_a_conftest_that_cannot_be_imported_is_untestable_with_its_error(lab, ap
     write(app(a="pass"), {"conftest.py": "import myproject"})
     result = culprit(lab, PYTEST)
     assert result.status == "untestable" and "No module named 'myproject'" in result.message
+
+
+@slow
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        ("T.tearDownClass = lib.work", "test_it.T failed at the bad end"),
+        ("NEW and __import__('atexit').register(os.abort)", "fails outside its tests"),
+    ],
+)
+def test_a_new_failure_that_is_no_tests_is_named(lab, app, ending, said):
+    lab.history(".B")
+    write(app(), {"test_it.py": suite(a="pass", old=OLD) + ending})
+    assert any(said in warning for warning in bisect(lab).warnings)

@@ -14,11 +14,17 @@ from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import MachineFault
+from firstbad.model.text import without_credentials
 
 
 def of_commit(repository: Repository, commit: str, cache: Path, uv: Uv) -> Path:
-    folder = _kept(digest(commit), cache, uv, lambda tree: repository.check_out(commit, tree))
-    return folder / repository.subdirectory
+    def check_out(tree: Path) -> None:
+        repository.check_out(commit, tree)
+        # This checkout stays, and its submodules were fetched by URLs that may have a password.
+        for config in filter(Path.is_file, (tree / ".git").rglob("config")):
+            config.write_text(without_credentials(config.read_text()))
+
+    return _kept(digest(commit), cache, uv, check_out) / repository.subdirectory
 
 
 def of_release(release: Candidate, cache: Path, uv: Uv) -> Path:

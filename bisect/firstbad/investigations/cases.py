@@ -24,7 +24,7 @@ def with_tests(row: Row, planner: Planner | None = None) -> Row:
     if not (before and after):
         return row
     ids = _ids(before, after)
-    changed = [test for test in ids if _is_news(result_of(before, test), result_of(after, test))]
+    changed = [test for test in ids if _is_news(test, before, after)]
     alone: Sides = [before], [after]
     whole: Sides = [before], [after]
     if planner and changed:
@@ -60,8 +60,23 @@ def _ids(before: Evidence, after: Evidence) -> list[str]:
     return [*tests, *dict.fromkeys(groups)]
 
 
-def _is_news(before: str | None, after: str | None) -> bool:
-    return before != after and (after == "fail" or before in ("pass", "fail"))
+def _is_news(test: str, old: Evidence, new: Evidence) -> bool:
+    before, after = result_of(old, test), result_of(new, test)
+    if before == after:
+        return after == "fail" and _fails_otherwise(test, ([old], [new]))
+    return after == "fail" or before in ("pass", "fail")
+
+
+def _fails_otherwise(test: str, sides: Sides) -> bool:
+    """Whether an old failure has given way to another type of error, in every run."""
+    old, new = (runs[0].case(test) for runs in sides)
+    if old and new and old.is_group and not new.is_group:
+        return False  # the baseline stopped short of where the candidate got
+    before, after = (
+        {one.real.type.rpartition(".")[2] for r in runs if (one := r.failure_of(r.case(test)))}
+        for runs in sides
+    )
+    return before.isdisjoint(after)
 
 
 def _repeated(planner: Planner, row: Row, only: Sequence[str], sides: Sides) -> Sides:
@@ -97,6 +112,8 @@ def _row(test: str, sides: Sides) -> CaseRow:
     failure = sides[1][0].failure_of(sides[1][0].case(test))
     is_flaky = len({*before}) > 1 or len({*after}) > 1
     change = CaseChange.FLAKY if is_flaky else _change(before[0], after[0])
+    if change is CaseChange.STILL_FAILING and _fails_otherwise(test, sides):
+        change = CaseChange.BROKE
     old, new = (runs[0].case(test) for runs in sides)
     if old and old.ending is Ending.STOPPED and "pass" not in before and after[0] in (None, "fail"):
         change = CaseChange.NOT_REACHED

@@ -36,10 +36,8 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
     old = [test for test in tests.failing(run) if tests.result_of(good.evidence, test) == "fail"]
     passed = [case.id for case in good.evidence.cases if case.ending == "ok"]
     lost = [test for test in passed if tests.result_of(run, test) in (None, "skip")]
-    known = {*new, *old}
-    unknown = [
-        c.id for c in run.cases if c.failure is not None and not c.is_group and c.id not in known
-    ]
+    known = {case.id for test in (*new, *old) if (case := run.case(test))}
+    unknown = [test for test in tests.failing(run) if test not in known]
     unreached = [
         case.id
         for case in good.evidence.cases
@@ -56,7 +54,7 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
         if some:
             warn(f"{repro.name}: {named(some)} {why}. That is not followed.")
     of_tests = {failure.error for failure in (*run.failures, *failures(good.evidence))}
-    if wanted and (others := [one for one in failures(run) if one.error not in of_tests]):
+    if run.failures and (others := [one for one in failures(run) if one.error not in of_tests]):
         warn(f"{repro.name} also fails outside its tests: {one_line(others[0].error)}")
     return wanted
 

@@ -11,7 +11,7 @@ from firstbad.model.serial import as_json
 class CaseChange(StrEnum):
     REGRESSED = "regressed"
     BROKE = "broke"
-    """It fails on the candidate, and the baseline skips it or does not have it."""
+    """It fails on the candidate; the baseline skips it, lacks it or has another type of error."""
     FLAKY = "flaky"
     VANISHED = "vanished"
     NEWLY_SKIPPED = "newly-skipped"

@@ -159,7 +159,14 @@ def _pipfile_lock(table: dict[str, Any]) -> Iterator[str]:
 def _conda_environment(text: str) -> Iterator[str]:
     import yaml
 
-    for entry in yaml.safe_load(text)["dependencies"]:
+    try:
+        table = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = f" (at line {error.problem_mark.line + 1})" if error.problem_mark else ""
+        raise ValueError(f"{error.problem}{line}") from None
+    if not (isinstance(table, dict) and isinstance(table.get("dependencies"), list)):
+        raise ValueError("it has no list of dependencies")
+    for entry in table["dependencies"]:
         if isinstance(entry, dict):
             yield from map(str, entry["pip"] or ())
             continue
