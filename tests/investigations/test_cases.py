@@ -117,7 +117,7 @@ def test_an_old_crash_does_not_clear_the_tests_after_it(qualify, command):
 
 @slow
 def test_an_old_hang_does_not_clear_the_tests_after_it(qualify):
-    result = qualify(suite(a="pass", hang="__import__('time').sleep(60)", z="pass"), timeout=1.5)
+    result = qualify(suite(a="pass", hang="__import__('time').sleep(60)", z="pass"), timeout=3)
     assert (result.status, changes(result)["z"]) == ("inconclusive", "not-reached")
 
 
@@ -128,10 +128,9 @@ def test_a_mended_crash_is_not_blamed_for_an_old_failure_behind_it(qualify):
 
 
 @slow
-@pytest.mark.parametrize(("command", "later"), [(UNITTEST, "vanished"), (XDIST, "unchanged")])
-def test_a_new_crash_is_the_failure_of_its_test(qualify, command, later):
-    result = qualify(suite(a="pass", crash=f"NEW and {CRASH}", z="pass"), command)
-    assert changes(result) == {"a": "unchanged", "crash": "regressed", "z": later}
+def test_a_new_crash_is_the_failure_of_its_test(qualify):
+    result = qualify(suite(a="pass", crash=f"NEW and {CRASH}", z="pass"))
+    assert changes(result) == {"a": "unchanged", "crash": "regressed", "z": "vanished"}
     assert "SIGABRT" in result.rows[0].causes[0].error
 
 

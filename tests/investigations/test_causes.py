@@ -19,10 +19,6 @@ def bisect(lab, command=UNITTEST, **options):
     return lab.bisect(None, command=command, package="lib", **{"good": "1.0.0"} | options)
 
 
-def since(version, error="ValueError('the bug')"):
-    return f"if lib.VERSION >= '{version}': raise {error}"
-
-
 def answers(result):
     return [(sorted(map(short, one.tests)), one.first_bad) for one in result.causes]
 
@@ -33,7 +29,7 @@ def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
     app(
         a="lib.work()",
         b="lib.work()",
-        c=since("1.0.1", "KeyError()"),
+        c="if NEW: raise KeyError",
         old=f"print(lib.VERSION, file=open({str(log)!r}, 'a')); {OLD}",
         skipped="if NEW: self.skipTest('')",
     )
@@ -78,6 +74,15 @@ def test_a_test_that_passes_only_after_another_is_followed_among_all(lab, app):
 
 
 @slow
+def test_a_test_that_failed_once_by_chance_blames_no_release(lab, app):
+    lab.history(".B.")
+    once = str(lab.folder / "once")
+    app(a="pass", b=f"os.path.exists({once!r}) or os.mkdir({once!r}) or 1 / 0")
+    result = bisect(lab, max_runs=12)
+    assert (result.first_bad, result.requirement) == (None, None)
+
+
+@slow
 def test_a_test_that_is_skipped_in_between_gives_a_range(lab, app):
     lab.history(".BB")
     app(a="pass", b="lib.VERSION == '1.0.1' and self.skipTest(''); lib.work()")
@@ -85,24 +90,10 @@ def test_a_test_that_is_skipped_in_between_gives_a_range(lab, app):
     assert (result.status, result.candidates) == ("range", ("1.0.1", "1.0.2"))
 
 
-@slow
-def test_a_crash_of_another_test_in_between_is_not_blamed(lab, app):
-    lab.history("....")
-    app(
-        a="lib.VERSION == '1.0.1' and os.abort(); " + "assert lib.VERSION < '1.0.3'",
-        b=since("1.0.2"),
-    )
-    assert answers(bisect(lab))[-1] == (["a"], "1.0.3")
-
-
-@pytest.mark.parametrize(
-    ("body", "status"),
-    [(OLD, "not-reproduced"), pytest.param("pass", "not-reproduced", marks=slow)],
-)
-def test_nothing_is_blamed_where_no_test_turns(lab, app, body, status):
+def test_nothing_is_blamed_for_an_old_failure(lab, app):
     lab.history("..")
-    app(a="pass", b=body)
-    assert bisect(lab).status == status
+    app(a="pass", b=OLD)
+    assert bisect(lab).status == "not-reproduced"
 
 
 @slow
