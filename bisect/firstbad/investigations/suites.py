@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from firstbad.investigations.planner import Planner
-from firstbad.model.evidence import Evidence
+from firstbad.model.evidence import Ending, Evidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.text import counted, one_line
 from firstbad.oracles import tests
@@ -30,27 +30,31 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
     """List the tests to follow, and say which failures are set apart."""
     assert bad.evidence
     repro, warn, run = planner.repro, planner.ledger.warn, bad.evidence
-    if not (good and good.evidence and good.evidence.cases) or good.evidence.ran_no_test:
+    if not (good and good.evidence and has_tests(good)):
         return [] if run.ran_no_test and good else _expected(planner, run, tests.failing(run))
     new = tests.newly_failing(good.evidence, run)
     old = [test for test in tests.failing(run) if tests.result_of(good.evidence, test) == "fail"]
     passed = [case.id for case in good.evidence.cases if case.ending == "ok"]
     lost = [test for test in passed if tests.result_of(run, test) in (None, "skip")]
-    known = {*new, *old}
-    unknown = [
-        c.id for c in run.cases if c.failure is not None and not c.is_group and c.id not in known
+    known = {case.id for test in (*new, *old) if (case := run.case(test))}
+    unknown = [test for test in tests.failing(run) if test not in known]
+    unreached = [
+        case.id
+        for case in good.evidence.cases
+        if case.ending is Ending.STOPPED and tests.result_of(run, case.id) is None
     ]
     wanted = _expected(planner, run, new)
     for some, why in (
         (old, "failed at the good end too"),
         (lost, "passed at the good end, and did not run at the bad one"),
         (unknown, "failed at the bad end, and did not run at the good one"),
+        (unreached, "did not run at either end, since the run ended early"),
         (sorted({*new} - {*wanted}), "newly failed, but not as `expect` says"),
     ):
         if some:
             warn(f"{repro.name}: {named(some)} {why}. That is not followed.")
     of_tests = {failure.error for failure in (*run.failures, *failures(good.evidence))}
-    if wanted and (others := [one for one in failures(run) if one.error not in of_tests]):
+    if run.failures and (others := [one for one in failures(run) if one.error not in of_tests]):
         warn(f"{repro.name} also fails outside its tests: {one_line(others[0].error)}")
     return wanted
 
@@ -60,6 +64,7 @@ def follow(
     bad: Evidence,
     followed: Sequence[str],
     at_bad_end: Callable[[Planner], Probe],
+    at_good_end: Callable[[Planner], Probe] | None,
     search: Callable[[Planner], Answer],
     boundary: Callable[[Answer], tuple[Probe | None, Probe | None]],
 ) -> Iterator[Explained[Answer]]:
@@ -71,11 +76,12 @@ def follow(
             return
         group = waiting.pop(0)
         own = following(planner, group[0], only)
-        if only and at_bad_end(own).outcome is not Outcome.FAIL:
+        if only and (
+            at_bad_end(own).outcome is not Outcome.FAIL
+            or (at_good_end and at_good_end(own).outcome is not Outcome.PASS)
+        ):
             own.ledger.abandon()
-            planner.ledger.warn(
-                f"{group[0]} does not fail without the other tests, so all are run."
-            )
+            planner.ledger.warn(f"{group[0]} ends otherwise without the other tests, so all run.")
             own = following(planner, group[0], ())
         answer = search(own)
         before, after = (side and side.evidence for side in boundary(answer))
@@ -101,6 +107,10 @@ def surveying(planner: Planner) -> Planner:
     """Return a planner for which any failure will do, so that it tries no other environment."""
     repro = replace(planner.repro, expect=(), expect_in=None)
     return replace(planner, repro=repro, ledger=planner.ledger.fresh(learn=False))
+
+
+def has_tests(probe: Probe) -> bool:
+    return bool(probe.evidence and probe.evidence.cases and not probe.evidence.ran_no_test)
 
 
 def is_open(planner: Planner) -> bool:
