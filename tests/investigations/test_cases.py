@@ -225,3 +225,9 @@ for n in range(20_000): setattr(T, f"test_{n}", make(n))
     assert [cause["error"] for cause in row["causes"]] == ["ValueError: the bug"]
     assert usage.ru_maxrss * 1024 < 500e6
     assert (lab.folder / "markdown").stat().st_size < 65_000
+
+
+def test_an_old_failure_does_not_hide_a_new_one_in_a_thread(qualify):
+    threaded = "import threading\nthread = threading.Thread(target=lib.work)\nthread.start()\nthread.join()"
+    result = qualify(suite(old=OLD, threaded=threaded))
+    assert (result.status, result.rows[0].detail) == ("regressed", "ValueError: the bug")

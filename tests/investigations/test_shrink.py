@@ -139,7 +139,8 @@ def test_it_keeps_the_best_so_far_and_goes_on_where_it_stopped(lab, two):
     done = shrink(lab, script, **ENDS)
     rows = len(lab.results())
     assert (done.finished, done.lines_after) == (True, 2)
-    assert shrink(lab, script, **ENDS).tries == done.tries and len(lab.results()) == rows
+    again = shrink(lab, script, budget=0.001, **ENDS)
+    assert (again.tries, again.lines_after, len(lab.results())) == (done.tries, 2, rows)
 
 
 def test_no_cut_lets_it_remove_the_users_files(lab, two):
@@ -201,6 +202,7 @@ def cut(found, *words):
         ("from m import a, b\na()", ["b#"], "from m import a\na()"),
         ("a()\n\nb()\nc()\n", ["b()"], "a()\n\nc()\n"),
         ("try:\n  a()\nexcept E:\n  b()\n", ["unwrap"], "a()\n"),
+        ("@a\n@b\ndef f(): pass\nf()", ["@a"], "@b\ndef f(): pass\nf()"),
         ("if x:\n  a()\n", ["a()"], "if x:\n  pass\n"),
         ("f(n=64, seed=64)", ["n 64 to 2#"], "f(n=2, seed=64)"),
     ],

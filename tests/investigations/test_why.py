@@ -83,6 +83,15 @@ def test_another_failure_of_today_does_not_take_the_place_of_the_users(lab):
     assert any("too new" in warning for warning in result.warnings)
 
 
+def test_a_release_that_has_been_yanked_since_is_tried_and_none_such_is_advised(lab):
+    lab.index.add("lib", "1", FINE)
+    lab.index.add("lib", "2", FINE, day=10, yanked=True)
+    lab.index.add("lib", "3", BROKEN, day=20, yanked=True)
+    result = why(lab, lab.script(), as_of="2024-01-25")
+    assert named(result) == [("lib", "2", "3")]
+    assert [one.requirement for one in result.cures] == ["lib==1"]
+
+
 def other_python(lab):
     lab.history(".")
     for minor in (OWN.minor + 1, OWN.minor - 1):
@@ -170,6 +179,7 @@ def test_the_other_commands_name_their_next_step_too(lab):
         lab.sweep(script),
         firstbad.culprit(script, good="2024-01-02", bad="2024-01-03", **lab.options),
         firstbad.diff(script, good="1.0.0", bad="1.0.1", **lab.options),
+        firstbad.qualify("lib==1.0.1", script, **lab.options),
         lab.run(script, args="--api_key 0th3r-value"),
     ]
     for hint in (result.to_dict()["hint"] for result in results):

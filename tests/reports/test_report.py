@@ -173,3 +173,10 @@ def test_an_answer_that_blames_no_single_release_says_so_first(lab, letters):
 def test_a_report_needs_an_answer(lab):
     with pytest.raises(BadInput, match="Run `firstbad bisect"):
         report(lab, lab.script())
+
+
+def test_a_path_that_is_not_there_does_not_get_a_namesakes_report(lab):
+    lab.history(".B")
+    lab.bisect(lab.script())
+    with pytest.raises(BadInput, match="neither a file"):
+        report(lab, "elsewhere/bug.py")

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from packaging.version import Version
 
 from firstbad.commands import nightly
+from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.candidates import candidate_named
 from firstbad.commands.inputs.catalog import catalog
@@ -35,8 +36,9 @@ from firstbad.investigations.qualification import qualify_on
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
+from firstbad.model.hint import Hint
 from firstbad.model.probe import Role
-from firstbad.model.qualification import Change, Qualification, Row
+from firstbad.model.qualification import Change, Qualification, QualificationStatus, Row
 from firstbad.model.repro import Repro
 from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
@@ -88,6 +90,8 @@ def qualify(
             result = watch.judge(lambda release: job.judge([release, *named[1:]]))
         else:
             result = job.judge(named)[0]
+        if result.status is QualificationStatus.INCONCLUSIVE and result.rows:
+            result = replace(result, hint=_hint(result, scripts, options))
         variables = [pair for script in scripts for pair in script.env]
         redactor = Redactor((parts.settings.home, parts.settings.cache), variables)
         shown = documents.public(result, redactor) if outputs else result
@@ -253,3 +257,17 @@ def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
     for repro in repros:
         found += sorted(Path(repro).glob("*.py")) or [repro]
     return found
+
+
+def _hint(result: Qualification, scripts: Sequence[Repro], options: Mapping[str, Any]) -> Hint:
+    """Lead to the first row that is in doubt: to its cause, or for a downstream to its errors."""
+    row = next((row for row in result.rows if row.may_be_worse), result.rows[0])
+    script = next((one for one in scripts if one.name == row.repro), None)
+    if not script or row.candidate.candidate.wheel:
+        home = {"home": options.get("home"), "repro": row.repro, "tests": row.by_tests}
+        line = Typed(Repro("", "", "", ""), None, home).line("results")
+    else:
+        typed = Typed(script, None if script.command else script.origin, options)
+        ends = {"good": row.baseline.version, "bad": row.candidate.version}
+        line = typed.line("why", package=row.candidate.package, **ends)
+    return Hint(tried(result.probes), line)

@@ -75,7 +75,9 @@ def read_stored(repro: str | Path, home: Place, listener: Listener | None) -> St
         except BadInput:
             # The answer holds its script, so the file may be gone.
             stored = store.latest_answer("", str(Path(repro).resolve()))
-            if not (stored := stored or store.latest_answer(Path(repro).stem, None)):
+            if not stored and Path(repro).name == str(repro):
+                stored = store.latest_answer(Path(repro).stem, None)
+            if not stored:
                 raise
         if not stored:
             raise BadInput(

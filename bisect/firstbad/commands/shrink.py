@@ -124,7 +124,7 @@ def _shrunk(
         ledger.listener.notice(f"Down to {counted(lines_of(best.repro), 'line')} of {before}.")
 
     before, first = lines_of(start), sides.shows(start, apart := ledger.apart(), Checks())
-    shrinker = Shrinker(sides, deadline, keep)
+    shrinker = Shrinker(sides, deadline, keep, all(probe.cached for probe in apart.probes(start)))
     if not (best := first and shrinker.shrink(first)):
         errors = [one_line(probe.error, 300) for probe in apart.probes(start) if probe.error]
         message = f"It does not show the same bug each time that it is run. {' '.join(errors[-1:])}"
@@ -155,6 +155,10 @@ def _keep(parts: Parts, written: Repro, best: Shown, answer: Bisected) -> None:
     runs = [_as_written(probe, written) for probe in (best.good, best.bad)]
     sides = {
         n: ShownProbe.of(one, whole=True) for n, one in zip(("good", "bad"), runs, strict=True)
+    }
+    sides = {
+        name: replace(side, released=answer.sides[name].released, yanked=answer.sides[name].yanked)
+        for name, side in sides.items()
     }
     probes = tuple(replace(probe, repro=written.name) for probe in answer.probes)
     carried = replace(answer, sides=answer.sides | sides, probes=probes, control=None, causes=())

@@ -2,9 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Unpack
+
+from packaging.requirements import Requirement
 
 from firstbad.commands.culprit import about_the_rebuilt
 from firstbad.commands.hints import Typed
@@ -12,6 +16,7 @@ from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import End, is_side, read_side, release_named
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import Parts, wired
+from firstbad.environments.versions import eligible
 from firstbad.investigations import circumstances
 from firstbad.investigations.circumstances import Known
 from firstbad.investigations.cures import Cures
@@ -58,6 +63,8 @@ def why(
         day = parts.settings.as_of
         first, last = (_read(end, f"--{name}", parts, planner) for name, end in ends.items())
         known = Known(day or end_of("today", ""), bool(day), first, last)
+        if day and not last:
+            known = replace(known, yanked=tuple(_yanked_since(day, parts, planner.repro)))
         planner, result = Why(parts.releases, parts.settings.pre, known).explain(planner)
         if not result.status.located:
             parts.ledger.raise_if_starved()
@@ -97,6 +104,17 @@ def _read(
     if side.requirements:
         return circumstances.Place(f"the packages of {end}", side)
     return circumstances.Place(f"the packages as of {end}", side)
+
+
+def _yanked_since(day: datetime, parts: Parts, repro: Repro) -> Iterator[Candidate]:
+    for wanted in (one for one in map(Requirement, repro.dependencies) if not one.url):
+        releases = eligible(parts.releases.of(name_of(wanted.name)), parts.settings.pre)
+        then = [
+            one
+            for one in releases
+            if one.date and one.date < day and one.version in wanted.specifier
+        ]
+        yield from (one for one in then[-1:] if one.yanked)
 
 
 def _with_leads(

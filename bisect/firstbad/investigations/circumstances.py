@@ -37,12 +37,14 @@ class Known:
     day_is_given: bool
     good: Candidate | Place | None
     bad: Candidate | Place | None
+    yanked: tuple[Candidate, ...] = ()
+    """Releases that were the newest on that day, and that an installer now passes over."""
 
     def suspected(self, repro: Repro) -> list[Place]:
         """List where the fault should show, the likeliest first."""
         if isinstance(self.bad, Place):
             return [self.bad]
-        return [*self._of(self.bad, repro)]
+        return [*(next(self._of(one, repro)) for one in self.yanked), *self._of(self.bad, repro)]
 
     def trusted(self, repro: Repro) -> list[Place]:
         """List where it should not, the nearest first."""
@@ -88,10 +90,21 @@ def other_setups(repro: Repro, lock: Lock, gpus_seen: int) -> Iterator[tuple[str
         yield "on 2 ranks", replace(repro, ranks=2)
 
 
+def days_back(repro: Repro, place: Place, lock: Lock) -> int:
+    """Count how far to go: five years, and at least to a year before each pinned release."""
+    own = (pin.visible_from for pin in lock.pins if pin.name in repro.packages)
+    ages = ((_last_change(place, lock) - day).days for day in own if day)
+    return max(5 * 365, *(age + 365 for age in ages), 0)
+
+
+def _last_change(place: Place, lock: Lock) -> datetime:
+    uploads = [pin.visible_from for pin in lock.pins if pin.visible_from]
+    return min(place.side.cutoff, max(uploads, default=place.side.cutoff))
+
+
 def earlier(repro: Repro, place: Place, lock: Lock, days: int, keep_torch: bool) -> Place:
     """Take a failing environment back in time, whatever was pinned, and nothing in it forward."""
-    uploads = [pin.visible_from for pin in lock.pins if pin.visible_from]
-    day = min(place.side.cutoff, max(uploads, default=place.side.cutoff)) - timedelta(days=days)
+    day = _last_change(place, lock) - timedelta(days=days)
     pins = {pin.name: pin for pin in lock.pins}
 
     def limit(pin: Pin) -> str:

@@ -68,8 +68,16 @@ class Cures:
         if not (releases := self._from(culprit.package, culprit.last_good)):
             return None
         self._planner.ledger.listener.notice(f"Does a pin of {culprit.package} cure it?")
-        probe = self._planner.transplanted(releases[0], self._lock, Role.ADVICE)
-        return self._cure("pin", probe, "==")
+        last, known = (
+            releases[0],
+            eligible(self._releases.of(culprit.package), self._pre, releases[0]),
+        )
+        offered = [one for one in known[: known.index(last) + 1] if not one.yanked]
+        for release in dict.fromkeys([*offered[-1:], last]):
+            probe = self._planner.transplanted(release, self._lock, Role.ADVICE)
+            if cure := self._cure("pin", probe, "=="):
+                return cure
+        return None
 
     def _cure(self, kind: str, probe: Probe | None, operator: str) -> Cure | None:
         if not (probe and probe.locked):

@@ -4,11 +4,13 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from firstbad.environments.pythons import minor_of_day
 from firstbad.environments.releases import Releases
 from firstbad.investigations.axis import mark_of
 from firstbad.investigations.circumstances import (
     Known,
     Place,
+    days_back,
     earlier,
     other_pythons,
     other_setups,
@@ -27,7 +29,6 @@ from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span, next_step
 from firstbad.search.steps import Mark, Try
 
-_YEARS_BACK = 5
 _WEEK, _HALF_A_YEAR = 7, 182
 _DAYS_TO_COMPARE = (91, 365)
 _SECONDS_TO_COMPARE = 30
@@ -154,23 +155,24 @@ class Why:
         self._say(bad.planner, f"It fails: {one_line(bad.probe.error)}")
         self._say(bad.planner, "Next, to find an environment in which it works.")
         for place in self.known.trusted(bad.planner.repro):
-            if _works(self._run(bad, place), bad.probe):
-                return _on_python_of(bad, place)
+            if _works((seen := self._run_of_old(bad, place)).probe, bad.probe):
+                return seen.place
         return self._back_in_time(bad, _WEEK, keep_torch=bad.planner.repro.package != "torch")
 
     def _back_in_time(self, bad: Seen, days: int, keep_torch: bool) -> Place | None:
         """Stride back in steps of so many days, as a bisection does without a good end."""
-        lock, last = bad.probe.locked, _YEARS_BACK * 365 // days
+        lock = bad.probe.locked
         assert lock
+        last = days_back(bad.planner.repro, bad.place, lock) // days
         if not (keep_torch or "torch" in lock.versions):
             return None
         seen = {last: Mark.BAD}
         while isinstance(step := next_step(Span(last + 1, good_given=False), seen), Try):
             back = (last - step.positions[0]) * days
             place = earlier(bad.planner.repro, bad.place, lock, back, keep_torch)
-            if _works(probe := self._run(bad, place), bad.probe):
-                return place
-            seen[step.positions[0]] = mark_of(probe)
+            if _works((then := self._run_of_old(bad, place)).probe, bad.probe):
+                return then.place
+            seen[step.positions[0]] = mark_of(then.probe)
         return None
 
     def _from_a_difference(self, bad: Seen) -> tuple[Planner, Explanation]:
@@ -213,6 +215,15 @@ class Why:
         """Run a place that may work, in the set-up and on the Python of a failure."""
         self._say(bad.planner, f"Trying {place.words}.")
         return probe_side(bad.planner, (place if near else _on_python_of(bad, place)).side, "good")
+
+    def _run_of_old(self, bad: Seen, place: Place) -> Seen:
+        """Where it fails as old code does on a new Python, run it again on one of its day."""
+        probe, near = self._run(bad, place), minor_of_day(place.side.cutoff)
+        is_too_old = probe.outcome is Outcome.OTHER and symptoms.looks_incompatible(probe)
+        if is_too_old and probe.locked and near < probe.locked.python.minor:
+            place = Place(f"{place.words}, on an older Python", replace(place.side, near=near))
+            return Seen(bad.planner, place, self._run(bad, place, near))
+        return Seen(bad.planner, _on_python_of(bad, place), probe)
 
     def _say(self, planner: Planner, step: str) -> None:
         planner.ledger.listener.notice(step)

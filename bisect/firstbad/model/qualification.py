@@ -8,6 +8,7 @@ from typing import Any
 
 from firstbad.model.bisection import Bisection
 from firstbad.model.cases import CaseChange, CaseRow, SharedCause, share_of_old_failures
+from firstbad.model.hint import Hint
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
@@ -209,6 +210,7 @@ class Qualification:
     bisections: tuple[Bisection, ...] = field(default=(), repr=False)
     """With `new`, one for each row that got worse."""
     nothing_new: bool = False
+    hint: Hint | None = None
 
     @property
     def status(self) -> QualificationStatus:
@@ -249,5 +251,5 @@ class Qualification:
         return [row.repro for row in self.rows if row.may_be_worse]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status candidate baseline counts rows measure bisections warnings probes"
+        keys = "status candidate baseline counts rows measure bisections hint warnings probes"
         return as_json(self, keys, schema=SCHEMA, message=self.summary)

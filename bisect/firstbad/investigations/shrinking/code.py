@@ -55,6 +55,8 @@ class Code(cst.CSTVisitor):
         elif isinstance(node, cst.Arg) and (node.keyword or node.star):
             self._offer(node, cuts.OPTION)
             self._offer_size(node.keyword.value if node.keyword else "", node.value)
+        elif isinstance(node, cst.Decorator):
+            self._offer(node, cuts.STATEMENT)
         elif isinstance(node, cst.Call):
             for argument in (one for one in node.args if not one.keyword):
                 self._offer_size(self._text(node.func), argument.value)
@@ -128,6 +130,8 @@ class _Editor(cst.CSTTransformer):
             return cst.Integer(str(size))
         if isinstance(old, cst.Module | cst.IndentedBlock):
             return new.with_changes(body=self._statements(old.body, new.body))
+        if isinstance(old, cst.Decorator) and old in self._actions:
+            return cst.RemoveFromParent()
         field = _ITEMS.get(type(old), "")
         if not isinstance(items := getattr(old, field, None), Sequence):
             return new

@@ -29,11 +29,12 @@ class Shrinker:
     deadline: float
     keep: Callable[[Shown], None]
     """Is given each new best result."""
+    _is_replay: bool
+    """Whether the latest runs came from the store. Those take nothing from the budget."""
     tries: int = 0
     finished: bool = False
     _steps: list[Shown] = field(default_factory=list)
     _faults: int = 0
-    _is_replay: bool = True
     _reserve: float = 0.0
 
     def shrink(self, start: Shown) -> Shown | None:
@@ -90,7 +91,7 @@ class Shrinker:
             if self._faults >= _FAULTS_IN_A_ROW:
                 raise
         probes, seconds = ledger.probes(repro), time.monotonic() - began
-        self._is_replay = bool(probes) and all(probe.cached for probe in probes)
+        self._is_replay = all(probe.cached for probe in probes) if probes else self._is_replay
         if self._is_replay:
             self.deadline += seconds
         else:
@@ -99,7 +100,7 @@ class Shrinker:
 
     def _has_time(self) -> bool:
         """Whether one more try fits, and the runs that confirm the result."""
-        return time.monotonic() + self._reserve < self.deadline
+        return self._is_replay or time.monotonic() + self._reserve < self.deadline
 
 
 def lines_of(repro: Repro) -> int:

@@ -80,7 +80,9 @@ def collect(
     said = [*remarks.on_launch(job, processes), *virtual.approximations(job, processes), *idle]
     return Collected(
         tuple(dict.fromkeys(virtual.with_gaps(job, processes, ranks))),
-        _unheeded(processes) if all(rank.ending is Ending.OK for rank in ranks) else (),
+        _unheeded(processes)
+        if all(r.ending is Ending.OK for r in ranks)
+        else _beside_tests(processes),
         next(filter(used.get, used), None),
         invalid or _wrong_count(job, ranks),
         tuple(clean(said)),
@@ -146,6 +148,15 @@ def _unheeded(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:
         said = f"{process.last('unimported')['module']} could not be imported"
         found.append(RankEvidence(process.rank, Ending.EXCEPTION, "ImportError", said))
     return tuple(found)
+
+
+def _beside_tests(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:
+    """List the threads that failed in a suite, whose exit code is that of its tests alone."""
+    runners = [process for process in processes if process.all("test")]
+    records = [(record, p.rank) for p in runners for record in p.all("thread")]
+    return tuple(
+        one for record, rank in records[:_MOST_UNHEEDED] for one in of_record(record, rank)
+    )
 
 
 def _handled(
