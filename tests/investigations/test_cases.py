@@ -228,6 +228,6 @@ for n in range(20_000): setattr(T, f"test_{n}", make(n))
 
 
 def test_an_old_failure_does_not_hide_a_new_one_in_a_thread(qualify):
-    threaded = "import threading\nthread = threading.Thread(target=lib.work)\nthread.start()\nthread.join()"
+    threaded = "import threading\nt = threading.Thread(target=lib.work)\nt.start()\nt.join()"
     result = qualify(suite(old=OLD, threaded=threaded))
     assert (result.status, result.rows[0].detail) == ("regressed", "ValueError: the bug")
