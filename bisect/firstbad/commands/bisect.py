@@ -146,6 +146,7 @@ def over_releases(planner: Planner, parts: Parts, goal: Goal, fix: Wanted) -> Bi
     bad = find(releases, script.bad, "bad") if script.bad else None
     releases = eligible(releases, parts.settings.pre, good, bad)
     candidates, span = _span(releases, good, bad)
+    span = replace(span, most_tries=max(goal.max_runs // 4, 1))
     ends = [end for end in (good, candidates[span.count - 1]) if end]
     axis = DatedReleases(replace(planner, ends=ends), candidates)
     if fix is Wanted.FIX_ALONE:

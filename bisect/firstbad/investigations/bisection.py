@@ -155,7 +155,9 @@ def _message(
         return "The control fails the same way, so this is not the bug that the repro is for."
     if status is Status.NOT_REPRODUCED:
         if not span.bad_given:
-            return f"No {package} release that was tried shows the bug, so none is blamed."
+            rest = span.count - len(search.seen)
+            more = f" {rest} were not: a quarter of --max-runs is the budget." if rest else ""
+            return f"No {package} release that was tried shows the bug, so none is blamed.{more}"
         runs = len(axis.runs(span.count - 1))
         return f"The bad end, {package} {end}, passed {runs} times, so nothing is blamed."
     if status is Status.NO_GOOD and bad:

@@ -63,6 +63,8 @@ class BoundarySearch:
         return Checks(runs_for_a_pass([mark for p, mark in runs if p >= first], self.goal))
 
     def _search(self) -> Conclusion:
+        if self.goal.flaky:
+            self._ledger.keep_fresh(self._planner.repro)
         while isinstance(step := self._next_step(), Try):
             if not self.goal.flaky and len(step.positions) == 1:
                 self.axis.prefetch(following(self.span, self.seen, step.positions[0]))

@@ -140,6 +140,7 @@ def _from_the_bad_end(
         result = _between(planner, releases, pre, compare(ledger, good, bad, checks), checks)
         if checks != Checks() or _checks(planner) == checks:
             return result
+        ledger.keep_fresh(planner.repro)
         ledger.warn("The repro is flaky, so the search starts again and repeats each pass.")
 
 

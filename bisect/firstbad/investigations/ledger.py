@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.investigations.pairs import Pairs
+from firstbad.investigations.warmth import Warmth
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import OutOfMemory
@@ -32,6 +33,7 @@ from firstbad.trials.store import measures_of
 MORE_TIME = 3
 """The factor by which a timeout grows, to tell a slow release from a hung one."""
 
+_AFTER_A_DISAGREEMENT = 4
 _MOST_STARVED = 3
 """When this many ran out of memory and nothing else has run, the machine is too small."""
 
@@ -81,6 +83,8 @@ class Ledger:
         self._patience: dict[str, int] = defaultdict(lambda: 1)
         self._starved: list[OutOfMemory] = []
         self._lock = threading.RLock()
+        self._warmth = Warmth()
+        self._stand_ins: Sequence[Evidence] = ()
         self._pairs = Pairs(self.evidence)
         self._references: dict[str, str] = {}
         """For each repro that is judged by a measure, the subject that others are compared with."""
@@ -89,15 +93,22 @@ class Ledger:
         """Start another for the same command, which has learned nothing."""
         new = Ledger("", self.runner, self.warnings, self._learns if learn is None else learn)
         new.family, new._origin = self.family, self._origin
-        new._patience, new._starved = self._patience, self._starved
+        new._patience, new._starved, new._warmth = self._patience, self._starved, self._warmth
         self.family.append(new)
         return new
 
-    def apart(self) -> "Ledger":
-        """Start one for a try that is no part of the answer. Its runs go only to the table."""
+    def apart(self, like: Sequence[Evidence] = ()) -> "Ledger":
+        """Start one for a try that is no part of the answer. Its runs go only to the table.
+
+        If runs `like` its own are given, even its first may be warm.
+        """
         new = Ledger("", self.runner, Warnings(_Progress(self.listener)), learn=False)
-        new._origin = self._origin
+        new._origin, new._stand_ins = self._origin, like
         return new
+
+    def keep_fresh(self, repro: Repro) -> None:
+        """Make no more warm runs, and count none. Those of one parent share its hash seed."""
+        self._warmth.cold.add(repro.name)
 
     def warn(self, message: str) -> None:
         self._said.add(message)
@@ -330,7 +341,13 @@ class Ledger:
         fault = self._oracles[name].fault
         if trial.note:
             self.warn(trial.note)
-        result = self.runner.run(replace(trial, repro=repro, attempt=attempt), role, fault)
+        fresh = [run for run in self.evidence(subject) if not run.warm]
+        warm = self._warmth.allows(trial, fresh or self._stand_ins) and not trial.control
+        result = self.runner.run(
+            replace(trial, repro=repro, attempt=attempt, warm=warm), role, fault
+        )
+        if fresh and result.evidence and self._disagrees(name, result.evidence, fresh):
+            return self._without_warm_runs(trial, role, more_time)
         probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
         probe = replace(probe, reason=result.evidence.invalid if result.evidence else None)
         probe = replace(probe, evidence=result.evidence, logs=result.logs, subject=subject)
@@ -340,6 +357,25 @@ class Ledger:
         probe = self._add(entry)
         self.vet(trial, probe)
         self._say_aloud(trial, probe)
+        return probe
+
+    def _disagrees(self, name: str, run: Evidence, fresh: Sequence[Evidence]) -> bool:
+        oracle = self._oracles[name]
+        return run.warm and all(
+            oracle.judge(one).outcome is not oracle.judge(run).outcome for one in fresh
+        )
+
+    def _without_warm_runs(self, trial: Trial, role: Role, more_time: int) -> Probe:
+        """Run it afresh, and often enough to tell whether the warm run showed a flaky repro."""
+        self.keep_fresh(trial.repro)
+        self.warn(
+            f"A warm start of {trial.repro.name} on {trial.candidate.package} "
+            f"{trial.candidate.version} ended otherwise than a fresh one. All warm runs are "
+            "discarded, and the rest are fresh."
+        )
+        for _ in range(_AFTER_A_DISAGREEMENT):
+            if self.is_flaky(probe := self._run(trial, role, more_time)):
+                break
         return probe
 
     def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
@@ -391,7 +427,12 @@ class Ledger:
     def _standing(self, subject: str, control: bool = False) -> list[_Entry]:
         """List the runs of a subject, or of its control, that still count."""
         entries = (e for e in self._by_subject[subject] if not self._cut_short(e))
+        entries = (e for e in entries if not self._is_discarded(e))
         return [e for e in entries if control == bool(e.trial and e.trial.control)]
+
+    def _is_discarded(self, entry: _Entry) -> bool:
+        run = entry.probe.evidence
+        return bool(run and run.warm and entry.probe.repro in self._warmth.cold)
 
     def _cut_short(self, entry: _Entry) -> bool:
         """Whether it met a timeout that has since proved too short."""

@@ -40,7 +40,7 @@ class Planner:
             except Unbuildable as failure:
                 reason = str(failure)
                 continue
-            if symptoms.met_a_gap(ran[-1]):
+            if symptoms.met_a_gap(ran[-1]) or symptoms.clears(ran[-1], map(name_of, held)):
                 break
             # A failure to learn from may be the hold's own doing.
             if ran[-1].outcome is Outcome.PASS or (ran[-1].outcome.testable and not self.learning):

@@ -202,6 +202,8 @@ class Evidence(Serial):
     """Tells machines apart, and names none."""
     used: tuple[str, ...] = ()
     """Those of the repro's files that a Python process opened or asked about."""
+    warm: bool = False
+    """Whether it started from the parents that an earlier run had left, or left some."""
 
     @property
     def timed_out(self) -> bool:

@@ -69,6 +69,8 @@ class Trial:
     """How its lock came about: `dated`, `transplanted`, `forced`, `mixture` or `given`."""
     occasion: str = ""
     """If set, it runs now and alone, and no stored run stands in for it."""
+    warm: bool = False
+    """Whether a warm start will do."""
 
     @property
     def plain(self) -> bool:

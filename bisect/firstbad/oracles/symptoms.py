@@ -1,6 +1,7 @@
 """Signs that a failure is the environment's doing, so that another is worth a try."""
 
 import re
+from collections.abc import Iterable
 
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.fingerprint import Fingerprint
@@ -18,6 +19,20 @@ def blames_hold(held: Probe, free: Probe) -> bool:
         return not fail_alike(held, free)
     # A bug may need the held versions, so a pass without them counts only after a bad import.
     return free.outcome is Outcome.PASS and looks_incompatible(held)
+
+
+def clears(probe: Probe, held: Iterable[str]) -> bool:
+    """Whether an error has nothing to do with a held torch, of which each other takes 5 GB."""
+    rank = probe.witness
+    if [*held] != ["torch"] or not (rank and rank.real.frames) or looks_incompatible(probe):
+        return False
+    last = rank.real.frames[-1]
+    # A tensor's methods and torch's operators have no frames, and mostly raise these.
+    is_of_an_operator = not re.search(r"\b(raise|assert)\b", last.code) and rank.real.type.endswith(
+        ("RuntimeError", "NotImplementedError")
+    )
+    words = " ".join([last.file, last.code, *(cause.error for cause in rank.chain)])
+    return not (is_of_an_operator or re.search(r"(?i)torch|tensor|cuda|signal|timeout", words))
 
 
 def fail_alike(one: Probe, other: Probe) -> bool:

@@ -29,6 +29,8 @@ class Span:
     """Where the bad end's own release line begins."""
     new_lines: frozenset[int] = frozenset()
     """Where any release line begins."""
+    most_tries: int = 30
+    """How many candidates to try without a bad end, before none is taken to be bad."""
 
 
 def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Conclusion:
@@ -99,8 +101,8 @@ def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Conclusion:
         stride = _stride_back(top, seen)
         return Try(spread(max(unknown, key=len), 1) if stride is None else (stride,))
     if not span.bad_given:
-        # A bug that was fixed may have lived in one release only, so none is stepped over.
-        untried = [p for p in range(top, -1, -1) if p not in seen]
+        untried = [p for p in _likeliest_first(span) if p not in seen]
+        untried = untried[: max(span.most_tries - len(seen), 0)]
         return Try(tuple(untried[:width])) if untried else Conclusion(Status.NOT_REPRODUCED)
     if goods[-1] == top:
         return Conclusion(Status.NOT_REPRODUCED)
@@ -108,6 +110,14 @@ def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Conclusion:
     if unknown := gaps(seen, range(goods[-1] + 1, top)):
         return Try(spread(unknown[0], width))
     return Conclusion(Status.UNTESTABLE, goods[-1], range(goods[-1] + 1, span.count))
+
+
+def _likeliest_first(span: Span) -> list[int]:
+    """Stride back. Then look for a bug that was soon fixed: first where a line begins."""
+    top = span.count - 1
+    strides = (max(top - 2**power, 0) for power in range(top.bit_length() + 1))
+    starts = sorted(span.new_lines, reverse=True)
+    return [*dict.fromkeys([*strides, *starts, *range(top, -1, -1)])]
 
 
 def _seek_good(span: Span, seen: Seen, bads: list[int]) -> Try | Conclusion:

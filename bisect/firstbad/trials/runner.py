@@ -91,6 +91,7 @@ class Runner:
             evidence = stored.evidence
             holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
             holds = holds and _has_its_files(stored)
+            holds = holds and evidence and (trial.warm or not evidence.warm)
             if evidence and holds and not evidence.refused and opened.unchanged(evidence.opened):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=evidence)
@@ -128,6 +129,7 @@ class Runner:
             evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
             if not (what := fault(evidence)):
                 return self.store.add_result(trial.key, evidence, logs)
+            trial = replace(trial, warm=False)
         raise (OutOfMemory if is_of_memory(str(what)) else MachineFault)(
             f"{package} {version}: {what} That is taken for a fault of the machine; "
             f"if it is the bug, name it in `expect`. Logs: {logs}"

@@ -11,6 +11,7 @@ FIRSTBAD_BYTECODE     folder of the bytecode that environments share
 FIRSTBAD_GPUS         how many virtual GPUs there are, each of FIRSTBAD_GPU_MEMORY GB
 FIRSTBAD_HELD         every name of the real GPUs that the probe holds
 FIRSTBAD_FENCE        the time before which a file is the user's, and must not be changed
+FIRSTBAD_WARM         where each rank is to leave a parent for warm starts
 FIRSTBAD_TESTS        a JSON file with the ids of the only tests to run
 FIRSTBAD_SUPERVISOR   the supervisor's process id
 FIRSTBAD_RANKS        how many ranks were planned, where the command starts its launcher itself
@@ -27,6 +28,8 @@ def start() -> None:
     if "FIRSTBAD_RECORDS" in os.environ:
         for name in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split():
             __import__(f"{__name__}.{name}", fromlist=["install"]).install()
+        if "FIRSTBAD_WARM" in os.environ:
+            __import__(f"{__name__}.warm", fromlist=["start"]).start()
 
 
 def _run_hidden_sitecustomize() -> None:

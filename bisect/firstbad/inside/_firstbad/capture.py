@@ -29,9 +29,9 @@ _LAUNCHER_MODULES = {
 }
 _PID = os.getpid()
 # A rank has only shells and launchers above it. One that execs is still that rank.
-_TOP = os.environ.get("FIRSTBAD_RANK_PID", str(_PID)) == str(_PID)
+TOP = os.environ.get("FIRSTBAD_RANK_PID", str(_PID)) == str(_PID)
 _WORLD = os.environ.get("WORLD_SIZE", "")
-_HAS_PEERS = _TOP and _WORLD.isdecimal() and int(_WORLD) > 1
+_HAS_PEERS = TOP and _WORLD.isdecimal() and int(_WORLD) > 1
 _FAILED = records.failed_flag(os.getppid())
 _STARTED_BY_US = os.environ.get("FIRSTBAD_SUPERVISOR") == str(os.getppid())
 _origins: dict[str, str] = {}
@@ -39,7 +39,7 @@ _origins: dict[str, str] = {}
 
 def install() -> None:
     launching = is_launcher()
-    _begin(_TOP, launching)
+    _begin(TOP, launching)
     os.register_at_fork(after_in_child=_begin_in_fork)
     events.on("sys.excepthook", _on_uncaught)
     events.on("exec", _on_exec)
@@ -48,11 +48,11 @@ def install() -> None:
     for name in os.environ.get("FIRSTBAD_MODULES", "").split():
         imports.when_found(name, _record_origin)
     imports.after_import("huggingface_hub.constants", _ignore_saved_login)
-    if launching and _TOP:
+    if launching and TOP:
         from . import launcher
 
         launcher.install()
-    elif _TOP:
+    elif TOP:
         os.environ["FIRSTBAD_RANK_PID"] = str(_PID)
         if _HAS_PEERS:
             signal.signal(signal.SIGTERM, _on_sigterm)
@@ -78,7 +78,17 @@ def _begin(top: bool, launching: bool) -> None:
     faulthandler.register(STACK_SIGNAL, stacks)
 
 
+def begin_again() -> None:
+    """Take this process, a warm start, for a rank that the supervisor has just started."""
+    global _PID, _FAILED, _STARTED_BY_US
+    _PID, _FAILED, _STARTED_BY_US = os.getpid(), records.failed_flag(os.getppid()), True
+    os.environ.update(FIRSTBAD_PARENT="0", FIRSTBAD_RANK_PID=str(_PID))
+    _begin(top=True, launching=False)
+
+
 def _begin_in_fork() -> None:
+    if records.Fork.is_ours:
+        return
     if signal.getsignal(signal.SIGTERM) is _on_sigterm:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _begin(top=False, launching=False)

@@ -15,6 +15,11 @@ SHORTCUTS = "shortcuts" in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split()
 _now, _pid, _open, _write, _close = time.time, os.getpid, os.open, os.write, os.close
 
 
+class Fork:
+    is_ours = False
+    """While set, a fork makes no child of the repro's, but a warm start."""
+
+
 def path(suffix: str, pid: int | None = None) -> str:
     return f"{FOLDER}/{pid or _pid()}.{suffix}"
 

@@ -76,9 +76,9 @@ class Shrinker:
         return Passes(best.repro, needed, path, self.sides.spare(best.repro))
 
     def _try(self, repro: Repro, checks: Checks) -> Shown | None:
-        ledger, began = self.sides.planner.ledger.apart(), time.monotonic()
-        runs = (probe.evidence for probe in (self.sides.good, self.sides.bad))
-        usual = max(run.longest for run in runs if run and not run.timed_out)
+        runs = [probe.evidence for probe in (self.sides.good, self.sides.bad) if probe.evidence]
+        ledger = self.sides.planner.ledger.apart(() if checks is _AT_THE_END else runs)
+        began, usual = time.monotonic(), max(run.longest for run in runs if not run.timed_out)
         timeout = min(repro.timeout, max(round(_SLOWER * usual), _LEAST_TIMEOUT))
         try:
             shown = self.sides.shows(replace(repro, timeout=timeout), ledger, checks)

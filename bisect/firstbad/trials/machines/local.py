@@ -24,7 +24,7 @@ from firstbad.trials.supervisor.job import Job
 
 
 class Local(Machines):
-    _shares_cores = True
+    _shares_cores = _keeps_supervisors = True
 
     def __init__(
         self,
@@ -69,7 +69,10 @@ class Local(Machines):
             if trial.existing:
                 return self._run(Job(trial, trial.existing, logs), tell)
             with self._builder.use(trial.lock, lambda: self._installing(tell)) as built:
-                evidence = self._run(Job(trial, interpreter_in(built, trial), logs), tell)
+                warm = trial.warm and self._keeps_supervisors
+                evidence = self._run(
+                    Job(trial, interpreter_in(built, trial), logs, warm=warm), tell
+                )
             self._gate.learn(trial, evidence)
         # A probe beside it may have taken its cores, or edited a file that the two share.
         starved = evidence.timed_out and self._shares_cores

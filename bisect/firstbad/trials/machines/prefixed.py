@@ -25,7 +25,7 @@ _PAUSES = (0.0, 1.0, 5.0)
 
 
 class Prefixed(Local):
-    _shares_cores = False
+    _shares_cores = _keeps_supervisors = False
     where = "a job of --exec-prefix"
 
     def _room(self) -> Need:

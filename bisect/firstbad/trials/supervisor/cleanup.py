@@ -12,6 +12,9 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _LINUX = sys.platform == "linux"
 
+spared: set[int] = set()
+"""The parents of warm starts, which belong to no one probe."""
+
 
 def adopt_orphans() -> None:
     """Keep detached descendants (torchrun's workers, wandb's service) below this process."""
@@ -31,9 +34,13 @@ def exists(pid: int) -> bool:
     return psutil.pid_exists(pid)
 
 
+def descendants() -> list[psutil.Process]:
+    return [one for one in psutil.Process().children(recursive=True) if one.pid not in spared]
+
+
 def living_descendants() -> set[int]:
     living = set()
-    for process in psutil.Process().children(recursive=True):
+    for process in descendants():
         with contextlib.suppress(psutil.Error):
             if process.status() != psutil.STATUS_ZOMBIE:
                 living.add(process.pid)
@@ -43,12 +50,11 @@ def living_descendants() -> set[int]:
 def kill_descendants(token: str | None) -> None:
     # Repeated, since one may fork meanwhile; bounded, since one stuck in a driver never dies.
     for _ in range(20):
-        descendants = psutil.Process().children(recursive=True)
-        if not descendants:
+        if not (left := descendants()):
             break
-        for process in descendants:
+        for process in left:
             send(process.pid, signal.SIGKILL)
-        psutil.wait_procs(descendants, timeout=0.5)
+        psutil.wait_procs(left, timeout=0.5)
     if token and not _LINUX:
         kill_marked(token)
 

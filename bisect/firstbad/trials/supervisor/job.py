@@ -32,6 +32,8 @@ class Job:
     gpus: HeldGpus = HeldGpus()
     gpu_locks: Path | None = None
     """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""
+    warm: bool = False
+    """Whether it may start from the parents that an earlier job has left, or leave some."""
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Marks every process of this job, in its environment variables."""
 

@@ -19,6 +19,7 @@ from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.launchers import Command
 from firstbad.trials.supervisor.logs import Log
 from firstbad.trials.supervisor.memory import Memory
+from firstbad.trials.supervisor.parents import Forked, Parents
 
 Task = Callable[[], None]
 
@@ -75,18 +76,27 @@ def launch(
     timeout: float,
     compiler: Command | None,
     stdout: Log | None,
+    parents: Parents | None = None,
 ) -> Launch:
     """Run commands to their end. `compiler` joins them once they have files to compile.
 
     `stdout` gets a copy of standard output alone. That takes a pipe of its own, so the logs may
-    then have lines of the two streams out of order.
+    then have lines of the two streams out of order. If `parents` are ready, they start the ranks.
     """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Process] = []
     logs: list[Log] = []
     memory = Memory()
 
+    def start(command: Command) -> Process | Forked:
+        if parents and parents.ready and command.rank is not None:
+            return parents.start(command.rank, command.argv, command.variables, bool(stdout))
+        leave = {"FIRSTBAD_WARM": str(parents.folder)} if parents else {}
+        return _start(command, {**variables, **leave}, folder, bool(stdout))
+
     def help_out() -> None:
+        if parents:
+            parents.attend()
         memory.look([helper.pid for helper in helpers])
         with contextlib.suppress(OSError):
             if compiler and not helpers and (records / "wanted").stat().st_size > _WORTH_HELP:
@@ -95,13 +105,15 @@ def launch(
     began = time.monotonic()
     with contextlib.closing(_Output()) as output:
         try:
-            processes = [_start(command, variables, folder, bool(stdout)) for command in commands]
+            processes = [*map(start, commands)]
             for command, process in zip(commands, processes, strict=True):
                 logs.append(open_log(command))
                 output.follow(process.stdout, logs[-1], *filter(None, [stdout]))
                 output.follow(process.stderr, logs[-1])
             ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
             seconds = time.monotonic() - began
+            if parents:
+                parents.attend()
             codes, stopped_at = [process.returncode for process in processes], time.time()
             stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
         finally:
@@ -134,7 +146,11 @@ def _start(
 
 
 def _wait(
-    processes: list[Process], output: _Output, records: Path, deadline: float, idle: Task
+    processes: Sequence[Process | Forked],
+    output: _Output,
+    records: Path,
+    deadline: float,
+    idle: Task,
 ) -> tuple[dict[int, float], bool]:
     """Wait, and return when each process ended and whether the timeout came first."""
     ended: dict[int, float] = {}

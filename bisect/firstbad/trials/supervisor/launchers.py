@@ -7,6 +7,7 @@ from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher
 from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.parents import script_arguments
 from firstbad.trials.supervisor.variables import rank_variables
 
 
@@ -16,6 +17,15 @@ class Command:
     """None for a launcher."""
     argv: tuple[str, ...]
     variables: dict[str, str] = field(default_factory=dict)
+
+
+def forks(job: Job, arguments: tuple[str, ...], port: int) -> list[Command]:
+    """Return for each warm rank its script's arguments, and the variables that are new."""
+    variables = {"FIRSTBAD_PROBE": job.token}
+    if job.repro.ranks > 1 or job.repro.launcher is not Launcher.DIRECT:
+        variables |= {"MASTER_PORT": str(port), "TORCHELASTIC_USE_AGENT_STORE": "False"}
+    words = (*(script_arguments(job.repro) or ()), *arguments)
+    return [Command(rank, words, variables) for rank in range(job.repro.ranks)]
 
 
 def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> list[Command]:

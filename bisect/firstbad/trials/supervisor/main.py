@@ -35,9 +35,10 @@ from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
 from firstbad.trials.supervisor.kept import keep_files, keep_records
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
-from firstbad.trials.supervisor.launchers import Command, commands, compiler
+from firstbad.trials.supervisor.launchers import Command, commands, compiler, forks
 from firstbad.trials.supervisor.logs import Log
 from firstbad.trials.supervisor.measures import Measures
+from firstbad.trials.supervisor.parents import Lost, Parents, end_all, parents_for
 from firstbad.trials.supervisor.variables import probe_variables
 
 _LINE = 900
@@ -64,6 +65,8 @@ def main() -> None:
         sys.exit("it was stopped")
     except OSError as error:
         sys.exit(str(error))
+    finally:
+        end_all()
 
 
 def _answer(request: Job | str) -> dict[str, Any]:
@@ -77,11 +80,19 @@ def _abandon(number: int, frame: object) -> None:
 
 
 def supervise(job: Job) -> Evidence:
-    repro = job.repro
+    try:
+        with parents_for(job) as parents:
+            return _supervise(job, parents)
+    except Lost:
+        return _supervise(job, None)
+
+
+def _supervise(job: Job, parents: Parents | None) -> Evidence:
+    repro, is_forked = job.repro, bool(parents and parents.ready)
     job.logs.mkdir(parents=True, exist_ok=True)
     unasked = inherited.secrets_of(os.environ, {**job.trial.passed, **dict(repro.env)})
     hidden, began = secrets.hidden(repro, {**job.trial.passed, **unasked}), time.time()
-    with _scratch(job) as scratch:
+    with _scratch(job, parents) as scratch:
         variables = probe_variables(job, scratch, os.environ)
         if reason := node.unusable_gpus(job, variables):
             return _refused(reason)
@@ -99,9 +110,11 @@ def supervise(job: Job) -> Evidence:
                 if not shutil.which(program := starts[0].argv[0]):
                     missing = f"the environment has no {Path(program).name}; add it to dependencies"
                     return Evidence((), device, invalid=missing, gpu=job.trial.gpu)
+                starts = forks(job, arguments, port) if is_forked else starts
                 copy = Log(records / "stdout", hidden) if repro.compare else None
+                helper, timeout = compiler(job), repro.timeout
                 ran = launch(
-                    starts, variables, work, records, open_log, repro.timeout, compiler(job), copy
+                    starts, variables, work, records, open_log, timeout, helper, copy, parents
                 )
             found = collect(job, ran, records, work, hidden)
             if chosen := found.chosen_gpus:
@@ -123,6 +136,9 @@ def supervise(job: Job) -> Evidence:
         disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
         artifacts, remarks = keep_files(job, work)
     after, costs = resource.getrusage(resource.RUSAGE_CHILDREN), measures.costs()
+    peak = int(costs.get("memory", 0))
+    if parents:  # these are partly the parents'
+        costs = {name: costs[name] for name in costs if name not in ("import-time", "memory")}
     return Evidence(
         found.ranks,
         device,
@@ -146,7 +162,8 @@ def supervise(job: Job) -> Evidence:
         failures=tuple(cases.failures),
         opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
-        peak_bytes=int(costs.get("memory", 0)),
+        peak_bytes=peak,
+        warm=bool(parents),
         costs=costs,
         series=measures.series(),
         output=measures.output(),
@@ -168,12 +185,18 @@ def _is_full(scratch: Path, written: set[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _scratch(job: Job) -> Iterator[Path]:
+def _scratch(job: Job, parents: Parents | None) -> Iterator[Path]:
     """Make a folder with a home, a place for temporary files, and a copy of the repro in `work`."""
-    with tempfile.TemporaryDirectory(prefix="firstbad-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name).resolve()
+    with contextlib.ExitStack() as stack:
+        if parents:
+            scratch = parents.scratch
+        else:
+            own = tempfile.TemporaryDirectory(prefix="firstbad-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(own)).resolve()
         for folder in ("home", "tmp", "work"):
             (scratch / folder).mkdir()
+        if parents:
+            parents.restore()
         inherited.copy_nccl_file(os.environ, scratch / "home")
         if job.repro.only:
             (scratch / "tests.json").write_text(json.dumps(job.repro.only))

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from firstbad.trials.supervisor import cleanup
+
 _OFTENEST = 0.05
 _SHARE_OF_A_CORE = 0.02
 
@@ -32,7 +34,7 @@ class Memory:
         began = time.monotonic()
         if began < self._due:
             return
-        family = [p for p in psutil.Process().children(recursive=True) if p.pid not in left_out]
+        family = [p for p in cleanup.descendants() if p.pid not in left_out]
         look, spikes = _Look(), 0
         for process in family:
             with contextlib.suppress(psutil.Error, OSError):

@@ -125,7 +125,8 @@ def disguised(device: Any) -> Any:
 
 
 def _after_fork() -> None:
-    process.forked = process.asked_driver or process.visible is not None
+    if not records.Fork.is_ours:
+        process.forked = process.asked_driver or process.visible is not None
 
 
 os.register_at_fork(after_in_child=_after_fork)

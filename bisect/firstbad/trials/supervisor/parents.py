@@ -1,0 +1,237 @@
+"""Warm starts: for each rank, keep a process that has made the script's imports, and fork it.
+
+Imports remember paths and variables, so all runs of one set of parents have the same scratch
+folder, put back as the imports left it. They need no launcher: each rank has its variables.
+"""
+
+import ast
+import contextlib
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from firstbad.model.digests import digest
+from firstbad.model.launch import starts_its_ranks
+from firstbad.model.repro import Repro
+from firstbad.trials.supervisor import capacity, cleanup
+from firstbad.trials.supervisor.job import Job
+
+_MOST = 2
+"""Sets of parents: one for each side of a boundary."""
+_ROOM = 3
+"""They go unless this many times their own memory is free."""
+_SAVED = ("home", "tmp")
+_PATIENCE = 10.0
+
+_kept: dict[str, "Parents"] = {}
+"""The one that was used last comes last."""
+_refused: set[str] = set()
+"""The keys of imports that failed, or that cannot be forked."""
+
+
+class Lost(Exception):
+    """A parent has ended, or does not answer."""
+
+
+class Forked:
+    """A rank that a parent has started, with as much of `Popen` as a launch needs."""
+
+    def __init__(self, pid: int, stdout: IO[bytes], stderr: IO[bytes] | None) -> None:
+        self.pid, self.stdout, self.stderr = pid, stdout, stderr
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+            self.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.returncode
+
+
+class Parents:
+    def __init__(self, repro: Repro, imports: str) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="firstbad-")).resolve()
+        self.folder, self._ranks = self.scratch / "warm", range(repro.ranks)
+        self.folder.mkdir()
+        plan = {"script": str(self.scratch / "work" / repro.filename), "imports": imports}
+        (self.folder / "plan").write_text(json.dumps(plan))
+        self._pids: dict[int, int] = {}
+
+    @property
+    def ready(self) -> bool:
+        return len(self._pids) == len(self._ranks)
+
+    @property
+    def refused(self) -> bool:
+        return (self.folder / "no").exists()
+
+    def attend(self) -> None:
+        """During their first run: save the folders once all have imported, and adopt each."""
+        if self.ready or self.refused:
+            return
+        all_wait = all((self.folder / f"{rank}.ready").exists() for rank in self._ranks)
+        if all_wait and not (self.folder / "go").exists():
+            try:
+                for name in _SAVED:
+                    shutil.copytree(self.scratch / name, self.folder / name, symlinks=True)
+                (self.folder / "go").touch()
+            except OSError:  # such as of a socket that an import has made
+                (self.folder / "no").touch()
+        for rank in self._ranks:
+            if pid := _number_in(self.folder / f"{rank}.parent"):
+                self._pids[rank] = pid
+                cleanup.spared.add(pid)
+
+    def restore(self) -> None:
+        for name in _SAVED if self.ready else ():
+            shutil.copytree(self.folder / name, self.scratch / name, True, dirs_exist_ok=True)
+
+    def start(
+        self, rank: int, arguments: Sequence[str], variables: Mapping[str, str], apart: bool
+    ) -> Forked:
+        pipes = [os.pipe() for _ in range(1 + apart)]
+        streams = [f"/proc/{os.getpid()}/fd/{pipes[at][1]}" for at in (0, -1)]
+        request = {"streams": streams, "arguments": [*arguments], "variables": {**variables}}
+        line = json.dumps(request | {"folder": str(self.scratch / "work")}) + "\n"
+        answer = self.folder / f"{rank}.run"
+        answer.unlink(missing_ok=True)
+        readers = [os.fdopen(reader, "rb", 0) for reader, _ in pipes]
+        try:
+            requests = os.open(self.folder / f"{rank}.requests", os.O_WRONLY | os.O_NONBLOCK)
+            with os.fdopen(requests, "w") as file:
+                file.write(line)
+            pid = _awaited(lambda: _number_in(answer))
+        except OSError as error:
+            raise Lost from error
+        finally:
+            for _, writer in pipes:
+                os.close(writer)
+        return Forked(pid, readers[0], readers[1] if apart else None)
+
+    def memory(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return sum(psutil.Process(pid).memory_info().rss for pid in self._pids.values())
+        return 0
+
+    def clear(self) -> None:
+        """Remove what a run has left."""
+        for path in self.scratch.iterdir():
+            if path.is_dir() and path != self.folder:
+                shutil.rmtree(path, ignore_errors=True)
+            elif path != self.folder:
+                path.unlink()
+
+    def end(self) -> None:
+        for pid in self._pids.values():
+            cleanup.spared.discard(pid)
+            cleanup.send(pid, signal.SIGKILL)
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+        self._pids.clear()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def parents_for(job: Job) -> Iterator[Parents | None]:
+    """Lend the parents of a job: those of an earlier run, or new ones that this run is to leave."""
+    while _kept and capacity.free_memory() < _ROOM * sum(one.memory() for one in _kept.values()):
+        _kept.pop(next(iter(_kept))).end()
+    imports = _first_imports(job.repro) if job.warm and sys.platform == "linux" else ""
+    key = imports and _key(job, imports)
+    if not key or key in _refused:
+        yield None
+        return
+    parents = _kept.pop(key, None) or Parents(job.repro, imports)
+    try:
+        yield parents
+        parents.clear()
+        if parents.ready and [*parents.scratch.iterdir()] == [parents.folder]:
+            _kept[key] = parents
+        elif parents.refused:
+            _refused.add(key)
+    finally:
+        if key not in _kept:
+            parents.end()
+    while len(_kept) > _MOST:
+        _kept.pop(next(iter(_kept))).end()
+
+
+def end_all() -> None:
+    while _kept:
+        _kept.popitem()[1].end()
+
+
+def script_arguments(repro: Repro) -> tuple[str, ...] | None:
+    """Return what its command gives the script. None unless each rank is `python script`."""
+    if not repro.command:
+        return ()
+    if starts_its_ranks(repro) or repro.filename not in repro.command:
+        return None
+    at = repro.command.index(repro.filename)
+    return repro.command[at + 1 :] if {*repro.command[:at]} <= {"python", "-u"} else None
+
+
+def _first_imports(repro: Repro) -> str:
+    """Return the imports that the script makes before it, or a module of the user's, can act."""
+    if len(repro.launches()) > 1 or script_arguments(repro) is None or repro.filename[:1] == "/":
+        return ""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(repro.script)
+    except (SyntaxError, ValueError, RecursionError):
+        return ""
+    found, own = [], {*_own_names(repro), ""}
+    for node in tree.body[ast.get_docstring(tree) is not None :]:
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = ["" if node.level else node.module or ""]
+        else:
+            break
+        if any(name.partition(".")[0] in own for name in names):
+            break
+        found.append(ast.unparse(node))
+    return "\n".join(found)
+
+
+def _own_names(repro: Repro) -> list[str]:
+    """List those that an import may find among its files."""
+    paths = (repro.filename, *(file.name for file in repro.files))
+    return sorted({part.partition(".")[0] for path in paths for part in path.split("/")})
+
+
+def _key(job: Job, imports: str) -> str:
+    """Name all that can have had a part in the imports, or in the ranks' variables."""
+    trial, repro = job.trial, job.repro
+    named = {word.rpartition("=")[2] for word in repro.launcher_args}
+    # A library may read its settings from the folder, as from `.env`.
+    configs = [f for f in repro.files if f.name in named or f.name.startswith((".", "/"))]
+    return digest(
+        (imports, repro.filename, _own_names(repro), configs, job.interpreter, trial.lock.id),
+        (repro.ranks, repro.launcher, repro.launcher_args, repro.env, repro.pass_env, repro.only),
+        (trial.passed, trial.instruments, trial.gpus_seen, repro.gpu_memory),
+    )
+
+
+def _number_in(path: Path) -> int:
+    with contextlib.suppress(FileNotFoundError):
+        text = path.read_text()
+        return int(text) if text.endswith("\n") else 0
+    return 0
+
+
+def _awaited(read: Callable[[], int]) -> int:
+    deadline = time.monotonic() + _PATIENCE
+    while not (number := read()):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(0.002)
+    return number
