@@ -1,4 +1,5 @@
 import platform
+import re
 import sys
 import time
 
@@ -327,3 +328,15 @@ def test_a_source_archive_with_an_old_kind_of_name_is_no_obstacle(lab, name):
     lab.index.add("lib", "1.0.post1", "def work(): pass")
     lab.index.upload("lib", (name, sdist("lib", "1.0.post1")[1]))
     assert lab.run(lab.script(), "1.0.post1").outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("error", "torches"), [("no such file", {"1"}), ("torch lacks it", {"1", "2"})]
+)
+def test_another_torch_is_fetched_only_for_a_failure_that_may_be_the_held_ones(lab, error, torches):
+    lab.history("x", x=f"def work(): raise ValueError({error!r})")
+    lab.index.add("torch", "1")
+    lab.index.add("torch", "2")
+    lab.run(lab.script(dependencies=["lib", "torch"], hold=["torch==1"], expect="the bug", gpus=0))
+    locks = "".join(path.read_text() for path in (lab.home / "envs").iterdir())
+    assert set(re.findall(r"torch==(\d)", locks)) == torches

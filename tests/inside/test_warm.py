@@ -107,3 +107,33 @@ def test_shrink_runs_each_edit_from_the_same_parents_and_outlives_their_loss(lab
     killer = Killer()
     result = firstbad.shrink(script(lab, body), out="small", listener=killer, **lab.options)
     assert killer.killed and (result.lines_after, result.finished) == (2, True)
+
+
+def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
+    history(lab)
+    body = """
+        import os, pathlib
+        built = pathlib.Path.home() / ".cache/torch_extensions/op/op.so"
+        import lib
+        if not built.exists():
+            built.parent.mkdir(parents=True)
+            built.write_text(lib.VERSION)
+            print(1, file=open(os.environ["NOTES"] + "runs", "a"))
+        assert built.read_text() == lib.VERSION
+        lib.work()
+    """
+    result = lab.bisect(script(lab, body))
+    assert (result.first_bad, len(noted("runs"))) == ("1.0.1", 2) and len(result.probes) > 4
+
+
+def test_the_hubs_downloads_are_kept_for_each_release_of_its_library(lab, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("HF_")]:
+        monkeypatch.delenv(name)
+    lab.history("..")
+    lab.index.add("huggingface-hub", "1")
+    lab.index.add("huggingface-hub", "2", day=5)
+    body = "import os\nraise ValueError(os.environ.get('HF_HUB_CACHE'))"
+    path = lab.script(body, dependencies=["lib", "huggingface-hub"], pass_env=["HF_*"])
+    errors = [lab.run(path, version).error for version in ("1.0.0", "1.0.1")]
+    assert errors == [f"ValueError: {lab.cache / 'hub' / version}" for version in "12"]
+    assert lab.run(path, env={"HF_HOME": "/models"}).error == "ValueError: None"

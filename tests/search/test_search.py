@@ -214,3 +214,10 @@ def test_a_spent_budget_blames_nothing():
 
 def test_a_flaky_failure_at_the_good_end_blames_nothing():
     assert flaky(random.Random(1), 0, 0.5)[0].status is Status.NO_GOOD
+
+
+def test_without_ends_an_old_bug_is_reached_in_strides_and_the_budget_holds():
+    answer, seen, _ = search("." * 100 + "B" * 80 + "." * 120, bad_given=False, good_given=False)
+    assert [*answer.candidates] == [100] and len(seen) < 25
+    answer, seen, _ = search("." * 300, bad_given=False, good_given=False)
+    assert (answer.status, len(seen)) == (Status.NOT_REPRODUCED, 30)

@@ -40,6 +40,10 @@ class Axis(ABC):
     def prefetch(self, positions: Collection[int]) -> None:  # noqa: B027
         """Get ready for one of these to come next."""
 
+    def odds(self, good: int, bad: int) -> dict[int, float]:
+        """Say how likely each position after `good`, up to `bad`, is to bring the bug, if known."""
+        return {}
+
     def take(self, step: Try, role: Role) -> None:
         """Run each position of a search's step, for the first time or again."""
         ledger = self.planner.ledger

@@ -10,7 +10,7 @@ from firstbad.model.bisection import Status
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness
-from firstbad.search.boundary import Span, following, next_step
+from firstbad.search.boundary import Span, boundaries, following, next_step
 from firstbad.search.flaky import Goal, next_flaky_step, runs_for_a_pass
 from firstbad.search.steps import Conclusion, Mark, Seen, Try, where
 
@@ -69,7 +69,14 @@ class BoundarySearch:
             if not self.goal.flaky and len(step.positions) == 1:
                 self.axis.prefetch(following(self.span, self.seen, step.positions[0]))
             self.axis.take(step, Role.SEARCH)
+            self._ask_the_code()
         return step
+
+    def _ask_the_code(self) -> None:
+        if not (self.span.odds or self.goal.flaky):
+            for good, bad in boundaries(self.seen)[-1:]:
+                if self.seen[bad] is Mark.BAD:
+                    self.span = replace(self.span, odds=self.axis.odds(good, bad))
 
     @property
     def _width(self) -> int:

@@ -16,7 +16,9 @@ from firstbad.investigations.bisection import Wanted, conclude, fix_alone
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.causes import for_each_cause
 from firstbad.investigations.fix import find_fix
+from firstbad.investigations.ledger import MORE_TIME
 from firstbad.investigations.local_copy import without_local_copy
+from firstbad.investigations.relevance import RUNS, odds_of
 from firstbad.model.bisection import Bisection, Commit, Fix, FixStatus, Status
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
@@ -24,9 +26,15 @@ from firstbad.model.errors import BadInput
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Instrument
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
 from firstbad.search.steps import Try
+
+_WORTH_A_TRACE = 1.0
+"""Seconds of one run."""
+_WORTH_WEIGHING = range(16, 500)
+"""Numbers of commits. Of more, some are first ruled out by halves."""
 
 
 @dataclass
@@ -52,6 +60,25 @@ class Commits(Axis):
                 self._held = probe.locked
                 return probe
         return planner.transplanted(candidate, self._held, role)
+
+    def odds(self, good: int, bad: int) -> dict[int, float]:
+        """Trace the bad one, where that costs less than it saves, and see who changed what ran."""
+        probe, ledger = self.probe(bad), self.planner.ledger.fresh(learn=False)
+        is_dear = probe.seconds >= _WORTH_A_TRACE and not probe.timed_out
+        if not (is_dear and probe.locked and bad - good in _WORTH_WEIGHING):
+            return {}
+        repro = replace(self.planner.repro, compare=None)
+        repro = replace(repro, timeout=repro.timeout * MORE_TIME)
+        trial = ledger.runner.trial(repro, probe.candidate, probe.locked, [Instrument.TRACE])
+        run = ledger.run(trial, Role.TRACE).evidence
+        if not (run and run.executed):
+            return {}
+        hashes = [one.version for one in self.candidates[good : bad + 1]]
+        found = odds_of(self.repository, hashes, run.executed, probe.version)
+        ledger.listener.notice(
+            f"{found.count(RUNS)} of {len(found)} commits change a function that it runs."
+        )
+        return dict(enumerate(found, good + 1))
 
     def without_local_copy(self, commit: str) -> "Commits":
         candidate = Candidate(self.planner.repro.required_package(), commit)

@@ -203,7 +203,7 @@ class Evidence(Serial):
     used: tuple[str, ...] = ()
     """Those of the repro's files that a Python process opened or asked about."""
     warm: bool = False
-    """Whether it started from the parents that an earlier run had left, or left some."""
+    """Whether it had parents or extensions that an earlier run had left, or left parents."""
 
     @property
     def timed_out(self) -> bool:

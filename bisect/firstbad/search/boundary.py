@@ -3,7 +3,8 @@
 In the drawings G is good, B bad, x untestable and ? not probed.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 from firstbad.model.bisection import Status
@@ -29,6 +30,8 @@ class Span:
     """Where the bad end's own release line begins."""
     new_lines: frozenset[int] = frozenset()
     """Where any release line begins."""
+    odds: Mapping[int, float] = field(default_factory=dict)
+    """How likely each position is to bring the bug, where its code has been looked at."""
     most_tries: int = 30
     """How many candidates to try without a bad end, before none is taken to be bad."""
 
@@ -72,19 +75,23 @@ def _narrow(span: Span, seen: Seen, unknown: list[range], good: int, bad: int, w
     left = sum(map(len, unknown)).bit_length()
     if width > 1 or len(unknown) > 1:
         return Try(spread(gap, width), left)
+    if span.odds:
+        odds = [span.odds.get(p, 1.0) for p in (*gap, gap.stop)]
+        return Try((_likeliest_cut(gap, [*gap], odds),), left)
     # Off the middle only so far that no history costs more than a plain binary search may.
     budget = max((span.count - 1).bit_length() - (len(seen) - 2), left)
     allowed = [p for p in gap if max(p - gap.start, gap.stop - p - 1).bit_length() < budget]
     if span.line_start in allowed:
         return Try((span.line_start,), left)  # it needs a look in any case
-    return Try((_likeliest_cut(gap, allowed, span.new_lines),), left)
+    odds = [_LIKELIER if p in span.new_lines else 1.0 for p in (*gap, gap.stop)]
+    return Try((_likeliest_cut(gap, allowed, odds),), left)
 
 
-def _likeliest_cut(gap: range, allowed: list[int], new_lines: frozenset[int]) -> int:
-    """Choose the cut that halves the odds. Blaming a line's start takes a probe on each side."""
-    odds = [*accumulate(_LIKELIER if p in new_lines else 1 for p in (*gap, gap.stop))]
-    beside = [p for p in allowed if p in new_lines or p + 1 in new_lines]
-    return min(reversed(beside or allowed), key=lambda p: abs(2 * odds[p - gap.start] - odds[-1]))
+def _likeliest_cut(gap: range, allowed: list[int], odds: Sequence[float]) -> int:
+    """Choose the cut that halves the odds. Blaming a likely one takes a probe on each side."""
+    sums, likely = [*accumulate(odds)], {p for p, one in enumerate(odds, gap.start) if one > 1}
+    beside = [p for p in allowed if p in likely or p + 1 in likely]
+    return min(reversed(beside or allowed), key=lambda p: abs(2 * sums[p - gap.start] - sums[-1]))
 
 
 def _seek_bad(span: Span, seen: Seen, width: int) -> Try | Conclusion:

@@ -29,7 +29,7 @@ from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import File
 from firstbad.trials import opened
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import capacity, cleanup, inherited, node, runners
+from firstbad.trials.supervisor import capacity, cleanup, extensions, inherited, node, runners
 from firstbad.trials.supervisor.cases import Cases
 from firstbad.trials.supervisor.collect import collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
@@ -96,6 +96,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         variables = probe_variables(job, scratch, os.environ)
         if reason := node.unusable_gpus(job, variables):
             return _refused(reason)
+        has_extensions = extensions.lend(job, scratch)
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         work = scratch / "work"
         device = Device.CPU
@@ -135,6 +136,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         written = {path for one in steps for path in one.written}
         disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
         artifacts, remarks = keep_files(job, work)
+        extensions.keep(job, scratch)
     after, costs = resource.getrusage(resource.RUSAGE_CHILDREN), measures.costs()
     peak = int(costs.get("memory", 0))
     if parents:  # these are partly the parents'
@@ -163,7 +165,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=peak,
-        warm=bool(parents),
+        warm=bool(parents) or has_extensions,
         costs=costs,
         series=measures.series(),
         output=measures.output(),

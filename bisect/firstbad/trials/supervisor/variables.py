@@ -65,6 +65,8 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     declared = {**job.trial.passed, **dict(job.repro.env)}
     if keeps_hub_offline(job.trial):
         variables["HF_HUB_OFFLINE"] = "1"
+    elif hub := _hub_cache(job, declared):
+        variables |= dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(hub))
     # The login that is saved beside the models is not for the probe.
     variables["HF_TOKEN_PATH"] = str(scratch / "home" / ".cache" / "huggingface" / "token")
     if job.repro.ranks > 1:  # as torchrun does
@@ -106,6 +108,19 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     if job.trial.plain:
         variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
     return variables
+
+
+def _hub_cache(job: Job, declared: Mapping[str, str]) -> Path | None:
+    """Name a folder for the Hub's downloads, where they would otherwise go with the probe's home.
+
+    The Hub's library checks each file's revision, and each of its releases has its own folder.
+    """
+    trial, shared = job.trial, job.interpreter.bytecode
+    version = trial.lock.versions.get("huggingface-hub")
+    has_one = any(re.fullmatch(r"(HF_)?HOME|\w+_CACHE(_HOME)?", name) for name in declared)
+    if has_one or trial.plain or trial.candidate.package == "huggingface-hub":
+        return None
+    return shared.with_name("hub") / version if shared and version else None
 
 
 def rank_variables(rank: int, ranks: int, port: int) -> dict[str, str]:
