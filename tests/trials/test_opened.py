@@ -60,3 +60,16 @@ def test_a_run_that_cannot_be_vouched_for_is_not_replayed(tmp_path):
     assert not opened.unchanged(opened.stamps([path], [], since=later - 2))
     many = [f"{path}{n}" for n in range(opened.MOST_FILES + 1)]
     assert not opened.unchanged(opened.stamps(many, [], since=later))
+
+
+def test_what_it_made_and_then_renamed_or_linked_does_not_keep_it_from_being_replayed(lab):
+    body = f"""
+        import os, tempfile
+        new = tempfile.mkdtemp(dir={str(lab.folder)!r})
+        open(new + "/info", "w").close()
+        os.rename(new, new + "-done")
+        open(new + "-blob", "w").close()
+        os.symlink(new + "-blob", new + "-link")
+        open(new + "-done/info").close(), open(new + "-link").close()
+    """
+    assert [lab.probe(body).cached for _ in range(2)] == [False, True]

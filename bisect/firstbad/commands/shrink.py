@@ -25,7 +25,6 @@ from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Repro
 from firstbad.model.shrunk import ShrinkStatus, Shrunk
 from firstbad.model.text import counted, one_line
-from firstbad.oracles.oracle import Checks
 from firstbad.oracles.tests import by_cause, is_a_suite
 from firstbad.reports.answer import Bisected, ShownProbe
 
@@ -119,15 +118,14 @@ def _shrunk(
     sides = Sides(planner, *ends, fence=folder.began)
     start = replace(editable(script), setup=gpus if "torch" in _versions(ends[1]) else None)
 
-    def keep(best: Shown) -> None:
-        folder.write(best.repro, best.good, best.bad)
-        ledger.listener.notice(f"Down to {counted(lines_of(best.repro), 'line')} of {before}.")
+    def keep(best: Repro) -> None:
+        folder.write(best, *ends)
+        ledger.listener.notice(f"Down to {counted(lines_of(best), 'line')} of {before}.")
 
-    before, first = lines_of(start), sides.shows(start, apart := ledger.apart(), Checks())
-    shrinker = Shrinker(sides, deadline, keep, all(probe.cached for probe in apart.probes(start)))
-    if not (best := first and shrinker.shrink(first)):
-        errors = [one_line(probe.error, 300) for probe in apart.probes(start) if probe.error]
-        message = f"It does not show the same bug each time that it is run. {' '.join(errors[-1:])}"
+    before, shrinker = lines_of(start), Shrinker(sides, deadline, keep)
+    if not (best := shrinker.shrink(start)):
+        message = "It does not show the same bug each time that it is run. "
+        message += one_line(shrinker.error, 300)
         if script.compare:
             message = f"Its {script.compare} is the same at both ends."
         return Shrunk(script.name, ShrinkStatus.NOT_REPRODUCED, message.strip())

@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Collection, Mapping
 from itertools import islice
+from pathlib import PurePath
 
 MOST_FILES = 5000
 """A run that read more is never replayed."""
@@ -21,8 +22,14 @@ def stamps(
     read: Collection[str], written: Collection[str], since: float, asked: Collection[str] = ()
 ) -> dict[str, str]:
     """Stamp what a run that began at `since` read or asked about, and did not write itself."""
-    looks = {path: _look(path) for path in islice(sorted({*asked} - {*written}), MOST_FILES)}
-    paths = sorted({_source(path) for path in read if path not in written})
+    own = {*written}
+
+    def is_given(path: str) -> bool:
+        """A folder counts as written if it was renamed into its place."""
+        return own.isdisjoint([path, *map(str, PurePath(path).parents)])
+
+    looks = {path: _look(path) for path in islice(sorted(filter(is_given, asked)), MOST_FILES)}
+    paths = sorted({_source(path) for path in read if is_given(path)})
     if len(paths) > MOST_FILES:
         return {"/": _UNKNOWN}
     return looks | {path: _stamp(path, n < _MOST_READ, since) for n, path in enumerate(paths)}

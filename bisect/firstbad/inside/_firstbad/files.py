@@ -33,6 +33,7 @@ def install() -> None:
     events.on("open", _on_open)
     events.on("subprocess.Popen", _on_program)
     events.on("os.rename", lambda old, new, *_: _note("wrote", new))
+    events.on("os.symlink", _on_link)
     events.on("os.listdir", lambda path: _note("read", path))
     events.on("os.scandir", lambda path: _note("read", path))
     events.on("sqlite3.connect", lambda path: _note("read", path))
@@ -45,6 +46,12 @@ def install() -> None:
 
 def _on_open(path: Any, mode: object, flags: int) -> None:
     _note("wrote" if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC) else "read", path)
+
+
+def _on_link(target: Any, link: Any, *_: object) -> None:
+    """Take a link to a file that this process has made for its own, as the Hub's library does."""
+    if ("wrote", realpath(join(dirname(fsdecode(link)), fsdecode(target)))) in _noted:
+        _note("wrote", link)
 
 
 def _stat(path: Any, **options: Any) -> Any:

@@ -1,16 +1,20 @@
 """Try group after group of cuts, until none is left or the time is up."""
 
+import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.shrinking import cuts
 from firstbad.investigations.shrinking.passes import Passes, texts_of
 from firstbad.investigations.shrinking.sides import Shown, Sides
+from firstbad.model.digests import digest
 from firstbad.model.errors import MachineFault
+from firstbad.model.evidence import Frame
 from firstbad.model.needed import needed_files
 from firstbad.model.repro import Repro
+from firstbad.model.serial import Serial
 from firstbad.oracles.oracle import Checks
 from firstbad.search.reduce import after_failing, next_group
 
@@ -21,60 +25,89 @@ _FAULTS_IN_A_ROW = 3
 _AT_THE_END = Checks(passes=2, failures=2)
 
 
+@dataclass(frozen=True)
+class _Verdict(Serial):
+    """What came of a try, with all that the next ones depend on."""
+
+    shows: bool
+    needed: tuple[str, ...] = ()
+    path: tuple[Frame, ...] = ()
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
 @dataclass
 class Shrinker:
-    """Each try follows from the outcomes before it, so stored runs lead to where it stopped."""
+    """Each try follows from the verdicts before it, so the stored ones lead to where it stopped."""
 
     sides: Sides
     deadline: float
-    keep: Callable[[Shown], None]
+    keep: Callable[[Repro], None]
     """Is given each new best result."""
-    _is_replay: bool
-    """Whether the latest runs came from the store. Those take nothing from the budget."""
     tries: int = 0
     finished: bool = False
-    _steps: list[Shown] = field(default_factory=list)
+    error: str | None = None
+    """Of the latest run."""
+    _steps: list[tuple[Repro, _Verdict]] = field(default_factory=list)
     _faults: int = 0
     _reserve: float = 0.0
+    """Seconds for one more try, and for the runs that confirm the result."""
 
-    def shrink(self, start: Shown) -> Shown | None:
+    def shrink(self, start: Repro) -> Shown | None:
         """Return the smallest that shows the bug twice more. None if not even `start` does."""
-        self._steps = [start]
+        if not self._keeps_the_bug(start):
+            return None
         learned: dict[str, float] = {}
-        while not self.finished and self._has_time():
-            count = len(self._steps)
-            if self._round(learned) and count == len(self._steps):
-                self.finished = True
-            # What was needed may be spare now. So each is tried once more, nearly alone.
-            learned = dict.fromkeys(learned, cuts.LIKELY_NEEDED)
-        for step in reversed(self._steps):
-            if shown := self._try(step.repro, _AT_THE_END):
-                self.finished &= step is self._steps[-1]
+        with contextlib.suppress(_TimeIsUp):
+            while self._round(learned):
+                # What was needed may be spare now. So each is tried once more, nearly alone.
+                learned = dict.fromkeys(learned, cuts.LIKELY_NEEDED)
+            self.finished = True
+        for repro, _ in reversed(self._steps):
+            if shown := self._try(repro, _AT_THE_END):
                 return shown
+            self.finished = False
         return None
 
     def _round(self, learned: dict[str, float]) -> bool:
-        """Go on until each cut that is left has failed alone. False if the time ran out first."""
-        passes = self._passes()
+        """Go on until each cut that is left has failed alone, and say whether any was made."""
+        passes, count = self._passes(), len(self._steps)
         while group := next_group(passes.cuts, learned):
-            if not self._has_time():
-                return False
             edited = passes.without(group)
-            self.tries += 1
-            if edited != self._steps[-1].repro and (shown := self._try(edited, Checks())):
-                self._steps.append(shown)
-                if not self._is_replay:
-                    self.keep(shown)
+            if edited != self._steps[-1][0] and self._keeps_the_bug(edited):
                 passes = self._passes()
             else:
                 learned |= after_failing(group)
-        return True
+            self.tries += 1
+        return len(self._steps) > count
 
     def _passes(self) -> Passes:
-        best = self._steps[-1]
-        needed = needed_files(best.repro, [best.good.evidence, best.bad.evidence])
-        path = best.bad.witness.path if best.bad.witness else ()
-        return Passes(best.repro, needed, path, self.sides.spare(best.repro))
+        best, verdict = self._steps[-1]
+        return Passes(best, verdict.needed, verdict.path, self.sides.spare(best))
+
+    def _keeps_the_bug(self, repro: Repro) -> bool:
+        """Try an edited repro, and take it for the best if it does."""
+        sides, runner = self.sides, self.sides.planner.ledger.runner
+        key = digest("shrink", sides.good.subject, sides.bad.subject, sides.fence, asdict(repro))
+        if memo := runner.memos.recall(key):
+            verdict = _Verdict.from_dict(memo)
+        elif self._steps and time.monotonic() + self._reserve > self.deadline:
+            raise _TimeIsUp
+        else:
+            verdict = _Verdict(shows=False)
+            if shown := self._try(repro, Checks()):
+                needed = needed_files(repro, [shown.good.evidence, shown.bad.evidence])
+                path = shown.bad.witness.path if shown.bad.witness else ()
+                verdict = _Verdict(True, tuple(needed), path)
+            if not self._faults and (shown or self._steps):
+                runner.store.set_memo(key, verdict.to_dict())
+        if verdict.shows:
+            self._steps.append((repro, verdict))
+            if not memo and self._steps[1:]:
+                self.keep(repro)
+        return verdict.shows
 
     def _try(self, repro: Repro, checks: Checks) -> Shown | None:
         runs = [probe.evidence for probe in (self.sides.good, self.sides.bad) if probe.evidence]
@@ -90,17 +123,10 @@ class Shrinker:
             shown, self._faults = None, self._faults + 1
             if self._faults >= _FAULTS_IN_A_ROW:
                 raise
-        probes, seconds = ledger.probes(repro), time.monotonic() - began
-        self._is_replay = all(probe.cached for probe in probes) if probes else self._is_replay
-        if self._is_replay:
-            self.deadline += seconds
-        else:
-            self._reserve = 2 * seconds if shown else max(self._reserve, seconds)
+        self.error = next((probe.error for probe in ledger.probes(repro)[-1:]), None)
+        seconds = time.monotonic() - began
+        self._reserve = 3 * seconds if shown else max(self._reserve, seconds)
         return shown and replace(shown, repro=repro)
-
-    def _has_time(self) -> bool:
-        """Whether one more try fits, and the runs that confirm the result."""
-        return self._is_replay or time.monotonic() + self._reserve < self.deadline
 
 
 def lines_of(repro: Repro) -> int:
