@@ -137,3 +137,11 @@ def test_the_hubs_downloads_are_kept_for_each_release_of_its_library(lab, monkey
     errors = [lab.run(path, version).error for version in ("1.0.0", "1.0.1")]
     assert errors == [f"ValueError: {lab.cache / 'hub' / version}" for version in "12"]
     assert lab.run(path, env={"HF_HOME": "/models"}).error == "ValueError: None"
+
+
+@pytest.mark.slow
+def test_shrink_starts_afresh_where_a_fork_ends_otherwise(lab, noted):
+    history(lab, "PID = os.getpid()")
+    body = "import os, lib\nprint(1)\nlib.PID == os.getpid() and lib.work()"
+    result = firstbad.shrink(script(lab, body), out="small", **lab.options)
+    assert (result.lines_after, result.finished) == (2, True)

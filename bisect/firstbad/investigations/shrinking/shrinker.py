@@ -22,7 +22,7 @@ _SLOWER = 5
 """A try that takes this many times as long as the original has hung."""
 _LEAST_TIMEOUT = 10
 _FAULTS_IN_A_ROW = 3
-_AT_THE_END = Checks(passes=2, failures=2)
+_TWICE = Checks(passes=2, failures=2)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Shrinker:
     error: str | None = None
     """Of the latest run."""
     _steps: list[tuple[Repro, _Verdict]] = field(default_factory=list)
+    _is_warm: bool = True
     _faults: int = 0
     _reserve: float = 0.0
     """Seconds for one more try, and for the runs that confirm the result."""
@@ -58,7 +59,9 @@ class Shrinker:
     def shrink(self, start: Repro) -> Shown | None:
         """Return the smallest that shows the bug twice more. None if not even `start` does."""
         if not self._keeps_the_bug(start):
-            return None
+            self._is_warm = False  # a warm start may be what loses it
+            if not self._keeps_the_bug(start):
+                return None
         learned: dict[str, float] = {}
         with contextlib.suppress(_TimeIsUp):
             while self._round(learned):
@@ -66,7 +69,7 @@ class Shrinker:
                 learned = dict.fromkeys(learned, cuts.LIKELY_NEEDED)
             self.finished = True
         for repro, _ in reversed(self._steps):
-            if shown := self._try(repro, _AT_THE_END):
+            if shown := self._try(repro, _TWICE, warm=False):
                 return shown
             self.finished = False
         return None
@@ -97,7 +100,7 @@ class Shrinker:
             raise _TimeIsUp
         else:
             verdict = _Verdict(shows=False)
-            if shown := self._try(repro, Checks()):
+            if shown := self._try(repro, Checks() if self._steps else _TWICE, self._is_warm):
                 needed = needed_files(repro, [shown.good.evidence, shown.bad.evidence])
                 path = shown.bad.witness.path if shown.bad.witness else ()
                 verdict = _Verdict(True, tuple(needed), path)
@@ -109,9 +112,9 @@ class Shrinker:
                 self.keep(repro)
         return verdict.shows
 
-    def _try(self, repro: Repro, checks: Checks) -> Shown | None:
+    def _try(self, repro: Repro, checks: Checks, warm: bool) -> Shown | None:
         runs = [probe.evidence for probe in (self.sides.good, self.sides.bad) if probe.evidence]
-        ledger = self.sides.planner.ledger.apart(() if checks is _AT_THE_END else runs)
+        ledger = self.sides.planner.ledger.apart(runs if warm else ())
         began, usual = time.monotonic(), max(run.longest for run in runs if not run.timed_out)
         timeout = min(repro.timeout, max(round(_SLOWER * usual), _LEAST_TIMEOUT))
         try:
@@ -125,7 +128,7 @@ class Shrinker:
                 raise
         self.error = next((probe.error for probe in ledger.probes(repro)[-1:]), None)
         seconds = time.monotonic() - began
-        self._reserve = 3 * seconds if shown else max(self._reserve, seconds)
+        self._reserve = 3 * seconds / checks.passes if shown else max(self._reserve, seconds)
         return shown and replace(shown, repro=repro)
 
 
