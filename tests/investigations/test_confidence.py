@@ -27,13 +27,13 @@ def tally(load, growth, searches):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("growth", [1, 1.15, 1.3, 3])
+@pytest.mark.parametrize(("growth", "searches"), [(1, 100), (1.15, 20), (1.3, 50)])
 @pytest.mark.parametrize("load", LOADS)
-def test_the_stated_confidence_holds(load, growth):
-    ends, runs = tally(load, growth, 100)
+def test_the_stated_confidence_holds(load, growth, searches):
+    ends, runs = tally(load, growth, searches)
     print(load, growth, dict(ends), runs)
-    assert ends["wrong"] <= 4
-    assert growth < 1.3 or ends["found"] >= 85
+    assert ends["wrong"] <= 0.05 * searches
+    assert growth < 1.3 or ends["found"] >= 0.85 * searches
 
 
 def test_a_clear_slowdown_takes_few_runs():

@@ -32,6 +32,8 @@ class Axis(ABC):
 
     has_backports: ClassVar[bool] = False
     """Whether a candidate may have been published after later ones, as on an older line."""
+    has_code: ClassVar[bool] = False
+    """Whether each candidate's changes can be read without fetching it, for `odds`."""
 
     @abstractmethod
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:

@@ -73,7 +73,7 @@ class BoundarySearch:
         return step
 
     def _ask_the_code(self) -> None:
-        if not (self.span.odds or self.goal.flaky):
+        if self.axis.has_code and not (self.span.odds or self.goal.flaky):
             for good, bad in boundaries(self.seen)[-1:]:
                 if self.seen[bad] is Mark.BAD:
                     self.span = replace(self.span, odds=self.axis.odds(good, bad))

@@ -45,6 +45,7 @@ class Commits(Axis):
     wheels: Wheels
     _held: Lock | None = None
     _first: threading.Lock = field(default_factory=threading.Lock)
+    has_code = True
 
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
         planner = self.planner

@@ -78,6 +78,7 @@ class Ledger:
         self._learns = learn
         self._entries: list[_Entry] = []
         self._by_subject: dict[str, list[_Entry]] = defaultdict(list)
+        self._standings: dict[tuple[object, ...], list[_Entry]] = {}
         self._attempts: Counter[tuple[str, bool]] = Counter()
         self._oracles: dict[str, Oracle] = {}
         self._patience: dict[str, int] = defaultdict(lambda: 1)
@@ -426,9 +427,15 @@ class Ledger:
 
     def _standing(self, subject: str, control: bool = False) -> list[_Entry]:
         """List the runs of a subject, or of its control, that still count."""
-        entries = (e for e in self._by_subject[subject] if not self._cut_short(e))
-        entries = (e for e in entries if not self._is_discarded(e))
-        return [e for e in entries if control == bool(e.trial and e.trial.control)]
+        entries = [*self._by_subject[subject]]
+        name = entries[0].probe.repro if entries else ""
+        state = (subject, control, len(entries), self._patience[name], name in self._warmth.cold)
+        if state not in self._standings:  # each verdict on a measure asks for all of them
+            counted = (e for e in entries if not (self._cut_short(e) or self._is_discarded(e)))
+            self._standings[state] = [
+                e for e in counted if control == bool(e.trial and e.trial.control)
+            ]
+        return self._standings[state]
 
     def _is_discarded(self, entry: _Entry) -> bool:
         run = entry.probe.evidence
