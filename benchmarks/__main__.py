@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import psutil
 
-from benchmarks import bisections, phases, slots, tables, virtual
+from benchmarks import bisections, commits, phases, repeats, slots, tables, virtual
 
 
 def main() -> None:
@@ -22,6 +22,8 @@ def main() -> None:
     known: dict[str, Callable[[], None]] = {"store": tables.large_store, "help": tables.start_up}
     for name, case in bisections.CASES.items():
         known[name] = functools.partial(bisections.compare, case, given.pairs)
+    known["commit"] = functools.partial(commits.compare, given.pairs)
+    known["repeat"] = functools.partial(repeats.one_more_run, given.pairs)
     known["virtual"] = functools.partial(virtual.overhead, given.pairs)
     known |= {"phases": phases.phases, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():

@@ -12,7 +12,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.loop import Loop
-from benchmarks.measure import firstbad, row, scratch
+from benchmarks.measure import firstbad, row, scratch, times_as_fast
 from firstbad.commands.inputs.load import load_repro
 from firstbad.environments.children import Children
 from firstbad.environments.fetch import fetch_releases
@@ -67,12 +67,11 @@ def compare(case: Case, pairs: int) -> None:
                     answer = json.loads(timed.output.read_text())
             if answer["first_bad"] != first_bad:
                 raise RuntimeError(f"the loop says {first_bad}, firstbad: {answer['message']}")
-        ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
         row(
             f"`{repro.name}`, {len(releases)} releases",
             f"loop {median(theirs):.1f} s for {steps} runs",
             f"firstbad {median(ours):.1f} s for {len(answer['probes'])} runs",
-            f"{median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f})",
+            times_as_fast(theirs, ours),
         )
         _repeat(case, own)
         if repro.hold:

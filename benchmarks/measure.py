@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from platformdirs import user_cache_path
 
@@ -48,6 +49,11 @@ def scratch() -> Iterator[Path]:
     user_cache_path().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="firstbad-benchmark-", dir=user_cache_path()) as name:
         yield Path(name)
+
+
+def times_as_fast(theirs: Sequence[float], ours: Sequence[float]) -> str:
+    ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
+    return f"{median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def row(*cells: object) -> None:
