@@ -73,6 +73,7 @@ def test_memory_is_each_probes_own_and_a_shared_page_counts_once(lab):
                 time.sleep(1)
                 os._exit(0)
         os.wait()
+        time.sleep(0.5)  # beside two that have ended, and for which nobody waits
     """
     assert 2e8 < lab.probe(body).measures["memory"] < 3e8
     assert lab.run(lab.script("pass")).evidence.peak_bytes < 5e7

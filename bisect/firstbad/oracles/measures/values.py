@@ -114,9 +114,13 @@ class Values(Measured):
         if not (isinstance(own, float) and isinstance(low, float)):
             is_like_high = own == high or (isinstance(own, float) and isinstance(high, float))
             return 1.0 if is_like_high else 0.5
-        numbers = [cell for cell in lows if isinstance(cell, float)]
-        gap = abs(own - low)
-        if gap <= rounding(own, low, self.tolerance) + 1.5 * (max(numbers) - min(numbers)):
+        gap, allowed, noise = abs(own - low), rounding(own, low, self.tolerance), _range(lows)
+        margin = 1.5 * noise
+        if noise > allowed and isinstance(high, float):
+            # A few runs may lie close by chance, so leave the room that `differ` does.
+            noise = max(noise, _range(tables.column(1, key)))
+            margin = max(margin, min(3 * noise, abs(high - low) / 2))
+        if gap <= allowed + margin:
             return 0.0
         if isinstance(high, float):
             return gap / (gap + abs(own - high))
@@ -170,6 +174,11 @@ def _placed(oracle: Values, sample: Sample) -> tuple[Outcome, int, str | None]:
 def _typical(cells: Sequence[Cell]) -> Cell:
     numbers = [cell for cell in cells if isinstance(cell, float)]
     return statistics.median_low(numbers) if len(numbers) == len(cells) else cells[0]
+
+
+def _range(cells: Sequence[Cell]) -> float:
+    numbers = [cell for cell in cells if isinstance(cell, float)]
+    return max(numbers) - min(numbers)
 
 
 def _relative_spread(cells: Sequence[Cell]) -> float:

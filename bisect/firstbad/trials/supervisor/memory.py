@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,7 +34,10 @@ class Memory:
         began = time.monotonic()
         if began < self._due:
             return
-        family = [p for p in cleanup.descendants() if p.pid not in left_out]
+        self._take([p for p in cleanup.descendants() if p.pid not in left_out and _resident(p)])
+        self._due = began + max(_OFTENEST, (time.monotonic() - began) / _SHARE_OF_A_CORE)
+
+    def _take(self, family: Sequence[psutil.Process]) -> None:
         look, spikes = _Look(), 0
         for process in family:
             with contextlib.suppress(psutil.Error, OSError):
@@ -46,9 +49,10 @@ class Memory:
                 if before and own_peak > before.sizes[process.pid][1]:
                     spikes += max(own_peak - resident, 0)
                 look.sizes[process.pid] = resident, own_peak
-                self._latest[process.pid] = look
-        self._peak = max(self._peak, look.total + spikes)
-        self._due = began + max(_OFTENEST, (time.monotonic() - began) / _SHARE_OF_A_CORE)
+        # One that has ended meanwhile has left its shared pages to be counted again.
+        if all(map(_resident, family)):
+            self._latest |= dict.fromkeys(look.sizes, look)
+            self._peak = max(self._peak, look.total + spikes)
 
     def peak(self, final: Mapping[int, int]) -> int:
         """Estimate it. `final` has each process's own peak as it ended."""
@@ -58,6 +62,13 @@ class Memory:
             if final.get(pid, 0) > seen:
                 totals[id(look)] += final[pid] - resident
         return max(self._peak, 0, *totals.values(), *final.values())
+
+
+def _resident(process: psutil.Process) -> int:
+    """Return its bytes: none once it has ended, even if nobody has waited for it."""
+    with contextlib.suppress(psutil.Error, OSError):
+        return int(process.memory_info().rss)
+    return 0
 
 
 def _own_peak(pid: int) -> int:
