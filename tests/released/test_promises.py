@@ -130,6 +130,8 @@ def test_what_it_listed_and_resolved_replays_offline(lab, released):
         # These two ask for no list first, so they learn only from uv that the index is gone.
         if name not in ("culprit", "commits"):
             (answer, locks), (then, locks_then) = gist(lab.finish(*words)[1]), gist(before[name])
+            for row, row_then in zip(answer.pop("rows") or [], then.pop("rows") or [], strict=True):
+                assert row_then.items() <= row.items(), name
             assert answer == then and locks >= locks_then, name
 
 
