@@ -26,8 +26,11 @@ def tally(load, growth, searches):
     return ends, statistics.median(runs)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("growth", "searches"), [(1, 100), (1.15, 20), (1.3, 50)])
+SOME = [pytest.param(*one, marks=pytest.mark.slow) for one in [(1, 20), (1.15, 5), (1.3, 7)]]
+MANY = [pytest.param(*one, marks=pytest.mark.e2e) for one in [(1, 100), (1.15, 20), (1.3, 50)]]
+
+
+@pytest.mark.parametrize(("growth", "searches"), SOME + MANY)
 @pytest.mark.parametrize("load", LOADS)
 def test_the_stated_confidence_holds(load, growth, searches):
     ends, runs = tally(load, growth, searches)
