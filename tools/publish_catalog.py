@@ -69,7 +69,7 @@ def publish(repro: firstbad.Repro) -> None:
         version = eligible(parts.releases.of(result.package), pre=False)[-1].version
     newest = firstbad.run(repro.name, version, hold=[], as_of="today", home=HOME, listener=listener)
     if repro.compare:  # one run has nothing to compare with, but --fix has run the newest too
-        newest = next((p for p in result.probes if p.version == version), newest)
+        newest = next((p for p in result.probes[::-1] if p.version == version), newest)
 
     for folder in (RESULTS / repro.name, LOCKS / repro.name):
         shutil.rmtree(folder, ignore_errors=True)
