@@ -40,7 +40,11 @@ class Fact:
 def in_full(facts: Iterable[Fact]) -> list[tuple[str, str]]:
     """Return each fact that has something to say, as a report shows it."""
     lines = ((one.label, "; ".join(filter(None, [one.text, one.more]))) for one in facts)
-    return [(label[0].upper() + label[1:], text) for label, text in lines if text]
+    return [(_capitalised(label), text) for label, text in lines if text]
+
+
+def _capitalised(label: str) -> str:
+    return (label[0].upper() + label[1:]).replace("Gpu-", "GPU ")
 
 
 def title(answer: Bisected | Swept, script: Repro) -> str:
