@@ -59,6 +59,11 @@ def test_nothing_listens_beyond_loopback(run, torch, launcher):
 
 
 @pytest.mark.parametrize("torch", TORCHES)
+def test_a_loopback_port_serves_one_launch_after_another(run, torch):
+    assert run("one_port_twice", torch, gpus=0) == "cpu"
+
+
+@pytest.mark.parametrize("torch", TORCHES)
 def test_gpus_0_hides_them(run, torch):
     # The transformers of torch 2.0.1's own day did not use accelerate yet.
     assert run("no_gpus", torch, gpus=0, as_of="2023-08-01" if torch == "2.0.1" else None) == "cpu"

@@ -104,10 +104,25 @@ def _meet_in_a_file(distributed: Any) -> None:
             # Every rank makes one multi-tenant store for each `init_process_group`, and a
             # second group must not find the first one's addresses.
             turn = next(rendezvous) if options.get("multi_tenant") else 0
-            super().__init__(os.path.join(records.FOLDER, f"{self.port}-{turn}.store"), -1)
+            path = os.path.join(records.FOLDER, f"{self.port}-{turn}.store")
+            _join(path)
+            super().__init__(path, -1)
             if "timeout" in options:
                 self.set_timeout(options["timeout"])
 
     for module in (distributed, sys.modules.get("torch.distributed.rendezvous")):
         if module is not None and vars(module).get("TCPStore") is real:
             vars(module)["TCPStore"] = TCPStore
+
+
+def _join(path: str) -> None:
+    """Empty the store's file if all who used it have ended, as a server's keys end with it."""
+    import contextlib
+    import fcntl
+    import os
+
+    users = os.open(f"{path}.users", os.O_CREAT | os.O_RDWR)  # held until this process ends
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        os.remove(path)
+    fcntl.flock(users, fcntl.LOCK_SH)
