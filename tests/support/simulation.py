@@ -3,6 +3,7 @@
 import math
 import random
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from firstbad.investigations.axis import Axis
 from firstbad.investigations.bisection import conclude
@@ -72,5 +73,7 @@ def search(times, load, seed, hosts=lambda: "one", **goal):
     ledger.write_table = lambda entries=None: None
     planner = Planner(Repro("slow", "", "", "", package="lib", compare="time"), ledger, None)
     axis = _Releases(planner, [Candidate("lib", str(n)) for n in range(len(times))])
-    result = conclude(BoundarySearch(axis, Span(len(times)), Goal(**goal)), fix=False)
+    coin = random.Random(f"coin {seed}")  # which side of a pair goes first
+    with patch("random.SystemRandom", lambda: coin):
+        result = conclude(BoundarySearch(axis, Span(len(times)), Goal(**goal)), fix=False)
     return result, next(ids)

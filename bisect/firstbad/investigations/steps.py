@@ -50,6 +50,10 @@ class _ControlFailed(Exception):
     pass
 
 
+def _all_proven(steps: list[Step]) -> bool:
+    return bool(steps) and all(step.proven for step in steps)
+
+
 class StepSearch:
     def __init__(self, search: BoundarySearch) -> None:
         self._search, self._axis = search, search.axis
@@ -81,11 +85,14 @@ class StepSearch:
         found = Conclusion.between(main.before, main.after, confidence)
         return Change(found, main.sample, tuple(steps), whole, self._unproven(main))
 
-    def _steps(self, low: int, high: int, ends: Sample) -> list[Step]:
+    def _steps(self, low: int, high: int, ends: Sample, once: bool = False) -> list[Step]:
         """List the steps between two positions that are known to differ."""
         self._searches += 1
-        tries = _PAIRS_AT_EACH_TRY if self._base.timed else _PAIRS_AT_EACH_TRY[:1]
-        for fewest in tries if self._searches <= _MOST_SEARCHES else ():
+        whole = Step(low, high, ends, proven=high == low + 1)
+        if self._searches > _MOST_SEARCHES:
+            return [whole]
+        once = once or not self._base.timed
+        for fewest in _PAIRS_AT_EACH_TRY[:1] if once else _PAIRS_AT_EACH_TRY:
             oracle = self._for_stretch(low, high, min(fewest, self._base.most_pairs))
             before, after = self._boundary(low, high)
             decision, sample = side_by_side(
@@ -94,13 +101,18 @@ class StepSearch:
             if decision.outcome is Outcome.FAIL:
                 earlier, later = self._rest(oracle, low, before), self._rest(oracle, after, high)
                 return [*earlier, Step(before, after, sample), *later]
-        return [Step(low, high, ends, proven=high == low + 1)]
+        # Releases half-way up fall on either side by chance, with a step below them and one above.
+        if not once and _all_proven(earlier := self._rest(oracle, low, before, once=True)):
+            later = self._rest(oracle, after, high, once=True)
+            if _all_proven(later):
+                return [*earlier, *later]
+        return [whole]
 
-    def _rest(self, oracle: Measured, low: int, high: int) -> list[Step]:
+    def _rest(self, oracle: Measured, low: int, high: int, once: bool = False) -> list[Step]:
         if low == high or not oracle.apart(self._sample(low), self._sample(high)):
             return []
         decision, sample = side_by_side(self._ledger, oracle, self._probe(low), self._probe(high))
-        return self._steps(low, high, sample) if decision.outcome is Outcome.FAIL else []
+        return self._steps(low, high, sample, once) if decision.outcome is Outcome.FAIL else []
 
     def _for_stretch(self, low: int, high: int, fewest: int) -> Measured:
         """Judge by which of two positions each one is like."""
