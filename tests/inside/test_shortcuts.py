@@ -190,6 +190,17 @@ def test_the_next_environment_is_built_while_a_probe_runs(own):
     ] * 2
 
 
+def test_the_good_end_is_built_while_the_bad_one_runs(own):
+    own.history(".B")
+    body = f"""
+        import glob, lib, time
+        while len(glob.glob("{own.cache}/envs/*/firstbad.json")) < 2: time.sleep(0.02)
+        lib.work()
+    """
+    result = own.bisect(own.script(body, good="1.0.0", bad="1.0.1", timeout=20))
+    assert result.first_bad == "1.0.1"
+
+
 def test_work_ahead_that_fails_or_is_large_leaves_no_trace(own):
     own.history("..B.B")
     for file in own.index.projects["lib"].values():

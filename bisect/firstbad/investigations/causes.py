@@ -16,7 +16,7 @@ from firstbad.model.bisection import Bisection, Finding, Status
 from firstbad.model.probe import Probe, Role
 from firstbad.model.text import one_line
 from firstbad.oracles.tests import is_a_suite
-from firstbad.search.boundary import PATIENCE
+from firstbad.search.boundary import PATIENCE, following
 from firstbad.search.steps import Try
 
 Conclude = Callable[[BoundarySearch], Bisection]
@@ -28,6 +28,7 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     if not suites.is_open(planner):
         return conclude(search)
     ledger.looks_for_a_suite = True
+    axis.prefetch(following(span, {}, top))
     axis.take(Try((top,)), Role.SEARCH)
     ledger.looks_for_a_suite = False
     bad = axis.probe(top)
