@@ -6,9 +6,11 @@ import argparse
 import functools
 import os
 import platform
+import subprocess
 from collections.abc import Callable
 
 import psutil
+from uv import find_uv_bin
 
 from benchmarks import bisections, commits, phases, repeats, slots, tables, virtual
 
@@ -28,6 +30,9 @@ def main() -> None:
     known |= {"phases": phases.phases, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
+    # Otherwise firstbad would download into each new `--cache`, and only the loop be warm.
+    downloads = subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True)
+    os.environ["UV_CACHE_DIR"] = downloads.strip()
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}")
     for name, benchmark in known.items():
