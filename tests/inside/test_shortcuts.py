@@ -197,8 +197,9 @@ def test_the_good_end_is_built_while_the_bad_one_runs(own):
         while len(glob.glob("{own.cache}/envs/*/firstbad.json")) < 2: time.sleep(0.02)
         lib.work()
     """
-    result = own.bisect(own.script(body, good="1.0.0", bad="1.0.1", timeout=20))
+    result = own.bisect(own.script(body, good="1.0.0", bad="1.0.1", timeout=20), expect="the bug")
     assert result.first_bad == "1.0.1"
+    assert not any(probe.timed_out for probe in result.probes)
 
 
 def test_work_ahead_that_fails_or_is_large_leaves_no_trace(own):
