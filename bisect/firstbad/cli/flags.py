@@ -114,7 +114,12 @@ _PROBES = [
     flag(
         "--device", "auto|cuda|cpu", "auto takes real GPUs if there are enough, else virtual ones."
     ),
-    flag("--jobs", "N", "The most probes at once. [default: 1; on Ray, all that fit]", type=int),
+    flag(
+        "--jobs",
+        "N",
+        "The most probes at once. [default: 1, or a sweep's idle cores; on Ray, all that fit]",
+        type=int,
+    ),
     flag("--ray", "ADDRESS", "Run the probes on this Ray cluster."),
     flag("--exec-prefix", "COMMAND", "Run each probe through this, such as 'srun --gpus 2'."),
     switch("--rerun", "Use no stored result."),

@@ -25,6 +25,8 @@ COLOURS = {"pass": "green", "fail": "red"}
 class Lines(Listener):
     """For a log: only what has finished, and the start of what takes long."""
 
+    thread_safe = True
+
     def __init__(self, several: bool) -> None:
         """Start. With `several` repros in one command, each line names its own."""
         self._several = several

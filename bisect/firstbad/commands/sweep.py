@@ -35,6 +35,8 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
     """Run each repro on every release that matches `versions`, such as `">=4.40,<4.42"`."""
     scripts = load_repros(repros, options)
     with wired("sweep", options) as parts:
+        if (listener := options.get("listener")) is None or listener.thread_safe:
+            parts.ledger.scheduler.machines.use_idle_cores()
         pre = parts.settings.pre
         known = {}
         work: list[tuple[Planner, Candidate]] = []
@@ -72,6 +74,7 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
             spreads={name: one for name, one in spreads.items() if one},
             **parts.record(*scripts),
         )
+        result = replace(result, probes=_in_order(result.probes, list(outcomes)))
         if not result.definite:
             parts.ledger.raise_if_starved()
             lost = next(
@@ -123,9 +126,18 @@ def _spread(planner: Planner, releases: Sequence[Candidate]) -> Spread | None:
     return spread_of(planner, oracle_of(planner.ledger, planner.repro), releases)
 
 
+def _in_order(probes: Sequence[Probe], names: Sequence[str]) -> tuple[Probe, ...]:
+    """Sort by repro and date, whichever happened to end first."""
+    return tuple(sorted(probes, key=lambda p: (names.index(p.repro), _date(p.candidate))))
+
+
+def _date(release: Candidate) -> float:
+    return release.date.timestamp() if release.date else 0
+
+
 def _probe_all(work: Sequence[tuple[Planner, Candidate]], ledger: Ledger) -> list[Probe]:
     # By date, so that probes which share a torch run in a row and an evicted one is done with.
-    work = sorted(work, key=lambda item: item[1].date.timestamp() if item[1].date else 0)
+    work = sorted(work, key=lambda item: _date(item[1]))
     scheduler = ledger.scheduler
 
     def probe(position: int) -> Probe:

@@ -204,6 +204,8 @@ class Evidence(Serial):
     """Those of the repro's files that a Python process opened or asked about."""
     warm: bool = False
     """Whether it had parents or extensions that an earlier run had left, or left parents."""
+    keeps_to_itself: bool = False
+    """Whether it was seen to use no port, and to change no file, that another probe might."""
 
     @property
     def timed_out(self) -> bool:

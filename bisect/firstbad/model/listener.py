@@ -23,6 +23,9 @@ class Stage(StrEnum):
 class Listener:
     """Does nothing. Override what you need; with `jobs` above 1, calls come from any thread."""
 
+    thread_safe = False
+    """Set this to allow that without `jobs` too, so that a sweep may use idle cores."""
+
     def planned(self, left: int | None) -> None:
         """About `left` probes remain, or an unknown number."""
 

@@ -43,6 +43,11 @@ def unchanged(stamped: Mapping[str, str]) -> bool:
     return True
 
 
+def are_settled(stamped: Mapping[str, str]) -> bool:
+    """Whether nothing that a run read changed under it, as by a write in native code."""
+    return _UNKNOWN not in stamped.values()
+
+
 def _look(path: str) -> str:
     """Stamp what `stat` tells: whether it is there, and a file's size."""
     with contextlib.suppress(OSError, ValueError):

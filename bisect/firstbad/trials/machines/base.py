@@ -45,6 +45,9 @@ class Machines(ABC):
     def prefetch(self, lock: Lock) -> None:  # noqa: B027
         """Build an environment ahead of its use, where it is known who will need it."""
 
+    def use_idle_cores(self) -> None:  # noqa: B027
+        """Without `--jobs`, let probes run side by side where that is seen to be safe."""
+
     def has_idle_core(self, repro: Repro) -> bool:
         """Whether work on this machine would take nothing from a running probe."""
         return True

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from firstbad.model.evidence import Evidence
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Trial
+from firstbad.trials.machines.company import Company
 
 _BYTES_WITH_TORCH, _BYTES_WITHOUT = 1.5e9, 1e8
 """The guess for each rank, until one has been measured."""
@@ -33,7 +34,10 @@ class Ticket:
 
 
 class Gate:
-    def __init__(self, room: Need, pause: Callable[[float], None]) -> None:
+    def __init__(
+        self, room: Need, pause: Callable[[float], None], company: Company | None = None
+    ) -> None:
+        self.company = company
         self._room = room
         self._pause = pause
         self._changed = threading.Condition()
@@ -61,6 +65,8 @@ class Gate:
                 self._changed.notify_all()
 
     def learn(self, trial: Trial, evidence: Evidence) -> None:
+        if self.company:
+            self.company.learn(trial, evidence)
         # A hang says nothing of what the other releases need.
         if evidence.timed_out or not evidence.seconds:
             return
@@ -85,10 +91,13 @@ class Gate:
         tickets = [*self._inside, ticket]
         needs = [self._need(one.trial) for one in tickets]
         return not self._inside or (
-            not any(one.alone for one in tickets)
+            not any(map(self._is_alone, tickets))
             and sum(need.cores for need in needs) <= self._room.cores
             and sum(need.memory for need in needs) <= self._room.memory
         )
+
+    def _is_alone(self, ticket: Ticket) -> bool:
+        return ticket.alone or bool(self.company and not self.company.admits(ticket.trial))
 
     def _enter(self, ticket: Ticket) -> None:
         self._queue.remove(ticket)

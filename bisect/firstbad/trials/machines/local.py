@@ -17,10 +17,14 @@ from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.machines.base import Machines, Tell, interpreter_in
+from firstbad.trials.machines.company import Company
 from firstbad.trials.machines.gate import Gate, Need
 from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import Job
+
+_MOST_UNASKED = 8
+"""Probes at once without `--jobs`."""
 
 
 class Local(Machines):
@@ -41,6 +45,7 @@ class Local(Machines):
         self._children = children
         self._supervisors = Supervisors(children)
         self._cores = capacity.cores()
+        self._threads = settings.jobs or 1
         self._gate = Gate(self._room(), children.pause)
 
     def _room(self) -> Need:
@@ -59,7 +64,12 @@ class Local(Machines):
 
     @property
     def threads(self) -> int:
-        return self._settings.jobs or 1
+        return self._threads
+
+    def use_idle_cores(self) -> None:
+        if self._shares_cores and not self._settings.jobs and self._cores >= 2:
+            self._threads = min(int(self._cores), _MOST_UNASKED)
+            self._gate = Gate(self._room(), self._children.pause, Company())
 
     def has_idle_core(self, repro: Repro) -> bool:
         return self._gate.idle_cores(repro, self.threads) >= 0.5
@@ -78,6 +88,8 @@ class Local(Machines):
         starved = evidence.timed_out and self._shares_cores
         if ticket.accompanied and (starved or built.edited):
             return self.execute(trial, logs, True, tell)
+        if ticket.accompanied and (company := self._gate.company) and not company.counts(evidence):
+            return company.second_run(trial, evidence, self.execute(trial, logs, True, tell))
         return evidence
 
     def prefetch(self, lock: Lock) -> None:

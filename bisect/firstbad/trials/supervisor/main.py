@@ -31,7 +31,7 @@ from firstbad.trials import opened
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import capacity, cleanup, extensions, inherited, node, runners
 from firstbad.trials.supervisor.cases import Cases
-from firstbad.trials.supervisor.collect import collect, executed_lines
+from firstbad.trials.supervisor.collect import Collected, collect, executed_lines
 from firstbad.trials.supervisor.job import REPLY, Job
 from firstbad.trials.supervisor.kept import keep_files, keep_records
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
@@ -102,6 +102,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         device = Device.CPU
         times, steps, measures, cases = [], [], Measures(job, began), Cases()
         executed: dict[str, set[int]] = {}
+        keeps_to_itself = True
         for step, arguments in enumerate(repro.launches(job.trial.control)):
             records = scratch / f"records-{step}"
             records.mkdir()
@@ -123,6 +124,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
                 return replace(_refused(reason), chosen_gpus=chosen)
             times.append(ran.seconds)
             steps.append(found)
+            keeps_to_itself &= _keeps_to_itself(found, port)
             stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
             measures.add(found, ran.memory, stdout)
             cases.add(found.processes, records, found.clean)
@@ -139,6 +141,7 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         extensions.keep(job, scratch)
     after, costs = resource.getrusage(resource.RUSAGE_CHILDREN), measures.costs()
     peak = int(costs.get("memory", 0))
+    stamps = opened.stamps(read, written, began, {path for one in steps for path in one.asked})
     if parents:  # these are partly the parents'
         costs = {name: costs[name] for name in costs if name not in ("import-time", "memory")}
     return Evidence(
@@ -162,7 +165,8 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         handled=tuple(failure for one in steps for failure in one.handled),
         cases=tuple(cases.by_id.values()),
         failures=tuple(cases.failures),
-        opened=opened.stamps(read, written, began, {path for one in steps for path in one.asked}),
+        opened=stamps,
+        keeps_to_itself=keeps_to_itself and opened.are_settled(stamps),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=peak,
         warm=bool(parents) or has_extensions,
@@ -177,6 +181,13 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
 
 def _refused(reason: str) -> Evidence:
     return Evidence((RankEvidence(0, Ending.SKIP, "Skip", reason),), refused=reason)
+
+
+def _keeps_to_itself(found: Collected, own_port: int) -> bool:
+    """What a shell opens is not recorded, so only a launch that began with Python can tell."""
+    ports = {record["port"] for process in found.processes for record in process.all("port")}
+    is_watched = all(process.records for process in found.processes if process.top)
+    return is_watched and not found.written and ports <= {own_port}
 
 
 def _is_full(scratch: Path, written: set[str]) -> bool:
