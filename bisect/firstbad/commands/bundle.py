@@ -1,7 +1,6 @@
 """`report --bundle`: write a folder that shows both sides, and try it as a maintainer would."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -139,10 +138,4 @@ def _about(found: Contents, message: str) -> str:
 def _write(files: Iterable[File], folder: Path) -> None:
     (folder / "repro").mkdir(parents=True)
     for file in files:
-        path = folder / file.name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if file.source:
-            shutil.copyfile(file.source, path)
-        else:
-            path.write_bytes(file.content)
-        path.chmod(0o755 if file.executable else 0o644)
+        file.write_into(folder)

@@ -1,13 +1,14 @@
 """Every trial of a command with its evidence. Each verdict is derived from this, when asked for."""
 
-import os
 import secrets
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from firstbad.investigations.asides import asides
 from firstbad.investigations.pairs import Pairs
+from firstbad.investigations.rows import row_of
 from firstbad.investigations.warmth import Warmth
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
@@ -17,7 +18,6 @@ from firstbad.model.listener import Listener, Warnings
 from firstbad.model.measure import EVERYTHING
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro
-from firstbad.model.text import one_line
 from firstbad.model.trial import Trial
 from firstbad.oracles.control import Controlled
 from firstbad.oracles.measures.base import Measured
@@ -25,10 +25,8 @@ from firstbad.oracles.measures.choice import oracle_for
 from firstbad.oracles.oracle import Again, Checks, Oracle, Sample, is_flaky, weight
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.signature import Signature
-from firstbad.oracles.tests import Followed, failing, is_a_suite
-from firstbad.trials.isolation import isolation_notes
+from firstbad.oracles.tests import Followed, is_a_suite
 from firstbad.trials.runner import Runner
-from firstbad.trials.store import measures_of
 
 MORE_TIME = 3
 """The factor by which a timeout grows, to tell a slow release from a hung one."""
@@ -311,9 +309,8 @@ class Ledger:
         with self._lock:
             rows = {}
             for entry in self._entries if entries is None else entries:
-                probe, signature = self._view(entry), str(self._oracles[entry.probe.repro])
-                more = {"signature": signature, "traceback": probe.traceback, **self._origin}
-                rows[entry.id] = probe.to_dict() | more | _particulars(entry)
+                oracle = self._oracles[entry.probe.repro]
+                rows[entry.id] = row_of(self._view(entry), entry.trial, oracle) | self._origin
             self.runner.store.set_rows(rows)
 
     def _of(self, repro: Repro) -> list[_Entry]:
@@ -357,7 +354,8 @@ class Ledger:
             self.vet(trial, probe)  # first, since nothing ran that the table should show
         probe = self._add(entry)
         self.vet(trial, probe)
-        self._say_aloud(trial, probe)
+        for aside in asides(trial, probe):
+            self.warn(aside)
         return probe
 
     def _disagrees(self, name: str, run: Evidence, fresh: Sequence[Evidence]) -> bool:
@@ -391,21 +389,6 @@ class Ledger:
         result = self.runner.unbuildable(digest("starved", trial.key))
         probe = Probe(name, candidate, role, Outcome.SKIP, False, trial.lock, reason=reason)
         return self._add(_Entry(result.id, replace(probe, subject=trial.subject)), write=False)
-
-    def _say_aloud(self, trial: Trial, probe: Probe) -> None:
-        """Warn of what a run's outcome does not show."""
-        for remark in probe.evidence.remarks if probe.evidence else ():
-            self.warn(remark)
-        is_expected = probe.outcome is Outcome.FAIL and trial.repro.expect
-        if probe.evidence and not is_expected:
-            for note in isolation_notes(trial, probe.evidence, os.environ):
-                self.warn(note)
-        if probe.evidence and probe.evidence.unheeded and probe.outcome is Outcome.PASS:
-            self.warn(
-                f"{probe.repro} exits 0 on {probe.package} {probe.version}, though something in "
-                f"it failed: {one_line(probe.evidence.unheeded[0].error)}. "
-                "If that is the bug, name it in `expect`."
-            )
 
     def _add(self, entry: _Entry, write: bool = True) -> Probe:
         self._entries.append(entry)
@@ -462,21 +445,3 @@ class Ledger:
         return replace(
             probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
         )
-
-
-def _particulars(entry: _Entry) -> dict[str, object]:
-    """Return the columns that say how it ran, and which test its outcome is of."""
-    trial, evidence = entry.trial, entry.probe.evidence
-    test = trial and trial.repro.follows
-    if evidence and not test:
-        test = (
-            evidence.cases[0].id
-            if len(evidence.cases) == 1
-            else next(iter(failing(evidence)), None)
-        )
-    return {
-        "test": test,
-        "environment": trial and ("in-env" if trial.existing else trial.made),
-        "position": entry.probe.candidate.position,
-        "measures": measures_of(evidence),
-    }

@@ -217,13 +217,7 @@ def _scratch(job: Job, parents: Parents | None) -> Iterator[Path]:
             runners.write_stand_ins(scratch / "bin")
         script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]
         for file in (f for f in (*job.repro.files, *script) if not os.path.isabs(f.name)):
-            path = scratch / "work" / file.name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if file.source:
-                shutil.copyfile(file.source, path)
-            else:
-                path.write_bytes(file.content)
-            path.chmod(0o755 if file.executable else 0o644)
+            file.write_into(scratch / "work")
         yield scratch
 
 
