@@ -158,7 +158,7 @@ class Builder:
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
-        def attempt(tools_day: datetime | None) -> None:
+        def attempt(tools_day: datetime | None, *flags: str) -> None:
             # The day is for build tools. Each pin sees its locked files, and no later wheel.
             days = {pin.name: pin.visible_from for pin in lock.pins}
             for tool in build_tools.TOOLS:
@@ -169,12 +169,16 @@ class Builder:
                 *("pip", "sync", "--allow-empty-requirements", "-p", root, "lock.txt"),
                 "--link-mode=hardlink",  # uv prefers reflinks, whose sharing no `stat` shows
                 *limits(tools_day, days, lock.torch_backend),
+                *flags,
                 files={"lock.txt": lock.as_requirements(urls=True)},
                 holding=[building],
             )
 
         self._uv.run("venv", "--no-project", "-p", lock.python.path, root, holding=[building])
-        build_tools.climb(lock.cutoff, attempt)
+        if all(pin.has_wheel and pin.hashes for pin in lock.pins):
+            with contextlib.suppress(MachineFault, Unbuildable):  # uv lacks one of them
+                return attempt(lock.cutoff, "--offline")
+        return build_tools.climb(lock.cutoff, attempt)
 
     def _missing(self, lock: Lock) -> list[Pin]:
         """List what no built environment has, and so may need a download."""
