@@ -292,6 +292,21 @@ def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab, jobs)
     assert len({probe.error for probe in probes}) == 1
 
 
+def test_an_environment_whose_wheels_are_at_hand_is_built_without_the_index(lab):
+    lab.history(".")
+    script, asked = lab.script(), []
+    lab.run(script)
+    lab.cache = lab.folder / "other-cache"  # uv's stays
+
+    class Installs(firstbad.Listener):
+        def working(self, candidate, role, stage):
+            if stage == "installing":
+                lab.index.sabotage = asked.append
+
+    assert lab.run(script, rerun=True, listener=Installs()).outcome == "pass"
+    assert (lab.index.sabotage, asked) == (asked.append, [])
+
+
 def test_a_failed_build_is_tried_again_once_a_compiler_is_installed(lab, monkeypatch):
     check = "import os; assert 'tools' in os.environ['PATH']"
     lab.index.upload("lib", sdist("lib", "1.0.0", check=check))
