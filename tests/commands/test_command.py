@@ -40,6 +40,7 @@ def test_a_launchers_line_is_taken_apart(tmp_path):
     assert (line.launcher, line.ranks, line.words) == ("torchrun", 2, ("a.b", "c"))
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(["torchrun", "python", "-m", "a.py", "--nnodes"]) | st.text()))
 def test_any_line_is_a_command_or_bad_input(words):
     try:

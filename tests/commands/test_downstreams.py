@@ -26,6 +26,7 @@ def qualify(lab, *projects, **options):
     return firstbad.qualify("lib==1.0.1", downstream="list.toml", **lab.options | options)
 
 
+@pytest.mark.slow
 def test_a_ref_and_a_source_release_are_each_tested_whatever_becomes_of_another(lab):
     lab.history(".B")
     repository = repository_of(lab, TESTS | {".gitmodules": ""})

@@ -28,6 +28,7 @@ def project(lab):
     return lab
 
 
+@pytest.mark.slow
 def test_every_spelling_gives_the_same_probes_as_the_clean_one(project, cli, monkeypatch):
     def bisect(folder, name, good, bad, freeze, encoding, end):
         folder = project.folder / folder

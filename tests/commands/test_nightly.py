@@ -15,6 +15,7 @@ def release(lab, version, letter):
     lab.index.add("lib", version, BEHAVIOURS[letter], day=int(version.rpartition(".")[2]) * 10)
 
 
+@pytest.mark.slow
 def test_each_release_is_judged_once_and_a_finding_is_bisected(lab, cli):
     script = lab.script(expect="the bug")
 

@@ -31,6 +31,7 @@ def builds(lab):
     return len((lab.folder / "builds.log").read_text().split())
 
 
+@pytest.mark.slow
 def test_it_is_installed_with_extras_and_groups_and_built_once_for_each_content(lab, app):
     for options, more in [
         ({"dependencies": ["."]}, set()),

@@ -32,6 +32,7 @@ def wrap_uv(lab, monkeypatch, change):
     monkeypatch.setattr("uv.find_uv_bin", lambda: str(wrapper))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ahead", [False, True])
 def test_a_sweep_stays_within_its_disk_in_uvs_cache_too_and_keeps_what_it_shares(
     lab, monkeypatch, ahead

@@ -63,6 +63,7 @@ def test_the_probed_version_replaces_the_scripts_own_pin_and_keeps_its_extras(la
     assert probe.outcome == "pass"
 
 
+@pytest.mark.slow
 def test_hold_is_tried_first_and_dropped_where_it_makes_a_release_untestable(lab):
     lab.index.add("big", "1")
     lab.index.add("big", "2")
@@ -114,6 +115,7 @@ def test_late_wheels_are_used_but_do_not_move_the_day(lab):
     assert (probe.outcome, probe.locked.versions["dep"]) == ("pass", "1.0.0")
 
 
+@pytest.mark.slow
 def test_python_is_our_own_unless_the_release_or_script_refuses_it(lab, older):
     lab.index.add("lib", "1", python=f"<3.{OWN}")
     lab.index.add("lib", "2")
@@ -124,6 +126,7 @@ def test_python_is_our_own_unless_the_release_or_script_refuses_it(lab, older):
     assert lab.run(script, "2").python.startswith(f"3.{older}.")
 
 
+@pytest.mark.slow
 def test_one_python_serves_a_whole_search(lab, older):
     lab.history("..BB")
     lab.index.add("lib", "1.0.0", "def work(): pass", python=f"<3.{OWN}")
@@ -281,6 +284,7 @@ def test_gc_removes_by_age_or_all_and_keeps_results(lab):
     assert lab.run(script, rerun=True).outcome == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab, jobs):
     lab.cache = lab.folder / "own-cache"

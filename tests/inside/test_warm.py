@@ -45,6 +45,7 @@ def history(lab, more=""):
     lab.history(".B", **{".": f"{HEAVY}{more}\ndef work(): pass", "B": f"{HEAVY}{more}\n{bad}"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["direct", "torchrun"])
 def test_repeats_import_nothing_and_are_otherwise_like_fresh_runs(lab, noted, launcher):
     history(lab)
@@ -65,6 +66,7 @@ def test_repeats_import_nothing_and_are_otherwise_like_fresh_runs(lab, noted, la
     assert all(probe.cached for probe in lab.bisect("bug.py").probes)
 
 
+@pytest.mark.slow
 def test_only_what_comes_before_the_first_statement_is_imported_ahead(lab, noted):
     history(lab)
     body = "import os\nos.environ['SETTING'] = 'on'\nimport lib\nassert lib.SETTING\nlib.work()"
@@ -73,6 +75,7 @@ def test_only_what_comes_before_the_first_statement_is_imported_ahead(lab, noted
     assert len(noted("imports")) == len(result.probes)
 
 
+@pytest.mark.slow
 def test_a_warm_run_that_disagrees_is_discarded(lab, noted):
     history(lab, "PID = os.getpid()")
     result = lab.bisect(script(lab, "import os, lib\nassert lib.PID == os.getpid()\nlib.work()"))
@@ -109,6 +112,7 @@ def test_shrink_runs_each_edit_from_the_same_parents_and_outlives_their_loss(lab
     assert killer.killed and (result.lines_after, result.finished) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
     history(lab)
     body = """

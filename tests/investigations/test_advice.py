@@ -19,6 +19,7 @@ def admitted(lab, requirement):
     return list(Requirement(requirement).specifier.filter(versions))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("history", "first_bad"),
     [

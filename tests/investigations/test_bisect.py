@@ -9,6 +9,7 @@ def bisect(lab, letters, **options):
     return lab.bisect(lab.script(expect="the bug"), **ends | options)
 
 
+@pytest.mark.slow
 def test_it_finds_the_bug_and_its_fix_and_a_second_run_runs_nothing(lab):
     result = bisect(lab, "..x.BBx..", fix=True)
     assert (result.status, result.last_good, result.first_bad) == ("found", "1.0.3", "1.0.4")
@@ -34,10 +35,12 @@ def test_untestable_releases_at_the_boundary_give_a_range(lab):
     assert result.candidates == ("1.0.1", "1.0.2", "1.0.3", "1.0.4")
 
 
+@pytest.mark.slow
 def test_untestable_ends_move_inward(lab):
     assert bisect(lab, "ux.Bxu", bad="1.0.5").first_bad == "1.0.3"
 
 
+@pytest.mark.slow
 def test_a_passing_bad_end_is_retried_before_not_reproduced(lab):
     result = bisect(lab, "..")
     assert (result.status, result.candidates, result.fix_status) == ("not-reproduced", (), None)
@@ -53,6 +56,7 @@ def test_a_script_and_a_package_name_are_enough(lab):
     assert (result.signature, result.learned) == ("ValueError: the bug (at bare.py:2)", True)
 
 
+@pytest.mark.slow
 def test_a_learned_signature_tells_two_checks_of_one_script_apart(lab):
     lab.history(".1.122", **{".": "A = B = 0", "1": "A, B = 1, 0", "2": "A, B = 0, 1"})
     for check in ("assert not {}", "if {}: sys.exit(1)", "[0][{}]"):
@@ -93,6 +97,7 @@ def test_the_bad_ends_own_line_comes_first_and_other_boundaries_are_mentioned(la
     assert "more than one boundary" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_yanked_and_post_releases_count_and_pre_releases_only_when_asked(lab):
     lab.history(".")
     bug = "def work(): raise ValueError('the bug')"
@@ -106,6 +111,7 @@ def test_yanked_and_post_releases_count_and_pre_releases_only_when_asked(lab):
     assert lab.bisect(lab.script(), pre=True).first_bad == "1.1rc1"
 
 
+@pytest.mark.slow
 def test_jobs_give_the_same_answer(lab):
     assert bisect(lab, "...x..BBBB", jobs=3).first_bad == "1.0.6"
 

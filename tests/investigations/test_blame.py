@@ -63,6 +63,7 @@ def test_a_fix_is_swap_tested_too(lab, when, fix_status, first_fixed):
     assert result.first_fixed == first_fixed
 
 
+@pytest.mark.slow
 def test_a_companion_that_only_hid_the_fix_is_not_credited_with_it(lab):
     lab.history(".B..")
     for version, day, code in [("1", 0, ""), ("2", 15, "raise KeyError"), ("3", 25, "")]:
@@ -89,6 +90,7 @@ CONTROLLED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("letters", "status", "candidates"),
     [
@@ -258,6 +260,7 @@ def test_a_doubtful_likeness_shows_both_failures(lab):
 HUNGRY = {"M": "def work(): raise MemoryError"}
 
 
+@pytest.mark.slow
 def test_one_release_that_runs_out_of_memory_is_untestable(lab):
     lab.history("..MBB", **HUNGRY)
     result = lab.bisect(lab.script(good="1.0.0"))

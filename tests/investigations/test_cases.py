@@ -38,6 +38,7 @@ def failing_when(lab, condition):
     return f"{count}\nassert not ({condition})"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [UNITTEST, pytest.param(PYTEST, marks=slow), pytest.param(XDIST, marks=slow)]
 )

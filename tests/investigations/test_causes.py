@@ -23,6 +23,7 @@ def answers(result):
     return [(sorted(map(short, one.tests)), one.first_bad) for one in result.causes]
 
 
+@pytest.mark.slow
 def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
     lab.history("...B")
     log = lab.folder / "old.log"

@@ -34,6 +34,7 @@ def merge(repository, branch, code):
     return repository.commit(f"Merge pull request #7 from {branch}", code)
 
 
+@pytest.mark.slow
 def test_a_bug_inside_a_merged_branch_past_a_broken_stretch(lab, repository):
     repository.commit("Break the build", GOOD, NO_BUILD)
     repository.commit("Break it otherwise", BROKEN)
@@ -70,6 +71,7 @@ def test_a_merge_is_blamed_only_if_what_it_merged_is_cleared(lab, repository, co
     assert (result.status, result.candidates) == (status, (inner, merged)[status == "found" :])
 
 
+@pytest.mark.slow
 def test_the_tags_of_the_release_boundary_are_the_default_ends_even_across_branches(
     lab, repository
 ):

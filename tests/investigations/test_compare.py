@@ -31,6 +31,7 @@ NOISE = (
 )
 
 
+@pytest.mark.slow
 def test_output_is_compared_without_what_differs_from_run_to_run(lab):
     line = "print('run', ''.join(random.choices('abcdefgh', k=12)), 'gives', {})"
     sides = {letter: prints(*NOISE, line.format(n)) for letter, n in (("a", 41), ("b", 42))}
@@ -39,6 +40,7 @@ def test_output_is_compared_without_what_differs_from_run_to_run(lab):
     assert (result.measure.good[-2:], result.measure.bad[-2:]) == ("41", "42")
 
 
+@pytest.mark.slow
 def test_identical_releases_are_never_blamed(lab):
     lab.history("aaa", a=prints(*NOISE, "print('total', 7, {'x', 'y'})", "print('loss 0.5')"))
     script = lab.script(good="1.0.0", bad="1.0.2")
@@ -61,6 +63,7 @@ def test_each_kind_of_change_in_the_output_counts(lab, before, after):
     assert bisect(lab, "ab", "output", a=prints(before), b=prints(after)).first_bad == "1.0.1"
 
 
+@pytest.mark.slow
 def test_what_a_shell_line_filters_out_is_not_compared(lab):
     lines = {"a": (1, 1), "b": (2, 1), "c": (2, 2)}
     lab.history("abc", **{k: prints(f"print({x}); print({y})") for k, (x, y) in lines.items()})
@@ -75,6 +78,7 @@ def test_rounding_is_no_change_unless_the_tolerance_says_so(lab):
     assert lab.bisect("bug.py", compare="loss", tolerance=0).first_bad == "1.0.1"
 
 
+@pytest.mark.slow
 def test_nan_is_a_value_and_the_json_stays_json(lab, cli):
     sides = {"a": "def loss(n): return 0.5", "b": "def loss(n): return 0.5 if n < 2 else 'nan'"}
     lab.history("aab", **sides)
@@ -85,6 +89,7 @@ def test_nan_is_a_value_and_the_json_stays_json(lab, cli):
     assert "| 3 | 0.5 | none |" in firstbad.report(script, home=lab.home)
 
 
+@pytest.mark.slow
 def test_the_first_of_two_changes_in_a_series_is_first_bad_and_both_are_named(lab):
     sides = {k: f"def loss(n): return {v}" for k, v in {"a": 4.0, "b": 3.99, "c": 3.0}.items()}
     result = bisect(lab, "aabbcc", "loss", TRAINS, **sides)
@@ -92,6 +97,7 @@ def test_the_first_of_two_changes_in_a_series_is_first_bad_and_both_are_named(la
     assert result.message.endswith("2 steps: 1% in 1.0.2, 99% in 1.0.4.")
 
 
+@pytest.mark.slow
 def test_a_change_that_was_taken_back_is_not_blamed(lab):
     sides = {k: f"def loss(n): return {v}" for k, v in {"a": 4.0, "b": 3.5, "c": 3.0}.items()}
     result = bisect(lab, "abbbbac", "loss", TRAINS, **sides)
@@ -105,6 +111,7 @@ def test_without_a_seed_nothing_is_blamed(lab, measure):
     assert result.status == "inconclusive" and "seed" in result.message
 
 
+@pytest.mark.slow
 def test_a_change_far_above_the_noise_needs_no_seed(lab):
     noisy = "from random import gauss\ndef loss(n): return gauss({}, 0.01)"
     result = bisect(lab, "aab", "loss", TRAINS, a=noisy.format(0.3), b=noisy.format(2))
@@ -131,6 +138,7 @@ def test_a_measure_that_the_run_lacks_is_bad_input(lab):
         lab.bisect(lab.script(), compare="time")
 
 
+@pytest.mark.slow
 def test_a_slowdown_is_told_from_a_slower_import(lab):
     code = "import time\ntime.sleep({})\ndef work(): time.sleep({})"
     sides = {"a": code.format(0, 0), "b": code.format(0.15, 0), "c": code.format(0.15, 0.2)}
@@ -141,6 +149,7 @@ def test_a_slowdown_is_told_from_a_slower_import(lab):
     assert not any(probe.cached for probe in again.probes if probe.role == "measure")
 
 
+@pytest.mark.slow
 def test_memory_is_that_of_the_whole_tree(lab):
     child = "import subprocess, sys\ndef work(): subprocess.run([sys.executable, '-c', {!r}])"
     sides = {"a": child.format("pass"), "b": child.format("b'x' * 200_000_000")}
@@ -148,6 +157,7 @@ def test_memory_is_that_of_the_whole_tree(lab):
     assert result.first_bad == "1.0.1" and 2e8 < result.measure.bad < 2.6e8
 
 
+@pytest.mark.slow
 def test_a_companion_gets_the_blame_for_its_own_change(lab):
     lab.history("aaa", a="from dep import work")
     lab.index.add("dep", "1", prints("print(1)"))
@@ -159,6 +169,7 @@ def test_a_companion_gets_the_blame_for_its_own_change(lab):
     assert (found.measure.good, found.measure.bad) == ("1", "2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shared", "status"), [(True, "control-failed"), (False, "found")])
 def test_the_control_is_compared_with_the_references_control(lab, shared, status):
     after = f"print(2 if {shared} or not sys.argv[1:] else 1, sys.argv[1:])"
@@ -166,6 +177,7 @@ def test_the_control_is_compared_with_the_references_control(lab, shared, status
     assert bisect(lab, "ab", "output", options={"control": "--off"}, **sides).status == status
 
 
+@pytest.mark.slow
 def test_commits_are_compared_also_inside_a_merged_branch(lab):
     repository = Repository(lab.folder / "upstream")
     start = repository.commit("Start", prints("print(1)"))
@@ -179,6 +191,7 @@ def test_commits_are_compared_also_inside_a_merged_branch(lab):
     assert (result.first_bad, result.measure.bad) == (guilty, "2")
 
 
+@pytest.mark.slow
 def test_sweep_and_qualify_take_their_own_reference(lab):
     lab.history("abba", a=prints("print('score 0.5')"), b=prints("print('score 0.25')"))
     script = lab.script(compare="score")
@@ -197,6 +210,7 @@ def test_a_candidate_that_takes_less_qualifies(lab):
     assert result.status == "qualified"
 
 
+@pytest.mark.slow
 def test_a_plain_bisection_lists_the_differences_with_commands_that_work(lab, cli):
     lab.history("aab", a=prints("print('loss 1.5')"), b=prints("print('loss 2.5')"))
     code, out, _ = cli("bisect", lab.script(), "--good", "1.0.0", "--bad", "1.0.2", *lab.flags)
@@ -211,6 +225,7 @@ def test_a_plain_bisection_lists_the_differences_with_commands_that_work(lab, cl
     )
 
 
+@pytest.mark.slow
 def test_diff_names_the_function_that_grew_and_the_line_that_allocates(lab):
     code = "import time\ndef wait(): time.sleep({})\ndef fill(): return b'x' * {}\n"
     code += "def work(): wait(); fill()"

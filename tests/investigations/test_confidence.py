@@ -57,6 +57,7 @@ def test_of_two_like_steps_the_earlier_is_first(seed):
     assert (result.first_bad, len(result.shares)) == ("3", 2)
 
 
+@pytest.mark.slow
 def test_a_creeping_change_blames_no_one_release():
     result, _ = search([1.02**n for n in range(20)], quiet, 0)
     assert (result.status, len(result.candidates)) == ("range", 19)

@@ -60,6 +60,7 @@ def freeze(lab, name, text):
     return name
 
 
+@pytest.mark.slow
 def test_one_culprit_between_two_dates(world):
     result, found = world("v['e'] >= 3")
     assert (result.status, found, len(result.changes)) == ("found", [("e", "2", "3")], 6)
@@ -82,6 +83,7 @@ def test_nor_is_one_that_drags_along_two_that_only_fail_together(world):
     assert found == [("b", "1", "2"), ("c", "2", "3")]
 
 
+@pytest.mark.slow
 def test_freeze_lines_that_the_index_lacks_are_named_and_the_search_goes_on(lab, world):
     (lab.folder / "bad.txt").write_text("a==2+cu121\npython-apt==2.4\n")
     result, found = world(
@@ -98,6 +100,7 @@ def test_a_group_that_moves_as_one_is_named_by_its_leader(world):
     assert [change.package for change in result.culprits[0].along] == ["a", "f"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("when", "found"),
     [
@@ -118,6 +121,7 @@ def test_ends_that_do_not_differ_blame_nothing(world, when, status):
     assert (result.status, found) == (status, [])
 
 
+@pytest.mark.slow
 def test_virtual_environments_as_the_ends_on_the_command_line(lab, cli):
     lab.history("..BB")
     script = lab.script()

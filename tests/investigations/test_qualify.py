@@ -67,6 +67,7 @@ def test_a_change_that_does_not_show_again_is_not_reported(lab):
     assert (row.change, row.flaky) == ("untestable", True)
 
 
+@pytest.mark.slow
 def test_wheels_and_folders_are_known_by_content(lab):
     lab.history(".")
     name = wheel("lib", "2.0.0")[0]

@@ -19,6 +19,7 @@ def devices(result):
     return {probe.device for probe in result.probes}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("no_jit", [True, False])
 def test_on_two_5090s_an_old_torch_searches_on_virtual_gpus(lab, machine, script, no_jit):
     machine.has("5090", "5090", no_jit=no_jit).add_torch()
@@ -30,6 +31,7 @@ def test_on_two_5090s_an_old_torch_searches_on_virtual_gpus(lab, machine, script
     assert said.endswith("on 2 virtual GPUs.") and "skip" not in set(lab.results()["outcome"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_both_ends_must_be_able_to(lab, machine, script, jobs):
     machine.has(*["H100"] * 8).add_torch("2.0.1", highest=8)
@@ -43,6 +45,7 @@ def test_both_ends_must_be_able_to(lab, machine, script, jobs):
     assert devices(firstbad.culprit(script(), **ends, **lab.options)) == {"cpu-emulated"}
 
 
+@pytest.mark.slow
 def test_a_later_torch_that_cannot_is_only_skipped(lab, machine, script):
     machine.has("T4", "T4").add_torch()
     machine.add_torch("2.11.0", driver=580, day=15)
@@ -51,6 +54,7 @@ def test_a_later_torch_that_cannot_is_only_skipped(lab, machine, script):
     assert (result.first_bad, result.bad.device, result.fix_status) == ("1.0.1", "cuda", "unknown")
 
 
+@pytest.mark.slow
 def test_a_repro_that_uses_no_gpu_runs_and_another_kind_is_tried_first(lab, machine, script):
     machine.has("5090").add_torch()
     lab.history(".B")
@@ -96,6 +100,7 @@ def test_a_faulty_gpu_is_found_before_the_probe(lab, machine, script):
     assert lab.results().empty
 
 
+@pytest.mark.slow
 def test_one_release_that_fills_the_gpu_does_not_end_the_search(lab, machine, script):
     machine.has("T4", "T4").add_torch()
     lab.history("..M.B", M="def work(): raise RuntimeError('CUDA out of memory.')")

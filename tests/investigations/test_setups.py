@@ -50,6 +50,7 @@ def test_a_repro_that_fails_for_want_of_gpus_gets_them(lab, script):
     assert result.warnings == ("bug needs more GPUs, so it ran on 2 virtual GPUs.",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("when", "keys", "said"),
     [
@@ -71,6 +72,7 @@ def test_a_number_that_the_user_gave_stands(lab, script):
     assert (result.status, result.warnings) == ("not-reproduced", ())
 
 
+@pytest.mark.slow
 def test_a_release_is_not_blamed_for_the_lack_of_a_gpu_unless_the_user_asks(lab, script):
     lab.history(".G", G="import torch\ndef work(): torch.use(0)")
     path = script("lib.work()", good="1.0.0", bad="1.0.1", ranks=2)

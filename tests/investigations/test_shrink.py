@@ -123,6 +123,7 @@ def test_a_project_loses_files_rows_keys_and_arguments(lab, two, monkeypatch):
     assert made.verified and "python train.py --config config.json`" in made.report
 
 
+@pytest.mark.slow
 def test_it_keeps_the_best_so_far_and_goes_on_where_it_stopped(lab, two):
     script = lab.script("import lib\nprint(1)\nx = 2\nlib.work([1, 2, 3], 'fast')")
 

@@ -1,3 +1,5 @@
+import pytest
+
 import firstbad
 from firstbad.investigations.suspects.functions import changed_functions
 
@@ -64,6 +66,7 @@ def test_without_a_control_the_traceback_comes_first(lab):
     assert [one.function for one in result.suspects] == ["work", "busy", "<module>"]
 
 
+@pytest.mark.slow
 def test_a_removed_function_that_the_error_names_comes_first(lab):
     busy = "def setup():\n    return {}\nsetup()\n"
     lab.history("aB", a=busy.format(1) + "def work(): pass", B=busy.format(2))

@@ -33,6 +33,7 @@ def dep_broke_it(lab):
     return lab.script()
 
 
+@pytest.mark.slow
 def test_the_user_names_the_wrong_package(lab, dep_broke_it):
     result = why(lab, dep_broke_it, good="1.0.0", bad="1.0.1", as_of="2024-04-15")
     assert (result.status, named(result)) == ("found", [("dep", "2", "3")])
@@ -45,6 +46,7 @@ def test_the_user_names_the_wrong_package(lab, dep_broke_it):
     assert text.startswith("# work raises ValueError: the bug (regression in dep 3)")
 
 
+@pytest.mark.slow
 def test_with_only_a_date_it_goes_back_in_time(lab, dep_broke_it):
     assert named(why(lab, dep_broke_it, as_of="2024-04-15")) == [("dep", "2", "3")]
 
@@ -56,6 +58,7 @@ def test_a_pin_does_not_keep_it_from_going_back_and_nothing_goes_forward(lab):
     assert [one.requirement for one in result.cures] == ["lib>=1.0.3", "lib==1.0.1"]
 
 
+@pytest.mark.slow
 def test_a_program_without_a_header_is_run_in_the_environment_beside_it(lab, dep_broke_it):
     uv = find_uv_bin()
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, ".venv"], check=True)
@@ -73,6 +76,7 @@ def test_without_any_packages_it_asks_for_them(lab, monkeypatch):
         why(lab, "bug.py")
 
 
+@pytest.mark.slow
 def test_another_failure_of_today_does_not_take_the_place_of_the_users(lab):
     lab.index.add("lib", "1.0.0", f"import dep\n{FINE}", requires=["dep"])
     lab.index.add("lib", "1.0.1", f"import dep\n{BROKEN}", day=10, requires=["dep"])
@@ -83,6 +87,7 @@ def test_another_failure_of_today_does_not_take_the_place_of_the_users(lab):
     assert any("too new" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 def test_a_release_that_has_been_yanked_since_is_tried_and_none_such_is_advised(lab):
     lab.index.add("lib", "1", FINE)
     lab.index.add("lib", "2", FINE, day=10, yanked=True)
@@ -159,6 +164,7 @@ def test_a_suite_with_an_old_failure(lab):
     assert [one.requirement for one in result.cures] == ["lib==1.0.1"]
 
 
+@pytest.mark.slow
 def test_a_dead_end_says_what_was_tried_and_its_next_command_finds_the_cause(
     lab, cli, dep_broke_it
 ):
@@ -171,6 +177,7 @@ def test_a_dead_end_says_what_was_tried_and_its_next_command_finds_the_cause(
     assert code == 0 and "dep 3 is the first bad one" in out
 
 
+@pytest.mark.slow
 def test_the_other_commands_name_their_next_step_too(lab):
     lab.history("su")
     script = lab.script(args=["--api_key", "s3cr3t-value"])

@@ -56,6 +56,7 @@ def run(lab, side):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_it_holds_what_the_runs_needed_and_shows_both_sides_with_uv_alone(lab, project):
     made = bundled(lab, ranks=2, env={"A": "x y"})
     needed = ["data/rows.txt", "helper.py", "native.txt", "train.py"]
@@ -86,6 +87,7 @@ def test_what_is_large_private_or_outside_is_listed_and_never_packed(lab, projec
     assert all(name in made.report for name in left_out)
 
 
+@pytest.mark.slow
 def test_one_that_does_not_show_the_bug_is_not_verified(lab, project, cli):
     (project / "big.txt").write_text("x" * 30_000)
     (project / "train.py").write_text("import lib\nif open('big.txt').read(): lib.work()")

@@ -67,6 +67,7 @@ def test_a_report_holds_what_a_maintainer_needs(lab):
     assert report(lab, script) == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_commands_reproduce_both_sides_with_uv_alone(lab, monkeypatch, ranks):
     lab.history(".B")
@@ -138,6 +139,7 @@ def test_redaction_leaves_ordinary_words_alone(monkeypatch):
     assert Redactor([]).text(text) == text
 
 
+@pytest.mark.slow
 def test_a_report_fits_a_github_issue(lab):
     lab.history(".B", B="def work(): raise ValueError('long ' * 100_000)")
     for size, whole in [(50_000, True), (500_000, False)]:

@@ -37,6 +37,7 @@ def histories(draw):
     return "".join(letters), boundary
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(histories(), st.integers(1, 4), st.booleans(), st.data())
 def test_the_true_boundary_is_always_a_candidate(case, width, good_given, data):
@@ -50,6 +51,7 @@ def test_the_true_boundary_is_always_a_candidate(case, width, good_given, data):
         assert answer.status in (Status.FOUND, Status.RANGE)
 
 
+@pytest.mark.slow
 def test_a_clean_history_costs_a_binary_search_and_its_two_ends():
     for count in range(2, 70):
         for boundary in range(1, count):
@@ -160,6 +162,7 @@ def flaky(rng, boundary, rate, untestable=(), goal=None, count=64):
     return step, len(runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stretch", [False, True])
 def test_a_bug_that_shows_half_the_time_is_found_in_few_runs(stretch):
     rng = random.Random(2024)

@@ -68,6 +68,7 @@ def test_what_keeps_to_itself(lab, code, expected):
     assert (probe.outcome, probe.evidence.keeps_to_itself) == ("pass", expected)
 
 
+@pytest.mark.slow
 def test_a_repro_with_a_fixed_port_runs_once_for_each_release_and_alone(lab, runs):
     lab.history("....")
     serves = f"import socket\nserver = socket.create_server(('127.0.0.1', {free_port()}))\n"
@@ -76,6 +77,7 @@ def test_a_repro_with_a_fixed_port_runs_once_for_each_release_and_alone(lab, run
     assert [beside for _, beside in runs] == [[]] * 4
 
 
+@pytest.mark.slow
 def test_a_collision_that_nothing_records_is_no_failure(lab, runs):
     lab.history(".....")
     (lab.folder / "lock").touch()
@@ -86,6 +88,7 @@ def test_a_collision_that_nothing_records_is_no_failure(lab, runs):
     assert any("passed alone, and not beside another" in said for said in result.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"jobs": 1}, {"plain": True}])
 def test_it_can_be_turned_off(lab, runs, options):
     lab.history("...")

@@ -75,6 +75,7 @@ def test_ranks_get_a_rendezvous_on_loopback(lab):
     assert lab.probe(body, ranks=3, timeout=30).outcome == "pass"
 
 
+@pytest.mark.slow
 def test_a_slower_rank_still_leaves_its_own_error(two_ranks):
     body = "time.sleep(0.5)\nif rank: time.sleep(0.7); raise ValueError('it')\nraise KeyError(0)"
     probe = two_ranks(body, expect="ValueError")

@@ -79,6 +79,7 @@ def test_gc_spares_an_environment_in_use(lab, limit):
     assert (collected.removed, collected.kept, process.returncode) == (0, 1, 0)
 
 
+@pytest.mark.slow
 def test_an_environment_whose_install_was_killed_is_never_used(lab):
     lab.index.add("lib", "1.0.0", "def work(): 'killed while installing'")
     installing, release = threading.Event(), threading.Event()
@@ -217,12 +218,14 @@ def test_a_repro_that_fills_the_disk_is_a_fault(lab):
     assert lab.results().empty
 
 
+@pytest.mark.slow
 def test_an_index_that_is_down_is_a_fault(lab):
     lab.index.close()
     with pytest.raises(MachineFault, match="Cannot reach the index"):
         lab.run(lab.script())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["/simple/lib", "/simple/dep", "/files/"])
 def test_an_index_that_is_too_slow_is_a_fault(lab, monkeypatch, where):
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")

@@ -80,6 +80,7 @@ def test_the_kind_that_most_probes_fit_on_is_chosen():
     assert (kind(2, *[t4] * 9, four), kind(1, *[t4] * 9, four)) == ("A100", "T4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "written"),
     [
@@ -122,6 +123,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr("firstbad.trials.gpus.holding._LOOK_EVERY", 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [{"program": "vllm"}, {"memory.used": 71_000}])
 def test_a_busy_gpu_is_passed_over_or_waited_for(machine, run, sign):
     machine.has(*["H100"] * 8).change(0, sign)
@@ -143,6 +145,7 @@ def test_gpus_that_the_machine_lacks_are_not_replaced_by_others(machine, run):
         run(env=["CUDA_VISIBLE_DEVICES=6,7"], device="cuda")
 
 
+@pytest.mark.slow
 def test_a_mixed_desktop(machine, run, monkeypatch, libcuda):
     machine.has("1030", "4090", order=[1, 0])
     for gpu, digit in enumerate("01"):
@@ -181,6 +184,7 @@ def test_gpus_that_cannot_be_used_are_explained(machine, run):
         run(device="cuda")
 
 
+@pytest.mark.slow
 def test_a_result_says_cuda_only_if_it_used_a_gpu(lab, machine, run, libcuda):
     machine.has("T4", "T4")
     assert run("import torch\ntorch.cuda.device_count()").device == "cpu"
@@ -192,6 +196,7 @@ def test_a_result_says_cuda_only_if_it_used_a_gpu(lab, machine, run, libcuda):
     assert not lab.run(opening, device="cpu").cached
 
 
+@pytest.mark.slow
 def test_a_program_for_two_gpus_gets_two_real_ones_as_it_would_virtual_ones(machine, run):
     machine.has(*["H100"] * 8)
     assert used(run(f"{SHOW}  # device_map")) == "0,1"
@@ -200,6 +205,7 @@ def test_a_program_for_two_gpus_gets_two_real_ones_as_it_would_virtual_ones(mach
     assert used(run(f"{SHOW}  # device_map")) == "0"
 
 
+@pytest.mark.slow
 def test_concurrent_probes_never_share_a_gpu_and_nothing_is_emulated(lab, machine):
     machine.has(*["A100"] * 4)
     lab.history("...")

@@ -7,6 +7,7 @@ import firstbad
 SHOW = "import os, sys\nsys.exit(' '.join(os.environ.get(name, '-') for name in sys.argv[1:]))"
 
 
+@pytest.mark.slow
 def test_nccl_settings_compilers_and_proxies_reach_the_probe_and_the_report(lab, monkeypatch):
     proxy = "http://me:hunter22@proxy.invalid:3128"
     given = {"NCCL_P2P_DISABLE": "1", "TORCH_NCCL_BLOCKING_WAIT": "1", "CC": "gcc-12"}

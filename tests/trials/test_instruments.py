@@ -23,6 +23,7 @@ def edit(lab, monkeypatch):
     instruments._code.cache_clear()
 
 
+@pytest.mark.slow
 def test_an_edit_voids_only_the_probes_in_which_that_code_ran(lab, edit):
     lab.history(".")
     lab.index.add("torch", "1")

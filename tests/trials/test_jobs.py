@@ -64,16 +64,19 @@ def most_at_once(lab, work, releases=4):
     return max(sum(steps[: n + 1]) for n in range(len(steps)))
 
 
+@pytest.mark.slow
 def test_busy_probes_never_outnumber_the_cores(lab, machine):
     machine(cores=0.3)
     assert most_at_once(lab, "while time.process_time() < 0.4: pass") == 1
 
 
+@pytest.mark.slow
 def test_probes_that_were_seen_to_wait_may(lab, machine):
     machine(cores=1)
     assert most_at_once(lab, "time.sleep(1.5)") == 3
 
 
+@pytest.mark.slow
 def test_probes_fit_in_the_memory(lab, machine):
     machine(cores=8, memory=1.9e8)
     assert most_at_once(lab, "held = b'x' * 100_000_000; time.sleep(0.3)") == 1
@@ -121,6 +124,7 @@ def test_a_neighbours_edit_to_a_shared_file_is_not_this_releases_failure(lab, ma
     assert [probe.outcome for probe in result.probes] == ["pass", "pass"]
 
 
+@pytest.mark.slow
 def test_an_edit_that_a_running_probe_has_made_is_not_built_into_the_next(lab):
     lab.cache = lab.folder / "own-cache"
     lab.history("..")

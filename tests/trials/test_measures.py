@@ -64,6 +64,7 @@ def test_imports_are_apart_from_the_work_wherever_that_is(lab, body, slow):
     assert max(("time", "import-time"), key=measures.get) == slow and measures[slow] > 0.9
 
 
+@pytest.mark.slow
 def test_memory_is_each_probes_own_and_a_shared_page_counts_once(lab):
     body = """
         import os, time
@@ -79,6 +80,7 @@ def test_memory_is_each_probes_own_and_a_shared_page_counts_once(lab):
     assert lab.run(lab.script("pass")).evidence.peak_bytes < 5e7
 
 
+@pytest.mark.slow
 def test_ranks_add_up(lab):
     body = "import time\ndata = b'x' * 100_000_000\ntime.sleep(2)"
     assert 2e8 < lab.probe(body, ranks=2).measures["memory"] < 2.8e8

@@ -36,6 +36,7 @@ def jobs(lab):
     return len((lab.folder / "jobs").read_text().split())
 
 
+@pytest.mark.slow
 def test_ranks_meet_without_a_network_and_the_queue_is_not_timed(lab, srun):
     lab.history("B")
     body = f"""
@@ -53,6 +54,7 @@ def test_ranks_meet_without_a_network_and_the_queue_is_not_timed(lab, srun):
     assert "the bug" in (probe.logs / "rank0.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["KILL", "TERM"])
 def test_a_job_that_is_killed_once_runs_again_and_leaves_nothing(lab, srun, how):
     lab.history(".B")

@@ -43,6 +43,7 @@ def test_whatever_can_change_a_result_makes_it_run_again(lab, monkeypatch, chang
     assert not lab.run(script, **{k: v for k, v in options.items() if k == change}).cached
 
 
+@pytest.mark.slow
 def test_a_probe_is_reused_only_under_a_timeout_that_it_would_have_met(lab):
     lab.history(".")
     script = lab.script("import time; time.sleep(1)")

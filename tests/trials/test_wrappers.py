@@ -108,6 +108,7 @@ def test_a_handled_failure_of_a_child_fails_nothing(lab, project, command):
     assert probe.outcome == "pass"
 
 
+@pytest.mark.slow
 def test_a_handled_failure_does_not_stand_in_for_a_later_one(lab, project):
     lab.history(".B")
     (project / "try.py").write_text("import missing")
@@ -123,6 +124,7 @@ def test_a_handled_failure_does_not_stand_in_for_a_later_one(lab, project):
         assert run(lab, command).error == REAL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
