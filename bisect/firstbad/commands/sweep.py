@@ -35,7 +35,9 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
     """Run each repro on every release that matches `versions`, such as `">=4.40,<4.42"`."""
     scripts = load_repros(repros, options)
     with wired("sweep", options) as parts:
-        if (listener := options.get("listener")) is None or listener.thread_safe:
+        listener = options.get("listener")
+        needs_quiet = parts.settings.plain or any(script.compare for script in scripts)
+        if not needs_quiet and (listener is None or listener.thread_safe):
             parts.ledger.scheduler.machines.use_idle_cores()
         pre = parts.settings.pre
         known = {}

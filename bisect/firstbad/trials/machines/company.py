@@ -18,8 +18,7 @@ class Company:
 
     def admits(self, trial: Trial) -> bool:
         name = trial.repro.name
-        must_be_alone = trial.gpu or trial.plain or trial.repro.compare or name in self._colliding
-        return self._passing.get(name, False) and not must_be_alone
+        return self._passing.get(name, False) and not (trial.gpu or name in self._colliding)
 
     def learn(self, trial: Trial, evidence: Evidence) -> None:
         if not evidence.keeps_to_itself:

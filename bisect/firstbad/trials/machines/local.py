@@ -75,6 +75,8 @@ class Local(Machines):
         return self._gate.idle_cores(repro, self.threads) >= 0.5
 
     def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+        if self._gate.company and not trial.existing:  # it may have to wait for its turn
+            self._builder.prefetch(trial.lock)
         with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
             if trial.existing:
                 return self._run(Job(trial, trial.existing, logs), tell)
