@@ -1,7 +1,7 @@
 import pytest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """An empty store. Built environments come from the user's cache, as torch is large."""
+    """An empty store for each file. Environments come from the user's cache: torch is large."""
     return tmp_path_factory.mktemp("home")
