@@ -1,10 +1,14 @@
 """`--jobs` stays within the cores and the memory."""
 
 import os
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
+from firstbad.model.evidence import Evidence
+from firstbad.trials.machines.gate import Gate, Need
 from firstbad.trials.supervisor import capacity
 from support.lab import wait_for
 
@@ -74,6 +78,16 @@ def test_busy_probes_never_outnumber_the_cores(lab, machine):
 def test_probes_that_were_seen_to_wait_may(lab, machine):
     machine(cores=1)
     assert most_at_once(lab, "time.sleep(1.5)") == 3
+
+
+def test_two_probes_of_one_busy_process_fit_on_two_cores():
+    trial = SimpleNamespace(repro=SimpleNamespace(name="bug", ranks=1), lock=Mock(versions={}))
+    gate, full = Gate(Need(2, 1e11), lambda seconds: None), Mock(side_effect=BlockingIOError)
+    gate.learn(trial, Evidence((), seconds=1.0, cpu_seconds=1.15))
+    with gate.admit(trial, False, full), gate.admit(trial, False, full) as second:
+        assert second.accompanied
+        with pytest.raises(BlockingIOError), gate.admit(trial, False, full):
+            pass
 
 
 @pytest.mark.slow

@@ -17,6 +17,8 @@ from firstbad.trials.machines.company import Company
 _BYTES_WITH_TORCH, _BYTES_WITHOUT = 1.5e9, 1e8
 """The guess for each rank, until one has been measured."""
 _MARGIN = 1.25
+_OVERBOOKING = 1.25
+"""One busy process measures up to 1.2 cores with its helpers, and two must fit on two cores."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Gate:
         needs = [self._need(one.trial) for one in tickets]
         return not self._inside or (
             not any(map(self._is_alone, tickets))
-            and sum(need.cores for need in needs) <= self._room.cores
+            and sum(need.cores for need in needs) <= self._room.cores * _OVERBOOKING
             and sum(need.memory for need in needs) <= self._room.memory
         )
 
