@@ -297,6 +297,7 @@ def test_a_wheel_is_downloaded_once_however_many_environments_have_it(lab, jobs)
 
 
 def test_an_environment_whose_wheels_are_at_hand_is_built_without_the_index(lab):
+    lab.cache = lab.folder / "own-cache"  # in the shared one, it may be built already
     lab.history(".")
     script, asked = lab.script(), []
     lab.run(script)
