@@ -127,10 +127,17 @@ _PROBES = [
     *FOLDERS,
 ]
 
-MACHINE = [*_ENVIRONMENTS, *_PROBES, *JSON]
+RIGHTS = [
+    switch("--network", "Probes may reach the network, and this machine's services."),
+    repeatable("--writable", "PATH", "Writes below this are real."),
+    switch("--no-sandbox", "Probes run with your rights."),
+]
+
+MACHINE = [*_ENVIRONMENTS, *_PROBES, *RIGHTS, *JSON]
 
 _SECTIONS = {
     "In the place of the header's keys": SCRIPT,
     "Environments": _ENVIRONMENTS,
     "Where and how probes run": _PROBES,
+    "Beyond the sandbox": RIGHTS,
 }

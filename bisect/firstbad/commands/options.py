@@ -27,6 +27,9 @@ class MachineOptions(TypedDict, total=False):
     plain: bool
     ray: str | None
     exec_prefix: str | Sequence[str] | None
+    network: bool
+    writable: str | Path | Sequence[str | Path] | None
+    no_sandbox: bool
     listener: Listener | None
 
 

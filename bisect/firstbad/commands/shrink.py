@@ -115,7 +115,7 @@ def _shrunk(
 ) -> Shrunk:
     script, ledger = planner.repro, planner.ledger
     gpus = ledger.latest.gpus_seen if ledger.latest else 0
-    sides = Sides(planner, *ends, fence=folder.began)
+    sides = Sides(planner, *ends)
     start = replace(editable(script), setup=gpus if "torch" in _versions(ends[1]) else None)
 
     def keep(best: Repro) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ def editable(repro: Repro) -> Repro:
         return file
 
     bare = replace(repro, files=tuple(map(held, repro.files)), header_lines=(0, 0), control=())
-    bare = replace(bare, name=f"{repro.name} (shrinking)")
+    bare = replace(bare, name=f"{repro.name} (shrinking)", shipped=False)
     return with_text(bare, repro.filename, repro.code.lstrip("\n")) if repro.script else bare
 
 
@@ -49,8 +48,7 @@ class ShrunkFolder:
             raise BadInput(f"--out: {given} is a file, or below one.")
         if Path(script.folder).resolve().is_relative_to(self.path):
             raise BadInput(f"--out: {given} holds the program itself. Name a new folder.")
-        memo = store.memo(self._key) or {"began": int(time.time()), "stamps": {}}
-        self.began: int = memo["began"]
+        memo = store.memo(self._key) or {"stamps": {}}
         self._stamps: dict[str, list[str]] = memo["stamps"]
         for name, path in self._present().items():
             if _stamp(path) not in self._stamps.get(name, ()):
@@ -58,7 +56,6 @@ class ShrunkFolder:
                     f"--out: {given} holds {name}, which shrink has not written so. "
                     "Name a new folder."
                 )
-        store.set_memo(self._key, memo)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -86,7 +83,7 @@ class ShrunkFolder:
         for name, file in files.items():
             stamp = _stamp(Path(file.source)) if file.source else digest(file.content)
             self._stamps[name] = [stamp, *([_stamp(old[name])] if name in old else [])]
-        self._store.set_memo(self._key, {"began": self.began, "stamps": self._stamps})
+        self._store.set_memo(self._key, {"stamps": self._stamps})
         for name, file in files.items():
             path = self.path / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from firstbad.commands.inputs.settings import own_folders, read_settings
 from firstbad.environments.build import Builder
 from firstbad.environments.cache import Cache
 from firstbad.environments.children import Children
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import discover
 from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import Pythons
@@ -54,9 +55,11 @@ class Parts:
         self.releases = Releases(uv, memos, warn, needs_dates=not settings.as_of)
         self.resolver = Resolver(uv, pythons, settings.torch_backend, memos, warn)
         self.wheels = Wheels(settings.cache, uv, pythons.fixed, memos)
-        scheduler = Scheduler(_machines(settings, self.builder, uv, listener), self.children)
+        self.hub = hub = Hub(settings.cache, listener.downloading, self.children.pause)
+        held.callback(hub.close)
+        scheduler = Scheduler(_machines(settings, self.builder, uv, hub, listener), self.children)
         held.callback(scheduler.close)
-        runner = Runner(settings, self.store, memos, scheduler, listener)
+        runner = Runner(settings, self.store, memos, scheduler, listener, hub)
         self.ledger = Ledger(name, runner, self.warnings, learn)
 
     def planner(self, repro: Repro) -> Planner:
@@ -126,13 +129,15 @@ def wired(command: str, options: Mapping[str, Any], learn: bool = False) -> Iter
         raise MachineFault(f"{error.strerror or error}{where}.") from error
 
 
-def _machines(settings: Settings, builder: Builder, uv: Uv, listener: Listener) -> Machines:
+def _machines(
+    settings: Settings, builder: Builder, uv: Uv, hub: Hub, listener: Listener
+) -> Machines:
     if settings.ray:
         from firstbad.trials.machines.cluster import Cluster
 
-        return Cluster(settings.ray, settings, uv)
+        return Cluster(settings.ray, settings, uv, hub)
     if settings.exec_prefix:
         from firstbad.trials.machines.prefixed import Prefixed
 
-        return Prefixed(settings, builder, uv.children, listener.notice)
-    return Local(settings, builder, uv.children, listener.notice)
+        return Prefixed(settings, builder, uv.children, hub, listener.notice)
+    return Local(settings, builder, uv.children, hub, listener.notice)

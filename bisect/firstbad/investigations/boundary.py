@@ -32,6 +32,8 @@ class BoundarySearch:
         """Search, and search again for as long as a check overturns the conclusion."""
         while True:
             found = self._search()
+            if self._ledger.doubt(self._grounds(found)):
+                continue
             if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
                 continue
             if self._planner.repro.compare and self._next_step() != found:
@@ -68,9 +70,21 @@ class BoundarySearch:
         while isinstance(step := self._next_step(), Try):
             if not self.goal.flaky and len(step.positions) == 1:
                 self.axis.prefetch(following(self.span, self.seen, step.positions[0]))
-            self.axis.take(step, Role.SEARCH)
+            self._ledger.is_searching = not self.goal.flaky
+            try:
+                self.axis.take(step, Role.SEARCH)
+            finally:
+                self._ledger.is_searching = False
             self._ask_the_code()
         return step
+
+    def _grounds(self, found: Conclusion) -> list[Probe]:
+        """List the probes that a conclusion rests on."""
+        positions = self.axis.probed
+        if found.status.located:
+            around = {found.candidates[0] - 1, *found.candidates, self.newest_bad()}
+            positions = [position for position in positions if position in around]
+        return [*map(self.axis.probe, positions)]
 
     def _ask_the_code(self) -> None:
         if self.axis.has_code and not (self.span.odds or self.goal.flaky):

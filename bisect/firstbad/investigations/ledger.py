@@ -69,6 +69,10 @@ class Ledger:
         """Sees each new run, and may raise to give up this ledger's set-up."""
         self.looks_for_a_suite = False
         """While set, nothing is learned from a suite, whose tests are then followed one by one."""
+        self.is_searching = False
+        """While set, a stored run with unknown inputs will do, since `doubt` follows."""
+        self._doubted: set[int] = set()
+        self._made_again: set[str] = set()
         self.latest: Trial | None = None
         self._said: set[str] = set()
         self._told: set[str] = set()
@@ -277,6 +281,16 @@ class Ledger:
         )
         return True
 
+    def doubt(self, probes: Iterable[Probe]) -> bool:
+        """Discard their stored runs whose inputs are unknown, and say whether there were any."""
+        entries = (entry for probe in probes for entry in self._standing(probe.subject))
+        stored = (entry for entry in entries if entry.probe.cached)
+        unsure = [e for e in stored if e.probe.evidence and not e.probe.evidence.inputs_known]
+        self._doubted.update(entry.id for entry in unsure)
+        self._made_again.update(entry.probe.subject for entry in unsure)
+        self._standings.clear()
+        return bool(unsure)
+
     def current(self, probe: Probe) -> Probe:
         """Return the run that decides its outcome now: a failure if it had one, else a pass."""
         return self._decisive(self._standing(probe.subject) or self._by_subject[probe.subject])
@@ -341,9 +355,11 @@ class Ledger:
             self.warn(trial.note)
         fresh = [run for run in self.evidence(subject) if not run.warm]
         warm = self._warmth.allows(trial, fresh or self._stand_ins) and not trial.control
-        result = self.runner.run(
-            replace(trial, repro=repro, attempt=attempt, warm=warm), role, fault
-        )
+        # Nothing may be learned from such a run, nor measured against it.
+        guides = self.is_searching and not (self._oracles[name].learning or repro.compare)
+        guides = guides and subject not in self._made_again
+        asked = replace(trial, repro=repro, attempt=attempt, warm=warm, guides=guides)
+        result = self.runner.run(asked, role, fault)
         if fresh and result.evidence and self._disagrees(name, result.evidence, fresh):
             return self._without_warm_runs(trial, role, more_time)
         probe = Probe(name, trial.candidate, role, Outcome.OTHER, result.cached, trial.lock)
@@ -422,7 +438,8 @@ class Ledger:
 
     def _is_discarded(self, entry: _Entry) -> bool:
         run = entry.probe.evidence
-        return bool(run and run.warm and entry.probe.repro in self._warmth.cold)
+        is_cold = bool(run and run.warm and entry.probe.repro in self._warmth.cold)
+        return is_cold or entry.id in self._doubted
 
     def _cut_short(self, entry: _Entry) -> bool:
         """Whether it met a timeout that has since proved too short."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
 
+from firstbad.model.sandbox import Sandbox
 from firstbad.model.serial import Serial
 
 SKIP_CODE = 125
@@ -201,11 +202,20 @@ class Evidence(Serial):
     host: str = ""
     """Tells machines apart, and names none."""
     used: tuple[str, ...] = ()
-    """Those of the repro's files that a Python process opened or asked about."""
+    """Those of the repro's files that it opened or asked about."""
+    read: tuple[str, ...] = ()
+    """Those of `used` that it opened."""
     warm: bool = False
     """Whether it had parents or extensions that an earlier run had left, or left parents."""
-    keeps_to_itself: bool = False
-    """Whether it was seen to use no port, and to change no file, that another probe might."""
+    sandbox: Sandbox = Sandbox.NONE
+    watched: bool = False
+    """Whether `used` and `read` are known."""
+    inputs_known: bool = False
+    """Whether `opened` and `revisions` are all that it depended on."""
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The commit of each repo of the Hub that it used."""
+    is_denied: bool = False
+    """Whether something in it is a skip for what the sandbox or the Hub refused."""
 
     @property
     def timed_out(self) -> bool:

@@ -32,6 +32,9 @@ class Listener:
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         """A probe has reached a stage, such as resolving, installing, submitted or running."""
 
+    def downloading(self, name: str, done: int, size: int) -> None:
+        """So many bytes of a file of the Hub have come. This is called from a thread of its own."""
+
     def probed(self, probe: Probe) -> None:
         """A probe has its outcome."""
 

@@ -9,6 +9,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.evidence import Device, Evidence, RankEvidence
 from firstbad.model.hint import Hint
 from firstbad.model.lock import Lock
+from firstbad.model.sandbox import Sandbox
 from firstbad.model.serial import as_json
 
 
@@ -96,6 +97,11 @@ class Probe:
         return self.evidence.gpu if self.evidence else None
 
     @property
+    def sandbox(self) -> Sandbox | None:
+        """The kind that it ran in; None if nothing ran."""
+        return self.evidence.sandbox if self.evidence else None
+
+    @property
     def measures(self) -> dict[str, float]:
         """Its time, memory and counts, by the names that `--compare` takes."""
         return self.evidence.costs if self.evidence else {}
@@ -117,7 +123,7 @@ class Probe:
         keys = "repro package version lock role outcome error rank cached seconds device gpu python"
         released = date and date.isoformat()
         data = as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
-        data["measures"] = self.measures
+        data |= {"measures": self.measures, "sandbox": self.sandbox and str(self.sandbox)}
         if self.hint:
             data["hint"] = vars(self.hint)
         return data | {"warnings": list(self.warnings)} if self.warnings else data

@@ -149,3 +149,7 @@ def _split(line: str) -> tuple[str, ...]:
         return tuple(lexer)
     except ValueError:
         return tuple(line.split())
+
+
+def filled(content: bytes, variables: Mapping[str, str]) -> bytes:
+    return content

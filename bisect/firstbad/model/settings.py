@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from firstbad.model.sandbox import Rights
+
 MAX_JOBS = 1024
 
 
@@ -24,3 +26,4 @@ class Settings:
     plain: bool
     ray: str | None
     exec_prefix: tuple[str, ...]
+    rights: Rights

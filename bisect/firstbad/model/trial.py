@@ -10,6 +10,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.lock import Lock
 from firstbad.model.repro import Repro
+from firstbad.model.sandbox import Rights
 
 
 class Instrument(StrEnum):
@@ -28,7 +29,6 @@ class Instrument(StrEnum):
     TRAINING = "training"
     PROFILE = "profile"
     PEAKS = "peaks"
-    FENCE = "fence"
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,9 @@ class Trial:
     """If set, it runs now and alone, and no stored run stands in for it."""
     warm: bool = False
     """Whether a warm start will do."""
+    rights: Rights = field(default_factory=Rights)
+    guides: bool = False
+    """Whether it only guides a search, so that a stored run with unknown inputs will do."""
 
     @property
     def plain(self) -> bool:
@@ -101,7 +104,7 @@ class Trial:
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            (self.machine, bool(repro.compare), repro.keep, repro.only),
+            (self.machine, bool(repro.compare), repro.keep, repro.only, self.rights),
         )
 
     @property

@@ -1,7 +1,7 @@
 """The store's layout, and the statements that lead to it from each older format."""
 
 APPLICATION_ID = int.from_bytes(b"1bad")
-FORMAT = 3
+FORMAT = 4
 
 # The runner writes `trials`, and the ledger writes its verdicts on them to `probes`.
 _SINCE_3 = (
@@ -16,8 +16,10 @@ _SINCE_3 = (
         run TEXT, command TEXT, test TEXT, environment TEXT, position INTEGER, measures TEXT)""",
     "CREATE INDEX probes_by_trial ON probes (trial)",
 )
+_FROM_3 = ("ALTER TABLE probes ADD COLUMN sandbox TEXT",)
 _NEW = (
     *_SINCE_3,
+    *_FROM_3,
     "CREATE TABLE tracebacks (digest TEXT PRIMARY KEY, text TEXT NOT NULL)",
     """CREATE TABLE answers (
         id INTEGER PRIMARY KEY, time TEXT NOT NULL, command TEXT NOT NULL, repro TEXT NOT NULL,
@@ -35,5 +37,7 @@ _FROM_2 = (
         NULL, NULL, NULL, NULL, NULL, NULL FROM older""",
     "DROP TABLE evidence",
     "DROP TABLE older",
+    *_FROM_3,
 )
-UPGRADES = {0: _NEW, 1: ("ALTER TABLE probes ADD COLUMN gpu TEXT", *_FROM_2), 2: _FROM_2, 3: ()}
+_FROM_1 = ("ALTER TABLE probes ADD COLUMN gpu TEXT", *_FROM_2)
+UPGRADES = {0: _NEW, 1: _FROM_1, 2: _FROM_2, 3: _FROM_3, 4: ()}

@@ -7,13 +7,8 @@ from pathlib import Path
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.trial import Trial
-from firstbad.trials.supervisor.variables import is_hidden, keeps_hub_offline
+from firstbad.trials.supervisor.variables import is_hidden
 
-_OFFLINE = re.compile(
-    r"HF_HUB_OFFLINE|OfflineModeIsEnabled|LocalEntryNotFound|outgoing traffic has been disabled"
-    r"|[Cc]ouldn't (connect to '\S*huggingface|reach .* on the Hub)|[Oo]ffline mode is enabled"
-)
-_NO_LOGIN = re.compile(r"GatedRepoError|LocalTokenNotFound|gated repo|401 Client Error.*/api/")
 _NO_WANDB = re.compile(r"api_key not configured|No API key configured|wandb.*CommError")
 _READS = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[\[(]\s*["'](\w+)""")
 _IN_HOME = re.compile(r"""/firstbad-\w+/home/([^\s'":,]+)""")
@@ -26,12 +21,8 @@ def isolation_notes(trial: Trial, evidence: Evidence, caller: Mapping[str, str])
     errors = "\n".join(c.error for rank in evidence.ranks if rank.failed for c in rank.chain)
     if not errors:
         return
-    if _OFFLINE.search(errors) and keeps_hub_offline(trial):
-        yield 'firstbad keeps the Hugging Face Hub offline. To reach it, add --pass-env "HF_*".'
-    if _NO_LOGIN.search(errors) and "HF_TOKEN" not in {*trial.passed, *dict(repro.env)}:
-        yield "firstbad hides your login to the Hub. Set HF_TOKEN, and add --pass-env HF_TOKEN."
     if _NO_WANDB.search(errors):
-        yield 'firstbad hides your login to wandb. To use it, add --pass-env "WANDB_*".'
+        yield 'firstbad hides your login to wandb. To use it, add --network --pass-env "WANDB_*".'
     code = [
         repro.code,
         *(f.content.decode(errors="replace") for f in repro.files if _is_code(f.name)),
@@ -47,7 +38,7 @@ def isolation_notes(trial: Trial, evidence: Evidence, caller: Mapping[str, str])
 def _of_files(trial: Trial, errors: str, home: Path) -> Iterator[str]:
     for name in _IN_HOME.findall(errors)[:1]:
         if os.path.exists(home / name):
-            yield f"A probe's home is empty, and lacks ~/{name}. For yours, add --pass-env HOME."
+            yield f"A probe's home lacks ~/{name}. For yours, add --pass-env HOME."
     repro = trial.repro
     taken = {repro.filename, *(file.name.split("/")[0] for file in repro.files)}
     quoted = re.findall(r"""['"](?:\./)?([\w.-][^'"\n]{0,200})['"]""", errors)

@@ -1,59 +1,63 @@
-"""Stamp the files that a probe read outside its environment, to notice when one has changed."""
+"""Stamp what a probe read outside its environment, to notice when any of it has changed."""
 
 import contextlib
 import hashlib
 import importlib.util
 import os
 import stat
-from collections.abc import Collection, Mapping
-from itertools import islice
-from pathlib import PurePath
+from collections.abc import Mapping
 
-MOST_FILES = 5000
-"""A run that read more is never replayed."""
+MOST_FILES = 20_000
+"""The inputs of a run that read more count as unknown."""
 
-_MOST_READ = 200
+_MOST_READ = 500
 _LARGEST_READ = 1 << 20
 _BY_CONTENT, _BY_LOOK = "#", "?"
-_UNKNOWN = "unknown"
+_OF_THE_SYSTEM = ("/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/etc/")
 
 
-def stamps(
-    read: Collection[str], written: Collection[str], since: float, asked: Collection[str] = ()
-) -> dict[str, str]:
-    """Stamp what a run that began at `since` read or asked about, and did not write itself."""
-    own = {*written}
-
-    def is_given(path: str) -> bool:
-        """A folder counts as written if it was renamed into its place."""
-        return own.isdisjoint([path, *map(str, PurePath(path).parents)])
-
-    looks = {path: _look(path) for path in islice(sorted(filter(is_given, asked)), MOST_FILES)}
-    paths = sorted({_source(path) for path in read if is_given(path)})
-    if len(paths) > MOST_FILES:
-        return {"/": _UNKNOWN}
-    return looks | {path: _stamp(path, n < _MOST_READ, since) for n, path in enumerate(paths)}
-
-
-def unchanged(stamped: Mapping[str, str]) -> bool:
-    for path, old in stamped.items():
-        new = _look(path) if old.startswith(_BY_LOOK) else _stamp(path, old.startswith(_BY_CONTENT))
-        if old == _UNKNOWN or old != new:
-            return False
+def note(stamps: dict[str, str], path: str, opens: bool) -> bool:
+    """Stamp a path that a probe is about to open or ask about. Say whether there was room."""
+    path = _source(path)
+    if path.endswith("/__pycache__"):
+        return True
+    if path not in stamps and len(stamps) >= MOST_FILES:
+        return False
+    if not opens:
+        stamps[path] = stamps.get(path) or _look(path)
+    elif stamps.get(path, _BY_LOOK).startswith(_BY_LOOK):
+        stamps[path] = _stamp(path, len(stamps) < _MOST_READ and not is_of_the_system(path))
     return True
 
 
-def are_settled(stamped: Mapping[str, str]) -> bool:
-    """Whether nothing that a run read changed under it, as by a write in native code."""
-    return _UNKNOWN not in stamped.values()
+def unchanged(stamped: Mapping[str, str], ran_here: bool = True) -> bool:
+    """Compare stamps with this machine's files. Another machine has a system of its own."""
+    for path, old in stamped.items():
+        if ran_here or not is_of_the_system(path):
+            is_look = old.startswith(_BY_LOOK)
+            if old != (_look(path) if is_look else _stamp(path, old.startswith(_BY_CONTENT))):
+                return False
+    return True
+
+
+def is_of_the_system(path: str) -> bool:
+    return path.startswith(_OF_THE_SYSTEM)
 
 
 def _look(path: str) -> str:
-    """Stamp what `stat` tells: whether it is there, and a file's size."""
+    """Stamp what `stat` tells: whether it is there, and a file's size and time."""
     with contextlib.suppress(OSError, ValueError):
         about = os.stat(path)
-        return f"{_BY_LOOK}{about.st_size if stat.S_ISREG(about.st_mode) else 'no file'}"
-    return _BY_LOOK
+        is_file = stat.S_ISREG(about.st_mode)
+        told = f"{about.st_size} {about.st_mtime_ns} {about.st_mode}" if is_file else "no file"
+        return f"{_BY_LOOK}{told}{_target(path)}"
+    return _BY_LOOK + _target(path)
+
+
+def _target(path: str) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        return f" > {os.readlink(path)!a}"
+    return ""
 
 
 def _source(path: str) -> str:
@@ -65,21 +69,21 @@ def _source(path: str) -> str:
         return path
 
 
-def _stamp(path: str, by_content: bool, since: float = float("inf")) -> str:
+def _stamp(path: str, by_content: bool) -> str:
     try:
         about = os.stat(path)
         if stat.S_ISDIR(about.st_mode):
-            return _digest(ascii(sorted(set(os.listdir(path)) - {"__pycache__"})).encode())
-        if not stat.S_ISREG(about.st_mode):
-            return "special"
-        if about.st_ctime > since:  # edited while the probe ran
-            return _UNKNOWN
-        if by_content and about.st_size <= _LARGEST_READ:
+            told = _digest(ascii(sorted(set(os.listdir(path)) - {"__pycache__"})).encode())
+        elif not stat.S_ISREG(about.st_mode):
+            told = "special"
+        elif by_content and about.st_size <= _LARGEST_READ:
             with open(path, "rb") as file:
-                return _digest(file.read())
-        return f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+                told = _digest(file.read())
+        else:
+            told = f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
     except (OSError, ValueError):
-        return "missing"
+        told = "missing"
+    return told + _target(path)
 
 
 def _digest(content: bytes) -> str:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.memos import Memos
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest, safe_name
@@ -36,6 +37,7 @@ class Runner:
     memos: Memos
     scheduler: Scheduler
     listener: Listener
+    hub: Hub
 
     def trial(
         self,
@@ -47,14 +49,14 @@ class Runner:
     ) -> Trial:
         """Place a repro on this command's machines, with its instruments and those `asked`."""
         (choice, note), plain = self.gpus(repro, "torch" in lock.versions), self.settings.plain
-        machine = machine_settings(os.environ)
+        machine, rights = machine_settings(os.environ), self.settings.rights
         if choice.kind:
             repro, machine["driver"] = replace(repro, setup=choice.count), choice.driver
         instruments = instruments_for(repro, lock, bool(choice.kind), not existing, plain, asked)
         trial = Trial(
             repro, candidate, lock, choice.kind, instruments, passed_on(repro, os.environ)
         )
-        return replace(trial, existing=existing, machine=machine, note=note)
+        return replace(trial, existing=existing, machine=machine, note=note, rights=rights)
 
     def gpus(self, repro: Repro, has_torch: bool) -> tuple[Choice, str]:
         """Choose a repro's real GPUs, if it gets any, with what the user should hear of that."""
@@ -92,7 +94,7 @@ class Runner:
             holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
             holds = holds and _has_its_files(stored)
             holds = holds and evidence and (trial.warm or not evidence.warm)
-            if evidence and holds and not evidence.refused and opened.unchanged(evidence.opened):
+            if evidence and holds and self._has_the_same_inputs(evidence, trial):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=evidence)
         build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))
@@ -107,6 +109,15 @@ class Runner:
         """Build its environment ahead of time, unless it will not be needed."""
         if not self._stored(trial):
             self.scheduler.machines.prefetch(trial.lock)
+
+    def _has_the_same_inputs(self, evidence: Evidence, trial: Trial) -> bool:
+        # What was refused may be had by now.
+        if evidence.refused or evidence.is_denied or not (evidence.inputs_known or trial.guides):
+            return False
+        ran_here = not (self.settings.ray or self.settings.exec_prefix)
+        return opened.unchanged(evidence.opened, ran_here) and self.hub.still_has(
+            evidence.revisions
+        )
 
     def _stored(self, trial: Trial) -> list[Result]:
         # What is in the user's own environment can change unseen.

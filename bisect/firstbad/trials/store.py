@@ -25,13 +25,13 @@ if TYPE_CHECKING:
 COLUMNS = (
     "time", "repro", "package", "version", "role", "outcome", "error", "rank", "seconds", "device",
     "python", "lock", "released", "yanked", "signature", "logs", "traceback", "gpu",
-    "run", "command", "test", "environment", "position",
+    "run", "command", "test", "environment", "position", "sandbox",
 )  # fmt: skip
 _AMOUNTS = {"work_time" if name == "time" else name.replace("-", "_"): name for name in COSTS}
 _TEXTS = ("series", "output", "kept")
 """With `_AMOUNTS`, the columns that are kept in `measures`."""
 _JUDGED = ("outcome", "error", "rank", "signature", "traceback", "test")
-_UNKNOWN = dict.fromkeys(("measures", "test", "environment", "position"))
+_UNKNOWN = dict.fromkeys(("measures", "test", "environment", "position", "sandbox"))
 _TABLES = {"probes", "tracebacks", "answers", "memos"}
 _PART = 10_000
 

@@ -13,7 +13,7 @@ from typing import Any
 from packaging.markers import InvalidMarker
 
 from firstbad.commands.inputs import keys, snapshot
-from firstbad.commands.inputs.catalog import locate
+from firstbad.commands.inputs.catalog import locate, shipped
 from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in
@@ -53,7 +53,7 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
                 path.parent
             )
     fields = _with_gpu_ids(fields, chosen)
-    fields["folder"] = str(path.parent)
+    fields |= {"folder": str(path.parent), "shipped": path.parent == shipped("repros")}
     return Repro(path.stem, str(path), path.name, script, header.span, **fields)
 
 

@@ -15,6 +15,7 @@ from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.options import Options
 from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.sandbox import Rights
 from firstbad.model.settings import MAX_JOBS, Settings
 
 DEVICES = ("auto", "cuda", "cpu")
@@ -50,7 +51,20 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
         plain=bool(given.get("plain")),
         ray=_address(given["ray"]) if "ray" in given else None,
         exec_prefix=_prefix(given["exec_prefix"]) if "exec_prefix" in given else (),
+        rights=Rights(
+            network=bool(given.get("network")),
+            writable=_writable(given.get("writable", ())),
+            no_sandbox=bool(given.get("no_sandbox")),
+        ),
     )
+
+
+def _writable(given: str | Path | Sequence[str | Path]) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str | Path) else given
+    paths = sorted({os.path.realpath(typed_path(name)) for name in names if name})
+    if "/" in paths:
+        raise BadInput("--writable / would leave nothing of the sandbox. Pass --no-sandbox.")
+    return tuple(paths)
 
 
 def _address(given: object) -> str:

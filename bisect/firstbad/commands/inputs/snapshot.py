@@ -11,6 +11,8 @@ from pathlib import Path
 
 from firstbad.commands.inputs.text import read_bytes, typed_path
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.logins import saved_logins
+from firstbad.model.paths import is_below
 from firstbad.model.repro import File
 
 MAX_FILES = 20_000
@@ -24,14 +26,16 @@ _LITTER = {"__pycache__", "node_modules", "wandb"}
 def snapshot(folder: Path, paths: Iterable[Path]) -> tuple[File, ...]:
     """Read small files now. Note large ones by size and time, to be copied for each probe.
 
-    What is outside the folder keeps its absolute name, and is only watched for changes.
+    What is outside the folder keeps its absolute name, and is only watched for changes. The
+    user's saved logins are never taken along.
     """
     files: dict[str, File] = {}
     held = total = 0
+    logins = saved_logins(os.environ)
     for path in paths:
         inside = path.is_relative_to(folder)
         name = path.relative_to(folder).as_posix() if inside else str(path)
-        if name in files:
+        if name in files or (logins and is_below(os.path.realpath(path), logins)):
             continue
         if path.is_dir():
             state = _stamp(islice(below(path, ()), MAX_FILES))

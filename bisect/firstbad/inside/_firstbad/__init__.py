@@ -10,7 +10,7 @@ FIRSTBAD_SITE         the folder of those modules
 FIRSTBAD_BYTECODE     folder of the bytecode that environments share
 FIRSTBAD_GPUS         how many virtual GPUs there are, each of FIRSTBAD_GPU_MEMORY GB
 FIRSTBAD_HELD         every name of the real GPUs that the probe holds
-FIRSTBAD_FENCE        the time before which a file is the user's, and must not be changed
+FIRSTBAD_SANDBOX      the kind of sandbox
 FIRSTBAD_WARM         where each rank is to leave a parent for warm starts
 FIRSTBAD_TESTS        a JSON file with the ids of the only tests to run
 FIRSTBAD_SUPERVISOR   the supervisor's process id

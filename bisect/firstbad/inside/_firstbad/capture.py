@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 
-from . import caught, children, errors, events, exits, files, imports, ports, records
+from . import caught, children, disk, errors, events, exits, imports, records, sandboxed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def install() -> None:
     os.register_at_fork(after_in_child=_begin_in_fork)
     events.on("sys.excepthook", _on_uncaught)
     events.on("exec", _on_exec)
-    for part in (errors, exits, children, caught, files, ports):
+    for part in (errors, exits, children, caught, disk, sandboxed):
         part.install()
     for name in os.environ.get("FIRSTBAD_MODULES", "").split():
         imports.when_found(name, _record_origin)

@@ -58,6 +58,8 @@ def frames(walk: Any) -> list[tuple[str, int, str, str]]:
     for frame, line in walk:
         code = frame.f_code
         file = _source_of(frame)
+        if file.endswith(("/_firstbad/builtin.py", "/_firstbad/sandboxed.py")):
+            continue  # they stand in for built-in functions, which have no frame
         text = linecache.getline(file, line or 0).strip()[:300]
         name = getattr(code, "co_qualname", code.co_name)
         found.append((file, line or 0, name, text))

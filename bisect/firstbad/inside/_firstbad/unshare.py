@@ -1,6 +1,7 @@
 """Give a file of the environment a copy of its own before the repro writes to it.
 
 uv installs hard links, so an edit in place would reach its cache and every sibling environment.
+A sandbox sees to that by itself.
 """
 
 from __future__ import annotations
@@ -8,10 +9,14 @@ from __future__ import annotations
 import os
 import sys
 
+from . import records
+
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
 def install() -> None:
+    if records.SANDBOX != "none":
+        return
     prefix = os.path.realpath(sys.prefix) + os.sep
 
     def on_event(event: str, arguments: tuple[object, ...]) -> None:

@@ -93,7 +93,7 @@ class Shrinker:
     def _keeps_the_bug(self, repro: Repro) -> bool:
         """Try an edited repro, and take it for the best if it does."""
         sides, runner = self.sides, self.sides.planner.ledger.runner
-        key = digest("shrink", sides.good.subject, sides.bad.subject, sides.fence, asdict(repro))
+        key = digest("shrink", sides.good.subject, sides.bad.subject, asdict(repro))
         if memo := runner.memos.recall(key):
             verdict = _Verdict.from_dict(memo)
         elif self._steps and time.monotonic() + self._reserve > self.deadline:

@@ -12,7 +12,6 @@ from firstbad.investigations.planner import Planner
 from firstbad.model.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro, name_of
-from firstbad.model.trial import Instrument
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.same_bug import same_bug
 from firstbad.oracles.signature import failures
@@ -33,8 +32,6 @@ class Sides:
     good: Probe
     bad: Probe
     """With `good`, the runs of the original."""
-    fence: float
-    """No run may change a file of the user's that is older than this."""
 
     def shows(self, repro: Repro, ledger: Ledger, checks: Checks) -> Shown | None:
         """Run the bad side first, since most cuts lose the bug. Raises Unbuildable."""
@@ -53,10 +50,7 @@ class Sides:
         return Shown(repro, good, bad) if passes else None
 
     def run(self, repro: Repro, side: Probe, ledger: Ledger, checks: Checks) -> Probe:
-        fenced = replace(repro, env=(*repro.env, ("FIRSTBAD_FENCE", str(self.fence))))
-        trial = ledger.runner.trial(
-            fenced, side.candidate, self._lock(repro, side), [Instrument.FENCE]
-        )
+        trial = ledger.runner.trial(repro, side.candidate, self._lock(repro, side))
         probe = ledger.run(trial, Role.SHRINK)
         ledger.confirm((probe, checks))
         return ledger.current(probe)

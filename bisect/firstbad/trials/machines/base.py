@@ -3,16 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from firstbad.environments.build import Environment
 from firstbad.model.candidate import WholeEnvironment
+from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock
 from firstbad.model.repro import Repro
+from firstbad.model.sandbox import refusal
 from firstbad.model.trial import Interpreter, Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.inventory import Inventory
+from firstbad.trials.supervisor.job import UNCONFINED
 
 Tell = Callable[[Stage], None]
 """Is told what a trial is now doing or waiting for."""
@@ -51,6 +55,12 @@ class Machines(ABC):
     def has_idle_core(self, repro: Repro) -> bool:
         """Whether work on this machine would take nothing from a running probe."""
         return True
+
+
+def evidence_of(reply: dict[str, Any], trial: Trial) -> Evidence:
+    if UNCONFINED in reply:
+        raise BadInput(refusal(trial.repro.name))
+    return Evidence.from_dict(reply)
 
 
 def interpreter_in(built: Environment, trial: Trial) -> Interpreter:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.evidence import Evidence
@@ -19,7 +20,7 @@ from firstbad.model.trial import Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.machines import task
-from firstbad.trials.machines.base import Machines, Tell
+from firstbad.trials.machines.base import Machines, Tell, evidence_of
 from firstbad.trials.machines.connection import Connection, Node
 from firstbad.trials.machines.parcel import Parcel, kit
 
@@ -33,7 +34,8 @@ _LOOK_EVERY = 2.0
 class Cluster(Machines):
     where = "the cluster's largest node"
 
-    def __init__(self, address: str, settings: Settings, uv: Uv) -> None:
+    def __init__(self, address: str, settings: Settings, uv: Uv, hub: Hub) -> None:
+        self._hub = hub
         self._settings = settings
         self._uv = uv
         self._connection = Connection(address)
@@ -64,13 +66,16 @@ class Cluster(Machines):
     def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
         if trial.existing:
             raise BadInput("--in-env names a Python of this machine, which --ray cannot send.")
-        parcel = Parcel.pack(trial, self._uv.indexes, self._settings.max_bytes)
         tell(Stage.SUBMITTED)
         for _ in range(_RETRIES):
+            parcel = Parcel.pack(trial, self._uv.indexes, self._settings.max_bytes, self._hub)
             node, answer = self._result(self._submit(parcel, logs), trial)
             # A node of another kind may have joined while the task waited.
             if not trial.gpu or node in {one.id for one in self._hosts(trial)}:
-                return _evidence(json.loads(answer), logs)
+                evidence = _evidence(json.loads(answer), trial, logs)
+                # Two nodes that began together may have met a repo before and after a change.
+                if self._hub.adopt(evidence.revisions):
+                    return evidence
         raise MachineFault(f"The cluster keeps running the probe on other GPUs than {trial.gpu}.")
 
     def close(self) -> None:
@@ -144,7 +149,7 @@ def _fitting(nodes: Sequence[Node], kind: str | None, ranks: int) -> list[Node]:
     return [node for node in nodes if node.cores]
 
 
-def _evidence(answer: dict[str, Any], logs: Path) -> Evidence:
+def _evidence(answer: dict[str, Any], trial: Trial, logs: Path) -> Evidence:
     if "unbuildable" in answer:
         raise Unbuildable(answer["unbuildable"])
     logs.mkdir(parents=True, exist_ok=True)
@@ -152,4 +157,4 @@ def _evidence(answer: dict[str, Any], logs: Path) -> Evidence:
         path = logs / os.path.normpath(f"/{name}").lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(base64.b64decode(content))
-    return Evidence.from_dict(answer["evidence"])
+    return evidence_of(answer["evidence"], trial)

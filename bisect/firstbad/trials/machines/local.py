@@ -6,22 +6,26 @@ from pathlib import Path
 
 from firstbad.environments.build import Builder
 from firstbad.environments.children import Children
+from firstbad.environments.hub.hub import Hub
+from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock
 from firstbad.model.repro import Repro
+from firstbad.model.sandbox import Abilities, Sandbox, refusal
 from firstbad.model.settings import Settings
 from firstbad.model.trial import Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.machines.base import Machines, Tell, interpreter_in
-from firstbad.trials.machines.company import Company
+from firstbad.trials.machines.base import Machines, Tell, evidence_of, interpreter_in
+from firstbad.trials.machines.company import Company, passed
 from firstbad.trials.machines.gate import Gate, Need
 from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.job import ABILITIES, Job, Surroundings
+from firstbad.trials.supervisor.sandbox import landlock
 
 _MOST_UNASKED = 8
 """Probes at once without `--jobs`."""
@@ -35,6 +39,7 @@ class Local(Machines):
         settings: Settings,
         builder: Builder,
         children: Children,
+        hub: Hub,
         notice: Callable[[str], None],
     ) -> None:
         self._settings = settings
@@ -43,7 +48,8 @@ class Local(Machines):
         self._surveyed: list[Inventory] = []
         self._builder = builder
         self._children = children
-        self._supervisors = Supervisors(children)
+        self._supervisors = Supervisors(children, hub)
+        self._hub, self._around = hub, Surroundings.here(settings.cache)
         self._cores = capacity.cores()
         self._threads = settings.jobs or 1
         self._gate = Gate(self._room(), children.pause)
@@ -79,18 +85,17 @@ class Local(Machines):
             self._builder.prefetch(trial.lock)
         with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
             if trial.existing:
-                return self._run(Job(trial, trial.existing, logs), tell)
-            with self._builder.use(trial.lock, lambda: self._installing(tell)) as built:
+                return self._run(Job(trial, trial.existing, logs, self._around), tell)
+            with self._builder.use(trial.lock, lambda: self._installing(trial, tell)) as built:
                 warm = trial.warm and self._keeps_supervisors
-                evidence = self._run(
-                    Job(trial, interpreter_in(built, trial), logs, warm=warm), tell
-                )
+                job = Job(trial, interpreter_in(built, trial), logs, self._around, warm=warm)
+                evidence = self._run(job, tell)
             self._gate.learn(trial, evidence)
         # A probe beside it may have taken its cores, or edited a file that the two share.
         starved = evidence.timed_out and self._shares_cores
         if ticket.accompanied and (starved or built.edited):
             return self.execute(trial, logs, True, tell)
-        if ticket.accompanied and (company := self._gate.company) and not company.counts(evidence):
+        if ticket.accompanied and (company := self._gate.company) and not passed(evidence):
             return company.second_run(trial, evidence, self.execute(trial, logs, True, tell))
         return evidence
 
@@ -100,14 +105,20 @@ class Local(Machines):
     def close(self) -> None:
         self._supervisors.close()
 
-    def _installing(self, tell: Tell) -> None:
+    def _installing(self, trial: Trial, tell: Tell) -> None:
+        """Start a supervisor meanwhile. If the trial is to be refused, do so before a download."""
+        is_free = trial.rights.no_sandbox or trial.repro.shipped
+        if not (is_free or landlock.version()):
+            allowed = Abilities.from_dict(self._supervisors.execute(ABILITIES))
+            if allowed.sandbox is Sandbox.NONE:
+                raise BadInput(refusal(trial.repro.name))
         tell(Stage.INSTALLING)
         self._supervisors.warm_up()
 
     def _run(self, job: Job, tell: Tell) -> Evidence:
         def run(job: Job) -> Evidence:
             tell(Stage.RUNNING)
-            return Evidence.from_dict(self._supervisors.execute(job))
+            return evidence_of(self._supervisors.execute(job), job.trial)
 
         if not job.trial.gpu:
             return run(job)

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from firstbad.environments.hub.access import Access
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import Index, Indexes
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Lock, Pin
@@ -24,8 +26,10 @@ _LIST_IMPORTS = """
 import sys
 before = set(sys.modules)
 import firstbad.trials.machines.worker, firstbad.trials.supervisor.main
+import firstbad.environments.hub.mirror
 print(*{name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)
 """
+_NEEDED = (".py", ".so", ".pem")
 _CREDENTIAL = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
 
 
@@ -38,13 +42,17 @@ class Parcel:
     max_bytes: float
     paths: tuple[str, ...]
     """The files of this machine whose bytes are sent along, in that order."""
+    hub: Access
+    pins: Mapping[str, str]
+    """The revisions of the Hub that the command holds so far."""
 
     @classmethod
-    def pack(cls, trial: Trial, indexes: Indexes, max_bytes: float) -> Self:
+    def pack(cls, trial: Trial, indexes: Indexes, max_bytes: float, hub: Hub) -> Self:
         large = (f.source for f in trial.repro.files if f.source and not os.path.isabs(f.name))
         paths = dict.fromkeys([*large, *map(str, _distributions(trial.lock, indexes))])
         credentials = {k: v for k, v in os.environ.items() if _CREDENTIAL.fullmatch(k)}
-        return cls(trial, trial.lock.id, indexes, credentials, max_bytes, tuple(paths))
+        sent = (tuple(paths), hub.access, dict(hub.pins))
+        return cls(trial, trial.lock.id, indexes, credentials, max_bytes, *sent)
 
     def unpack(self, sent: Sequence[bytes], folder: Path, own: Indexes) -> tuple[Trial, Indexes]:
         """Write the files to `folder`. `own` are the indexes of the machine that unpacks it."""
@@ -90,7 +98,7 @@ def kit(uv: str) -> tuple[str, bytes]:
         assert spec and spec.origin
         root = Path(spec.origin).parent
         if spec.submodule_search_locations:
-            code = (path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".so"))
+            code = (path for path in sorted(root.rglob("*")) if path.suffix in _NEEDED)
             files |= {f"{package}/{path.relative_to(root)}": path for path in code}
         else:
             files[Path(spec.origin).name] = Path(spec.origin)

@@ -11,9 +11,10 @@ from typing import Any
 from firstbad.model.errors import MachineFault
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
+from firstbad.model.trial import Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.inventory import Inventory
-from firstbad.trials.machines.base import Tell
+from firstbad.trials.machines.base import Tell, evidence_of
 from firstbad.trials.machines.gate import Need
 from firstbad.trials.machines.local import Local
 from firstbad.trials.supervisor.cleanup import kill_marked
@@ -38,13 +39,13 @@ class Prefixed(Local):
         self._notice("Asking a job of --exec-prefix which GPUs it gets.")
         return Inventory.from_dict(self._submit(SURVEY))
 
-    def _installing(self, tell: Tell) -> None:
+    def _installing(self, trial: Trial, tell: Tell) -> None:
         tell(Stage.INSTALLING)
 
     def _run(self, job: Job, tell: Tell) -> Evidence:
         tell(Stage.SUBMITTED)
         locks = self._settings.cache / "locks"
-        return Evidence.from_dict(self._submit(replace(job, gpu_locks=locks)))
+        return evidence_of(self._submit(replace(job, gpu_locks=locks)), job.trial)
 
     def _submit(self, request: Job | str) -> Any:
         """Start a job of its own each time, so that no allocation is held between probes."""
@@ -54,7 +55,7 @@ class Prefixed(Local):
             with tempfile.TemporaryFile() as errors, contextlib.ExitStack() as stack:
                 supervisor = Supervisor(self._children, stack, prefix, errors.fileno())
                 supervisor.send(request)
-                reply = supervisor.reply()
+                reply = supervisor.reply(self._hub)
                 # Evidence from a job that then failed may show ranks that were being preempted.
                 how = supervisor.finish()
                 if reply and not how:

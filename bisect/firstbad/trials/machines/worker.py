@@ -23,6 +23,8 @@ from platformdirs import user_cache_path
 from firstbad.environments.build import Builder
 from firstbad.environments.cache import Cache
 from firstbad.environments.children import Children
+from firstbad.environments.hub.access import users_cache
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Unbuildable, Uv
@@ -31,7 +33,7 @@ from firstbad.model.trial import Trial
 from firstbad.trials.machines.base import interpreter_in
 from firstbad.trials.machines.parcel import Parcel
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import HeldGpus, Job
+from firstbad.trials.supervisor.job import HeldGpus, Job, Surroundings
 
 
 def main() -> None:
@@ -66,7 +68,7 @@ def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
     builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
     try:
-        evidence = _run(trial, logs, builder, uv.children)
+        evidence = _run(trial, logs, builder, uv.children, _hub(parcel, uv.children))
     except Unbuildable as failure:
         # The lock has been resolved, so this node's index lags behind or lacks upload times.
         if "No solution found" in failure.output and not failure.failed_build:
@@ -75,6 +77,14 @@ def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     files = filter(Path.is_file, logs.rglob("*"))
     written = {str(p.relative_to(logs)): base64.b64encode(p.read_bytes()).decode() for p in files}
     return {"evidence": evidence, "logs": written}
+
+
+def _hub(parcel: Parcel, children: Children) -> Hub:
+    """Mirror the Hub on this node, with its own caches and the command's login and revisions."""
+    access = replace(parcel.hub, cache=users_cache(os.environ))
+    hub = Hub(_cache(), lambda *progress: None, children.pause, access)
+    hub.adopt(parcel.pins)
+    return hub
 
 
 def _fitted(trial: Trial, lock_id: str, uv: Uv) -> Trial:
@@ -98,13 +108,14 @@ def _fitted(trial: Trial, lock_id: str, uv: Uv) -> Trial:
     return replace(trial, lock=lock, passed={"OMP_NUM_THREADS": "1", **trial.passed})
 
 
-def _run(trial: Trial, logs: Path, builder: Builder, children: Children) -> Any:
+def _run(trial: Trial, logs: Path, builder: Builder, children: Children, hub: Hub) -> Any:
     assigned = HeldGpus(tuple(os.environ["CUDA_VISIBLE_DEVICES"].split(",")) if trial.gpu else ())
-    with contextlib.closing(Supervisors(children)) as supervisors:
+    around = Surroundings.here(_cache())
+    with contextlib.closing(hub), contextlib.closing(Supervisors(children, hub)) as supervisors:
         # An edit to the environment may have been a neighbour's, through a shared file.
         for _ in range(2):
             with builder.use(trial.lock, supervisors.warm_up) as built:
-                job = Job(trial, interpreter_in(built, trial), logs, assigned)
+                job = Job(trial, interpreter_in(built, trial), logs, around, assigned)
                 evidence = supervisors.execute(job)
             if not built.edited:
                 break

@@ -5,6 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from firstbad.model.digests import digest
+
+
+def host() -> str:
+    """Tell machines apart, and name none."""
+    return digest(os.uname().nodename, cores())[:12]
+
 
 def cores(root: Path = Path("/")) -> float:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

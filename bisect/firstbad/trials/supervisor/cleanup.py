@@ -1,10 +1,16 @@
-"""End every process of a probe, and no other."""
+"""End every process of a probe, and no other, and remove its folders."""
 
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
+import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -13,7 +19,23 @@ _PR_SET_CHILD_SUBREAPER = 36
 _LINUX = sys.platform == "linux"
 
 spared: set[int] = set()
-"""The parents of warm starts, which belong to no one probe."""
+"""The keepers of sandboxes and the parents of warm starts, which belong to no one run."""
+
+
+class Adopted:
+    """A process that another has started for this one, with what a launch needs of `Popen`."""
+
+    def __init__(self, pid: int, stdout: IO[bytes], stderr: IO[bytes] | None = None) -> None:
+        self.pid, self.stdout, self.stderr = pid, stdout, stderr
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+            self.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.returncode
+
+
+Child = Adopted | subprocess.Popen[bytes]
 
 
 def adopt_orphans() -> None:
@@ -28,6 +50,34 @@ def end_with_parent(number: signal.Signals) -> None:
 def send(pid: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
+
+
+def end_spared(pid: int) -> None:
+    spared.discard(pid)
+    send(pid, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(pid, 0)
+
+
+@contextlib.contextmanager
+def folder(prefix: str) -> Iterator[Path]:
+    """Lend a temporary one. Before Python 3.11.8, `tempfile` would chmod through a link in it."""
+    path = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+def remove(path: Path) -> None:
+    """Remove a folder, also where it is closed to its own owner. No link is followed."""
+    shutil.rmtree(path, ignore_errors=True)
+    for parent, names, _ in () if path.is_symlink() else os.walk(path):
+        for closed in (os.path.join(parent, name) for name in (".", *names)):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(closed):
+                    os.chmod(closed, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def exists(pid: int) -> bool:

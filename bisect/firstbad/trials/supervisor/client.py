@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.environments.children import Children
+from firstbad.environments.hub.hub import Hub
+from firstbad.environments.hub.messages import Request
 from firstbad.model.errors import MachineFault
-from firstbad.trials.supervisor.job import REPLY, Job
+from firstbad.trials.supervisor.job import QUESTION, REPLY, Errand, Job
 
 _START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
 
@@ -44,8 +46,13 @@ class Supervisor:
             self.process.stdin.write(pickle.dumps(request))
             self.process.stdin.flush()
 
-    def reply(self) -> Any:
-        """Read its next reply. Returns None if it ended without one."""
+    def reply(self, hub: Hub) -> Any:
+        """Answer its questions until it replies. Returns None if it ended without that."""
+        while (message := self._message()) and QUESTION in message:
+            self.send(hub.answer(Request.from_dict(message[QUESTION])))
+        return message
+
+    def _message(self) -> Any:
         assert self.process.stdout
         pieces = []
         for line in (line.decode(errors="replace").strip() for line in self.process.stdout):
@@ -77,8 +84,8 @@ class Supervisor:
 class Supervisors:
     """A pool of supervisors. They are reused: a quick probe takes less time than starting one."""
 
-    def __init__(self, children: Children) -> None:
-        self._children = children
+    def __init__(self, children: Children, hub: Hub) -> None:
+        self._children, self._hub = children, hub
         self._idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
         self._started = contextlib.ExitStack()
 
@@ -87,19 +94,20 @@ class Supervisors:
         if self._idle.empty():
             self._idle.put(Supervisor(self._children, self._started))
 
-    def execute(self, job: Job) -> Any:
-        """Run a job, and return its evidence as JSON has it."""
+    def execute(self, job: Job | Errand | str) -> Any:
+        """Run a job, and return what came of it as JSON has it."""
         try:
             supervisor = self._idle.get_nowait()
         except queue.Empty:
             supervisor = Supervisor(self._children, self._started)
         supervisor.send(job)
-        if reply := supervisor.reply():
+        if reply := supervisor.reply(self._hub):
             self._idle.put(supervisor)
             return reply
         from firstbad.trials.supervisor.cleanup import kill_marked
 
-        kill_marked(job.token)
+        if not isinstance(job, str):
+            kill_marked(job.token)
         how = supervisor.finish()
         raise MachineFault(f"A probe's supervisor left no evidence: {supervisor.said or how}.")
 

@@ -32,14 +32,12 @@ class Collected:
     invalid: str | None
     remarks: tuple[str, ...]
     idle: bool
-    read: set[str]
-    written: set[str]
-    asked: set[str]
     handled: tuple[RankEvidence, ...]
     chosen_gpus: tuple[str, ...]
     processes: Sequence[Process]
     clean: Callable[[str], str]
-    used: set[str]
+    hosts: list[str]
+    """The names that Python looked up."""
 
 
 def collect(
@@ -50,8 +48,6 @@ def collect(
     def each(kind: str, field: str) -> list[Any]:
         return [record.get(field) for process in processes for record in process.all(kind)]
 
-    read, written = set(each("read", "path")), set(each("wrote", "path"))
-    asked, own_files = set(each("asked", "path")), set(each("used", "path"))
     invalid = _wrong_import(job, processes, work)
     idle = remarks.idle_tests(processes, work)
     names = {
@@ -87,14 +83,11 @@ def collect(
         invalid or _wrong_count(job, ranks),
         tuple(clean(said)),
         bool(idle),
-        read,
-        written,
-        asked,
         _handled(processes, ranks, clean),
         tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
         processes,
         functools.partial(_cleaned, names=names | _own_folders(job, work)),
-        own_files,
+        each("host", "name"),
     )
 
 

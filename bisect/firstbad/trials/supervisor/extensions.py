@@ -16,7 +16,8 @@ _IN_HOME = "home/.cache/torch_extensions"
 
 def keep(job: Job, scratch: Path) -> None:
     built = scratch / _IN_HOME
-    if built.is_dir() and not (job.trial.plain or any(built.rglob("lock")) or _place(job).exists()):
+    is_own = built.is_dir() and built.resolve() == built  # a link may lead to the user's
+    if is_own and not (job.trial.plain or any(built.rglob("lock")) or _place(job).exists()):
         with contextlib.suppress(OSError):
             built.rename(_place(job))
 

@@ -19,9 +19,9 @@ _HUB_HOMES = {"HF_HOME": ".", "XDG_CACHE_HOME": "huggingface", "HOME": ".cache/h
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
 
-def inherited(caller: Mapping[str, str]) -> dict[str, str]:
+def inherited(caller: Mapping[str, str], has_network: bool) -> dict[str, str]:
     """Return the variables to pass on."""
-    proxies = _proxies(caller)
+    proxies = _proxies(caller) if has_network else {}
     if proxies:  # a repro's own server is not behind the proxy
         exempt = caller.get("no_proxy") or caller.get("NO_PROXY")
         if exempt != "*":
@@ -41,7 +41,7 @@ def listed(caller: Mapping[str, str], variables: Mapping[str, str]) -> dict[str,
     """List for a report those that a probe got. A proxy's address is nobody's business."""
     settings = machine_settings(caller).items()
     kept = {name: value for name, value in settings if variables.get(name, value) == value}
-    return kept | {name: "" for name in _proxies(caller) if name.lower() != "no_proxy"}
+    return kept | {name: "" for name in _proxies(variables) if name.lower() != "no_proxy"}
 
 
 def copy_nccl_file(caller: Mapping[str, str], home: Path) -> None:

@@ -1,10 +1,16 @@
 """A trial as it is handed to a supervisor: with a built environment and its GPUs."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
+from firstbad.environments.hub.access import users_cache
+from firstbad.environments.hub.shelves import hub_folder
+from firstbad.model.logins import saved_logins
 from firstbad.model.repro import Repro
+from firstbad.model.sandbox import Rights
 from firstbad.model.trial import Interpreter, Trial
 
 INSIDE = Path(__file__).resolve().parents[2] / "inside"
@@ -12,6 +18,24 @@ REPLY = "firstbad-reply "
 """Begins each line of a supervisor's answer: a piece of JSON, then `|`. An empty piece ends it."""
 SURVEY = "survey"
 """Sent in a job's place, to ask for the GPUs of the supervisor's machine."""
+ABILITIES = "abilities"
+"""Likewise, to ask which sandbox that machine allows."""
+QUESTION, UNCONFINED = "question", "unconfined"
+"""The keys of a supervisor's question about the Hub, and of its refusal to run unconfined."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The user's places, which a supervisor behind a prefix may have no variables to find."""
+
+    logins: tuple[str, ...]
+    hub_cache: str
+    downloads: str
+    """firstbad's own, from the Hub."""
+
+    @classmethod
+    def here(cls, cache: Path) -> Self:
+        return cls(saved_logins(os.environ), str(users_cache(os.environ)), str(hub_folder(cache)))
 
 
 @dataclass(frozen=True)
@@ -29,6 +53,7 @@ class Job:
     trial: Trial
     interpreter: Interpreter
     logs: Path
+    around: Surroundings
     gpus: HeldGpus = HeldGpus()
     gpu_locks: Path | None = None
     """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""
@@ -40,3 +65,17 @@ class Job:
     @property
     def repro(self) -> Repro:
         return self.trial.repro
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A program to run in a sandbox, in which only `folder` is its own."""
+
+    argv: tuple[str, ...]
+    variables: Mapping[str, str]
+    folder: Path
+    timeout: float
+    rights: Rights
+    around: Surroundings
+    is_shipped: bool
+    token: str = field(default_factory=lambda: os.urandom(8).hex())

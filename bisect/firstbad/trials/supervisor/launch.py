@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import selectors
 import signal
-import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from firstbad.environments.children import Process
-from firstbad.trials.supervisor import cleanup
+from firstbad.trials.supervisor import cleanup, line
+from firstbad.trials.supervisor.cleanup import Child
 from firstbad.trials.supervisor.launchers import Command
 from firstbad.trials.supervisor.logs import Log
 from firstbad.trials.supervisor.memory import Memory
-from firstbad.trials.supervisor.parents import Forked, Parents
+from firstbad.trials.supervisor.parents import Parents
+from firstbad.trials.supervisor.workplace import Workplace
 
-Task = Callable[[], None]
+Task = Callable[[], bool]
+"""Says whether the probe is waiting for a download."""
 
 GRACE = 10.0
 """Seconds that the other ranks get, once one has failed, to leave their own evidence."""
@@ -68,14 +68,15 @@ class Launch:
 
 
 def launch(
+    place: Workplace,
     commands: Sequence[Command],
     variables: Mapping[str, str],
     folder: Path,
     records: Path,
     open_log: Callable[[Command], Log],
     timeout: float,
-    compiler: Command | None,
-    stdout: Log | None,
+    compiler: Command | None = None,
+    stdout: Log | None = None,
     parents: Parents | None = None,
 ) -> Launch:
     """Run commands to their end. `compiler` joins them once they have files to compile.
@@ -84,23 +85,27 @@ def launch(
     then have lines of the two streams out of order. If `parents` are ready, they start the ranks.
     """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
-    helpers: list[Process] = []
+    helpers: list[Child] = []
     logs: list[Log] = []
     memory = Memory()
 
-    def start(command: Command) -> Process | Forked:
+    def start(command: Command) -> Child:
         if parents and parents.ready and command.rank is not None:
             return parents.start(command.rank, command.argv, command.variables, bool(stdout))
         leave = {"FIRSTBAD_WARM": str(parents.folder)} if parents else {}
-        return _start(command, {**variables, **leave}, folder, bool(stdout))
+        own = {**variables, **leave, **command.variables}
+        # Should the supervisor be killed, a launcher needs the chance to end its workers.
+        last_word = signal.SIGTERM if command.rank is None else signal.SIGKILL
+        return place.box.start(command.argv, own, folder, bool(stdout), last_word)
 
-    def help_out() -> None:
+    def help_out() -> bool:
         if parents:
             parents.attend()
         memory.look([helper.pid for helper in helpers])
         with contextlib.suppress(OSError):
             if compiler and not helpers and (records / "wanted").stat().st_size > _WORTH_HELP:
-                helpers.append(_start(compiler, variables, records))
+                helpers.append(place.box.start(compiler.argv, variables, records))
+        return time.monotonic() < place.hub.waits_until
 
     began = time.monotonic()
     with contextlib.closing(_Output()) as output:
@@ -110,16 +115,15 @@ def launch(
                 logs.append(open_log(command))
                 output.follow(process.stdout, logs[-1], *filter(None, [stdout]))
                 output.follow(process.stderr, logs[-1])
-            ended, timed_out = _wait(processes, output, records, began + timeout, help_out)
-            seconds = time.monotonic() - began
+            ended, timed_out, lost = _wait(processes, output, records, began + timeout, help_out)
+            seconds = time.monotonic() - began - lost
             if parents:
                 parents.attend()
             codes, stopped_at = [process.returncode for process in processes], time.time()
             stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
         finally:
             for helper in helpers:
-                helper.kill()
-                helper.communicate()
+                cleanup.end_spared(helper.pid)
             cleanup.kill_descendants(variables["FIRSTBAD_PROBE"])
     started = tuple(
         Started(process.pid, command.rank, code, ended.get(process.pid, 0.0), log.recent)
@@ -128,48 +132,31 @@ def launch(
     return Launch(started, stopped, stopped_at, timed_out, seconds, memory)
 
 
-def _start(
-    command: Command, variables: Mapping[str, str], folder: Path, apart: bool = False
-) -> Process:
-    # Should the supervisor be killed, a launcher needs the chance to end its workers.
-    last_word = signal.SIGTERM if command.rank is None else signal.SIGKILL
-    return subprocess.Popen(
-        command.argv,
-        env={**variables, **command.variables},
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE if apart else subprocess.STDOUT,
-        start_new_session=True,
-        preexec_fn=functools.partial(cleanup.end_with_parent, last_word),
-    )
-
-
 def _wait(
-    processes: Sequence[Process | Forked],
+    processes: Sequence[Child],
     output: _Output,
     records: Path,
     deadline: float,
     idle: Task,
-) -> tuple[dict[int, float], bool]:
-    """Wait, and return when each process ended and whether the timeout came first."""
+) -> tuple[dict[int, float], bool, float]:
+    """Return when each process ended, whether the timeout came first, and the time of downloads."""
     ended: dict[int, float] = {}
-    grace_end, last_look = None, time.monotonic()
+    grace_end, last_look, is_downloading, lost = None, time.monotonic(), False, 0.0
     while True:
         # A scheduler may suspend the whole job, and that time is not the repro's.
-        if (away := time.monotonic() - last_look) > _SUSPENDED:
+        if (away := time.monotonic() - last_look) > _SUSPENDED or is_downloading:
             deadline, grace_end = deadline + away, grace_end and grace_end + away
-        last_look += away
+        last_look, lost = last_look + away, lost + away * is_downloading
         for process in processes:
             if process.poll() is not None:
                 ended.setdefault(process.pid, time.time())
         if len(ended) == len(processes):
-            return ended, False
+            return ended, False, lost
         failing = any(process.returncode for process in processes) or _a_rank_failed(records)
         grace_end = (grace_end or time.monotonic() + GRACE) if failing else None
         if last_look > (grace_end or deadline):
-            return ended, not failing
-        idle()
+            return ended, not failing, lost
+        is_downloading = idle()
         output.pump()
 
 
@@ -195,7 +182,7 @@ def _stop(output: _Output, records: Path) -> frozenset[int]:
 
 
 class _Output:
-    """Copies the processes' output to their logs, and notices when firstbad closes our input."""
+    """Copies the processes' output to their logs, and listens to firstbad meanwhile."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
@@ -214,8 +201,9 @@ class _Output:
         ready = self._selector.select(wait)
         for key, _ in ready:
             if key.fd == 0:
-                raise Abandoned
-            if chunk := os.read(key.fd, 1 << 16):
+                if not line.listen():
+                    raise Abandoned
+            elif chunk := os.read(key.fd, 1 << 16):
                 for log in key.data:
                     log.write(chunk)
             else:

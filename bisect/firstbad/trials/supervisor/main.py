@@ -1,21 +1,17 @@
 """The process between firstbad and the ranks.
 
-It reads each pickled `Job` from standard input, runs it, and prints its evidence as JSON, in
-marked lines that end with an empty one.
+It reads each `Job` from its line to firstbad, runs it in a sandbox, and answers with its evidence.
 When its input closes, which also happens if firstbad is killed, it ends every rank and exits.
 """
 
 import contextlib
 import functools
-import json
 import os
-import pickle
 import resource
 import shutil
 import signal
 import socket
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,26 +19,39 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model import secrets
-from firstbad.model.digests import digest
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
-from firstbad.model.repro import File
-from firstbad.trials import opened
+from firstbad.model.paths import is_below
+from firstbad.model.sandbox import Sandbox
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import capacity, cleanup, extensions, inherited, node, runners
+from firstbad.trials.supervisor import (
+    capacity,
+    cleanup,
+    extensions,
+    inherited,
+    line,
+    node,
+    workplace,
+)
 from firstbad.trials.supervisor.cases import Cases
-from firstbad.trials.supervisor.collect import Collected, collect, executed_lines
-from firstbad.trials.supervisor.job import REPLY, Job
+from firstbad.trials.supervisor.collect import collect, executed_lines
+from firstbad.trials.supervisor.denials import MIRROR, Denials
+from firstbad.trials.supervisor.errand import run_errand
+from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job
 from firstbad.trials.supervisor.kept import keep_files, keep_records
 from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
 from firstbad.trials.supervisor.launchers import Command, commands, compiler, forks
 from firstbad.trials.supervisor.logs import Log
+from firstbad.trials.supervisor.loopback import raise_loopback
 from firstbad.trials.supervisor.measures import Measures
 from firstbad.trials.supervisor.parents import Lost, Parents, end_all, parents_for
+from firstbad.trials.supervisor.sandbox.box import Box, abilities
 from firstbad.trials.supervisor.variables import probe_variables
+from firstbad.trials.supervisor.workplace import Unconfined, Workplace, workplace_for
 
-_LINE = 900
-"""`srun --label` cuts a longer line in two."""
+_MOST_LAYOUTS = 4
+_INTERRUPTED = "Interrupted system call"
+"""A signal can do that to a call that is being watched, and to no other call on a file."""
 _FULL = 1 << 20
 
 
@@ -51,13 +60,10 @@ def main() -> None:
         signal.signal(number, _abandon)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
     cleanup.adopt_orphans()
-    node.raise_loopback()
+    raise_loopback()
     try:
         while True:
-            reply = _answer(pickle.load(sys.stdin.buffer))
-            text = json.dumps(reply)
-            for start in (*range(0, len(text), _LINE), len(text)):
-                print(f"{REPLY}{text[start : start + _LINE]}|", flush=True)
+            line.answer(_answer(line.next_request()))
     except EOFError:
         return
     except Abandoned:
@@ -69,10 +75,15 @@ def main() -> None:
         end_all()
 
 
-def _answer(request: Job | str) -> dict[str, Any]:
+def _answer(request: Job | Errand | str) -> dict[str, Any]:
     if isinstance(request, str):
-        return survey().to_dict()
-    return node.run_here(request, supervise).to_dict()
+        return (abilities() if request == ABILITIES else survey()).to_dict()
+    try:
+        if isinstance(request, Errand):
+            return run_errand(request)
+        return node.run_here(request, supervise).to_dict()
+    except Unconfined:
+        return {UNCONFINED: True}
 
 
 def _abandon(number: int, frame: object) -> None:
@@ -80,71 +91,84 @@ def _abandon(number: int, frame: object) -> None:
 
 
 def supervise(job: Job) -> Evidence:
-    try:
-        with parents_for(job) as parents:
-            return _supervise(job, parents)
-    except Lost:
-        return _supervise(job, None)
+    """Run a job, and again where it was the sandbox that stood in its way."""
+    for _ in range(_MOST_LAYOUTS):
+        known = len(workplace.wanted)
+        evidence = _warm_or_fresh(job)
+        if len(workplace.wanted) == known:
+            break
+        job = replace(job, warm=False)
+    errors = (cause.error for one in (*evidence.ranks, *evidence.failures) for cause in one.chain)
+    if evidence.watched and any(_INTERRUPTED in error for error in errors):
+        with workplace_for(job, watches=False) as place:
+            return _supervise(job, place, None)
+    return evidence
 
 
-def _supervise(job: Job, parents: Parents | None) -> Evidence:
+def _warm_or_fresh(job: Job) -> Evidence:
+    with contextlib.suppress(Lost), parents_for(job) as parents:
+        if parents:
+            return _supervise(job, parents.place, parents)
+    with workplace_for(job) as place:
+        return _supervise(job, place, None)
+
+
+def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
     repro, is_forked = job.repro, bool(parents and parents.ready)
-    job.logs.mkdir(parents=True, exist_ok=True)
+    scratch, work = place.scratch, place.scratch / "work"
+    shutil.rmtree(job.logs, ignore_errors=True)
+    job.logs.mkdir(parents=True)
     unasked = inherited.secrets_of(os.environ, {**job.trial.passed, **dict(repro.env)})
-    hidden, began = secrets.hidden(repro, {**job.trial.passed, **unasked}), time.time()
-    with _scratch(job, parents) as scratch:
-        variables = probe_variables(job, scratch, os.environ)
-        if reason := node.unusable_gpus(job, variables):
-            return _refused(reason)
-        has_extensions = extensions.lend(job, scratch)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        work = scratch / "work"
-        device = Device.CPU
-        times, steps, measures, cases = [], [], Measures(job, began), Cases()
-        executed: dict[str, set[int]] = {}
-        keeps_to_itself = True
-        for step, arguments in enumerate(repro.launches(job.trial.control)):
-            records = scratch / f"records-{step}"
-            records.mkdir()
-            open_log = functools.partial(_open_log, job, step, hidden)
-            with _free_port() as port:
-                starts = commands(job, arguments, work, port)
-                if not shutil.which(program := starts[0].argv[0]):
-                    missing = f"the environment has no {Path(program).name}; add it to dependencies"
-                    return Evidence((), device, invalid=missing, gpu=job.trial.gpu)
-                starts = forks(job, arguments, port) if is_forked else starts
-                copy = Log(records / "stdout", hidden) if repro.compare else None
-                helper, timeout = compiler(job), repro.timeout
-                ran = launch(
-                    starts, variables, work, records, open_log, timeout, helper, copy, parents
-                )
-            found = collect(job, ran, records, work, hidden)
-            if chosen := found.chosen_gpus:
-                reason = f"it chooses the GPUs {','.join(chosen)} for itself, and cannot have those"
-                return replace(_refused(reason), chosen_gpus=chosen)
-            times.append(ran.seconds)
-            steps.append(found)
-            keeps_to_itself &= _keeps_to_itself(found, port)
-            stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
-            measures.add(found, ran.memory, stdout)
-            cases.add(found.processes, records, found.clean)
-            keep_records(job, step, found.processes, records)
-            for file, line in executed_lines(records):
-                executed.setdefault(file, set()).add(line)
-            device = found.device or device
-            if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
-                break
-        read = {path for one in steps for path in one.read}
-        written = {path for one in steps for path in one.written}
-        disk_full = (records / "disk-full").exists() or _is_full(scratch, written)
-        artifacts, remarks = keep_files(job, work)
-        extensions.keep(job, scratch)
+    hidden = secrets.hidden(repro, {**job.trial.passed, **unasked}) | {place.hub.address: MIRROR}
+    if parents:
+        parents.restore()
+    place.fill(job, has_a_home=is_forked)
+    variables = probe_variables(job, place, os.environ)
+    if reason := node.unusable_gpus(job, place, variables):
+        return _refused(reason, place)
+    has_extensions = extensions.lend(job, scratch)
+    before, device = resource.getrusage(resource.RUSAGE_CHILDREN), Device.CPU
+    times, steps, measures, cases = [], [], Measures(job, time.time()), Cases()
+    executed: dict[str, set[int]] = {}
+    for step, arguments in enumerate(repro.launches(job.trial.control)):
+        records = scratch / f"records-{step}"
+        records.mkdir()
+        open_log = functools.partial(_open_log, job, step, hidden)
+        with _free_port() as port:
+            starts = commands(job, arguments, work, port)
+            if not shutil.which(program := starts[0].argv[0]):
+                missing = f"the environment has no {Path(program).name}; add it to dependencies"
+                nothing = Evidence((), device, invalid=missing, gpu=job.trial.gpu)
+                return replace(nothing, sandbox=place.box.kind)
+            starts = forks(job, arguments, port) if is_forked else starts
+            copy = Log(records / "stdout", hidden) if repro.compare else None
+            helper, timeout = compiler(job), repro.timeout
+            ran = launch(
+                place, starts, variables, work, records, open_log, timeout, helper, copy, parents
+            )
+        found = collect(job, ran, records, work, hidden)
+        if chosen := found.chosen_gpus:
+            reason = f"it chooses the GPUs {','.join(chosen)} for itself, and cannot have those"
+            return replace(_refused(reason, place), chosen_gpus=chosen)
+        times.append(ran.seconds)
+        steps.append(found)
+        stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
+        measures.add(found, ran.memory, stdout)
+        cases.add(found.processes, records, found.clean)
+        keep_records(job, step, found.processes, records)
+        for file, number in executed_lines(records):
+            executed.setdefault(file, set()).add(number)
+        device = found.device or device
+        if found.invalid or any(rank.ending is not Ending.OK for rank in found.ranks):
+            break
+    disk_full = (records / "disk-full").exists() or _is_full(place)
+    artifacts, remarks = keep_files(job, work)
+    extensions.keep(job, scratch)
     after, costs = resource.getrusage(resource.RUSAGE_CHILDREN), measures.costs()
     peak = int(costs.get("memory", 0))
-    stamps = opened.stamps(read, written, began, {path for one in steps for path in one.asked})
     if parents:  # these are partly the parents'
         costs = {name: costs[name] for name in costs if name not in ("import-time", "memory")}
-    return Evidence(
+    evidence = Evidence(
         found.ranks,
         device,
         step,
@@ -165,8 +189,6 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         handled=tuple(failure for one in steps for failure in one.handled),
         cases=tuple(cases.by_id.values()),
         failures=tuple(cases.failures),
-        opened=stamps,
-        keeps_to_itself=keeps_to_itself and opened.are_settled(stamps),
         cpu_seconds=after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime,
         peak_bytes=peak,
         warm=bool(parents) or has_extensions,
@@ -174,51 +196,40 @@ def _supervise(job: Job, parents: Parents | None) -> Evidence:
         series=measures.series(),
         output=measures.output(),
         artifacts=artifacts,
-        used=tuple(f.name for f in repro.files if any(f.name in one.used for one in steps)),
-        host=digest(socket.gethostname(), capacity.cores())[:12],
+        host=capacity.host(),
+    )
+    workplace.wanted.update(place.box.seen.hindered)
+    denials = Denials(place.box, [host for one in steps for host in one.hosts], found.clean)
+    return denials.applied(_with_inputs(evidence, job, place.box))
+
+
+def _with_inputs(evidence: Evidence, job: Job, box: Box) -> Evidence:
+    seen, names = box.seen, [file.name for file in job.repro.files]
+    return replace(
+        evidence,
+        sandbox=box.kind,
+        watched=box.is_watched,
+        inputs_known=box.is_watched and seen.is_whole,
+        opened=dict(seen.stamps),
+        revisions=dict(seen.revisions),
+        used=tuple(name for name in names if name in seen.used),
+        read=tuple(name for name in names if name in seen.read),
     )
 
 
-def _refused(reason: str) -> Evidence:
-    return Evidence((RankEvidence(0, Ending.SKIP, "Skip", reason),), refused=reason)
+def _refused(reason: str, place: Workplace) -> Evidence:
+    skip = RankEvidence(0, Ending.SKIP, "Skip", reason)
+    return Evidence((skip,), refused=reason, sandbox=place.box.kind)
 
 
-def _keeps_to_itself(found: Collected, own_port: int) -> bool:
-    """What a shell opens is not recorded, so only a launch that began with Python can tell."""
-    ports = {record["port"] for process in found.processes for record in process.all("port")}
-    is_watched = all(process.records for process in found.processes if process.top)
-    return is_watched and not found.written and ports <= {own_port}
-
-
-def _is_full(scratch: Path, written: set[str]) -> bool:
+def _is_full(place: Workplace) -> bool:
     """Whether a disk that the probe wrote to has no room left."""
-    folders = {str(scratch), *map(os.path.dirname, written)}
+    box = place.box
+    is_real = box.kind is Sandbox.NONE
+    real = (path for path in box.seen.written if is_real or is_below(path, box.plan.writable))
+    folders = {str(place.scratch), *map(os.path.dirname, real)}
     writable = (folder for folder in folders if os.access(folder, os.W_OK))
     return any(disk.free < _FULL < disk.total for disk in map(shutil.disk_usage, writable))
-
-
-@contextlib.contextmanager
-def _scratch(job: Job, parents: Parents | None) -> Iterator[Path]:
-    """Make a folder with a home, a place for temporary files, and a copy of the repro in `work`."""
-    with contextlib.ExitStack() as stack:
-        if parents:
-            scratch = parents.scratch
-        else:
-            own = tempfile.TemporaryDirectory(prefix="firstbad-", ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(own)).resolve()
-        for folder in ("home", "tmp", "work"):
-            (scratch / folder).mkdir()
-        if parents:
-            parents.restore()
-        inherited.copy_nccl_file(os.environ, scratch / "home")
-        if job.repro.only:
-            (scratch / "tests.json").write_text(json.dumps(job.repro.only))
-        if job.repro.command:
-            runners.write_stand_ins(scratch / "bin")
-        script = [] if job.repro.command else [File(job.repro.filename, job.repro.script.encode())]
-        for file in (f for f in (*job.repro.files, *script) if not os.path.isabs(f.name)):
-            file.write_into(scratch / "work")
-        yield scratch
 
 
 @contextlib.contextmanager

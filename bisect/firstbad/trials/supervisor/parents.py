@@ -1,7 +1,8 @@
 """Warm starts: for each rank, keep a process that has made the script's imports, and fork it.
 
 Imports remember paths and variables, so all runs of one set of parents have the same scratch
-folder, put back as the imports left it. They need no launcher: each rank has its variables.
+folder, put back as the imports left it, and the same sandbox, as long as no run has written to
+its overlays. They need no launcher: each rank has its variables.
 """
 
 import ast
@@ -9,14 +10,11 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 import psutil
 
@@ -24,7 +22,9 @@ from firstbad.model.digests import digest
 from firstbad.model.launch import starts_its_ranks
 from firstbad.model.repro import Repro
 from firstbad.trials.supervisor import capacity, cleanup
+from firstbad.trials.supervisor.cleanup import Adopted
 from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.workplace import workplace_for
 
 _MOST = 2
 """Sets of parents: one for each side of a boundary."""
@@ -36,29 +36,18 @@ _PATIENCE = 10.0
 _kept: dict[str, "Parents"] = {}
 """The one that was used last comes last."""
 _refused: set[str] = set()
-"""The keys of imports that failed, or that cannot be forked."""
+"""The keys of imports that failed or cannot be forked, or whose runs leave traces."""
 
 
 class Lost(Exception):
     """A parent has ended, or does not answer."""
 
 
-class Forked:
-    """A rank that a parent has started, with as much of `Popen` as a launch needs."""
-
-    def __init__(self, pid: int, stdout: IO[bytes], stderr: IO[bytes] | None) -> None:
-        self.pid, self.stdout, self.stderr = pid, stdout, stderr
-        self.returncode: int | None = None
-
-    def poll(self) -> int | None:
-        if self.returncode is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
-            self.returncode = os.waitstatus_to_exitcode(ended[1])
-        return self.returncode
-
-
 class Parents:
-    def __init__(self, repro: Repro, imports: str) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="firstbad-")).resolve()
+    def __init__(self, job: Job, imports: str) -> None:
+        self._held, repro = contextlib.ExitStack(), job.repro
+        self.place = self._held.enter_context(workplace_for(job))
+        self.scratch = self.place.scratch
         self.folder, self._ranks = self.scratch / "warm", range(repro.ranks)
         self.folder.mkdir()
         plan = {"script": str(self.scratch / "work" / repro.filename), "imports": imports}
@@ -82,6 +71,7 @@ class Parents:
             try:
                 for name in _SAVED:
                     shutil.copytree(self.scratch / name, self.folder / name, symlinks=True)
+                self.place.box.remember()
                 (self.folder / "go").touch()
             except OSError:  # such as of a socket that an import has made
                 (self.folder / "no").touch()
@@ -96,10 +86,11 @@ class Parents:
 
     def start(
         self, rank: int, arguments: Sequence[str], variables: Mapping[str, str], apart: bool
-    ) -> Forked:
-        pipes = [os.pipe() for _ in range(1 + apart)]
-        streams = [f"/proc/{os.getpid()}/fd/{pipes[at][1]}" for at in (0, -1)]
-        request = {"streams": streams, "arguments": [*arguments], "variables": {**variables}}
+    ) -> Adopted:
+        streams = [self.folder / f"{rank}.{name}" for name in ("out", "errors")[: 1 + apart]]
+        pipes = [*map(_named_pipe, streams)]
+        request = {"arguments": [*arguments], "variables": {**variables}}
+        request |= {"streams": [str(streams[0]), str(streams[-1])]}
         line = json.dumps(request | {"folder": str(self.scratch / "work")}) + "\n"
         answer = self.folder / f"{rank}.run"
         answer.unlink(missing_ok=True)
@@ -114,7 +105,7 @@ class Parents:
         finally:
             for _, writer in pipes:
                 os.close(writer)
-        return Forked(pid, readers[0], readers[1] if apart else None)
+        return Adopted(pid, *readers)
 
     def memory(self) -> int:
         with contextlib.suppress(psutil.Error):
@@ -124,19 +115,16 @@ class Parents:
     def clear(self) -> None:
         """Remove what a run has left."""
         for path in self.scratch.iterdir():
-            if path.is_dir() and path != self.folder:
-                shutil.rmtree(path, ignore_errors=True)
+            if path.is_dir() and not path.is_symlink() and path != self.folder:
+                cleanup.remove(path)
             elif path != self.folder:
                 path.unlink()
 
     def end(self) -> None:
         for pid in self._pids.values():
-            cleanup.spared.discard(pid)
-            cleanup.send(pid, signal.SIGKILL)
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
+            cleanup.end_spared(pid)
         self._pids.clear()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._held.close()
 
 
 @contextlib.contextmanager
@@ -149,14 +137,14 @@ def parents_for(job: Job) -> Iterator[Parents | None]:
     if not key or key in _refused:
         yield None
         return
-    parents = _kept.pop(key, None) or Parents(job.repro, imports)
+    parents = _kept.pop(key, None) or Parents(job, imports)
     try:
         yield parents
         parents.clear()
-        if parents.ready and [*parents.scratch.iterdir()] == [parents.folder]:
-            _kept[key] = parents
-        elif parents.refused:
+        if parents.refused or not parents.place.box.renew():
             _refused.add(key)
+        elif parents.ready and [*parents.scratch.iterdir()] == [parents.folder]:
+            _kept[key] = parents
     finally:
         if key not in _kept:
             parents.end()
@@ -217,8 +205,17 @@ def _key(job: Job, imports: str) -> str:
     return digest(
         (imports, repro.filename, _own_names(repro), configs, job.interpreter, trial.lock.id),
         (repro.ranks, repro.launcher, repro.launcher_args, repro.env, repro.pass_env, repro.only),
-        (trial.passed, trial.instruments, trial.gpus_seen, repro.gpu_memory),
+        (trial.passed, trial.instruments, trial.gpus_seen, repro.gpu_memory, trial.rights),
     )
+
+
+def _named_pipe(path: Path) -> tuple[int, int]:
+    """Make one that a rank can open from within its sandbox, and return its two ends."""
+    path.unlink(missing_ok=True)
+    os.mkfifo(path)
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    os.set_blocking(reader, True)
+    return reader, os.open(path, os.O_WRONLY)
 
 
 def _number_in(path: Path) -> int:

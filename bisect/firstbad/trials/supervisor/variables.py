@@ -10,11 +10,15 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from firstbad.environments.hub.access import TOKEN_VARIABLES
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.repro import Launcher, Repro
+from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.trial import Trial
+from firstbad.trials.supervisor.hub_server import HubServer
 from firstbad.trials.supervisor.inherited import inherited, matching
 from firstbad.trials.supervisor.job import INSIDE, Job
+from firstbad.trials.supervisor.workplace import Workplace
 
 # What the machine needs in order to load libraries and run them correctly.
 _MACHINE = (
@@ -22,35 +26,35 @@ _MACHINE = (
     "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "SSL_CERT_*", "*_CA_BUNDLE",
 )  # fmt: skip
 _OWN = re.compile(
-    r"HOME|TMPDIR|LANG|HF_HUB_OFFLINE|WANDB_MODE|CUDA_VISIBLE_DEVICES|FIRSTBAD_\w+"
+    r"HOME|TMPDIR|LANG|HF_(ENDPOINT|HUB_\w+)|WANDB_MODE|CUDA_VISIBLE_DEVICES|FIRSTBAD_\w+"
     r"|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
 )
+_NO_TOKEN = "hf_kept_by_the_mirror"
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 """Of NVIDIA's GPUs, of AMD's, and of either under WSL."""
 
 
 def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
-    return matching(repro.pass_env, caller)
+    """A wildcard passes on only a stand-in for the Hub's token, since the mirror has that."""
+    passed = matching(repro.pass_env, caller)
+    unnamed = passed.keys() & {*TOKEN_VARIABLES} - {*repro.pass_env}
+    return passed | dict.fromkeys(unnamed, _NO_TOKEN)
 
 
-def of_the_machine(caller: Mapping[str, str]) -> dict[str, str]:
-    return matching(_MACHINE, caller) | inherited(caller)
+def of_the_machine(caller: Mapping[str, str], rights: Rights) -> dict[str, str]:
+    return matching(_MACHINE, caller) | inherited(caller, rights.network or rights.no_sandbox)
 
 
 def is_hidden(name: str, trial: Trial) -> bool:
     """Whether a probe neither gets the caller's variable nor has one of its own of that name."""
-    given = {*trial.passed, *dict(trial.repro.env), *of_the_machine({name: "1"})}
+    given = {*trial.passed, *dict(trial.repro.env), *of_the_machine({name: "1"}, trial.rights)}
     return name not in given and not _OWN.fullmatch(name)
 
 
-def keeps_hub_offline(trial: Trial) -> bool:
-    declared = (*trial.repro.pass_env, *trial.passed, *dict(trial.repro.env))
-    return not any(name.startswith("HF_") for name in declared)
-
-
-def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[str, str]:
+def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> dict[str, str]:
+    scratch, kind = place.scratch, place.box.kind
     interface = "lo0" if sys.platform == "darwin" else "lo"
-    variables = of_the_machine(caller) | {
+    variables = of_the_machine(caller, job.trial.rights) | {
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "tmp"),
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
@@ -60,20 +64,15 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "NCCL_SOCKET_IFNAME": interface,
         "WANDB_MODE": "offline",
         "WANDB_ERROR_REPORTING": "false",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    declared = {**job.trial.passed, **dict(job.repro.env)}
-    if keeps_hub_offline(job.trial):
-        variables["HF_HUB_OFFLINE"] = "1"
-    elif hub := _hub_cache(job, declared):
-        variables |= dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(hub))
-    # The login that is saved beside the models is not for the probe.
-    variables["HF_TOKEN_PATH"] = str(scratch / "home" / ".cache" / "huggingface" / "token")
     if job.repro.ranks > 1:  # as torchrun does
         variables["OMP_NUM_THREADS"] = "1"
         if job.trial.gpu:
             variables.setdefault(_error_handling(job), "1")
-    variables |= declared
+    variables |= {**job.trial.passed, **hub_variables(place.hub)}
+    if kind is Sandbox.READ_ONLY:
+        variables.pop("HF_HOME", None)  # libraries write there, and the mirror has its models
+    variables |= dict(job.repro.env)
 
     interpreter = job.interpreter
     variables |= {
@@ -81,6 +80,7 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
         "PYTHONPATH": _joined(INSIDE, variables.get("PYTHONPATH")),
         "CUDA_VISIBLE_DEVICES": ",".join(job.gpus.visible),
         "FIRSTBAD_PROBE": job.token,
+        "FIRSTBAD_SANDBOX": kind,
         "FIRSTBAD_INSIDE": str(INSIDE),
         "FIRSTBAD_SUPERVISOR": str(os.getpid()),
         "FIRSTBAD_MODULES": " ".join(interpreter.modules),
@@ -110,17 +110,17 @@ def probe_variables(job: Job, scratch: Path, caller: Mapping[str, str]) -> dict[
     return variables
 
 
-def _hub_cache(job: Job, declared: Mapping[str, str]) -> Path | None:
-    """Name a folder for the Hub's downloads, where they would otherwise go with the probe's home.
-
-    The Hub's library checks each file's revision, and each of its releases has its own folder.
-    """
-    trial, shared = job.trial, job.interpreter.bytecode
-    version = trial.lock.versions.get("huggingface-hub")
-    has_one = any(re.fullmatch(r"(HF_)?HOME|\w+_CACHE(_HOME)?", name) for name in declared)
-    if has_one or trial.plain or trial.candidate.package == "huggingface-hub":
-        return None
-    return shared.with_name("hub") / version if shared and version else None
+def hub_variables(hub: HubServer) -> dict[str, str]:
+    """Send the Hub's clients to the mirror, and by no other way."""
+    return {
+        "HF_ENDPOINT": hub.address,
+        **dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(hub.cache)),
+        "HF_TOKEN_PATH": str(hub.cache.with_name("token")),
+        **dict.fromkeys(("HF_HUB_DISABLE_XET", "HF_HUB_DISABLE_TELEMETRY"), "1"),
+        **dict.fromkeys(("HF_HUB_ENABLE_HF_TRANSFER", "HF_UPDATE_DOWNLOAD_COUNTS"), "0"),
+        # The mirror may have to ask the Hub first, and has timeouts of its own for that.
+        **dict.fromkeys(("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"), "600"),
+    }
 
 
 def rank_variables(rank: int, ranks: int, port: int) -> dict[str, str]:

@@ -59,7 +59,6 @@ def imported(source: bytes, path: str, site: str) -> Iterator[str]:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return bytecode.read(path)
     except OSError:
         return b""

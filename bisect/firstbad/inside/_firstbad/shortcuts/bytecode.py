@@ -5,6 +5,7 @@ Bytecode is kept under the hash of its source, so an edited file can never find 
 
 from __future__ import annotations
 
+import _frozen_importlib_external as machinery
 import _imp
 import _warnings
 import os
@@ -16,9 +17,12 @@ from builtins import compile
 from fcntl import LOCK_EX, LOCK_NB, lockf
 from io import FileIO
 from marshal import dumps, loads
-from os import fsencode, replace, urandom
+from os import fsencode, urandom
+from posix import open as open_descriptor
+from posix import replace, stat
 
 from .. import records
+from ..sandboxed import patient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +44,7 @@ def install() -> None:
     except OSError:
         return
     shared = (sys.prefix + os.sep, os.path.dirname(records.__file__) + os.sep)
+    _spare_the_watch((*shared, os.path.dirname(os.__file__) + os.sep))
     loader: Any = SourceFileLoader
     real, usual = loader.get_code, (loader, loader.source_to_code, loader.get_data)
 
@@ -49,10 +54,33 @@ def install() -> None:
         ours = (type(self), loader.source_to_code, loader.get_data) == usual
         if not (ours and isinstance(path, str) and path.startswith(shared)):
             return real(self, name)
-        source = self.get_data(path)
+        source = read(path)
         return code_of(source, path) or self.source_to_code(source, path)
 
     loader.get_code = get_code
+
+
+def _spare_the_watch(known: tuple[str, ...]) -> None:
+    """The imports of torch look for some 10,000 files, of which the lock tells already."""
+    watched = patient(stat)
+
+    def path_stat(path: str) -> Any:
+        is_known = isinstance(path, str) and f"{path}/".startswith(known)
+        return stat(path, dir_fd=records.UNWATCHED) if is_known else watched(path)
+
+    vars(machinery)["_path_stat"] = path_stat
+
+
+def read(path: str) -> bytes:
+    with _opened(path, "r") as file:
+        return file.readall()
+
+
+def _opened(path: str, mode: str) -> FileIO:
+    def unwatched(path: str, flags: int) -> int:
+        return open_descriptor(path, flags, 0o666, dir_fd=records.UNWATCHED)
+
+    return FileIO(path, mode, opener=unwatched)
 
 
 def place_of(source: bytes) -> str:
@@ -71,7 +99,7 @@ def code_of(source: bytes, path: str) -> CodeType | None:
 def compile_once(source: bytes, place: str, wanted: str | None) -> CodeType | None:
     """Compile a file. If another process is at it, wait only if it is `wanted` now."""
     try:
-        with FileIO(WANTED, "a") as log:
+        with _opened(WANTED, "a") as log:
             if wanted:
                 log.write(fsencode(wanted) + b"\n")
             byte = int.from_bytes(_hash(0, source)[:7], "big")
@@ -83,8 +111,7 @@ def compile_once(source: bytes, place: str, wanted: str | None) -> CodeType | No
 
 def _load(place: str) -> CodeType | None:
     try:
-        with FileIO(place) as file:
-            code: CodeType = loads(file.readall())
+        code: CodeType = loads(read(place))
     except (OSError, EOFError, ValueError, TypeError):
         return None
     return code
@@ -104,8 +131,8 @@ def _compile(source: bytes, place: str) -> CodeType | None:
         if strict in filters:
             filters.remove(strict)
     partial, data = f"{place}.{urandom(4).hex()}", dumps(code)
-    with FileIO(partial, "w") as file:
+    with _opened(partial, "w") as file:
         whole = file.write(data) == len(data)
     if whole:
-        replace(partial, place)
+        replace(partial, place, src_dir_fd=records.UNWATCHED)
     return code

@@ -1,0 +1,61 @@
+"""The supervisor's line to firstbad: pickles come in, and JSON goes out in marked lines.
+
+While a job runs, the mirror's threads put their questions about the Hub through it. So the token
+stays with firstbad, and a node needs no network of its own.
+"""
+
+import json
+import pickle
+import queue
+import select
+import sys
+import threading
+from typing import Any
+
+from firstbad.environments.hub.messages import Reply, Request
+from firstbad.trials.supervisor.job import QUESTION, REPLY
+
+_LONGEST = 900
+"""`srun --label` cuts a longer line in two."""
+
+_asking = threading.Lock()
+"""Is free only during a job, while no question is open."""
+_asking.acquire()
+_replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+
+
+def next_request() -> Any:
+    """Wait for one. Raises EOFError once firstbad has gone."""
+    request = pickle.load(sys.stdin.buffer)
+    _asking.release()
+    return request
+
+
+def listen() -> bool:
+    """Take what has come during a job, and say whether firstbad is still there."""
+    try:
+        _replies.put(pickle.load(sys.stdin.buffer))
+    except (EOFError, pickle.UnpicklingError):
+        return False
+    return True
+
+
+def ask(request: Request) -> Reply:
+    """For any thread but the main one, which must `listen`."""
+    with _asking:
+        _say({QUESTION: request.to_dict()})
+        return _replies.get()
+
+
+def answer(reply: dict[str, Any]) -> None:
+    """End a job, once no question is open."""
+    while not _asking.acquire(blocking=False):
+        if select.select([0], [], [], 0.01)[0] and not listen():
+            raise EOFError
+    _say(reply)
+
+
+def _say(message: dict[str, Any]) -> None:
+    text = json.dumps(message)
+    for start in (*range(0, len(text), _LONGEST), len(text)):
+        print(f"{REPLY}{text[start : start + _LONGEST]}|", flush=True)

@@ -1,0 +1,66 @@
+"""The system calls of Linux that Python has no function for."""
+
+import ctypes
+import os
+import struct
+from typing import Any
+
+NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
+SET_DUMPABLE, SET_NAME, SET_NO_NEW_PRIVS = 4, 15, 38
+BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
+
+COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
+"""Which of a pair of system call numbers is this processor's."""
+
+_PIVOT_ROOT, _MOUNT_SETATTR = (155, 41), 442
+_AT_FDCWD, _AT_RECURSIVE, _READ_ONLY, _DETACH = -100, 0x8000, 1, 2
+_CAPABILITIES_3 = 0x20080522
+# What root needs for files and children: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID,
+# SETUID, NET_BIND_SERVICE, IPC_LOCK and SYS_NICE.
+_KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10, 14, 23))
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: Any) -> int:
+    """Call a function of the C library. Raises OSError."""
+    words = (ctypes.c_long(one) if isinstance(one, int) else one for one in arguments)
+    encoded = (os.fsencode(one) if isinstance(one, str) else one for one in words)
+    result: int = getattr(_libc, function)(*encoded)
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{function}: {os.strerror(number)}")
+    return result
+
+
+def prctl(option: int, value: int | str) -> None:
+    call("prctl", option, value, 0, 0, 0)
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    call("mount", source, target, kind or None, flags, options or None)
+
+
+def bind(source: str, target: str, read_only: bool = False) -> None:
+    mount(source, target, flags=BIND | RECURSIVE)
+    if read_only:
+        wanted = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
+        call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, wanted, len(wanted))
+
+
+def make_root(folder: str) -> None:
+    """Make a mount the root, and let go of the old one."""
+    if COLUMN is None:
+        raise OSError(f"firstbad does not know the system calls of {os.uname().machine}")
+    os.chdir(folder)
+    call("syscall", _PIVOT_ROOT[COLUMN], ".", ".")
+    call("umount2", ".", _DETACH)
+    os.chdir("/")
+
+
+def drop_capabilities() -> None:
+    """Give up those with which root could leave a sandbox. No program may then regain them."""
+    header, sets = struct.pack("Ii", _CAPABILITIES_3, 0), ctypes.create_string_buffer(24)
+    call("capget", header, sets)
+    kept = struct.unpack("6I", sets.raw)[1] & _KEPT_CAPABILITIES
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

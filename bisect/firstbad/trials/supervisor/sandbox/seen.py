@@ -1,0 +1,52 @@
+"""What a probe was seen to do at the sandbox's boundary."""
+
+import time
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+
+class Barrier(Enum):
+    WRITE = auto()
+    LOGIN = auto()
+    NETWORK = auto()
+    NAMES = auto()
+    """A name server."""
+    SIGNAL = auto()
+    HUB = auto()
+
+
+@dataclass(frozen=True)
+class Denial:
+    barrier: Barrier
+    what: str
+    """A path, a host or a repo."""
+    reason: str = ""
+    by_python: bool = True
+    at: float = field(default_factory=time.time)
+
+
+@dataclass
+class Seen:
+    stamps: dict[str, str] = field(default_factory=dict)
+    """Of each input, as it was when the probe first came to it."""
+    used: set[str] = field(default_factory=set)
+    """The names, from the working folder, that it opened or asked about."""
+    read: set[str] = field(default_factory=set)
+    """Those of `used` that it opened."""
+    made: set[str] = field(default_factory=set)
+    """The paths outside its scratch folder that hold nothing of the user's any more."""
+    written: set[str] = field(default_factory=set)
+    """All that it changed outside its scratch folder."""
+    hindered: set[str] = field(default_factory=set)
+    """Where it could have written, had the sandbox been laid out for that."""
+    missed: set[str] = field(default_factory=set)
+    """What it read after it had been refused a write there."""
+    denials: list[Denial] = field(default_factory=list)
+    revisions: dict[str, str] = field(default_factory=dict)
+    """The commit of each repo of the Hub that it used."""
+    is_whole: bool = True
+    """Whether these are all its inputs."""
+
+    def deny(self, denial: Denial) -> None:
+        """Keep the first and the latest of a long row."""
+        self.denials[200:] = [denial]

@@ -1,0 +1,115 @@
+"""Where a probe runs: its scratch folder, its sandbox, and the Hub's mirror in that."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from firstbad.model.logins import saved_logins
+from firstbad.model.paths import is_below
+from firstbad.model.repro import File
+from firstbad.model.sandbox import Rights, Sandbox
+from firstbad.model.secrets import filled
+from firstbad.trials.supervisor import cleanup, inherited, runners
+from firstbad.trials.supervisor.hub_server import HubServer
+from firstbad.trials.supervisor.job import INSIDE, Job, Surroundings
+from firstbad.trials.supervisor.sandbox.box import Box, best_box
+from firstbad.trials.supervisor.sandbox.plan import Plan
+
+wanted: set[str] = set()
+"""Where earlier probes of this supervisor could not write until the sandbox was laid out for it."""
+
+
+class Unconfined(Exception):
+    """The machine allows no sandbox, and the program needs one."""
+
+
+@dataclass(frozen=True)
+class Workplace:
+    scratch: Path
+    box: Box
+    hub: HubServer
+
+    def fill(self, job: Job, has_a_home: bool = False) -> None:
+        """Make a home, a place for temporary files, and a copy of the repro in `work`."""
+        repro, scratch = job.repro, self.scratch
+        for folder in ("home", "tmp", "work"):
+            (scratch / folder).mkdir(exist_ok=True)
+        if not has_a_home:
+            inherited.copy_nccl_file(os.environ, scratch / "home")
+            self._show_the_users_home()
+        if repro.only:
+            (scratch / "tests.json").write_text(json.dumps(repro.only))
+        if repro.command:
+            runners.write_stand_ins(scratch / "bin")
+        real = _within(repro.folder, job.trial.rights.writable)
+        script = [] if repro.command else [File(repro.filename, repro.script.encode())]
+        variables = {**job.trial.passed, **dict(repro.env)}
+        for file in (*repro.files, *script):
+            if not (os.path.isabs(file.name) or is_below(file.name, real)):
+                replace(file, content=filled(file.content, variables)).write_into(scratch / "work")
+        for name in real:
+            (scratch / "work" / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / "work" / name).symlink_to(Path(repro.folder, name))
+
+    def _show_the_users_home(self) -> None:
+        """Link all but its hidden entries, which hold settings and caches of other releases."""
+        if self.box.kind is not Sandbox.NONE:
+            with contextlib.suppress(OSError), os.scandir(os.path.expanduser("~")) as entries:
+                for entry in (one for one in entries if not one.name.startswith(".")):
+                    (self.scratch / "home" / entry.name).symlink_to(entry.path)
+
+
+@contextlib.contextmanager
+def workplace_for(job: Job, watches: bool = True) -> Iterator[Workplace]:
+    repro, interpreter = job.repro, job.interpreter
+    python = Path(os.path.realpath(interpreter.python))
+    library = python.parents[1] / "lib" / f"python3.{job.trial.lock.python.minor}"
+    known = [interpreter.python.parents[1], library, INSIDE, *filter(None, [interpreter.bytecode])]
+    named = [repro.folder, *(file.name for file in repro.files if os.path.isdir(file.source or ""))]
+    with cleanup.folder("firstbad-") as scratch:
+        plan = Plan(
+            str(scratch),
+            writable=(str(interpreter.bytecode),) if interpreter.bytecode else (),
+            wanted=frozenset(map(os.path.realpath, filter(os.path.isabs, named))),
+            known=tuple({*map(str, known), *map(os.path.realpath, known)}),
+            watches=watches,
+        )
+        with opened_workplace(plan, job.trial.rights, job.around, repro.shipped) as place:
+            yield place
+
+
+@contextlib.contextmanager
+def opened_workplace(
+    plan: Plan, rights: Rights, around: Surroundings, is_shipped: bool
+) -> Iterator[Workplace]:
+    """Add to a plan what every probe has, and open it. Raises Unconfined."""
+    writable = (*plan.writable, *rights.writable)
+    for path in (path for path in writable if not os.path.exists(path)):
+        os.makedirs(path, exist_ok=True)
+    usual = map(os.path.realpath, (os.path.expanduser("~"), "/tmp", "/var/tmp", sys.prefix))
+    plan = replace(
+        plan,
+        writable=tuple(map(os.path.realpath, writable)),
+        hidden=tuple({*saved_logins(os.environ), *filter(os.path.exists, around.logins)}),
+        network=rights.network,
+        wanted=frozenset({*plan.wanted, *usual, *wanted}),
+        known=(*plan.known, *filter(None, [around.downloads])),
+    )
+    with best_box(plan, confined=not rights.no_sandbox) as box:
+        if box.kind is Sandbox.NONE and not (rights.no_sandbox or is_shipped):
+            raise Unconfined
+        scratch = Path(plan.scratch)
+        cache = scratch / "home" / ".cache" / "huggingface" / "hub"
+        with contextlib.closing(HubServer(box, cache, Path(around.hub_cache))) as hub:
+            yield Workplace(scratch, box, hub)
+
+
+def _within(folder: str, paths: Iterable[str]) -> list[str]:
+    """Name the outermost of the paths that lie in a folder, from there."""
+    start = f"{os.path.realpath(folder)}/"
+    names = {path.removeprefix(start) for path in paths if folder and path.startswith(start)}
+    return [name for name in sorted(names) if not is_below(name, names - {name})]
