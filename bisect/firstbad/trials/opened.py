@@ -13,7 +13,11 @@ MOST_FILES = 20_000
 _MOST_READ = 500
 _LARGEST_READ = 1 << 20
 _BY_CONTENT, _BY_LOOK = "#", "?"
-_OF_THE_SYSTEM = ("/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/etc/")
+_OF_THE_SYSTEM = tuple(
+    f"{top}/{name}"
+    for top in ("", "/usr", "/usr/local")
+    for name in ("lib/", "lib64/", "bin/", "sbin/", "etc/", "share/", "cuda")
+)
 
 
 def note(stamps: dict[str, str], path: str, opens: bool) -> bool:

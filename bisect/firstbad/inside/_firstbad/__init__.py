@@ -26,6 +26,8 @@ import sys
 def start() -> None:
     _run_hidden_sitecustomize()
     if "FIRSTBAD_RECORDS" in os.environ:
+        if "FIRSTBAD_SANDBOX" in os.environ:
+            __import__(f"{__name__}.looks", fromlist=["install"]).install()
         for name in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split():
             __import__(f"{__name__}.{name}", fromlist=["install"]).install()
         if "FIRSTBAD_WARM" in os.environ:

@@ -20,6 +20,8 @@ _MOST_SEEN = 5
 _describing: set[int] = set()
 seen: list[Record] = []
 """The latest exceptions that the program logged, or that a future took in."""
+_LIKE_BUILTINS = ("/_firstbad/builtin.py", "/_firstbad/looks.py", "/_firstbad/sandboxed.py")
+"""These stand in for built-in functions, which have no frame."""
 
 
 def install() -> None:
@@ -58,8 +60,8 @@ def frames(walk: Any) -> list[tuple[str, int, str, str]]:
     for frame, line in walk:
         code = frame.f_code
         file = _source_of(frame)
-        if file.endswith(("/_firstbad/builtin.py", "/_firstbad/sandboxed.py")):
-            continue  # they stand in for built-in functions, which have no frame
+        if file.endswith(_LIKE_BUILTINS):
+            continue
         text = linecache.getline(file, line or 0).strip()[:300]
         name = getattr(code, "co_qualname", code.co_name)
         found.append((file, line or 0, name, text))

@@ -16,28 +16,12 @@ _asked: set[object] = {None, "", "localhost"}
 
 
 def install() -> None:
-    # Python's callers of these take any error for "not there".
-    for name in ("stat", "lstat", "listdir", "scandir"):
-        builtin.replace(os, name, patient(getattr(os, name)))
     if records.SANDBOX != "none":
         for name in ("rename", "replace"):
             builtin.replace(os, name, _across_mounts(getattr(os, name)))
         imports.after_import("shutil", _remove_through_links)
         for event in ("socket.getaddrinfo", "socket.gethostbyname"):
             events.on(event, _on_lookup)
-
-
-def patient(real: Any) -> Any:
-    """A signal can interrupt a call while it is held for firstbad to see, as it never would."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        while True:
-            try:
-                return real(*args, **kwargs)
-            except InterruptedError:
-                continue
-
-    return call
 
 
 def _across_mounts(real: Any) -> Any:

@@ -13,6 +13,7 @@ from firstbad.model.paths import is_below
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.secrets import filled
+from firstbad.trials import opened
 from firstbad.trials.supervisor import cleanup, inherited, runners
 from firstbad.trials.supervisor.hub_server import HubServer
 from firstbad.trials.supervisor.job import INSIDE, Job, Surroundings
@@ -67,8 +68,11 @@ class Workplace:
 def workplace_for(job: Job, watches: bool = True) -> Iterator[Workplace]:
     repro, interpreter = job.repro, job.interpreter
     python = Path(os.path.realpath(interpreter.python))
-    library = python.parents[1] / "lib" / f"python3.{job.trial.lock.python.minor}"
-    known = [interpreter.python.parents[1], library, INSIDE, *filter(None, [interpreter.bytecode])]
+    library = python.parents[1] / "lib"
+    if opened.is_of_the_system(f"{library}/"):
+        library /= f"python3.{job.trial.lock.python.minor}"
+    known = [library, INSIDE, interpreter.site]
+    known += [interpreter.python.parents[1], interpreter.bytecode] if interpreter.bytecode else []
     named = [repro.folder, *(file.name for file in repro.files if os.path.isdir(file.source or ""))]
     with cleanup.folder("firstbad-") as scratch:
         plan = Plan(

@@ -5,7 +5,6 @@ Bytecode is kept under the hash of its source, so an edited file can never find 
 
 from __future__ import annotations
 
-import _frozen_importlib_external as machinery
 import _imp
 import _warnings
 import os
@@ -19,10 +18,9 @@ from io import FileIO
 from marshal import dumps, loads
 from os import fsencode, urandom
 from posix import open as open_descriptor
-from posix import replace, stat
+from posix import replace
 
 from .. import records
-from ..sandboxed import patient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +42,6 @@ def install() -> None:
     except OSError:
         return
     shared = (sys.prefix + os.sep, os.path.dirname(records.__file__) + os.sep)
-    _spare_the_watch((*shared, os.path.dirname(os.__file__) + os.sep))
     loader: Any = SourceFileLoader
     real, usual = loader.get_code, (loader, loader.source_to_code, loader.get_data)
 
@@ -60,23 +57,14 @@ def install() -> None:
     loader.get_code = get_code
 
 
-def _spare_the_watch(known: tuple[str, ...]) -> None:
-    """The imports of torch look for some 10,000 files, of which the lock tells already."""
-    watched = patient(stat)
-
-    def path_stat(path: str) -> Any:
-        is_known = isinstance(path, str) and f"{path}/".startswith(known)
-        return stat(path, dir_fd=records.UNWATCHED) if is_known else watched(path)
-
-    vars(machinery)["_path_stat"] = path_stat
-
-
 def read(path: str) -> bytes:
     with _opened(path, "r") as file:
         return file.readall()
 
 
 def _opened(path: str, mode: str) -> FileIO:
+    """Open a file that is no input of the probe's, without the sandbox holding the call."""
+
     def unwatched(path: str, flags: int) -> int:
         return open_descriptor(path, flags, 0o666, dir_fd=records.UNWATCHED)
 

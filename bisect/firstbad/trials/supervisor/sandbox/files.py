@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import struct
 from collections.abc import Callable
@@ -17,6 +18,9 @@ from firstbad.trials.supervisor.sandbox.seen import Barrier, Denial, Seen
 
 SHARED_MEMORY = "/dev/shm"
 
+_KERNELS = tuple(f"{folder}/" for folder in OF_THE_KERNEL)
+_LOADER_SEARCH = re.compile(r"/(glibc-hwcaps|tls|haswell|avx512_1|x86_64|aarch64)(/|$)")
+"""Folders that the dynamic loader tries for each library, and that hardly ever exist."""
 _NO_FOLLOW = 0x100
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _ONLY_THE_PATH = getattr(os, "O_PATH", 0)
@@ -30,14 +34,16 @@ class Files:
         self.on_scratch: Callable[[str], None] = lambda path: None
         """Is told of a path in the scratch folder before the probe reads it or looks for it."""
         self._plan, self._kind, self._layout = plan, kind, layout
+        self._scratch = f"{plan.scratch}/"
         self._known = tuple(f"{folder}/" for folder in plan.known)
+        self._hidden = tuple(f"{folder}/" for folder in plan.hidden)
         self._links: dict[str, str] = {}
         """Those that it has made in an overlay, which do not show from outside."""
 
     def decide(self, notice: Notice) -> int:
         """Return the errno to refuse a call with, or 0."""
         call, act = notice.call, notice.call.act
-        path, *others = map(notice.path, call.places)
+        path = notice.path(call.places[0])
         flags = 0 if call.flags is None else notice.arguments[call.flags]
         if not path:
             return 0
@@ -50,7 +56,7 @@ class Files:
         if act is Act.CREATE:
             return self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         if act in (Act.RENAME, Act.LINK):
-            return self._move(path, others[0], keeps=act is Act.LINK)
+            return self._move(path, notice.path(call.places[1]), keeps=act is Act.LINK)
         real = self._real(path, follows=call.follows and not flags & _NO_FOLLOW)
         if act is Act.SYMLINK and self._layout and not is_below(real, self._plan.own):
             self._links[real] = os.path.join(os.path.dirname(real), notice.text(0))
@@ -108,30 +114,35 @@ class Files:
         return refused or self.write(self._real(new, follows=False), empties=True)
 
     def _input(self, path: str, opens: bool) -> int:
-        if path.startswith(self._known) and "/../" not in path:
+        given = os.path.normpath(path)
+        if given.startswith(self._known):
             return 0
-        plan, seen, given = self._plan, self.seen, os.path.normpath(path)
+        if opened.is_of_the_system(given) and not f"{given}/".startswith(self._hidden):
+            if not (_LOADER_SEARCH.search(path) or self._is_made(path)):
+                self.seen.is_whole &= opened.note(self.seen.stamps, path, opens)
+            return 0
+        plan, seen = self._plan, self.seen
         if _is_of_the_kernel(given):
             return 0
-        if is_below(given, [plan.scratch]):
+        if given.startswith(self._scratch):
             self.on_scratch(given)
         real = self._real(path)
-        if self._kind is not Sandbox.NONE and is_below(real, plan.hidden):
+        if self._kind is not Sandbox.NONE and f"{real}/".startswith(self._hidden):
             seen.deny(Denial(Barrier.LOGIN, given))
             return errno.ENOENT
-        if any(one.barrier is Barrier.WRITE and one.what == real for one in seen.denials):
+        if real in seen.unwritten:
             seen.missed.add(real)
         # The name as it was given counts too, since a link on the way may come to lead elsewhere.
-        for one in {real, real if "/../" in path else given}:
+        for one in () if self._is_made(real) else {real, real if "/../" in path else given}:
             if one.startswith(work := f"{plan.scratch}/work/"):
                 seen.used.add(one.removeprefix(work))
                 seen.read.update([one.removeprefix(work)] * opens)
-            elif not (self._is_made(real) or _is_of_the_kernel(one)):
+            elif not _is_of_the_kernel(one):
                 self._stamp(self._in_the_users_home(one), opens)
         return 0
 
     def _stamp(self, path: str, opens: bool) -> None:
-        if not (is_below(path, [self._plan.scratch, *self._plan.known]) or self._is_made(path)):
+        if not (f"{path}/".startswith((self._scratch, *self._known)) or self._is_made(path)):
             self.seen.is_whole &= opened.note(self.seen.stamps, path, opens)
 
     def _in_the_users_home(self, path: str) -> str:
@@ -146,14 +157,16 @@ class Files:
         folder, name = os.path.split(path.rstrip("/"))
         if not follows and name not in ("", ".", ".."):
             return os.path.join(self._real(folder), name)
-        real = os.path.realpath(path)
+        real = _real_path(path)
+        if not real.startswith("/"):  # a link has led to one of this process's own streams
+            return os.devnull
         for _ in range(min(len(self._links), 8)):
             if link := next(filter(self._links.__contains__, lineage(real)), None):
                 real = os.path.realpath(self._links[link] + real.removeprefix(link))
         return real
 
     def _is_made(self, path: str) -> bool:
-        return not self.seen.made.isdisjoint(lineage(path))
+        return bool(self.seen.made) and not self.seen.made.isdisjoint(lineage(path))
 
     def _is_own_memory(self, path: str) -> bool:
         return path.startswith(f"{SHARED_MEMORY}/") and path.split("/")[3] in self.shared
@@ -161,11 +174,26 @@ class Files:
     def _refuse(self, path: str) -> int:
         if "/__pycache__" not in path:  # Python does without
             self.seen.deny(Denial(Barrier.WRITE, path))
+            self.seen.unwritten.add(path)
         return errno.EACCES
 
 
+def _real_path(path: str) -> str:
+    """As `os.path.realpath`, in three system calls for a path that is there."""
+    try:
+        descriptor = os.open(path, _ONLY_THE_PATH)
+    except OSError:
+        folder, name = os.path.split(path)
+        is_plain = name not in ("", ".", "..") and not os.path.islink(path)
+        return os.path.join(_real_path(folder), name) if is_plain else os.path.realpath(path)
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
 def _is_of_the_kernel(path: str) -> bool:
-    return is_below(path, OF_THE_KERNEL) and not path.startswith(f"{SHARED_MEMORY}/")
+    return f"{path}/".startswith(_KERNELS) and not path.startswith(f"{SHARED_MEMORY}/")
 
 
 def _is_vital(path: str) -> bool:

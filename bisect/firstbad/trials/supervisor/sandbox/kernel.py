@@ -7,6 +7,7 @@ from typing import Any
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 SET_DUMPABLE, SET_NAME, SET_NO_NEW_PRIVS = 4, 15, 38
+PAGE = 4096
 BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
 
 COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
@@ -18,6 +19,8 @@ _CAPABILITIES_3 = 0x20080522
 # What root needs for files and children: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID,
 # SETUID, NET_BIND_SERVICE, IPC_LOCK and SYS_NICE.
 _KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10, 14, 23))
+
+_SPAN, _ONE = struct.Struct("2Q"), ctypes.c_ulong(1)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -31,6 +34,29 @@ def call(function: str, *arguments: Any) -> int:
         number = ctypes.get_errno()
         raise OSError(number, f"{function}: {os.strerror(number)}")
     return result
+
+
+class Memory:
+    """Reads other processes' memory, for one thread. Each watched call needs it, so it is lean."""
+
+    def __init__(self) -> None:
+        self._found = ctypes.create_string_buffer(PAGE)
+        self._here = _SPAN.pack(ctypes.addressof(self._found), PAGE)
+
+    def read(self, pid: int, address: int, size: int) -> bytes:
+        self._fetch(pid, address, size)
+        return self._found.raw[:size]
+
+    def text(self, pid: int, address: int) -> bytes:
+        self._fetch(pid, address, size := PAGE - address % PAGE)  # the next page may not exist
+        if len(start := self._found.value) < size:
+            return start
+        self._fetch(pid, address + size, PAGE)
+        return start[:size] + self._found.value
+
+    def _fetch(self, pid: int, address: int, size: int) -> None:
+        if _libc.process_vm_readv(pid, self._here, _ONE, _SPAN.pack(address, size), _ONE, None) < 0:
+            raise OSError(ctypes.get_errno(), "process_vm_readv")
 
 
 def prctl(option: int, value: int | str) -> None:

@@ -1,6 +1,6 @@
 """Have the kernel hold a probe's system calls until firstbad has seen them.
 
-Each takes some 20 microseconds, so the filter lets pass what can tell nothing.
+That takes a moment each time, so the filter lets pass what can tell nothing.
 """
 
 import contextlib
@@ -30,7 +30,6 @@ _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _RECEIVE, _SEND, _SET_FLAGS, _WAKE_AT_ONCE, _CONTINUE = 0xC0502100, 0xC0182101, 0x40082104, 1, 1
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _AT_FDCWD, _AT_EMPTY_PATH = -100 & 0xFFFFFFFF, 0x1000
-_PAGE = 4096
 
 Instruction = tuple[int, int, int, int]
 
@@ -42,16 +41,14 @@ class Notice:
     pid: int
     call: Call
     arguments: tuple[int, ...]
+    reader: kernel.Memory
 
     def memory(self, address: int, size: int) -> bytes:
-        descriptor = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
-        try:
-            return os.pread(descriptor, size, address) if address else b""
-        finally:
-            os.close(descriptor)
+        return self.reader.read(self.pid, address, size) if address and size else b""
 
     def text(self, argument: int) -> str:
-        return os.fsdecode(self.memory(self.arguments[argument], _PAGE).partition(b"\0")[0])
+        address = self.arguments[argument]
+        return os.fsdecode(self.reader.text(self.pid, address)) if address else ""
 
     def path(self, place: Place) -> str:
         """Return it as an absolute one. It is empty for a pipe or a socket."""
@@ -89,15 +86,18 @@ def serve(listener: int, stop: int, decide: Callable[[Notice | None], int]) -> N
     with contextlib.suppress(OSError):  # from Linux 6.6, this halves the time of each
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
     own, waiting = _ARCHITECTURES[kernel.COLUMN or 0], select.poll()
+    empty, reader = bytes(_NOTICE.size), kernel.Memory()
     for descriptor in (listener, stop):
         waiting.register(descriptor, select.POLLIN)
     while waiting.poll() == [(listener, select.POLLIN)]:
-        with contextlib.suppress(FileNotFoundError, InterruptedError):  # a signal came first
-            notice = fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size))
-            id, pid, _, number, architecture, _, *arguments = _NOTICE.unpack(notice)
-            is_known = architecture == own
-            error = decide(Notice(pid, CALLS[number], tuple(arguments)) if is_known else None)
+        try:
+            notice = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, empty))
+            id, pid, _, number, architecture, _ = notice[:6]
+            held = Notice(pid, CALLS[number], notice[6:], reader) if architecture == own else None
+            error = decide(held)
             fcntl.ioctl(listener, _SEND, _ANSWER.pack(id, 0, -error, 0 if error else _CONTINUE))
+        except (FileNotFoundError, InterruptedError):
+            continue  # a signal came first
 
 
 def _program(acts: Collection[Act], column: int) -> Iterator[Instruction]:

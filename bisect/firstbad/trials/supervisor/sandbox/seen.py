@@ -39,8 +39,10 @@ class Seen:
     """All that it changed outside its scratch folder."""
     hindered: set[str] = field(default_factory=set)
     """Where it could have written, had the sandbox been laid out for that."""
+    unwritten: set[str] = field(default_factory=set)
+    """Where it was refused a write."""
     missed: set[str] = field(default_factory=set)
-    """What it read after it had been refused a write there."""
+    """Those of `unwritten` that it went on to read."""
     denials: list[Denial] = field(default_factory=list)
     revisions: dict[str, str] = field(default_factory=dict)
     """The commit of each repo of the Hub that it used."""
