@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import firstbad
-from firstbad.model.secrets import is_secret
+from firstbad.model.secrets.given import is_secret
 
 SECRET = "s3cr3tQQ/va+lue'9"
 LEAKS = """

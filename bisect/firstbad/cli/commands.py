@@ -184,7 +184,7 @@ def qualify(candidate: str, repros: tuple[str, ...], **options: Any) -> Exit:
 @click.argument("repro")
 @click.option("--format", "form", type=click.Choice(["md", "html"]), default="md")
 @flag("--bundle", "DIR", "Write a folder that shows both sides with uv alone, and check it.")
-@flags(shared.INDEX, shared.FOLDERS, shared.JSON)
+@flags(shared.INDEX, shared.FOLDERS, shared.RIGHTS, shared.JSON)
 def report(repro: str, form: Any, bundle: str | None, as_json: bool, **options: Any) -> Exit:
     """Print an upstream report of the repro's latest answer.
 

@@ -133,6 +133,7 @@ def bundle(result: Bundle) -> None:
     status = "verified" if result.verified else "not verified"
     heading(f"{os.path.relpath(result.path)}: {status}. {result.message}")
     say(Fact("holds", facts.some_of(result.files, 20)))
+    say(Fact("your data", ", ".join(result.data)), Fact("to set", " ".join(result.variables)))
     say(*(Fact("left out", f"{one.name}: {one.reason}") for one in result.left_out))
     say(Fact("to run it", "sh run.sh good, sh run.sh bad"), Fact("the issue", "README.md"))
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from firstbad.model.probe import Probe, Role
 
+_WORTH_A_BAR = 10e6
+"""In a log, a smaller download gets one line."""
 COLOURS = {"pass": "green", "fail": "red"}
 
 
@@ -31,6 +33,7 @@ class Lines(Listener):
         """Start. With `several` repros in one command, each line names its own."""
         self._several = several
         self._left: int | None = None
+        self._quarters: dict[str, int] = {}
 
     def planned(self, left: int | None) -> None:
         self._left = left
@@ -38,6 +41,13 @@ class Lines(Listener):
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         if stage in (Stage.INSTALLING, Stage.BUILDING, Stage.SUBMITTED):
             self._print(self._activity(candidate, role, stage))
+
+    def downloading(self, name: str, done: int, size: int) -> None:
+        quarter = 4 * done // size if size >= _WORTH_A_BAR else None
+        if self._quarters.get(name, -1) != quarter and (quarter is not None or done == size):
+            self._quarters[name] = quarter or 0
+            bar = f"[{'#' * (20 * done // size):<20}] {100 * done // size}%"
+            self._print(f"Downloading {printable(name)} {bar} of {size / 1e6:.1f} MB")
 
     def probed(self, probe: Probe) -> None:
         colour = COLOURS.get(probe.outcome, "yellow")
@@ -65,11 +75,20 @@ class Live(Lines):
         super().__init__(several)
         self._display = display
         self._tasks: dict[int, TaskID] = {}
+        self._downloads: dict[str, TaskID] = {}
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         self._clear()
         activity = printable(self._activity(candidate, role, stage))
         self._tasks[threading.get_ident()] = self._display.add_task(activity, total=None)
+
+    def downloading(self, name: str, done: int, size: int) -> None:
+        if name not in self._downloads:
+            self._downloads[name] = self._display.add_task("", total=None)
+        bar = f"{'━' * (30 * done // size):<30} {done / 1e6:.0f} of {size / 1e6:.0f} MB"
+        self._display.update(self._downloads[name], description=f"{printable(name)} {bar}")
+        if done == size:
+            self._display.remove_task(self._downloads.pop(name))
 
     def probed(self, probe: Probe) -> None:
         self._clear()

@@ -33,7 +33,7 @@ from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Role
 from firstbad.model.repro import Repro
-from firstbad.model.secrets import without_secrets
+from firstbad.model.secrets.given import without_secrets
 from firstbad.reports.answer import Bisected
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal

@@ -1,9 +1,9 @@
 """`report --bundle`: write a folder that shows both sides, and try it as a maintainer would."""
 
+import contextlib
 import os
-import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import tomli_w
@@ -16,18 +16,22 @@ from firstbad.model.bundle import Bundle
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
 from firstbad.model.repro import File
+from firstbad.model.sandbox import Rights, refusal
 from firstbad.model.text import one_line
 from firstbad.oracles.printed import shows
 from firstbad.reports import recipes
-from firstbad.reports.answer import Bisected
-from firstbad.reports.bundle import NOT_INSTALLED, SIDES, Contents, contents
+from firstbad.reports.answer import Bisected, ShownProbe
+from firstbad.reports.bundle import ONLY_INSTALL, SIDES, Contents, contents
 from firstbad.reports.markup import code
+from firstbad.trials.supervisor import cleanup
+from firstbad.trials.supervisor.client import Supervisors
+from firstbad.trials.supervisor.job import UNCONFINED, Errand, Surroundings
 from firstbad.trials.supervisor.variables import of_the_machine, passed_on
 
 _TRIES = 3
 """For the bad side: a launcher may end the rank with the bug before that has printed it."""
-_SECONDS_TO_INSTALL = 3600
-_TAIL = 1 << 20
+_SECONDS_TO_START = 600
+"""A new environment has no bytecode yet."""
 
 
 def bundle(
@@ -38,10 +42,13 @@ def bundle(
     cache: Place = None,
     index_url: str | None = None,
     listener: Listener | None = None,
+    network: bool = False,
+    writable: Place | Sequence[str | Path] = None,
+    no_sandbox: bool = False,
 ) -> Bundle:
     """Write the latest answer to a folder in which `sh run.sh good|bad` needs only uv.
 
-    Both sides are then run from a copy, without firstbad.
+    Both sides are then run from a copy, in a sandbox and with no instrument of firstbad's.
     """
     stored, listener = read_stored(repro, home, listener), listener or Listener()
     answer, path = stored.answer, typed_path(out).absolute()
@@ -54,8 +61,16 @@ def bundle(
     found = contents(answer, stored.context, stored.public, stored.redactor)
     for one in found.left_out:
         listener.notice(f"{one.name} is left out: {one.reason}.")
-    options = {"home": home, "cache": cache, "index_url": index_url, "listener": listener}
-    with wired("report", options) as parts:
+    if found.data:
+        listener.notice(f"{_about_data(found)} Look at it before you post the bundle.")
+    options: dict[str, object] = {
+        "home": home,
+        "cache": cache,
+        "index_url": index_url,
+        "listener": listener,
+    }
+    rights = {"network": network, "writable": writable, "no_sandbox": no_sandbox}
+    with wired("report", options | rights) as parts:
         problem = _problem(parts, stored, answer, found)
     verified = not (problem or answer.measure)
     message = problem or "From a copy in an empty folder, good passed and bad showed the bug."
@@ -67,61 +82,70 @@ def bundle(
     found.add("README.md", f"{report}\n{_about(found, stored.redactor.text(message))}")
     _write(found.files.values(), path)
     own = tuple(name for name in found.files if name.startswith(("repro/", "wheels/")))
-    return Bundle(path, verified, message, own, tuple(found.left_out), report)
+    more = (tuple(found.left_out), report, tuple(found.data), tuple(found.variables))
+    return Bundle(path, verified, message, own, *more)
 
 
 def _problem(parts: Parts, stored: Stored, answer: Bisected, found: Contents) -> str | None:
     """Run both sides, and say what was not as it should be."""
-    error = answer.sides["bad"].error or ""
-    with tempfile.TemporaryDirectory(prefix="firstbad-bundle-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    error, script = answer.sides["bad"].error or "", stored.context.script
+    secrets = {name: value or os.environ.get(name, "") for name, value in found.variables.items()}
+    if unset := [name for name, value in secrets.items() if not value]:
+        return f"It was not run: set {', '.join(unset)}, which stand for secrets."
+    variables = of_the_machine(os.environ, parts.settings.rights) | passed_on(script, os.environ)
+    variables |= secrets | {"LANG": "C.UTF-8"}
+    if answer.sides["bad"].device != "cuda":
+        variables["VIRTUAL_GPUS"] = "1"
+    with (
+        cleanup.folder("firstbad-bundle-") as folder,
+        contextlib.closing(Supervisors(parts.children, parts.hub)) as supervisors,
+    ):
         _write([*found.files.values(), *found.borrowed.values()], folder / "bundle")
+        variables = {"HOME": str(folder / "home"), "TMPDIR": str(folder)} | variables
+        variables["HF_HOME"] = str(folder / "home" / ".cache" / "huggingface")
+        seconds = _SECONDS_TO_START + script.timeout * len(script.launches())
+        around, rights = Surroundings.here(parts.settings.cache), parts.settings.rights
         for side in SIDES:
             parts.ledger.listener.notice(f"Running `sh run.sh {side}` in a copy of the bundle.")
+            line = ("sh", str(folder / "bundle" / "run.sh"), side)
+            if failure := _install(parts, answer.sides[side], line, folder):
+                return f"The {side} side could not be installed: {_last(failure)}"
             must_fail = side == "bad" and not answer.measure
             for _ in range(_TRIES if must_fail else 1):
-                status, output = _run(parts, stored, answer, folder, side)
+                errand = Errand(line, variables, folder, seconds, rights, around, script.shipped)
+                if UNCONFINED in (ran := supervisors.execute(errand)):
+                    raise BadInput(refusal(script.name))
+                status, output = -1 if ran["code"] is None else ran["code"], ran["output"]
                 if is_right := shows(error, output, status) if must_fail else status == 0:
                     break
-            last = one_line(" ".join(output.splitlines()[-4:])[-400:], 400)
-            if status == NOT_INSTALLED:
-                return f"The {side} side could not be installed: {last}"
             if not is_right:
-                return f"`sh run.sh {side}` exited {status}{' without the bug' * must_fail}: {last}"
+                how = f"exited {status}{' without the bug' * must_fail}"
+                return f"`sh run.sh {side}` {how}: {_last(stored.redactor.vault.text(output))}"
     return None
 
 
-def _run(
-    parts: Parts, stored: Stored, answer: Bisected, folder: Path, side: str
-) -> tuple[int, str]:
-    script, uv, tools = stored.context.script, parts.releases.uv, folder / "bin"
+def _install(parts: Parts, side: ShownProbe, line: Sequence[str], folder: Path) -> str:
+    """Do the part of `run.sh` that needs the index, outside the sandbox. Return any error."""
+    uv, tools = parts.releases.uv, folder / "bin"
     if not tools.exists():
         tools.mkdir()
         (tools / "uv").symlink_to(uv.program)
-        (folder / "uv.toml").write_text(tomli_w.dumps(uv.indexes.uv_settings()))
-    wanted = f"=={recipes.minor_of(answer.sides[side])}.*"
+    wanted = f"=={recipes.minor_of(side)}.*"
     pythons = [os.path.dirname(one.path) for one in parts.resolver.pythons.choices(wanted, [])]
-    variables = of_the_machine(os.environ) | uv.variables_for_a_script(folder / "uv.toml")
-    variables |= {
-        "HOME": os.path.expanduser("~"),
-        "HF_HOME": str(folder / "hub"),
-        "LANG": "C.UTF-8",
-    }
-    variables |= passed_on(script, os.environ)
-    variables["PATH"] = os.pathsep.join([str(tools), *pythons, os.environ.get("PATH", os.defpath)])
-    if answer.sides["bad"].device != "cuda":
-        variables["VIRTUAL_GPUS"] = "1"
-    seconds = _SECONDS_TO_INSTALL + script.timeout * len(script.launches())
-    with tempfile.TemporaryFile() as log:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        line = ["sh", str(folder / "bundle" / "run.sh"), side]
-        with parts.children.start(line, cwd=folder, env=variables, **streams) as process:
-            try:
-                status = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = -1
-        log.seek(max(log.seek(0, os.SEEK_END) - _TAIL, 0))
-        return status, log.read().decode(errors="replace")
+    # These may hold logins to an index, so no run may find them.
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as settings:
+        settings.write(tomli_w.dumps(uv.indexes.uv_settings()))
+        settings.flush()
+        variables = of_the_machine(os.environ, Rights(network=True))
+        variables |= uv.variables_for_a_script(Path(settings.name))
+        path = os.pathsep.join([str(tools), *pythons, os.environ.get("PATH", os.defpath)])
+        variables |= {"HOME": os.path.expanduser("~"), "PATH": path}
+        done = parts.children.run([*line, ONLY_INSTALL], cwd=folder, env=variables)
+    return (done.stderr or f"exit {done.returncode}") if done.returncode else ""
+
+
+def _last(output: str) -> str:
+    return one_line(" ".join(output.splitlines()[-4:])[-400:], 400)
 
 
 def _about(found: Contents, message: str) -> str:
@@ -130,9 +154,21 @@ def _about(found: Contents, message: str) -> str:
         "`sh run.sh good` and `sh run.sh bad` need only uv. They install `good.txt` or `bad.txt`, "
         "and run a copy of `repro/`.",
         f"Checked by firstbad: {code(message, 600)}",
+        _about_data(found) if found.data else "",
+        f"Secrets were taken out. Set {names} first."
+        if (names := _listed(found.variables))
+        else "",
         "\n".join(f"- {code(one.name)} is left out: {one.reason}." for one in found.left_out),
     ]
     return "\n\n".join(filter(None, lines)) + "\n"
+
+
+def _about_data(found: Contents) -> str:
+    return f"It holds data, which the failing run read: {_listed(found.data)}."
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(code, names))
 
 
 def _write(files: Iterable[File], folder: Path) -> None:

@@ -1,5 +1,6 @@
 """`doctor`: what this machine has, and whether that will do. It downloads only lists."""
 
+import contextlib
 import os
 import platform
 import shutil
@@ -19,6 +20,7 @@ from firstbad.commands.options import Place
 from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
 from firstbad.environments.fetch import fetch_releases
+from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Uv
@@ -26,13 +28,18 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.checkup import Check, Checkup, Health, Outlook
 from firstbad.model.errors import MachineFault
 from firstbad.model.evidence import Device
+from firstbad.model.listener import Listener
 from firstbad.model.repro import Repro
+from firstbad.model.sandbox import Abilities
 from firstbad.model.text import counted
 from firstbad.trials.gpus.builds import cannot_drive
 from firstbad.trials.gpus.choice import choose, shortfall
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import capacity, inherited
+from firstbad.trials.supervisor.client import Supervisors
+from firstbad.trials.supervisor.job import ABILITIES
+from firstbad.trials.supervisor.sandbox.limits import shortcomings
 
 _INDEX_SECONDS = 20
 _TORCH_BYTES = 8e9
@@ -41,7 +48,7 @@ _SHARED_BYTES = 1 << 30
 
 
 def doctor(*, home: Place = None, cache: Place = None, index_url: str | None = None) -> Checkup:
-    """Check the machine, its GPUs, the index, the Pythons and the disk."""
+    """Check the machine, its sandbox, its GPUs, the index, the Pythons and the disk."""
     settings = read_settings({"home": home, "cache": cache, "index_url": index_url})
     uv = Uv(discover(index_url, os.environ, Path.cwd()), Children(), patience=_INDEX_SECONDS)
     repros = [repro for repro in list_repros() if _held_torch(repro)]
@@ -51,6 +58,7 @@ def doctor(*, home: Place = None, cache: Place = None, index_url: str | None = N
         gpus = surveyed.result()
     checks = [
         *_machine(),
+        _sandbox(settings.cache),
         *_gpus(gpus),
         index,
         _pythons(uv, repros, torches),
@@ -64,7 +72,9 @@ def _machine() -> Iterator[Check]:
     said = f"{sys.platform} {platform.machine()}, {capacity.cores():g} cores, {_gb(memory)} free"
     short = "Two ranks with torch take about 3 GB." if memory < _TWO_RANKS_BYTES else ""
     yield _check("machine", said, warning=short)
-    settings = inherited.listed(os.environ, {}).items()
+    settings = inherited.listed(
+        os.environ, inherited.inherited(os.environ, has_network=True)
+    ).items()
     named = " ".join(f"{name}={value}" if value else name for name, value in settings)
     yield _check(
         "settings", f"probes get {named}" if named else "none of NCCL, compilers or proxies"
@@ -72,6 +82,14 @@ def _machine() -> Iterator[Check]:
     needs = {"git": "--repo", os.environ.get("CC", "").partition(" ")[0] or "cc": "source releases"}
     lacking = [f"No {tool}, for {use}." for tool, use in needs.items() if not shutil.which(tool)]
     yield _check("tools", " and ".join(filter(shutil.which, needs)), warning=" ".join(lacking))
+
+
+def _sandbox(cache: Path) -> Check:
+    children = Children()
+    hub = Hub(cache, Listener().downloading, children.pause)
+    with contextlib.closing(Supervisors(children, hub)) as supervisors:
+        allowed = Abilities.from_dict(supervisors.execute(ABILITIES))
+    return _check("sandbox", str(allowed.sandbox), " ".join(shortcomings(allowed)))
 
 
 def _gpus(found: Inventory) -> Iterator[Check]:

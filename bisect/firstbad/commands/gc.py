@@ -9,6 +9,7 @@ from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.options import Place
 from firstbad.environments.cache import Cache, size
 from firstbad.environments.children import Children
+from firstbad.environments.hub.shelves import remove_downloads
 from firstbad.environments.indexes import discover
 from firstbad.environments.uv import Uv
 from firstbad.model.errors import BadInput
@@ -32,7 +33,8 @@ def gc(
     """Remove built environments, but none that is in use and never a result.
 
     Those go that have not been used for `older_than` days, and then the longest unused until the
-    rest fit in `max_disk` gigabytes. With neither, all go.
+    rest fit in `max_disk` gigabytes. With neither, all go. Downloads from the Hub go by their
+    age too, or with all else.
     """
     if older_than is not None and not older_than >= 0:
         raise BadInput(f"--older-than must be a number of days, not {older_than!r}.")
@@ -43,5 +45,7 @@ def gc(
     environments = Cache(settings.cache, uv)
     age = None if older_than is None else older_than * 86_400
     removed, freed = environments.trim(settings.max_bytes, age)
+    if age is not None or not max_disk:
+        freed += remove_downloads(settings.cache, age or 0)
     kept = environments.manifests()
     return Collection(removed, freed, len(kept), size(kept.values()))

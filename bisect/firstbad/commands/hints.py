@@ -15,13 +15,15 @@ from firstbad.model.culprits import Culprits
 from firstbad.model.hint import Hint
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
-from firstbad.model.secrets import given_to, masked
+from firstbad.model.secrets.given import masked
+from firstbad.model.secrets.vault import Vault
 from firstbad.model.text import without_credentials
 from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
 from firstbad.reports.recipes import with_variables
 
 _ONE_WORD = ("command", "args", "control", "launcher_args", "exec_prefix")
+_OF_A_REPORT = ("home", "cache", "index_url", "network", "writable", "no_sandbox")
 _NOT_REPEATED = ("listener", "rerun", "good", "bad")
 
 
@@ -40,7 +42,7 @@ class Typed:
             flag = "--with" if name == "dependencies" else f"--{name.replace('_', '-')}"
             for one in _values(name, value):
                 words += [flag] if one is True else [flag, without_credentials(str(one))]
-        secrets = given_to(self.script)
+        secrets = Vault(self.script).names
         hidden = {value: f"${name}" for value, name in secrets.items()}
         return with_variables(shlex.join(masked(w, hidden) for w in words), secrets.values())
 
@@ -86,7 +88,7 @@ class Typed:
         return self.line("shrink", out="small"), self.report(str(name))
 
     def report(self, name: str) -> str:
-        options = {key: self.options.get(key) for key in ("home", "cache", "index_url")}
+        options = {key: self.options.get(key) for key in _OF_A_REPORT}
         return Typed(self.script, name, options).line("report", bundle="bundle")
 
 

@@ -1,6 +1,7 @@
 """`report`: the upstream report of a repro's latest answer."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ from firstbad.commands.options import Place
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
-from firstbad.model.secrets import given_to, without_secrets
+from firstbad.model.secrets.given import given_to, without_secrets
 from firstbad.reports import html, upstream
 from firstbad.reports.answer import Bisected, Context, Swept, read_answer
 from firstbad.reports.redact import Redactor, public_context
@@ -28,6 +29,9 @@ def report(
     bundle: Place = None,
     cache: Place = None,
     index_url: str | None = None,
+    network: bool = False,
+    writable: Place | Sequence[str | Path] = None,
+    no_sandbox: bool = False,
 ) -> str:
     """Write a repro's latest answer as Markdown or one HTML page.
 
@@ -38,7 +42,17 @@ def report(
     if bundle:
         from firstbad.commands.bundle import bundle as write
 
-        made = write(repro, bundle, home=home, cache=cache, index_url=index_url, listener=listener)
+        made = write(
+            repro,
+            bundle,
+            home=home,
+            cache=cache,
+            index_url=index_url,
+            listener=listener,
+            network=network,
+            writable=writable,
+            no_sandbox=no_sandbox,
+        )
         (listener or Listener()).notice(made.message)
     stored = read_stored(repro, home, None if bundle else listener)
     if format == "html":
@@ -94,4 +108,5 @@ def read_stored(repro: str | Path, home: Place, listener: Listener | None) -> St
     variables = [*script.env, *((name, value) for value, name in given_to(script).items())]
     redactor = Redactor([folder], variables, script.code)
     context = replace(context, script=without_secrets(script))
+    redactor.vault.learn(script.code, ".py")
     return Stored(answer, context, public_context(context, redactor, notice), redactor)

@@ -16,6 +16,8 @@ from firstbad.model.dates import end_of, start_of
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.probe import Outcome
 from firstbad.model.repro import name_of
+from firstbad.model.secrets.given import masked
+from firstbad.model.secrets.scanner import secrets_in
 from firstbad.oracles.tests import result_of
 from firstbad.trials.store import Store
 
@@ -52,9 +54,20 @@ def results(
         table = _filtered(store.table(tracebacks and not matrix, trials=tests), wanted, start, end)
         if tests:
             table = _by_test(table, store)
+    table = table if matrix else _without_secrets(table)
     if outcomes:
         table = table[table["outcome"].isin(outcomes)]
     return _matrix(table, tests) if matrix else table.reset_index(drop=True)
+
+
+def _without_secrets(table: pd.DataFrame) -> pd.DataFrame:
+    """Scan the rows of formats 1 to 3, which have no `sandbox`. Later ones were stored clean."""
+    older = table[table["sandbox"].isna()]
+    for name in {"error", "traceback", "signature", "output"}.intersection(table):
+        found = {text: secrets_in(text) for text in older[name].dropna().unique()}
+        clean = {t: masked(t, dict.fromkeys(some, "<token>")) for t, some in found.items() if some}
+        table = table.assign(**{name: table[name].replace(clean)}) if clean else table
+    return table
 
 
 def _filtered(

@@ -130,6 +130,8 @@ def _shrunk(
             message = f"Its {script.compare} is the same at both ends."
         return Shrunk(script.name, ShrinkStatus.NOT_REPRODUCED, message.strip())
     written = folder.write(best.repro, best.good, best.bad)
+    if variables := [name for name in written.pass_env if name not in script.pass_env]:
+        ledger.warn(f"Its secrets are taken out. To run it, set {', '.join(variables)}.")
     after = lines_of(best.repro)
     ending = "Nothing more can be cut." if shrinker.finished else "The same command goes on."
     message = f"From {counted(before, 'line')} to {after}, in {shrinker.tries} tries. {ending}"

@@ -16,7 +16,7 @@ from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
-from firstbad.model.secrets import given_to
+from firstbad.model.secrets.vault import Vault
 from firstbad.trials.store import Store
 
 _LARGEST_DATA = 32 << 20
@@ -66,7 +66,7 @@ class ShrunkFolder:
         script = self._script
         origin = self.path / (os.path.relpath(script.origin, script.folder))
         repro = replace(repro, name=script.name, origin=str(origin), folder=str(self.path))
-        repro = _with_its_gpus(_with_ends(repro, good, bad))
+        repro = self._without_secrets(_with_its_gpus(_with_ends(repro, good, bad)))
         files = {file.name: file for file in own_files(repro)}
         if not repro.command:
             repro = _with_header(repro)
@@ -76,6 +76,12 @@ class ShrunkFolder:
             files.setdefault(self._requirements, File(self._requirements, text.encode()))
         self._replace_with(files)
         return repro
+
+    def _without_secrets(self, repro: Repro) -> Repro:
+        """Go by the original, since a cut may have taken the name from beside a secret."""
+        left = {file.name for file in own_files(repro)}
+        vault = Vault(self._script, (file for file in self._script.files if file.name in left))
+        return vault.repro(repro)
 
     def _replace_with(self, files: dict[str, File]) -> None:
         """Note each file's stamp before it is written, so that an interrupt leaves none unknown."""
@@ -132,14 +138,13 @@ def _named_dependencies(repro: Repro) -> list[str]:
 
 
 def _with_header(repro: Repro) -> Repro:
-    """Write every key that is set, so that the script runs with no flag. Secrets stay out."""
+    """Write every key that is set, so that the script runs with no flag."""
 
     def toml(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)
 
     lines = [f"requires-python = {toml(repro.requires_python)}"] if repro.requires_python else []
     lines += [f"dependencies = {toml(_named_dependencies(repro))}", "", "[tool.firstbad]"]
-    secrets = given_to(repro)
     for key in keys.TOOL_KEYS:
         name = key.replace("-", "_")
         value = getattr(repro, name)
@@ -149,7 +154,7 @@ def _with_header(repro: Repro) -> Repro:
         if key == "env":
             text = "{ " + ", ".join(f"{toml(n)} = {toml(v)}" for n, v in value) + " }"
         is_set = value != getattr(_DEFAULTS, name) and key != "group"
-        if is_set and not any(secret in text for secret in secrets):
+        if is_set:
             lines.append(f"{key} = {text}")
     header = ["# /// script", *(f"# {line}".rstrip() for line in lines), "# ///"]
     code = repro.script.split("\n")

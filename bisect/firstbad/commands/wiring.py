@@ -25,9 +25,9 @@ from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Project, Repro, name_of
-from firstbad.model.secrets import without_secrets
+from firstbad.model.secrets.given import without_secrets
 from firstbad.model.settings import Settings
 from firstbad.reports.answer import Answer, Context, Machine
 from firstbad.trials.machines.base import Machines
@@ -110,8 +110,10 @@ class Parts:
         system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
         machine = Machine(system, public, self.settings.torch_backend)
         repro = replace(repro, timeout=self.ledger.timeout(repro), only=())
-        evidence = [probe.evidence for probe in runs if probe and probe.evidence]
-        data = answer.to_dict() | Context.of(repro, machine, repo, evidence).to_dict()
+        made = [(probe.evidence, probe.outcome) for probe in runs if probe and probe.evidence]
+        failing = [run for run, outcome in made if outcome is Outcome.FAIL]
+        context = Context.of(repro, machine, repo, [run for run, _ in made], failing)
+        data = answer.to_dict() | context.to_dict()
         self.store.add_answer(command, repro.name, repro.origin, data)
 
 

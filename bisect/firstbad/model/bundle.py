@@ -23,7 +23,11 @@ class Bundle:
     """Those of the user's that it holds."""
     left_out: tuple[LeftOut, ...]
     report: str = field(repr=False)
+    data: tuple[str, ...] = ()
+    """The user's data files that it holds, which are those that the failing run read."""
+    variables: tuple[str, ...] = ()
+    """Those to set, in the place of the secrets that were taken out."""
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "verified message files left_out report"
+        keys = "verified message files left_out report data variables"
         return as_json(self, keys, schema=SCHEMA, format="md", bundle=str(self.path))

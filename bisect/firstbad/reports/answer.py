@@ -3,7 +3,6 @@
 Answers of every released format are read into these types, so a new field needs a default.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,19 +13,21 @@ from firstbad.model.digests import digest
 from firstbad.model.evidence import Device, Evidence, Frame
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Curves, Measure, Share, Spread
-from firstbad.model.needed import needed_files
+from firstbad.model.needed import FileKind, kind_of, needed_files
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.repro import Repro, name_of
-from firstbad.model.secrets import given_to, without_secrets
+from firstbad.model.repro import File, Repro, name_of
+from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.model.serial import Serial
 from firstbad.model.sweep import Sweep
 from firstbad.model.text import without_credentials
 from firstbad.oracles.signature import is_echo
+from firstbad.trials.opened import files_read
 
 _LONGEST_FILE, _ALL_FILES = 20_000, 400_000
 _MOST_OUTSIDE = 20
 _NOT_THE_USERS = re.compile(
-    r"^/(etc|usr|lib\d*|var/lib)/|/(models|datasets)--|/\.cache/|/lib/(lib)?python3|\.(lock|crt|pem)$"
+    r"^/(etc|usr|s?bin|lib\d*|var/lib|run)/|/(models|datasets)--|/\.(cache|pyenv)/|/lib/(lib)?python3"
+    r"|/firstbad/(trials|inside)/|/bin/[^/]+$|/pyvenv\.cfg$|\.(lock|crt|pem|so[\d.]*)$"
 )
 
 
@@ -195,8 +196,20 @@ class ShownFile:
     text: str
     whole: bool
     executable: bool = False
-    secret: bool = False
-    """Whether it holds one that the repro was given."""
+    read: bool = False
+    """Whether the failing run was seen to open it."""
+
+    kind: FileKind | None = None
+    """None in the answers of formats 1 to 3."""
+
+    @classmethod
+    def of(cls, file: File, is_read: bool, room: int, vault: Vault) -> Self:
+        """Keep its text, without secrets, if it is small and may be published."""
+        text = text_of(file)
+        kind = kind_of(file.name, text or "")
+        whole = text is not None and len(text) <= room and (is_read or kind is not FileKind.DATA)
+        shown = vault.file(file.name, text) if text and whole else ""
+        return cls(file.name, shown, whole, file.executable, is_read, kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +229,7 @@ class Context(Serial):
     machine: Machine
     repo: str | None = None
     script_digest: str | None = None
-    """Of the script as it was, with any secret in its header."""
+    """Of the script as it was, with its secrets."""
     outside: tuple[str, ...] = ()
     """The user's files that it read beyond its folder."""
     gpu_count: int | None = None
@@ -228,27 +241,34 @@ class Context(Serial):
 
     @classmethod
     def of(
-        cls, repro: Repro, machine: Machine, repo: str | None, runs: Sequence[Evidence] = ()
+        cls,
+        repro: Repro,
+        machine: Machine,
+        repo: str | None,
+        runs: Sequence[Evidence] = (),
+        failing: Sequence[Evidence] = (),
     ) -> Self:
+        """`failing` are those of `runs` that show the bug."""
         # A command takes its whole folder along, and a report only what its runs needed.
         needed = {*needed_files(repro, runs)} if repro.command else {f.name for f in repro.files}
         inside = (f for f in repro.files if f.name != repro.filename and f.name[0] != "/")
-        files, secrets, room = [], given_to(repro), _ALL_FILES
-        for file in (file for file in inside if file.name in needed):
-            text = file.content[:_LONGEST_FILE].decode(errors="replace")
-            secret = any(one.encode(errors="replace") in file.content for one in secrets)
-            whole = len(file.content) <= min(_LONGEST_FILE, room) and not (file.source or secret)
-            room -= len(text) * whole
-            files.append(ShownFile(file.name, text * whole, whole, file.executable, secret))
-        script = replace(without_secrets(repro), files=())
+        chosen = [file for file in inside if file.name in needed]
+        vault, read = Vault(repro, chosen), {name for run in failing for name in run.read}
+        files, room = [], _ALL_FILES
+        for file in chosen:
+            files.append(ShownFile.of(file, file.name in read, min(_LONGEST_FILE, room), vault))
+            room -= len(files[-1].text)
+        script = vault.repro(replace(repro, files=()))
+        variables = [*script.pass_env, *vault.variables_in("\n".join(f.text for f in files))]
+        script = replace(script, pass_env=tuple(dict.fromkeys(variables)))
         gpus = repro.gpu_count if any(run.gpu for run in runs) else repro.virtual_gpus
         outside = _outside(repro, runs)
         return cls(script, tuple(files), machine, repo, digest(repro.script), outside, gpus)
 
 
 def _outside(repro: Repro, runs: Sequence[Evidence]) -> tuple[str, ...]:
-    read = (path for run in runs for path, stamp in run.opened.items() if stamp[0] != "?")
-    files = {*(f.name for f in repro.files if f.name[0] == "/"), *filter(os.path.isfile, read)}
+    read = (path for run in runs for path in files_read(run.opened))
+    files = {*(file.name for file in repro.files if file.name[0] == "/"), *read}
     return tuple(sorted(name for name in files if not _NOT_THE_USERS.search(name))[:_MOST_OUTSIDE])
 
 

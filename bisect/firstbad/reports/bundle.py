@@ -1,5 +1,6 @@
 """What a bundle holds: the repro's files, both locks, and a `run.sh` that needs only uv."""
 
+import contextlib
 import json
 import os
 import re
@@ -14,17 +15,23 @@ from firstbad.model.digests import digest
 from firstbad.model.evidence import MISMATCH
 from firstbad.model.launch import starts_its_ranks
 from firstbad.model.measure import spelled
+from firstbad.model.needed import FileKind, kind_of
 from firstbad.model.repro import File
+from firstbad.model.secrets.markers import MARKER, fill_line
+from firstbad.model.secrets.scanner import secrets_in
+from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.model.text import counted, one_line, without_credentials
 from firstbad.reports import recipes
 from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe
-from firstbad.reports.redact import Redactor, is_private
+from firstbad.reports.redact import Redactor
 from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.job import INSIDE
 
 LARGEST = 10_000_000
 SIDES = ("good", "bad")
 NOT_INSTALLED = 125
+ONLY_INSTALL = "install"
+_TEMPLATE = ".template"
 
 _START = """\
 #!/bin/sh
@@ -42,8 +49,12 @@ case $side in
 esac
 for bin in "${{PYENV_ROOT:-$HOME/.pyenv}}/versions/$python".*/bin; do PATH=$PATH:$bin; done
 venv=$here/.$side/venv
-uv venv --quiet --no-project --allow-existing --python "$python" "$venv" &&
-    uv pip sync --quiet --python "$venv"{flags} "$side.txt" || exit {not_installed}
+if [ ! -x "$venv/bin/python" ] || ! cmp -s "$side.txt" "$venv/installed.txt"; then
+    uv venv --quiet --no-project --allow-existing --python "$python" "$venv" &&
+        uv pip sync --quiet --python "$venv"{flags} "$side.txt" || exit {not_installed}
+    cp "$side.txt" "$venv/installed.txt"
+fi
+if [ "${{2:-}}" = {only_install} ]; then exit; fi
 
 # Each run has a fresh copy of the files, and an empty home.
 rm -rf ".$side/run" && mkdir -p ".$side/run/home" ".$side/run/records"
@@ -70,6 +81,12 @@ class Contents:
     left_out: list[LeftOut] = field(default_factory=list)
     borrowed: dict[str, File] = field(default_factory=dict)
     """Those that are left out, and that a check on this machine can add."""
+    data: list[str] = field(default_factory=list)
+    """The user's data files among `files`."""
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those that stand for secrets, with the values that are still to be found here."""
+    marked: list[str] = field(default_factory=list)
+    """The files that `run.sh` fills them into."""
 
     def add(self, name: str, text: str, executable: bool = False) -> None:
         self.files[name] = File(name, text.encode(errors="surrogateescape"), executable)
@@ -78,13 +95,21 @@ class Contents:
 def contents(answer: Bisected, context: Context, public: Context, redactor: Redactor) -> Contents:
     """`public` is the context without secrets and names. Only `context` knows where files are."""
     found, script = Contents(), context.script
+    folder = Path(script.folder or os.path.dirname(script.origin))
+    # The answer has no secret, and the check needs their values.
+    vault = redactor.vault
+    for path in (Path(script.origin), *(folder / file.name for file in context.files)):
+        with contextlib.suppress(OSError, UnicodeDecodeError):
+            if path.stat().st_size <= LARGEST:
+                vault.learn(path.read_bytes().decode(), path.name)
     if script.script and not os.path.isabs(script.filename):
-        is_shown = not redactor.holds_secret(script.code)
-        found.add(f"repro/{script.filename}", public.script.script if is_shown else script.script)
-        if not is_shown:
-            _leave_out(found, script.filename, "it holds a secret")
+        found.add(f"repro/{script.filename}", public.script.script)
     for file in context.files:
-        _add_file(found, file, Path(script.folder or os.path.dirname(script.origin)), redactor)
+        _add_file(found, file, folder, vault)
+    texts = {name: text_of(file) or "" for name, file in found.files.items()}
+    needed = vault.variables_in("\n".join(texts.values()))
+    found.variables = {name: vault.values.get(name, "") for name in sorted(needed)}
+    found.marked = [name.removeprefix("repro/") for name in texts if MARKER.search(texts[name])]
     found.left_out += [LeftOut(name, "it is outside the project") for name in public.outside]
     for name in SIDES:
         found.add(f"{name}.txt", "".join(f"{line}\n" for line in _lock(found, answer.sides[name])))
@@ -98,11 +123,13 @@ def contents(answer: Bisected, context: Context, public: Context, redactor: Reda
             found.add(f"support/bin/{name}", f"#!/bin/sh\n{line}\n", executable=True)
     if _tests(answer):
         found.add("support/tests.json", json.dumps(_tests(answer)))
-    found.add("run.sh", "\n".join(_script(answer, public, instruments)) + "\n", executable=True)
+    found.add(
+        "run.sh", "\n".join(_script(answer, public, found, instruments)) + "\n", executable=True
+    )
     return found
 
 
-def _add_file(found: Contents, file: ShownFile, folder: Path, redactor: Redactor) -> None:
+def _add_file(found: Contents, file: ShownFile, folder: Path, vault: Vault) -> None:
     name, path = f"repro/{file.name}", folder / file.name
     if file.whole and "\ufffd" not in file.text:
         found.add(name, file.text, file.executable)
@@ -115,9 +142,26 @@ def _add_file(found: Contents, file: ShownFile, folder: Path, redactor: Redactor
         return
     else:
         found.files[name] = File(name, path.read_bytes(), file.executable)
-    text = found.files[name].content.decode(errors="replace")
-    if is_private(file.name) or file.secret or redactor.holds_secret(text):
+    text = text_of(found.files[name])
+    kind = file.kind or kind_of(file.name, text or "")
+    if kind is FileKind.DATA and not file.read:
+        _leave_out(found, file.name, "it is data that the failing run was not seen to read")
+    elif text is None and (kind is FileKind.LOGINS or _holds_a_secret(found.files[name], vault)):
         _leave_out(found, file.name, "it may hold a secret")
+    elif kind is FileKind.LOGINS and text:
+        del found.files[name]
+        found.add(name + _TEMPLATE, vault.file(file.name, text))
+        found.left_out.append(LeftOut(file.name, "it holds secrets, and run.sh writes it anew"))
+    else:
+        found.data += [file.name] * (kind is FileKind.DATA)
+        if text:
+            found.add(name, vault.file(file.name, text), file.executable)
+
+
+def _holds_a_secret(file: File, vault: Vault) -> bool:
+    """For a file that is no UTF-8, and so cannot be rewritten."""
+    text = file.content.decode(errors="replace")
+    return bool(secrets_in(text)) or vault.text(text) != text
 
 
 def _leave_out(found: Contents, name: str, reason: str) -> None:
@@ -164,7 +208,9 @@ def _instruments(answer: Bisected, context: Context) -> list[str]:
     return [name for name in wanted if wanted[name]]
 
 
-def _script(answer: Bisected, context: Context, instruments: list[str]) -> Iterator[str]:
+def _script(
+    answer: Bisected, context: Context, found: Contents, instruments: list[str]
+) -> Iterator[str]:
     script, (good, bad) = context.script, (answer.sides[name] for name in SIDES)
     ends = ("is the reference", "has the change") if script.compare else ("passes", "shows the bug")
     backend = context.machine.torch_backend
@@ -175,11 +221,11 @@ def _script(answer: Bisected, context: Context, instruments: list[str]) -> Itera
         bad_python=recipes.minor_of(bad),
         flags=f" --torch-backend {shlex.quote(backend)}" if backend else "",
         not_installed=NOT_INSTALLED,
+        only_install=ONLY_INSTALL,
     ).rstrip()
+    yield from _secrets(found)
     if "huggingface-hub" in bad.pins:
-        uses_hub = any(name.startswith("HF_") for name in (*script.pass_env, *dict(script.env)))
-        home = 'HF_HOME="${HF_HOME:-$HOME/.cache/huggingface}"'
-        yield f"export {home if uses_hub else 'HF_HUB_OFFLINE=1'}"
+        yield 'export HF_HOME="${HF_HOME:-$HOME/.cache/huggingface}"'
     if "HOME" not in script.pass_env:
         yield 'export HOME="$here/.$side/run/home"'
     first = "$here/support/bin:" if starts_its_ranks(script) else ""
@@ -200,6 +246,15 @@ def _script(answer: Bisected, context: Context, instruments: list[str]) -> Itera
     if str(_PORT) in lines:
         yield _FREE_PORT
     yield re.sub(rf"(?i)(?<=port[ =]){_PORT}\b", "$port", lines)
+
+
+def _secrets(found: Contents) -> Iterator[str]:
+    for name in found.variables:
+        yield f': "${{{name}:?stands for a secret of the reporter, and must be set}}"'
+    if found.marked:
+        yield fill_line("python", found.marked).replace("python", '"$venv/bin/python"', 1)
+    for name in (name for name in found.marked if name.endswith(_TEMPLATE)):
+        yield shlex.join(["mv", "--", name, name.removesuffix(_TEMPLATE)])
 
 
 def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iterator[str]:

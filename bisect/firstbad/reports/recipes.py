@@ -4,9 +4,11 @@ import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher, Repro
+from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.reports.answer import Bisected, Context, ShownProbe
 
 
@@ -24,6 +26,8 @@ def with_uv(answer: Bisected, context: Context, name: str) -> str:
     line = shlex.join([*install, *pins.values()])
     tops = [script.filename, *(file.name.split("/")[0] for file in context.files)]
     steps = launches(script, side, answer.sides["bad"].error == "Timeout", None)
+    if marked := [file.name for file in context.files if MARKER.search(file.text)]:
+        steps = chain([fill_line(".venv/bin/python", marked)], steps)
     line = " \\\n  ".join(textwrap.wrap(line, 96, break_on_hyphens=False, break_long_words=False))
     return (
         f"uv venv --no-project --python {python} {name}/.venv\n{line}\n"

@@ -11,7 +11,10 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.secrets import SECRET_NAME, TOKEN, is_secret, masked, spellings, tokens_in
+from firstbad.model.needed import FileKind, kind_of
+from firstbad.model.secrets.given import SECRET_NAME, is_secret, masked, spellings
+from firstbad.model.secrets.scanner import secrets_in
+from firstbad.model.secrets.vault import Vault
 from firstbad.model.text import printable, without_credentials
 from firstbad.reports.answer import Context, ShownFile
 
@@ -33,10 +36,6 @@ _PATTERNS = [
         (r"(?<![\w/.-])[\w/.-]*/firstbad-\w{8}\b", "<scratch>"),
     ]
 ]
-_PRIVATE = re.compile(
-    r"(?i)(^|/)(\.env(\.\w+)?|\.netrc|\.pypirc|id_\w+sa|id_ed\d+|token(\.txt)?"
-    r"|[\w.-]*(credentials?|secrets?)(\.(json|ya?ml|toml|txt|ini))?|[\w.-]+\.(pem|key|p12|env))$"
-)
 _HOME = re.compile(
     r"""(?<![\w.-])(/home/|/Users/|[A-Z]:\\+Users\\+)[^/\\\s'"]+|(?<![\w.-])/root\b"""
 )
@@ -57,13 +56,15 @@ class Redactor:
             if len(folder) > 1
         ]
         self._values: dict[str, str] = {}
-        self._certain = []
+        self.vault = Vault()
+        """Has the secrets that are certain, which are taken out of code too."""
         for name, value in (*os.environ.items(), *variables):
             # A short value is a setting, such as TOKENIZERS_PARALLELISM=false.
             long = len(value) >= 6 and value[0] != "$"
             if SECRET_NAME.search(name) and long and name != "UV_KEYRING_PROVIDER":
                 self._values |= dict.fromkeys(spellings(value), f"<{name}>")
-                self._certain += [value] if is_secret(name, value) else []
+                if is_secret(name, value) and len(value) >= 12:
+                    self.vault.add(value, name)
         host = socket.gethostname()
         words = {host: "<host>", host.partition(".")[0]: "<host>"}
         with contextlib.suppress(KeyError, OSError):
@@ -77,13 +78,10 @@ class Redactor:
 
     def text(self, text: str) -> str:
         text = masked(without_credentials(printable(text)), self._values)
-        text = TOKEN.sub("<token>", text)
+        text = self.vault.text(masked(text, dict.fromkeys(secrets_in(text), "<token>")))
         for pattern, stand_in in (*self._folders, (_HOME, "~"), *_PATTERNS, *self._words):
             text = pattern.sub(stand_in, text)
         return text
-
-    def holds_secret(self, code: str) -> bool:
-        return any(tokens_in(code)) or any(value in code for value in self._certain)
 
     def everything(self, value: Any) -> Any:
         """Redact every string in a dataclass or a collection, but for names that we chose."""
@@ -101,34 +99,25 @@ class Redactor:
         return replace(value, **self.everything(held) | names)
 
 
-def is_private(name: str) -> bool:
-    """Whether a file's name says that it is for logins or keys."""
-    return bool(_PRIVATE.search(name))
-
-
 def public_context(context: Context, redactor: Redactor, notice: Callable[[str], None]) -> Context:
-    """Redact what was asked. Code is shown as it is, or if it holds a secret, not at all."""
-
-    def shown(name: str, code: str) -> bool:
-        if redactor.holds_secret(code):
-            notice(f"{name} holds a secret, so the report leaves it out. Attach it without that.")
-            return False
-        if _HOME.search(code):
-            notice(f"{name} names a home folder, and the report shows its code as it is.")
-        return True
-
-    script = context.script
+    """Redact what was asked. Code changes only where it held a secret, and data is not shown."""
+    vault, script = redactor.vault, context.script
+    kinds = {file.name: file.kind or kind_of(file.name, file.text) for file in context.files}
+    for file in context.files:
+        vault.learn(file.text, file.name)
+    script = vault.repro(script)
     (start, stop), lines = script.header_lines, script.script.split("\n")
     text = "\n".join([*lines[:start], *map(redactor.text, lines[start:stop]), *lines[stop:]])
-    if not shown(script.filename, script.code):
-        text = "# Left out, since it holds a secret. Attach the script without that.\n"
     files = tuple(
-        one
-        if not is_private(one.name) and shown(one.name, one.text)
-        else ShownFile(one.name, "", False, secret=True)
-        for one in context.files
+        replace(file, text=vault.file(file.name, file.text))
+        if kinds[file.name] is FileKind.CODE
+        else ShownFile(file.name, "", False)
+        for file in context.files
     )
-    rest: Context = redactor.everything(
-        replace(context, script=replace(script, script=""), files=())
-    )
+    shown = {script.filename: script.code} | {file.name: file.text for file in files}
+    for name in (name for name in shown if _HOME.search(shown[name])):
+        notice(f"{name} names a home folder, and the report shows its code as it is.")
+    variables = (*script.pass_env, *vault.variables_in("\n".join(shown.values())))
+    script = replace(script, script="", pass_env=tuple(dict.fromkeys(variables)))
+    rest: Context = redactor.everything(replace(context, script=script, files=()))
     return replace(rest, script=replace(rest.script, script=text), files=files)

@@ -157,6 +157,8 @@ def _script(context: Context, room: _Room) -> Iterator[str]:
         yield text if lines <= _LONGEST_OPEN_SCRIPT else folded(f"The script, {lines} lines", text)
     else:
         yield f"{code(script.filename)} is too long for an issue's text: attach it."
+    if script.pass_env:
+        yield f"Set {code(', '.join(script.pass_env))} first."
     held = [file.name for file in context.files if file in _held(context, room)]
     omitted = [*(file.name for file in context.files if file.name not in held), *context.outside]
     for names, fate in ((held, "below"), (omitted, "not shown here: attach what you may")):
@@ -185,8 +187,6 @@ def _commands(answer: Bisected, context: Context, again: Again) -> Iterator[str]
     yield f"These commands need only [uv](https://docs.astral.sh/uv/){gpus}."
     if not context.machine.public_index:
         yield "The runs used local wheels, or an index other than the public one; point uv at them."
-    if script.pass_env:
-        yield f"Set {code(', '.join(script.pass_env))} first."
     verbs = ("is the reference", "has the change") if script.compare else ("passes", "fails")
     for name, verb in zip(("good", "bad"), verbs, strict=True):
         yield f"{code(f'{answer.package} {sides[name].version}')} {verb}:"

@@ -44,6 +44,12 @@ def unchanged(stamped: Mapping[str, str], ran_here: bool = True) -> bool:
     return True
 
 
+def files_read(stamped: Mapping[str, str]) -> list[str]:
+    return [
+        p for p, stamp in stamped.items() if not stamp.startswith(_BY_LOOK) and os.path.isfile(p)
+    ]
+
+
 def is_of_the_system(path: str) -> bool:
     return path.startswith(_OF_THE_SYSTEM)
 

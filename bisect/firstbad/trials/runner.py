@@ -22,6 +22,7 @@ from firstbad.trials import opened
 from firstbad.trials.gpus.choice import Choice, choose, shortfall
 from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
+from firstbad.trials.scrub import scrubbed
 from firstbad.trials.store import Result, Store
 from firstbad.trials.supervisor.inherited import machine_settings
 from firstbad.trials.supervisor.variables import passed_on
@@ -138,6 +139,7 @@ class Runner:
         for alone in (bool(trial.occasion), True):
             logs = folder / safe_name(package, version, role, secrets.token_hex(4))
             evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
+            evidence = scrubbed(evidence, trial.repro, logs)
             if not (what := fault(evidence)):
                 return self.store.add_result(trial.key, evidence, logs)
             trial = replace(trial, warm=False)

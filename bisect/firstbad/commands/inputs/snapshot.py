@@ -11,9 +11,9 @@ from pathlib import Path
 
 from firstbad.commands.inputs.text import read_bytes, typed_path
 from firstbad.model.errors import BadInput, did_you_mean
-from firstbad.model.logins import saved_logins
 from firstbad.model.paths import is_below
 from firstbad.model.repro import File
+from firstbad.model.secrets.logins import saved_logins
 
 MAX_FILES = 20_000
 MAX_BYTES = 2 << 30

@@ -11,7 +11,7 @@ from typing import Any
 from firstbad.model import shell
 from firstbad.model.evidence import Device, Ending, RankEvidence
 from firstbad.model.repro import Launcher
-from firstbad.model.secrets import masked
+from firstbad.model.secrets.given import masked
 from firstbad.trials.supervisor import collectives, remarks, virtual
 from firstbad.trials.supervisor.chains import of_record
 from firstbad.trials.supervisor.failures import endings

@@ -8,9 +8,9 @@ from typing import Self
 
 from firstbad.environments.hub.access import users_cache
 from firstbad.environments.hub.shelves import hub_folder
-from firstbad.model.logins import saved_logins
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Rights
+from firstbad.model.secrets.logins import saved_logins
 from firstbad.model.trial import Interpreter, Trial
 
 INSIDE = Path(__file__).resolve().parents[2] / "inside"

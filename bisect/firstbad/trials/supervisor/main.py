@@ -18,11 +18,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.model import secrets
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.paths import is_below
 from firstbad.model.sandbox import Sandbox
+from firstbad.model.secrets import given
+from firstbad.model.secrets.markers import with_values
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import (
     capacity,
@@ -92,6 +93,7 @@ def _abandon(number: int, frame: object) -> None:
 
 def supervise(job: Job) -> Evidence:
     """Run a job, and again where it was the sandbox that stood in its way."""
+    job = replace(job, trial=replace(job.trial, repro=with_values(job.repro, job.trial.passed)))
     for _ in range(_MOST_LAYOUTS):
         known = len(workplace.wanted)
         evidence = _warm_or_fresh(job)
@@ -119,7 +121,7 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
     shutil.rmtree(job.logs, ignore_errors=True)
     job.logs.mkdir(parents=True)
     unasked = inherited.secrets_of(os.environ, {**job.trial.passed, **dict(repro.env)})
-    hidden = secrets.hidden(repro, {**job.trial.passed, **unasked}) | {place.hub.address: MIRROR}
+    hidden = given.hidden(repro, {**job.trial.passed, **unasked}) | {place.hub.address: MIRROR}
     if parents:
         parents.restore()
     place.fill(job, has_a_home=is_forked)

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.model.logins import saved_logins
 from firstbad.model.paths import is_below
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, Sandbox
-from firstbad.model.secrets import filled
+from firstbad.model.secrets.logins import saved_logins
+from firstbad.model.secrets.markers import filled
 from firstbad.trials import opened
 from firstbad.trials.supervisor import cleanup, inherited, runners
 from firstbad.trials.supervisor.hub_server import HubServer

@@ -19,7 +19,7 @@ _OF_ACCESS = {
     "gh", "bearer", "refresh", "session", "bot", "slack", "openai", "login",
 }  # fmt: skip
 _RANDOM = re.compile(r"(?=\D*\d)[\w+/=.~-]{16,}")
-_SETTING = re.compile(r"(?i:true|false|none)|\$\{?[A-Z_][A-Z_\d]*\b.*|<.*>")
+_SETTING = re.compile(r"(?i:true|false|none)|__SECRET_\w+|\$\{?[A-Z_][A-Z_\d]*\b.*|<.*>")
 # As in a list, JSON, a header, a URL's query and a shell's default.
 _PAIR = re.compile(
     r"""(?<![\w.-])([\w.-]{1,80})["']? ?(?::-|[=:]) ?["']?(?:Bearer |Basic )?"""
@@ -49,31 +49,42 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def tokens_in(text: str) -> Iterator[str]:
-    """Find the tokens that are known by their shape, and the passwords in URLs."""
+    """Find the commonest tokens and the passwords in URLs, also where the scanner is not."""
     yield from (found[0] for found in TOKEN.finditer(text))
     yield from re.findall(r"\bBearer (?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{8,})", text)
     yield from (one for one in _URL_PASSWORD.findall(text) if one[0] not in "{$%<")
 
 
+def lines_of(repro: Repro) -> list[tuple[str, ...]]:
+    """List the words of each launch, and the values of its variables."""
+    lines = [(*repro.launcher_args, *repro.command, *words) for words in repro.launches(True)]
+    return [*lines, tuple(value for _, value in repro.env)]
+
+
 def given_to(repro: Repro) -> dict[str, str]:
     """Map each secret in a repro's flags and variables to the name of a variable for it."""
-    lines = [(*repro.launcher_args, *repro.command, *words) for words in repro.launches(True)]
+    lines = lines_of(repro)
     # A word may be a whole line for a shell.
     lines += [_split(word) for line in lines for word in line if " " in word]
     scripts = (file for file in repro.files if file.name.endswith(".sh") and not file.source)
     lines += [_split(file.content.decode(errors="replace")) for file in scripts]
-    lines.append(tuple(value for _, value in repro.env))
     named = [*repro.env, *(pair for line in lines for pair in _named_values(line))]
     found = {token: "TOKEN" for line in lines for word in line for token in tokens_in(word)}
     for name, value in named:
         if is_secret(name, value):
-            found[value] = re.sub(r"\W+", "_", name).strip("_").upper()
+            found[value] = variable(name)
     return found
 
 
-def without_secrets(repro: Repro) -> Repro:
+def variable(name: str) -> str:
+    """Spell a flag, a key or a file's name as a variable."""
+    return re.sub(r"[\W_]+", "_", name, flags=re.ASCII).upper().lstrip("0123456789_").rstrip("_")
+
+
+def without_secrets(repro: Repro, names: Mapping[str, str] | None = None) -> Repro:
     """Put a variable in the place of each secret. The script changes only in its header."""
-    names = given_to(repro)
+    names = given_to(repro) if names is None else names
+    typed = " ".join(word for line in lines_of(repro) for word in line)
     stand_ins = {form: f"${name}" for value, name in names.items() for form in spellings(value)}
 
     def clean(words: Sequence[str]) -> tuple[str, ...]:
@@ -84,7 +95,7 @@ def without_secrets(repro: Repro) -> Repro:
         repro,
         script="\n".join([*lines[:start], *clean(lines[start:stop]), *lines[stop:]]),
         env=tuple((name, masked(value, stand_ins)) for name, value in repro.env),
-        pass_env=tuple(dict.fromkeys([*repro.pass_env, *names.values()])),
+        pass_env=tuple(dict.fromkeys([*repro.pass_env, *(names[v] for v in names if v in typed)])),
         command=clean(repro.command),
         launcher_args=clean(repro.launcher_args),
         args=clean(repro.args),
@@ -149,7 +160,3 @@ def _split(line: str) -> tuple[str, ...]:
         return tuple(lexer)
     except ValueError:
         return tuple(line.split())
-
-
-def filled(content: bytes, variables: Mapping[str, str]) -> bytes:
-    return content
