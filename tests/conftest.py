@@ -26,9 +26,11 @@ def index():
 
 @pytest.fixture
 def lab(tmp_path, caches, index, monkeypatch):
-    """Cut off from the user's own uv settings, and from every index but its own."""
-    for name in [name for name in os.environ if name.startswith("UV_")]:
+    """Cut off from the user's own settings of uv and the Hub, and from every index but its own."""
+    for name in [name for name in os.environ if name.startswith(("UV_", "HF_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / ".hf"))
+    monkeypatch.setenv("HF_ENDPOINT", index.url)  # no test may ask the real Hub
     monkeypatch.setenv("UV_CACHE_DIR", str(caches / "uv"))
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
@@ -36,6 +38,17 @@ def lab(tmp_path, caches, index, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
     monkeypatch.chdir(tmp_path)
     return Lab(tmp_path, caches / "firstbad", index)
+
+
+@pytest.fixture
+def writable(lab):
+    """Let probes write to the lab's folder, which is how they tell a test what they did."""
+    lab.rights = {"writable": lab.folder}
+
+
+@pytest.fixture
+def unconfined(lab):
+    lab.rights = {"no_sandbox": True}
 
 
 @pytest.fixture

@@ -69,6 +69,7 @@ def test_nothing_is_deleted_in_the_users_cache(lab, big, monkeypatch, named):
     assert before <= set(theirs.rglob("*")) and list(theirs.glob("archive-*/*/big/data"))
 
 
+@pytest.mark.usefixtures("unconfined")
 def test_the_users_cache_is_left_when_a_repro_has_edited_it(lab, big, monkeypatch):
     monkeypatch.setenv("UV_CACHE_DIR", str(lab.folder / "theirs"))
     edit = lab.script("import lib, os; os.system(f'echo 1 / 0 >> {lib.__file__}')", name="edit")

@@ -258,6 +258,7 @@ def test_a_busy_index_is_asked_again(lab):
     "edit",
     ["open(lib.__file__, 'a').write('1 / 0')", "os.system(f'echo 1 / 0 >> {lib.__file__}')"],
 )
+@pytest.mark.usefixtures("unconfined")
 def test_a_repro_that_edits_its_packages_harms_no_later_probe(lab, edit):
     lab.index.add("lib", "1.0.0", f"# {edit}")
     lab.index.add("dep", "1")
@@ -268,6 +269,7 @@ def test_a_repro_that_edits_its_packages_harms_no_later_probe(lab, edit):
     assert lab.run(lab.script("import lib")).outcome == "pass"
 
 
+@pytest.mark.usefixtures("unconfined")
 def test_an_edit_from_python_never_reaches_a_shared_file(lab):
     body = "import lib, os\nopen(lib.__file__, 'a')\nassert os.stat(lib.__file__).st_nlink == 1"
     assert lab.probe(body).outcome == "pass"

@@ -28,7 +28,7 @@ IMPORTS = "import json, os, random, sys\nimport lib\n"
 
 
 @pytest.fixture
-def noted(lab):
+def noted(lab, writable):
     """Reads the lines of `imports` or `runs`."""
     for name in ("imports", "runs"):
         (lab.folder / f"noted-{name}").touch()

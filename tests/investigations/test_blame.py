@@ -145,6 +145,7 @@ def test_a_crash_is_bisected(lab):
 
 def every_other_time(lab, first):
     """A bug from 1.0.3 on that each release shows in every other run."""
+    lab.rights = {"writable": lab.folder}
     code = f"""
 def work():
     with open("{lab.folder}/runs-" + VERSION, "a") as runs:
@@ -180,6 +181,7 @@ def test_a_flaky_search_keeps_to_its_budget(lab):
 
 
 @pytest.mark.parametrize("requires", [["dep>=2"], ["dep"]])
+@pytest.mark.usefixtures("writable")
 def test_a_slow_repro_that_failed_once_is_run_again_before_any_blame(lab, monkeypatch, requires):
     monkeypatch.setattr("firstbad.investigations.boundary._REPEAT_FIRST_BAD", (0.0, 1, 2))
     lab.index.add("dep", "1")
@@ -225,6 +227,7 @@ def test_a_bug_behind_a_lifted_cap_is_the_dependencys(lab):
     assert lab.bisect(lab.script()).status == "companion"
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_companions_flaky_bug_is_not_blamed_on_the_package(lab):
     """It passes only on its first two runs beside the older release."""
     two_releases(lab, "dep.NEW and (NEW or dep.third_run())")

@@ -33,6 +33,7 @@ def changes(result):
 
 def failing_when(lab, condition):
     """A test's body in which `n` counts its runs on this release, from 1."""
+    lab.rights = {"writable": lab.folder}
     log = f"{str(lab.folder / 'runs')!r} + lib.VERSION"
     count = f"with open({log}, 'a') as log: log.write('x'); n = log.tell()"
     return f"{count}\nassert not ({condition})"

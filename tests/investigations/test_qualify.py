@@ -59,6 +59,7 @@ def test_a_candidate_that_comes_along_is_taken_back_in_the_baseline(lab):
     assert (result.status, result.baseline) == ("regressed", "lib 1.0.0 with dep 1")
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_change_that_does_not_show_again_is_not_reported(lab):
     once = f"import os\ndef work():\n    os.mkdir('{lab.folder}/1') or 1 / 0"
     once = once.replace("os.mkdir", f"os.path.exists('{lab.folder}/1') or os.mkdir")

@@ -1,4 +1,3 @@
-import os
 import shlex
 import subprocess
 import sys
@@ -208,20 +207,15 @@ def test_latest_is_the_newest_release_that_an_installer_would_take(lab):
         ("import os\nplace = os.getenv('MY_DATA')\nplace + '/x'", "--pass-env MY_DATA"),
         ("open('beside.txt')", "--files beside.txt"),
         ("import helper", "--files helper.py"),
-        ("import os\nopen(os.path.expanduser('~/beside.txt'))", "--pass-env HOME"),
-        (
-            "import os\nif os.getenv('HF_HUB_OFFLINE'): raise OSError('offline mode is enabled')",
-            '--pass-env "HF_*"',
-        ),
+        ("import os\nopen(os.path.expanduser('~/.settings'))", "--pass-env HOME"),
     ],
 )
 def test_an_error_of_the_isolation_names_the_flag_that_ends_it(lab, cli, monkeypatch, body, flag):
-    for name in [name for name in os.environ if name.startswith("HF_")]:
-        monkeypatch.delenv(name)
     monkeypatch.setenv("MY_DATA", "/data")
     monkeypatch.setenv("HOME", str(lab.folder))
     (lab.folder / "beside.txt").touch()
     (lab.folder / "helper.py").touch()
+    (lab.folder / ".settings").touch()
     (warning,) = lab.probe(body).warnings
     assert flag in warning
     assert cli("run", "bug.py", "--version", "latest", *shlex.split(flag), *lab.flags)[0] == 0

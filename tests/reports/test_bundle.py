@@ -80,11 +80,12 @@ def test_what_is_large_private_or_outside_is_listed_and_never_packed(lab, projec
     (project / "train.py").write_text((project / "train.py").read_text() + "open(os.environ['X'])")
     made = bundled(lab, env={"X": opened[2]})
     left_out = {os.path.basename(one.name): one.reason for one in made.left_out}
-    assert left_out.keys() == {"weights.bin", ".env", "helper.py", "outside.txt"}
+    assert left_out.keys() == {"weights.bin", ".env", "outside.txt"}
     assert "large" in left_out["weights.bin"] and "outside" in left_out["outside.txt"]
     packed = b"".join(path.read_bytes() for path in made.path.rglob("*") if path.is_file())
     assert len(packed) < 100_000 and b"hunter2" not in packed and TOKEN.encode() not in packed
     assert all(name in made.report for name in left_out)
+    assert made.variables == ("PASSWORD", "TOKEN")
 
 
 @pytest.mark.slow

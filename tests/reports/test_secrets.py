@@ -90,22 +90,25 @@ def test_the_code_in_a_report_is_the_code_that_ran(lab, monkeypatch):
     assert script.read_text() in text and "<user>" not in text
 
 
-def test_code_that_holds_a_token_is_left_out_and_not_rewritten(lab, cli):
+def test_code_that_holds_a_token_reads_a_variable_in_its_place(lab, cli):
     lab.history(".B")
     lab.bisect(script := lab.script(f"import lib\nTOKEN = 'hf_{'a' * 30}'\nlib.work()"))
-    _, out, err = cli("report", script, "--home", lab.home)
-    assert "hf_aaa" not in out and "TOKEN =" not in out and "holds a secret" in err
+    _, out, _ = cli("report", script, "--home", lab.home)
+    assert "hf_aaa" not in out and "Set `TOKEN` first" in out
+    assert 'TOKEN = __import__("os").environ["TOKEN"]' in out
 
 
 @pytest.mark.slow
 def test_redaction_takes_linear_time():
     """A megabyte takes a fraction of a second, and in quadratic time it would take hours."""
     runs = ["/a", "/firstbad-", "key=", "://a:", "Bearer ", "\\", "hf_", "/home/", "a", "sk-"]
+    runs += [" ", "a: ", "a1", "-----BEGIN PRIVATE KEY-----", "password='"]
     code = (
         "import sys\nfrom firstbad.reports.redact import Redactor\n"
+        "from firstbad.model.secrets.scanner import secrets_in\n"
         "for run in sys.argv[1:]:\n"
         "    text = run * (1_000_000 // len(run))\n"
-        "    print(len(Redactor([]).text(text)), Redactor([]).holds_secret(text))"
+        "    print(len(Redactor([]).text(text)), bool(secrets_in(text, 'a.yaml')))"
     )
     limited = ["prlimit", "--cpu=120", sys.executable, "-c", code, *runs]
     done = subprocess.run(limited, capture_output=True, text=True)

@@ -47,14 +47,16 @@ class Lab:
         self.home = folder / "home"
         self.cache = cache
         self.index = index
+        self.rights = {}
 
     @property
     def options(self):
-        return {"home": self.home, "cache": self.cache, "index_url": self.index.url}
+        return {"home": self.home, "cache": self.cache, "index_url": self.index.url, **self.rights}
 
     @property
     def flags(self):
-        return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
+        flags = (f"--{name.replace('_', '-')}={value}" for name, value in self.options.items())
+        return [flag.removesuffix("=True") for flag in flags]
 
     def history(self, letters, **behaviours):
         """Releases 1.0.0, 1.0.1... of `lib`, ten days apart. `u` cannot be resolved."""

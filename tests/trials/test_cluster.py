@@ -46,10 +46,11 @@ def cluster(shared, lab, monkeypatch):
 
 
 @pytest.fixture
-def seen(cluster, request):
+def seen(cluster, lab, request):
     """The one folder that the test and the nodes both see."""
     folder = cluster.folder / request.node.name
     folder.mkdir()
+    lab.rights = {"writable": folder}
     return folder
 
 

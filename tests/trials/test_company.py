@@ -1,4 +1,4 @@
-"""Without `--jobs`, a sweep uses idle cores for a repro that keeps to itself, and for no other."""
+"""Without `--jobs`, a sweep uses idle cores where sandboxes keep probes apart, and nowhere else."""
 
 import socket
 import threading
@@ -50,46 +50,21 @@ def test_passes_share_the_machine_and_each_failure_is_seen_alone(lab, runs):
     assert last["1.0.5"] == last["1.0.6"] == [] and not result.warnings
 
 
-@pytest.mark.parametrize(
-    ("code", "expected"),
-    [
-        ("open('own.txt', 'w'); tempfile.mkstemp(); socket.socket().bind(('127.0.0.1', 0))", True),
-        ("socket.socket(socket.AF_UNIX).bind(tempfile.mktemp())", True),
-        ("open('{folder}/shared.txt', 'w')", False),
-        ("socket.socket().bind(('127.0.0.1', {port}))", False),
-        ("socket.socket().connect_ex(('127.0.0.1', {port}))", False),
-        ("socket.socket(socket.AF_UNIX).connect_ex('{folder}/shared')", False),
-        ("time.sleep(0.05); os.system('date > {folder}/native'); open('{folder}/native')", False),
-    ],
-)
-def test_what_keeps_to_itself(lab, code, expected):
-    code = code.format(folder=lab.folder, port=free_port())
-    probe = lab.probe(f"import os, socket, tempfile, time\n{code}")
-    assert (probe.outcome, probe.evidence.keeps_to_itself) == ("pass", expected)
-
-
 @pytest.mark.slow
-def test_a_repro_with_a_fixed_port_runs_once_for_each_release_and_alone(lab, runs):
-    lab.history("....")
-    serves = f"import socket\nserver = socket.create_server(('127.0.0.1', {free_port()}))\n"
-    result = lab.sweep(lab.script(serves + WORK))
-    assert [probe.outcome for probe in result.probes] == ["pass"] * 4
-    assert [beside for _, beside in runs] == [[]] * 4
-
-
-@pytest.mark.slow
-def test_a_collision_that_nothing_records_is_no_failure(lab, runs):
+def test_probes_with_one_port_and_one_lock_file_do_not_collide(lab, runs):
     lab.history(".....")
     (lab.folder / "lock").touch()
-    locks = f"import fcntl\nheld = open('{lab.folder}/lock')\n"
-    locks += "fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
-    result = lab.sweep(lab.script(locks + WORK))
+    takes = f"import fcntl, socket\nserver = socket.create_server(('127.0.0.1', {free_port()}))\n"
+    takes += f"fcntl.flock(held := open('{lab.folder}/lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+    result = lab.sweep(lab.script(takes + WORK))
     assert [probe.outcome for probe in result.probes] == ["pass"] * 5
-    assert any("passed alone, and not beside another" in said for said in result.warnings)
+    assert len(runs) == 5 and any(beside for _, beside in runs) and not result.warnings
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{"jobs": 1}, {"plain": True}])
+@pytest.mark.parametrize(
+    "options", [{"jobs": 1}, {"plain": True}, {"network": True}, {"no_sandbox": True}]
+)
 def test_it_can_be_turned_off(lab, runs, options):
     lab.history("...")
     lab.sweep(lab.script(WORK), **options)

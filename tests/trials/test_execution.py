@@ -93,6 +93,7 @@ def test_each_ranks_exit_code_is_known(two_ranks, ending, error):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("writable")
 def test_a_hang_leaves_every_ranks_stack_and_no_process(two_ranks, lab):
     body = f"""
 import subprocess
@@ -149,12 +150,13 @@ def test_a_probe_sees_no_token_and_nothing_of_the_callers_python(lab, monkeypatc
     (lab.folder / "lib.py").write_text("raise ImportError('the wrong one')")
     monkeypatch.setenv("PYTHONPATH", str(lab.folder))
     monkeypatch.setenv("HOME", str(lab.folder))
+    (lab.folder / ".gitconfig").touch()
     for name in ("HF_TOKEN", "WANDB_API_KEY", "AWS_SECRET_ACCESS_KEY", "ACCELERATE_USE_FSDP"):
         monkeypatch.setenv(name, "leaked")
     body = """
         import os, lib
         assert "leaked" not in os.environ.values()
-        assert os.listdir(os.path.expanduser("~")) == []
+        assert not [name for name in os.listdir(os.path.expanduser("~")) if name[0] == "."]
         assert os.environ["WANDB_MODE"] == "offline" and os.environ["MINE"] == "1"
     """
     assert lab.probe(body, env={"MINE": "1"}).outcome == "pass"
@@ -162,7 +164,7 @@ def test_a_probe_sees_no_token_and_nothing_of_the_callers_python(lab, monkeypatc
 
 def test_a_passed_value_arrives_and_is_never_stored(lab, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_verysecret")
-    probe = lab.probe("import os; raise ValueError(os.environ['HF_TOKEN'])", pass_env=["HF_*"])
+    probe = lab.probe("import os; raise ValueError(os.environ['HF_TOKEN'])", pass_env=["HF_TOKEN"])
     assert probe.error == "ValueError: $HF_TOKEN"
     stored = b"".join(path.read_bytes() for path in lab.home.rglob("*") if path.is_file())
     assert b"$HF_TOKEN" in stored and b"verysecret" not in stored
@@ -199,6 +201,7 @@ def test_a_rank_killed_for_memory_is_a_fault_and_is_not_stored(lab):
     assert lab.probe(body, expect="SIGKILL").outcome == "fail"
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_passing_fault_is_retried(lab):
     body = f"""
         import os

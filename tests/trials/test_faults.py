@@ -45,6 +45,7 @@ def stuck(lab, **keys):
         ([signal.SIGKILL], -9),
     ],
 )
+@pytest.mark.usefixtures("writable")
 def test_ending_firstbad_ends_its_ranks_and_nothing_else(lab, signals, code):
     with subprocess.Popen(["sleep", "600"]) as bystander:
         try:
@@ -61,6 +62,7 @@ def test_ending_firstbad_ends_its_ranks_and_nothing_else(lab, signals, code):
     assert lab.results().empty
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_killed_supervisor_is_a_fault_and_leaves_nothing(lab):
     process, pids = stuck(lab)
     psutil.Process(pids[0]).parent().kill()
@@ -70,6 +72,7 @@ def test_a_killed_supervisor_is_a_fault_and_leaves_nothing(lab):
 
 
 @pytest.mark.parametrize("limit", [{}, {"max_disk": 1e-9}, {"older_than": 0}], ids=str)
+@pytest.mark.usefixtures("writable")
 def test_gc_spares_an_environment_in_use(lab, limit):
     lab.cache = lab.folder / "own-cache"
     process, _ = stuck(lab)
@@ -267,6 +270,7 @@ def test_running_out_of_memory_is_a_fault(lab, body):
     assert lab.results().empty
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_rank_that_crashes_leaves_no_detached_child(lab):
     body = f"""
         import os, subprocess

@@ -206,6 +206,7 @@ def test_a_program_for_two_gpus_gets_two_real_ones_as_it_would_virtual_ones(mach
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("writable")
 def test_concurrent_probes_never_share_a_gpu_and_nothing_is_emulated(lab, machine):
     machine.has(*["A100"] * 4)
     lab.history("...")

@@ -17,6 +17,8 @@ def test_nccl_settings_compilers_and_proxies_reach_the_probe_and_the_report(lab,
     monkeypatch.setattr("firstbad.environments.pythons._from_pyenv", list)
     (lab.folder / ".nccl.conf").write_text("NCCL_IB_DISABLE=1\n")
     lab.history(".B")
+    assert lab.run(lab.script(SHOW), args=["https_proxy"]).error == "SystemExit: -"
+    lab.rights = {"network": True}
     seen = lab.run(lab.script(SHOW), args=list(given)).error.split()[1:]
     assert seen[:4] == ["1", "1", "gcc-12", proxy.replace("hunter22", "$HTTPS_PROXY_PASSWORD")]
     assert seen[4].startswith("lo") and seen[5].startswith("corp.invalid,localhost,127.0.0.1")
@@ -41,7 +43,7 @@ def test_direct_ranks_get_torchruns_watchdog(lab, machine, torch, seen):
     assert lab.run(script).error == f"SystemExit: {seen}"
 
 
-def test_the_hubs_saved_login_does_not_apply_and_is_hidden(lab, monkeypatch):
+def test_even_unconfined_the_hubs_saved_login_does_not_apply_and_is_hidden(lab, monkeypatch):
     (lab.folder / "hub").mkdir()
     (lab.folder / "hub" / "token").write_text("not-of-a-known-shape\n")
     monkeypatch.setenv("HF_HOME", str(lab.folder / "hub"))
@@ -54,6 +56,7 @@ def test_the_hubs_saved_login_does_not_apply_and_is_hidden(lab, monkeypatch):
         assert not os.path.exists(constants.HF_TOKEN_PATH)
         raise ValueError(open(os.environ["HF_HOME"] + "/token").read().strip())
     """
+    lab.rights = {"no_sandbox": True}
     probe = lab.probe(body, dependencies=["lib", "huggingface-hub"], pass_env=["HF_*"])
     assert probe.error.startswith("ValueError: $HF_SAVED_TOKEN")
     assert "known-shape" not in (probe.logs / "rank0.log").read_text()

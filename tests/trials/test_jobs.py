@@ -55,6 +55,7 @@ def machine(monkeypatch):
 
 
 def most_at_once(lab, work, releases=4):
+    lab.rights = {"writable": lab.folder}
     lab.history("." * releases)
     body = f"""
         import time
@@ -98,6 +99,7 @@ def test_probes_fit_in_the_memory(lab, machine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", ["time.sleep(600)", "os.kill(os.getpid(), 9)"])
+@pytest.mark.usefixtures("writable")
 def test_a_probe_that_its_neighbours_starved_runs_again_alone(lab, machine, ending):
     machine(cores=1)
     lab.history("...")
@@ -116,6 +118,7 @@ def test_a_probe_that_its_neighbours_starved_runs_again_alone(lab, machine, endi
     assert [probe.outcome for probe in result.probes] == ["pass"] * 3
 
 
+@pytest.mark.usefixtures("writable")
 def test_a_neighbours_edit_to_a_shared_file_is_not_this_releases_failure(lab, machine):
     machine(cores=8)
     lab.cache = lab.folder / "own-cache"
@@ -139,6 +142,7 @@ def test_a_neighbours_edit_to_a_shared_file_is_not_this_releases_failure(lab, ma
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("unconfined")
 def test_an_edit_that_a_running_probe_has_made_is_not_built_into_the_next(lab):
     lab.cache = lab.folder / "own-cache"
     lab.history("..")

@@ -14,6 +14,10 @@ from firstbad.trials import opened
         "sys.path.append(FAR); import c",
         "subprocess.run([sys.executable, '-c', f'open({FAR!r} + \"/c.py\")'])",
         "subprocess.run(['cat', FAR + '/c.py'])",
+        "import ctypes; ctypes.CDLL(None).open(FAR.encode() + b'/c.py', 0)",
+        "os.system(f'cd {FAR} && cat *')",
+        "os.rename(FAR + '/c.py', 'mine')",
+        "os.symlink(FAR, FAR + '-link'); open(FAR + '-link/c.py')",
         "os.symlink(FAR, 'near'); open('near/c.py')",
     ],
 )
@@ -34,6 +38,7 @@ def test_an_edit_to_a_file_that_nothing_names_is_noticed(lab, reads):
     "looks",
     [
         "os.listdir(FAR)",
+        "os.system(f'test -e {FAR}/new')",
         "os.path.exists(FAR + '/new')",
         "with contextlib.suppress(OSError): open(FAR + '/new')",
     ],
@@ -53,13 +58,17 @@ def test_what_the_probe_wrote_itself_is_no_input(lab):
     assert [lab.run(script).cached for _ in range(2)] == [False, True]
 
 
-def test_a_run_that_cannot_be_vouched_for_is_not_replayed(tmp_path):
-    (tmp_path / "a").touch()
-    path, later = str(tmp_path / "a"), (tmp_path / "a").stat().st_ctime + 1
-    assert opened.unchanged(opened.stamps([path], [], since=later))
-    assert not opened.unchanged(opened.stamps([path], [], since=later - 2))
-    many = [f"{path}{n}" for n in range(opened.MOST_FILES + 1)]
-    assert not opened.unchanged(opened.stamps(many, [], since=later))
+def test_the_inputs_of_a_run_that_read_too_much_are_unknown(monkeypatch):
+    monkeypatch.setattr(opened, "MOST_FILES", 2)
+    stamps = {}
+    assert [opened.note(stamps, f"/{name}", True) for name in "abac"] == [True, True, True, False]
+
+
+def test_a_file_that_is_edited_while_the_probe_runs_counts_as_it_was(lab):
+    lab.rights = {"writable": lab.folder}
+    (lab.folder / "count").write_text("")
+    body = f"p = '{lab.folder}/count'\nassert len(open(p).read()) < 1\nopen(p, 'a').write('.')"
+    assert [lab.probe(body).outcome for _ in range(2)] == ["pass", "fail"]
 
 
 def test_what_it_made_and_then_renamed_or_linked_does_not_keep_it_from_being_replayed(lab):

@@ -18,7 +18,7 @@ def test_a_worker_needs_nothing_but_its_kit(lab):
     probe = lab.run(lab.script())
     with wired("run", lab.options) as parts:
         trial = parts.ledger.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
-        parcel = Parcel.pack(trial, parts.releases.uv.indexes, 1e9)
+        parcel = Parcel.pack(trial, parts.releases.uv.indexes, 1e9, parts.hub)
     folder = lab.folder / "kit"
     zipfile.ZipFile(io.BytesIO(kit(find_uv_bin())[1])).extractall(folder)
     boot = [sys.executable, "-I", "-S", folder / "firstbad/trials/supervisor/boot.py"]

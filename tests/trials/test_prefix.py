@@ -56,6 +56,7 @@ def test_ranks_meet_without_a_network_and_the_queue_is_not_timed(lab, srun):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["KILL", "TERM"])
+@pytest.mark.usefixtures("unconfined")
 def test_a_job_that_is_killed_once_runs_again_and_leaves_nothing(lab, srun, how):
     lab.history(".B")
     body = f"""
@@ -91,6 +92,7 @@ def test_a_rejected_or_preempted_job_is_a_fault(lab, srun, monkeypatch, lines, m
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("writable")
 def test_the_time_for_which_a_job_is_suspended_is_not_the_repros(lab):
     lab.history(".")
     body = f"""

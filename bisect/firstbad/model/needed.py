@@ -13,7 +13,9 @@ _CODE = re.compile(
     r"(?i)\.(pyi?|pyx|pxd|sh|bash|sbatch|slurm|c|cc|cpp|cuh?|h|hpp|rs|jinja2?|j2|toml|cfg|ini|conf)$"
     r"|(^|/)(makefile|dockerfile|py\.typed|(requirements|constraints)[\w.-]*\.(txt|in))$"
 )
-_A_CONFIG = re.compile(r"(?i)conf|settings|params|args|options|recipe|deepspeed|zero\d|fsdp")
+_A_CONFIG = re.compile(
+    r"(?i)(?<![a-z])(conf|config(uration)?s?|settings|h?params|args|deepspeed|zero\d|fsdp)(?![a-z])"
+)
 _A_DATA_FOLDER = re.compile(r"(?i)(^|/)(data(sets?)?|corpus|samples|prompts)/")
 _A_LIST = re.compile(r"\A(\s*(#.*|---)\n)*\s*[-\[]")
 _ROWS = re.compile(
@@ -52,4 +54,6 @@ def _is_data(name: str, text: str) -> bool:
     if name.endswith((".yaml", ".yml")):
         holds_rows = _A_DATA_FOLDER.search(name) or len(_ROWS.findall(text)) > 1
         return bool(_A_LIST.match(text[:10_000]) or (holds_rows and not is_named_a_config))
+    if name.endswith(".txt"):
+        return not _A_CONFIG.search(os.path.basename(name))
     return not (name.endswith(".json") and is_named_a_config and text.lstrip().startswith("{"))

@@ -29,7 +29,7 @@ def shows(error: str, output: str, code: int) -> bool:
 
 def _words(text: str) -> list[str]:
     first = text.strip().partition("\n")[0]
-    return re.findall(r"[^\W\d]+", re.sub(r"<\w+>|\w*\d\w*", " ", steady(first)))
+    return re.findall(r"[^\W\d]+", re.sub(r"<\w+>|\$\w+|\w*\d\w*", " ", steady(first)))
 
 
 def _in_order(wanted: list[str], words: list[str]) -> bool:

@@ -87,10 +87,10 @@ class Sockets:
             given = os.fsdecode(raw.partition(b"\0")[0])
             name = os.path.realpath(os.path.join(notice.path((None, None)), given))
         if notice.call.act is Act.BIND:
-            if not _is_served(name):
+            if not _is_anothers(name):
                 self._own.add(name)
             return self._files.write(name, is_new=True) if name.startswith("/") else 0
-        if name in self._own or is_below(name, [self._plan.scratch]) or not _is_served(name):
+        if name in self._own or is_below(name, [self._plan.scratch]) or not _is_anothers(name):
             return 0
         if _OPTIONAL.search(name):
             return 0 if self._is_open else errno.ECONNREFUSED
@@ -122,13 +122,20 @@ def listening(protocol: str, pid: int | str = "self") -> dict[int, set[int]]:
     return found
 
 
-def socket_names() -> set[str]:
-    """List the Unix sockets of this process's network. An abstract name starts with `@`."""
-    return {row[7] for row in _rows("/proc/self/net/unix", 7) if row[7:]}
+def socket_names() -> dict[str, set[int]]:
+    """Map the Unix sockets of this process's network to their inodes. `@` stands for NUL."""
+    found: dict[str, set[int]] = {}
+    for row in (row for row in _rows("/proc/self/net/unix", 7) if row[7:]):
+        found.setdefault(row[7], set()).add(int(row[6]))
+    return found
 
 
-def _is_served(name: str) -> bool:
-    return name.replace("\0", "@") in socket_names() if name[0] == "@" else Path(name).is_socket()
+def _is_anothers(name: str) -> bool:
+    """Whether it is served, and not known to be the probe that does so."""
+    if not name.startswith("@"):
+        return Path(name).is_socket()
+    inodes = socket_names().get(name.replace("\0", "@"), set())
+    return bool(inodes) and inodes.isdisjoint(_sockets_of_the_probe())
 
 
 def _rows(path: str, most_splits: int = -1) -> list[list[str]]:
