@@ -88,6 +88,13 @@ def test_nothing_but_a_read_of_a_repo_leaves(lab, hub, call):
     assert (probe.outcome, hub.requests) == ("skip", [])
 
 
+def test_a_run_that_went_on_without_a_repo_is_made_again_once_that_can_be_had(lab, hub):
+    body = GET + "try: get('/org/new/resolve/main/weights')\nexcept OSError: pass"
+    assert [lab.probe(body).cached for _ in range(2)] == [False, True]
+    hub.push("org/new", weights=b"")
+    assert not lab.probe(body).cached
+
+
 def test_a_file_that_the_repo_lacks_is_the_programs_own_failure(lab, hub):
     assert lab.probe(GET + "get('/org/model/resolve/main/other')").outcome == "fail"
 

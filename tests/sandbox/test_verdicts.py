@@ -1,6 +1,9 @@
 """What a sandbox does to a run is never taken for the release's doing."""
 
+import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -31,6 +34,29 @@ def test_steps_and_ranks_share_their_writes_and_the_next_probe_has_none(lab):
     assert (probes[0].logs / "kept" / "out.txt").read_text() == "kept"
     assert lab.results()["sandbox"].tolist() == ["copy-on-write"] * 2
     assert not (lab.folder / "checkpoints").exists()
+
+
+@pytest.mark.slow
+def test_folders_with_mounts_below_them_and_a_containers_own_disk(desk):
+    """TMPDIR is on an overlay, which can take no other's writes."""
+    file, deep = desk.file("me/notes"), desk.file("far/away/model.pt")
+    for name in ("me/mount", "far/away/mount", "low", "up", "work", "tmp"):
+        (desk.top / name).mkdir()
+    mounts = (
+        f"cd {desk.top}; mount -t tmpfs none me/mount; mount -t tmpfs none far/away/mount; "
+        "mount -t overlay -o lowerdir=low,upperdir=up,workdir=work,userxattr none tmp; "
+        f'cd project; TMPDIR={desk.top}/tmp "$@" && ls ../me/mount ../far/away/mount >&2'
+    )
+    body = f"""
+        for path in ("{file}", "{deep}", "{file.parent}/mount/new", "{deep.parent}/mount/new"):
+            open(path, "a").write("!")
+        assert open("{file}").read() == open("{deep}").read() == "mine!"
+    """
+    line = ["-m", "firstbad", "run", desk.script(body), "--version=1.0.0", *desk.flags, "--json"]
+    shell = ["unshare", "-rm", "sh", "-ec", mounts, "sh", sys.executable, *line]
+    done = subprocess.run(shell, capture_output=True, text=True)
+    assert json.loads(done.stdout)["sandbox"] == "copy-on-write" and done.returncode == 0
+    assert file.read_text() == deep.read_text() == "mine" and "new" not in done.stderr.split()
 
 
 def test_a_host_that_cannot_be_looked_up_is_named_with_the_flag(lab):

@@ -9,6 +9,7 @@ from typing import Any
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.header import parse_header
+from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.options import Place
 from firstbad.model.measure import Measure
 from firstbad.model.repro import Launcher, Repro
@@ -54,7 +55,9 @@ def with_command(
     context = Context.of(replace(script, compare=compare), Machine("", True, None), None)
     if typed:
         context = replace(context, script=replace(context.script, filename=str(typed)))
-    words = ["--pre"] if options.get("pre") else []
+    switches = (name for name in ("pre", "network", "no_sandbox") if options.get(name))
+    words = [f"--{name.replace('_', '-')}" for name in switches]
+    words += [w for path in read_settings(options).rights.writable for w in ("--writable", path)]
     for name in (name for name in _OF_THE_MACHINE if options.get(name)):
         words += [f"--{name.replace('_', '-')}", without_credentials(str(options[name]))]
     return replace(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from firstbad.environments import flocks
 from firstbad.environments.hub.access import Access
-from firstbad.environments.hub.messages import Reply, Request
+from firstbad.environments.hub.messages import ABSENT, UNSURE, Reply, Request
 from firstbad.environments.hub.shelves import hub_lock
 
 if TYPE_CHECKING:
@@ -44,19 +44,14 @@ class Hub:
 
     def still_has(self, revisions: Mapping[str, str]) -> bool:
         """Whether the commits that a stored run used are those of this command."""
-        if not revisions:
-            return True
-        from firstbad.environments.hub.mirror import revision_of
-        from firstbad.environments.hub.upstream import Unavailable
-
-        with self._lock, contextlib.suppress(Unavailable):
-            return all(self._mirror.commit(*revision_of(k)) == was for k, was in revisions.items())
-        return False
+        with self._lock:
+            return all(self._mirror.still_has(key, revisions[key]) for key in revisions)
 
     def adopt(self, revisions: Mapping[str, str]) -> bool:
         """Hold those that another machine has chosen, and say whether they fit what is held."""
+        known = ((key, new) for key, new in revisions.items() if new not in (ABSENT, UNSURE))
         with self._lock:
-            return all(self.pins.setdefault(key, new) == new for key, new in revisions.items())
+            return all(self.pins.setdefault(key, new) == new for key, new in known)
 
     def close(self) -> None:
         self._held.close()

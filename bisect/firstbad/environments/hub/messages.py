@@ -7,6 +7,9 @@ from urllib.parse import quote, unquote, urlsplit
 
 from firstbad.model.serial import Serial
 
+ABSENT, UNSURE = "absent", "unsure"
+"""In a commit's place: the repo could not be had, or some file of it."""
+
 _NAME = r"(?P<name>[\w.-]+(?:/[\w.-]+)??)"
 _AT = r"/(?P<ref>[^/]+)(?:/(?P<path>.*))?"
 _ROUTES = [

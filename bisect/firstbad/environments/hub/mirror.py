@@ -10,7 +10,7 @@ from urllib.parse import quote
 from firstbad.environments.hub.access import Access
 from firstbad.environments.hub.blobs import Blobs, Progress
 from firstbad.environments.hub.listings import from_files
-from firstbad.environments.hub.messages import Reply, Repo, Request, Route
+from firstbad.environments.hub.messages import ABSENT, UNSURE, Reply, Repo, Request, Route
 from firstbad.environments.hub.shelves import COMMIT, Shelf, UsersCache, etag_of
 from firstbad.environments.hub.upstream import About, Unavailable, Upstream
 from firstbad.model.digests import digest, safe_name
@@ -36,6 +36,7 @@ class Mirror:
         self._blobs = Blobs(self._upstream, progress, pause)
         self._refused: dict[Repo, Unavailable] = {}
         """The repos of which only the caches are asked."""
+        self._absent: dict[str, Unavailable] = {}
 
     def answer(self, request: Request) -> Reply:
         if request.target.startswith("/api/whoami"):
@@ -44,28 +45,40 @@ class Mirror:
             call = f"{request.method} {request.target.partition('?')[0]}"
             is_a_read = request.method in ("GET", "HEAD")
             return _refusal(call, Unavailable("it is no call for files" if is_a_read else _UPLOAD))
+        key = key_of(route.repo, route.ref)
         try:
             commit = self.commit(route.repo, route.ref, route.path * (route.call == "resolve"))
             reply = (self._file if route.call == "resolve" else self._call)(route, request, commit)
         except Unavailable as failure:
-            return _refusal(route.repo.name, failure)
-        held = {} if commit == route.ref else {key_of(route.repo, route.ref): commit}
-        return replace(reply, revisions=held)
+            # A program may go on without it, and must not be taken for one that had it.
+            held = ABSENT if key in self._absent else UNSURE
+            return replace(_refusal(route.repo.name, failure), revisions={key: held})
+        return replace(reply, revisions={} if commit == route.ref else {key: commit})
 
     def commit(self, repo: Repo, ref: str, file: str = "") -> str:
         """Return the commit that a revision is held at. `file` may be one of the repo's."""
         if COMMIT.fullmatch(ref):
             return ref
-        if (key := key_of(repo, ref)) not in self._pins:
+        if (key := key_of(repo, ref)) in self._absent:
+            raise self._absent[key]
+        if key not in self._pins:
             last, known_file = self._shelf.recall(repo, "ref", ref) or ("", "")
             try:
                 self._pins[key] = self._ask_commit(repo, ref, file := file or known_file)
                 self._shelf.remember([self._pins[key], file], repo, "ref", ref)
             except Unavailable as failure:
                 if not (cached := self._users.commit(repo, ref) or last):
-                    raise _uncached(failure) from None
+                    self._absent[key] = _uncached(failure)
+                    raise self._absent[key] from None
                 self._pins[key], self._refused[repo] = cached, failure
         return self._pins[key]
+
+    def still_has(self, key: str, commit: str) -> bool:
+        name, _, ref = key.partition("@")
+        try:
+            return self.commit(Repo(*name.split(":", 1)), ref) == commit
+        except Unavailable:
+            return commit == ABSENT
 
     def _ask_commit(self, repo: Repo, ref: str, file: str) -> str:
         if file and COMMIT.fullmatch(commit := self._upstream.about(repo.file(ref, file)).commit):
@@ -165,11 +178,6 @@ class Mirror:
 
 def key_of(repo: Repo, ref: str) -> str:
     return f"{repo.kind}:{repo.name}@{ref}"
-
-
-def revision_of(key: str) -> tuple[Repo, str]:
-    name, _, ref = key.partition("@")
-    return Repo(*name.split(":", 1)), ref
 
 
 def _if_vague(about: About, name: str) -> object:

@@ -96,9 +96,11 @@ class Denials:
             return bool(_NO_ROUTE.search(text))
         if denial.barrier is Barrier.HUB:
             repo, _, file = what.partition(": ")
-            is_named = bool(re.search(rf"(?<![\w/.-]){re.escape(repo)}\b", text))
+            # A library may have asked the Hub about a folder's name, such as `model`.
+            named = rf"(?s)(OSError|NotFound|GatedRepo).*(?<![\w/.-]){re.escape(repo)}\b"
+            is_named = bool(re.search(named, text))
             if file:  # most files that are asked for in vain are optional
-                return file in text or (is_named and "OSError" in text)
+                return file in text or is_named
             return is_named or bool(_NO_HUB.search(text))
         return what in text or (denial.barrier is not Barrier.LOGIN and bool(_REFUSED.search(text)))
 

@@ -10,7 +10,7 @@ import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
-from firstbad.environments.hub.messages import Reply, Request
+from firstbad.environments.hub.messages import UNSURE, Reply, Request
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.paths import is_below
 from firstbad.trials import opened
@@ -40,7 +40,9 @@ class HubServer:
 
     def ask(self, request: Request) -> Reply:
         reply, seen = line.ask(request), self._box.seen
-        seen.revisions |= reply.revisions
+        seen.revisions |= {
+            k: v for k, v in reply.revisions.items() if seen.revisions.get(k) != UNSURE
+        }
         if reply.lacking:
             seen.deny(Denial(Barrier.HUB, reply.lacking, reply.why))
         if reply.blob and reply.file and request.method == "HEAD":

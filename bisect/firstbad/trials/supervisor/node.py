@@ -1,7 +1,10 @@
 """Whether the supervisor's machine, which need not be firstbad's, is fit to run a job."""
 
+import os
 import re
 import select
+import shutil
+import subprocess
 from collections.abc import Callable, Mapping
 
 from firstbad.model.evidence import Evidence
@@ -51,6 +54,11 @@ def unusable_gpus(job: Job, place: Workplace, variables: Mapping[str, str]) -> s
     version, checked = job.trial.lock.versions.get("torch"), (job.interpreter.python, job.gpus)
     if not (job.trial.gpu and version) or checked in _driven:
         return None
+    if not os.path.exists("/dev/nvidia-uvm") and shutil.which("nvidia-modprobe"):
+        # CUDA runs this at its first use after a boot, and in a sandbox it has no rights.
+        subprocess.run(
+            ["nvidia-modprobe", "-u", "-c=0"], capture_output=True, stdin=subprocess.DEVNULL
+        )
     argv = (str(job.interpreter.python), "-c", _USE_EVERY_GPU)
     with cleanup.folder("firstbad-") as aside:
         log, unobserved = Log(aside / "log", {}), {**variables, "FIRSTBAD_INSTRUMENTS": ""}

@@ -29,6 +29,7 @@ _OWN = re.compile(
     r"HOME|TMPDIR|LANG|HF_(ENDPOINT|HUB_\w+)|WANDB_MODE|CUDA_VISIBLE_DEVICES|FIRSTBAD_\w+"
     r"|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
 )
+_HUB_CACHES = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
 _NO_TOKEN = "hf_kept_by_the_mirror"
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 """Of NVIDIA's GPUs, of AMD's, and of either under WSL."""
@@ -69,7 +70,10 @@ def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> di
         variables["OMP_NUM_THREADS"] = "1"
         if job.trial.gpu:
             variables.setdefault(_error_handling(job), "1")
-    variables |= {**job.trial.passed, **hub_variables(place.hub)}
+    ours = hub_variables(place.hub)
+    if kind is Sandbox.NONE and job.trial.passed.keys() & {"HF_HOME", *_HUB_CACHES}:
+        ours = {name: ours[name] for name in ours.keys() - _HUB_CACHES}
+    variables |= {**job.trial.passed, **ours}
     if kind is Sandbox.READ_ONLY:
         variables.pop("HF_HOME", None)  # libraries write there, and the mirror has its models
     variables |= dict(job.repro.env)
@@ -114,7 +118,7 @@ def hub_variables(hub: HubServer) -> dict[str, str]:
     """Send the Hub's clients to the mirror, and by no other way."""
     return {
         "HF_ENDPOINT": hub.address,
-        **dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(hub.cache)),
+        **dict.fromkeys(_HUB_CACHES, str(hub.cache)),
         "HF_TOKEN_PATH": str(hub.cache.with_name("token")),
         **dict.fromkeys(("HF_HUB_DISABLE_XET", "HF_HUB_DISABLE_TELEMETRY"), "1"),
         **dict.fromkeys(("HF_HUB_ENABLE_HF_TRANSFER", "HF_UPDATE_DOWNLOAD_COUNTS"), "0"),

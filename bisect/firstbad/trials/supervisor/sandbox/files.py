@@ -70,11 +70,12 @@ class Files:
         if _is_of_the_kernel(real):
             return self._refuse(real) if self._kind is not Sandbox.NONE and _is_vital(real) else 0
         exists = os.path.lexists(real)
-        if is_new is not None:
+        if is_new is not None or not (exists or empties):
             self._stamp(real, opens=False)
         if is_new and exists:
             return 0  # it fails by itself, unless the probe has removed what was there
-        if real.startswith(f"{SHARED_MEMORY}/") and not exists and real.count("/") == 3:
+        is_made = not exists and is_new is not False
+        if is_made and os.path.dirname(real) == SHARED_MEMORY:
             self.shared.add(real.rpartition("/")[2])
         is_free = is_below(real, plan.writable) or self._is_own_memory(real)
         if self._kind is Sandbox.READ_ONLY and not is_free:
@@ -84,7 +85,7 @@ class Files:
             seen.written.add(real)
             if self._layout and not is_free and self._layout.hinders(real):
                 seen.hindered.add(real)
-        if empties or (not exists and is_new is not False):
+        if empties or is_made:
             seen.made.add(real)
             if not exists and (is_free or not self._layout):
                 seen.stamps.pop(real, None)  # it stays, and the next run is not to count it

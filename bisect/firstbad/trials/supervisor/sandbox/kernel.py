@@ -71,7 +71,11 @@ def bind(source: str, target: str, read_only: bool = False) -> None:
     mount(source, target, flags=BIND | RECURSIVE)
     if read_only:
         wanted = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
-        call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, wanted, len(wanted))
+        try:
+            call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, wanted, len(wanted))
+        except OSError:
+            call("umount2", target, _DETACH)  # it must never stay writable
+            raise
 
 
 def make_root(folder: str) -> None:

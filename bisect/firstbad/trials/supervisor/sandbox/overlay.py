@@ -23,13 +23,17 @@ def enter(plan: Plan, layout: Layout, layers: str, sockets: list[str]) -> None:
     """`layers` is an empty folder for all that is written. `sockets` are the user's services."""
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
     os.chdir(layers)
-    if not _holds_overlays():
+    try:
+        os.setxattr(".", "user.firstbad", b"")
+        _try_an_overlay()
+    except OSError:  # as on NFS, or on a container's own overlay
         kernel.mount("tmpfs", layers, "tmpfs")
         os.chdir(layers)
+        _try_an_overlay()
     os.mkdir(_ROOT)
     kernel.bind(_ROOT, _ROOT)
     for number, (path, shown) in enumerate(layout.places.items()):
-        with contextlib.suppress(FileNotFoundError, PermissionError):  # as it is for the user
+        with _unless_the_disk_is_full():  # what is gone, closed or stale stays empty
             _show(path, shown, layout, str(number))
     _show_devices(layout)
     for path in sorted(plan.own):
@@ -44,17 +48,21 @@ def enter(plan: Plan, layout: Layout, layers: str, sockets: list[str]) -> None:
     kernel.make_root(_ROOT)
 
 
-def _holds_overlays() -> bool:
-    """Whether the current folder's file system can take an overlay's writes. NFS cannot."""
+def _try_an_overlay() -> None:
+    """Raise OSError unless the kernel allows one, and the current folder can take its writes."""
     for name in ("below", "above"):
         os.mkdir(name)
+    _overlay("below", "above", "trial")
+    os.mkdir("above/written")
+
+
+@contextlib.contextmanager
+def _unless_the_disk_is_full() -> Iterator[None]:
     try:
-        _overlay("below", "above", "trial")
-        os.mkdir("above/written")
-        os.setxattr("below", "user.firstbad", b"")
-    except OSError:
-        return False
-    return True
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def _show(path: str, shown: Shown, layout: Layout, layer: str) -> None:
@@ -65,12 +73,9 @@ def _show(path: str, shown: Shown, layout: Layout, layer: str) -> None:
     _make_mount_point(path)
     if shown is Shown.OVERLAID:
         _prepare(path, layout, layer)
-        try:
+        with _unless_the_disk_is_full():  # no overlay can lie on FAT, for one
             _overlay(path, target, layer)
             return
-        except OSError as error:  # such as on FAT, which no overlay can lie on
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
     if shown is not Shown.REBUILT:
         kernel.bind(path, target, read_only=True)
 
