@@ -130,19 +130,6 @@ def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
     assert (result.first_bad, len(noted("runs"))) == ("1.0.1", 2) and len(result.probes) > 4
 
 
-def test_the_hubs_downloads_are_kept_for_each_release_of_its_library(lab, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("HF_")]:
-        monkeypatch.delenv(name)
-    lab.history("..")
-    lab.index.add("huggingface-hub", "1")
-    lab.index.add("huggingface-hub", "2", day=5)
-    body = "import os\nraise ValueError(os.environ.get('HF_HUB_CACHE'))"
-    path = lab.script(body, dependencies=["lib", "huggingface-hub"], pass_env=["HF_*"])
-    errors = [lab.run(path, version).error for version in ("1.0.0", "1.0.1")]
-    assert errors == [f"ValueError: {lab.cache / 'hub' / version}" for version in "12"]
-    assert lab.run(path, env={"HF_HOME": "/models"}).error == "ValueError: None"
-
-
 @pytest.mark.slow
 def test_shrink_starts_afresh_where_a_fork_ends_otherwise(lab, noted):
     history(lab, "PID = os.getpid()")

@@ -72,6 +72,8 @@ class Trial:
     warm: bool = False
     """Whether a warm start will do."""
     rights: Rights = field(default_factory=Rights)
+    is_a_try: bool = False
+    """Of `shrink`. No run of the original stands in for its first, which tests a warm start."""
     guides: bool = False
     """Whether it only guides a search, so that a stored run with unknown inputs will do."""
 
@@ -104,7 +106,7 @@ class Trial:
             (repro.env, repro.pass_env, self.passed),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            (self.machine, bool(repro.compare), repro.keep, repro.only, self.rights),
+            (self.machine, bool(repro.compare), repro.keep, repro.only, self.rights, self.is_a_try),
         )
 
     @property

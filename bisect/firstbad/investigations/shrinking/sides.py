@@ -51,7 +51,7 @@ class Sides:
 
     def run(self, repro: Repro, side: Probe, ledger: Ledger, checks: Checks) -> Probe:
         trial = ledger.runner.trial(repro, side.candidate, self._lock(repro, side))
-        probe = ledger.run(trial, Role.SHRINK)
+        probe = ledger.run(replace(trial, is_a_try=True), Role.SHRINK)
         ledger.confirm((probe, checks))
         return ledger.current(probe)
 
