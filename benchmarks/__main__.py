@@ -12,7 +12,7 @@ from collections.abc import Callable
 import psutil
 from uv import find_uv_bin
 
-from benchmarks import bisections, commits, phases, repeats, slots, sweeps, tables, virtual
+from benchmarks import bisections, commits, phases, repeats, sandbox, slots, sweeps, tables, virtual
 
 
 def main() -> None:
@@ -28,6 +28,7 @@ def main() -> None:
     known["repeat"] = functools.partial(repeats.one_more_run, given.pairs)
     known["sweep"] = functools.partial(sweeps.idle_cores, given.pairs)
     known["virtual"] = functools.partial(virtual.overhead, given.pairs)
+    known["sandbox"] = functools.partial(sandbox.overhead, given.pairs)
     known |= {"phases": phases.phases, "ray": slots.on_ray}
     if unknown := set(given.names) - known.keys():
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")

@@ -26,10 +26,12 @@ class Timed:
     output: Path
 
 
-def firstbad(folder: Path, *arguments: str | Path, **variables: str) -> Timed:
+def firstbad(
+    folder: Path, *arguments: str | Path, prefix: Sequence[str] = (), **variables: str
+) -> Timed:
     """The whole command as a user runs it, with its home and its cache in `folder`."""
     folder.mkdir(exist_ok=True)
-    command = [FIRSTBAD, *arguments]
+    command = [*prefix, FIRSTBAD, *arguments]
     if "--help" not in arguments:
         command += ["--home", folder / "home", "--cache", folder / "cache"]
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:

@@ -192,6 +192,7 @@ def test_the_next_environment_is_built_while_a_probe_runs(own):
 
 def test_the_good_end_is_built_while_the_bad_one_runs(own):
     own.history(".B")
+    own.rights = {"writable": own.cache}  # an overlay need not show what comes later
     body = f"""
         import glob, lib, time
         while len(glob.glob("{own.cache}/envs/*/firstbad.json")) < 2: time.sleep(0.02)

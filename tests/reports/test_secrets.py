@@ -84,7 +84,7 @@ def test_the_code_in_a_report_is_the_code_that_ran(lab, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "max")
     monkeypatch.setenv("KEYMAP", "default")
     lab.history(".B")
-    body = "import lib\nkey = 'a1b2c3d4e5f6g7h8i9j0k1', 'default', '/home/max'\nmax([lib.work()])"
+    body = "import lib\nrun = 'a1b2c3d4e5f6g7h8i9j0k1', 'default', '/home/max'\nmax([lib.work()])"
     lab.bisect(script := lab.script(body))
     text = firstbad.report(script, home=lab.home)
     assert script.read_text() in text and "<user>" not in text
@@ -94,8 +94,8 @@ def test_code_that_holds_a_token_reads_a_variable_in_its_place(lab, cli):
     lab.history(".B")
     lab.bisect(script := lab.script(f"import lib\nTOKEN = 'hf_{'a' * 30}'\nlib.work()"))
     _, out, _ = cli("report", script, "--home", lab.home)
-    assert "hf_aaa" not in out and "Set `TOKEN` first" in out
-    assert 'TOKEN = __import__("os").environ["TOKEN"]' in out
+    assert "hf_aaa" not in out and "Set `HF_TOKEN` first" in out
+    assert 'TOKEN = __import__("os").environ["HF_TOKEN"]' in out
 
 
 @pytest.mark.slow
