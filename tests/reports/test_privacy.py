@@ -53,6 +53,8 @@ def test_python_reads_a_variable_where_a_secret_stood(monkeypatch, code, secret)
     ("name", "text"),
     [
         ("a.yaml", f"db:\r\n  password: {WORD}  # ours\r\n"),
+        ("a.yaml", f"lr: 1\rpassword: {WORD}\rsteps: 2\r"),
+        ("a.yaml", f"\ufeffpassword: {WORD}\t\n"),
         ("a.json", f'{{"lr": 1, "api_key": "{WORD}"}}'),
         ("a.toml", f"[db]\npassword = '{WORD}'\n"),
         ("a.sh", f"export DB_PASSWORD={WORD}\n"),
@@ -154,6 +156,24 @@ def test_a_shrunk_script_runs_given_the_variables(lab, project, monkeypatch):
     for name, value in project.items():
         monkeypatch.setenv(name, value)
     assert lab.run(lab.folder / "small/bug.py", "1.0.1").outcome == "fail"
+
+
+@pytest.mark.slow
+def test_a_config_that_is_no_utf_8_is_rewritten_or_left_out(lab):
+    lab.history(".B")
+    text = f"# réglages\npassword: {WORD}\n"
+    (lab.folder / "latin.yaml").write_text(text, "latin-1")
+    (lab.folder / "wide.yaml").write_text(text, "utf-16")
+    body = "import lib\nopen('latin.yaml', 'rb').read() and open('wide.yaml') and lib.work()"
+    script = lab.script(body, files=["latin.yaml", "wide.yaml"], good="1.0.0", bad="1.0.1")
+    lab.bisect(script)
+    made = firstbad.bundle(script, lab.folder / "bundle", **lab.options)
+    shrunk = firstbad.shrink(script, out=lab.folder / "small", budget=0.01, **lab.options)
+    assert made.verified and [one.name for one in made.left_out] == ["wide.yaml"]
+    assert any("wide.yaml is left out" in warning for warning in shrunk.warnings)
+    for folder in (made.path / "repro", lab.folder / "small"):
+        assert (folder / "latin.yaml").read_text("latin-1").startswith("# réglages\npassword: __")
+        assert WORD not in everything(folder).replace("\0", "")
 
 
 @pytest.mark.slow

@@ -132,6 +132,8 @@ def _shrunk(
     written = folder.write(best.repro, best.good, best.bad)
     if variables := [name for name in written.pass_env if name not in script.pass_env]:
         ledger.warn(f"Its secrets are taken out. To run it, set {', '.join(variables)}.")
+    for name in folder.withheld:
+        ledger.warn(f"{name} is left out, as it may hold a secret. To run it, copy that in.")
     after = lines_of(best.repro)
     ending = "Nothing more can be cut." if shrinker.finished else "The same command goes on."
     message = f"From {counted(before, 'line')} to {after}, in {shrinker.tries} tries. {ending}"

@@ -16,10 +16,11 @@ from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
-from firstbad.model.secrets.vault import Vault
+from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.trials.store import Store
 
 _LARGEST_DATA = 32 << 20
+_MOST_SCANNED = 10 << 20
 _DEFAULTS = Repro("", "", "", "")
 
 
@@ -42,6 +43,9 @@ class ShrunkFolder:
         """Refuse a folder that holds anything but an earlier result, as that was written."""
         self.shown, self.path = str(given), Path(os.path.realpath(typed_path(given)))
         self._script, self._store, self._key = script, store, digest("shrunk", self.path)
+        self.withheld: list[str] = []
+        """The files that the result lacks, since a secret cannot be taken out of them."""
+        self._is_withheld: dict[str, bool] = {}
         names = [Path(name).name for name in keys.texts(listed or ()) if name.endswith(".txt")]
         self._requirements = next(iter(names), "requirements.txt")
         if not next(place for place in (self.path, *self.path.parents) if place.exists()).is_dir():
@@ -81,7 +85,12 @@ class ShrunkFolder:
         """Go by the original, since a cut may have taken the name from beside a secret."""
         left = {file.name for file in own_files(repro)}
         vault = Vault(self._script, (file for file in self._script.files if file.name in left))
-        return vault.repro(repro)
+        for file in own_files(repro):
+            if file.name not in self._is_withheld and text_of(file) is None:
+                self._is_withheld[file.name] = vault.may_be_in(file.name, _start_of(file))
+        self.withheld = sorted(name for name in left if self._is_withheld.get(name))
+        files = tuple(file for file in repro.files if file.name not in self.withheld)
+        return vault.repro(replace(repro, files=files))
 
     def _replace_with(self, files: dict[str, File]) -> None:
         """Note each file's stamp before it is written, so that an interrupt leaves none unknown."""
@@ -110,6 +119,13 @@ class ShrunkFolder:
         return {
             n: p for n, p in found.items() if not {".firstbad", "__pycache__"} & {*n.split("/")}
         }
+
+
+def _start_of(file: File) -> bytes:
+    if not file.source:
+        return file.content
+    with open(file.source, "rb") as large:
+        return large.read(_MOST_SCANNED)
 
 
 def _stamp(path: Path) -> str:

@@ -207,7 +207,10 @@ class ShownFile:
         """Keep its text, without secrets, if it is small and may be published."""
         text = text_of(file)
         kind = kind_of(file.name, text or "")
-        whole = text is not None and len(text) <= room and (is_read or kind is not FileKind.DATA)
+        fits = (
+            text is not None and len(text) <= room and text == file.content.decode(errors="ignore")
+        )
+        whole = fits and (is_read or kind is not FileKind.DATA)
         shown = vault.file(file.name, text) if text and whole else ""
         return cls(file.name, shown, whole, file.executable, is_read, kind)
 

@@ -18,7 +18,6 @@ from firstbad.model.measure import spelled
 from firstbad.model.needed import FileKind, kind_of
 from firstbad.model.repro import File
 from firstbad.model.secrets.markers import MARKER, fill_line
-from firstbad.model.secrets.scanner import secrets_in
 from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.model.text import counted, one_line, without_credentials
 from firstbad.reports import recipes
@@ -99,9 +98,9 @@ def contents(answer: Bisected, context: Context, public: Context, redactor: Reda
     # The answer has no secret, and the check needs their values.
     vault = redactor.vault
     for path in (Path(script.origin), *(folder / file.name for file in context.files)):
-        with contextlib.suppress(OSError, UnicodeDecodeError):
+        with contextlib.suppress(OSError):
             if path.stat().st_size <= LARGEST:
-                vault.learn(path.read_bytes().decode(), path.name)
+                vault.learn(text_of(File(path.name, path.read_bytes())) or "", path.name)
     if script.script and not os.path.isabs(script.filename):
         found.add(f"repro/{script.filename}", public.script.script)
     for file in context.files:
@@ -146,7 +145,7 @@ def _add_file(found: Contents, file: ShownFile, folder: Path, vault: Vault) -> N
     kind = file.kind or kind_of(file.name, text or "")
     if kind is FileKind.DATA and not file.read:
         _leave_out(found, file.name, "it is data that the failing run was not seen to read")
-    elif text is None and (kind is FileKind.LOGINS or _holds_a_secret(found.files[name], vault)):
+    elif text is None and vault.may_be_in(file.name, found.files[name].content):
         _leave_out(found, file.name, "it may hold a secret")
     elif kind is FileKind.LOGINS and text:
         del found.files[name]
@@ -156,12 +155,6 @@ def _add_file(found: Contents, file: ShownFile, folder: Path, vault: Vault) -> N
         found.data += [file.name] * (kind is FileKind.DATA)
         if text:
             found.add(name, vault.file(file.name, text), file.executable)
-
-
-def _holds_a_secret(file: File, vault: Vault) -> bool:
-    """For a file that is no UTF-8, and so cannot be rewritten."""
-    text = file.content.decode(errors="replace")
-    return bool(secrets_in(text)) or vault.text(text) != text
 
 
 def _leave_out(found: Contents, name: str, reason: str) -> None:

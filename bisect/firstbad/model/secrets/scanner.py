@@ -20,10 +20,10 @@ _FOR_LOGINS = re.compile(
 )
 _DOTENV = re.compile(r"(?i)(^|/)(\.env(\.\w+)?|\.envrc|[\w.-]+\.env)$")
 SETTING = re.compile(
-    r"""^[ \t-]{0,80}(?:export )?["']?(?P<name>[\w.-]{1,80})["']? {0,20}[=:] {0,20}"""
+    r"""(?<![^\r\n])[\ufeff \t-]{0,80}(?:export )?"""
+    r"""["']?(?P<name>[\w.-]{1,80})["']? {0,20}[=:] {0,20}"""
     r"""(?P<quote>["']?)(?P<value>[^\r\n]{1,4000}?)(?P=quote)"""
-    r",?(?:[ \t]{1,80}#[^\n]*| {0,80}\r?)$",
-    re.MULTILINE,
+    r",?(?:[ \t]{1,80}#[^\r\n]*|[ \t]{0,80})(?![^\r\n])"
 )
 """A line of YAML, TOML, INI, a shell or `.env`."""
 _INLINE = re.compile(

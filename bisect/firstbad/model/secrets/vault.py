@@ -15,6 +15,9 @@ from firstbad.model.secrets import scanner
 from firstbad.model.secrets.given import given_to, lines_of, spellings, variable, without_secrets
 from firstbad.model.secrets.markers import MARKER, marker
 
+_ANY_BYTES = "surrogateescape"
+"""So that a file in Latin-1 is rewritten too, and keeps its other bytes."""
+
 
 class Vault:
     def __init__(self, repro: Repro | None = None, files: Iterable[File] = ()) -> None:
@@ -57,6 +60,12 @@ class Vault:
             text = self._python(text)
         return self._replaced(text, marker("{}"))
 
+    def may_be_in(self, name: str, content: bytes) -> bool:
+        """For a file that cannot be rewritten, such as a pickle or UTF-16."""
+        text = content.replace(b"\0", b"").decode(errors="replace")
+        is_found = scanner.is_for_logins(name, text) or scanner.secrets_in(text, name)
+        return bool(is_found) or self.text(text) != text
+
     def repro(self, repro: Repro) -> Repro:
         """Take them out of a repro's line, script and files, and pass their variables on."""
 
@@ -64,7 +73,7 @@ class Vault:
             text = text_of(file)
             if text is None:
                 return file
-            return replace(file, content=self.file(file.name, text).encode())
+            return replace(file, content=_bytes(self.file(file.name, text)))
 
         files = tuple(map(without, repro.files))
         repro = without_secrets(replace(repro, files=files), self.names)
@@ -106,7 +115,7 @@ class Vault:
 
     def _python(self, code: str) -> str:
         """Rewrite each string that holds a secret. Every line keeps its number."""
-        tree, source = scanner.parsed(code), code.encode()
+        tree, source = scanner.parsed(code), _bytes(code)
         starts = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
         imports = [
             node.lineno
@@ -123,7 +132,7 @@ class Vault:
                 if missing := source[start:stop].count(b"\n") - new.count("\n"):
                     new = "(" + new + "\n" * missing + ")"
                 source = source[:start] + new.encode() + source[stop:]
-        return source.decode()
+        return source.decode(errors=_ANY_BYTES)
 
     def _expression(self, node: ast.expr, written: str, module: str) -> str | None:
         value = node.value if isinstance(node, ast.Constant) else written
@@ -149,10 +158,11 @@ class Vault:
 
 def text_of(file: File) -> str | None:
     """Return None for a file that is not held, or is no text."""
-    try:
-        return None if file.source else file.content.decode()
-    except UnicodeDecodeError:
-        return None
+    return None if file.source or b"\0" in file.content else file.content.decode(errors=_ANY_BYTES)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors=_ANY_BYTES)
 
 
 def _is_all_secret(file: str, text: str) -> bool:
