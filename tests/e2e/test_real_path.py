@@ -22,7 +22,7 @@ def run(home, tmp_path, monkeypatch, torch):
     Machine(SimpleNamespace(folder=tmp_path), monkeypatch).has("T4", "T4")
     # Lets firstbad's check of the GPUs pass, so that the probe runs as it would on them.
     (tmp_path / "sitecustomize.py").write_text(
-        "import os\nif 'FIRSTBAD_RECORDS' not in os.environ:\n"
+        "import os, sys\nif 'torch.cuda.init()' in sys.orig_argv[-1]:\n"
         "    print('imported', flush=True)\n    os._exit(0)"
     )
 
