@@ -194,10 +194,13 @@ def test_losing_what_it_needs_ends_the_command(lab, tmp_path_factory, monkeypatc
             monkeypatch.setenv(name, value)
         cluster.add("head", cores=1)
         cluster.add("gpu", cores=1, gpus=1)
-        script = lab.script(f"import time\nopen('{cluster.folder}/began', 'w')\ntime.sleep(600)")
+        script = lab.script(
+            f"import time\nopen('{cluster.folder}/seen/began', 'w')\ntime.sleep(600)"
+        )
         flags = ("--version", "1.0.0", "--device", "cuda", "--ray", cluster.address)
+        lab.rights = {"writable": cluster.folder / "seen"}
         process = lab.start("run", script, *flags)
-        wait_for((cluster.folder / "began").exists, 60)
+        wait_for((cluster.folder / "seen/began").exists, 60)
         cluster.kill(lost)
         out, _ = process.communicate(timeout=120)
     assert (process.returncode, message in json.loads(out)["message"]) == (4, True)

@@ -27,7 +27,8 @@ import sys
 before = set(sys.modules)
 import firstbad.trials.machines.worker, firstbad.trials.supervisor.main
 import firstbad.environments.hub.mirror
-print(*{name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)
+new = {name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names
+print(*(name for name in new if hasattr(sys.modules[name], "__file__")))  # Cython's have none
 """
 _NEEDED = (".py", ".so", ".pem")
 _CREDENTIAL = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
