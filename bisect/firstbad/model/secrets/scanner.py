@@ -4,10 +4,10 @@ import ast
 import functools
 import re
 import threading
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from firstbad.model.secrets import named
 from firstbad.model.secrets.given import SECRET_NAME, is_secret, tokens_in, variable
 
 _PRIVATE_KEY = re.compile(
@@ -31,10 +31,16 @@ _INLINE = re.compile(
     r"""(?=(?P<quote>["'])(?P<quoted>[^"'\n]{6,400})(?P=quote)|(?P<bare>[\w+/=.~-]{16,400}))"""
 )
 _NO_SECRET = re.compile(
-    r"[A-Z]+(_[A-Z\d]+)+|[/.~$%<{\[*].*|.*(\{\w*\}|\.(json|ya?ml|txt|pem|key))|.*__SECRET_.*|[\d.]+"
+    r"[A-Z]+(_[A-Z\d]+)+|[/.~$%<{\[*].*|.*(\{\w*\}|\.(json|ya?ml|txt|pem|key))|.*__SECRET_.*"
 )
+_PASSWORD = re.compile(
+    r"""(?i)(?<![\w.-])([\w.-]{0,40}(?:password|passwd|pwd|secret|api_?key))(=|: )"""
+    r"""([^\s"'`\\,;&()\[\]{}<>]{6,200})(?![^\s"'`\\,;&)])"""
+)
+"""As in a connection's string, a comment or an error."""
+_COMMENT = re.compile(r"#.*")
 _OF_A_LOGIN = re.compile(r"(?i)pass|pwd|secret|api|access|auth|private|credential|wandb|hf_|hub")
-_WORTH_PARSING = re.compile(r"""(?i)(token|key|secret|pass|pwd|auth|credential).{0,80}["']""")
+_WORTH_PARSING = re.compile(r"(?i)token|key|secret|pass|pwd|auth|credential")
 _RUN = re.compile(r"(?<!sha256:)(?<![\w+-])[\w+-]{16,}")
 _loading = threading.Lock()
 
@@ -44,9 +50,11 @@ def secrets_in(text: str, file: str = "") -> dict[str, str]:
     """Map each to a name for its variable. Without the name of a `file`, it is free text."""
     found: dict[str, str] = {}
     if file.endswith(".py"):
-        pairs = [*_assigned(text)] if _WORTH_PARSING.search(text) else []
+        pairs = [*_in_python(text)] if _WORTH_PARSING.search(text) else []
     else:
         pairs = [(one["name"], one["value"]) for one in SETTING.finditer(text)] if file else []
+        if SECRET_NAME.search(text):
+            pairs += [*named.in_a_config(file, _PRIVATE_KEY.sub("", text)), *_in_prose(text)]
     for one in _INLINE.finditer(text) if SECRET_NAME.search(text) else ():
         # In code, what has no quotes is a name.
         if one["quoted"] or (_is_random(one["bare"]) and not file.endswith(".py")):
@@ -73,18 +81,30 @@ def is_for_logins(file: str, text: str = "") -> bool:
     return bool(holds_a_key or _FOR_LOGINS.search(file) or is_dotenv(file))
 
 
-def parsed(code: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+def _in_python(code: str) -> Iterator[tuple[str, str]]:
+    tree = named.parsed(code)
+    yield from named.in_python(tree)
+    yield from _in_prose("\n".join(_COMMENT.findall(code)))
+    for string in named.strings(*ast.walk(tree)):
+        yield from _in_prose(string)
+        if "\n" not in string:  # a docstring may show code
+            found = _PASSWORD.findall(string)
+            yield from ((name, value) for name, sign, value in found if sign == "=")
+
+
+def _in_prose(text: str) -> Iterator[tuple[str, str]]:
+    """Leave out what may be a word, or a name in a line of code."""
+    for name, _, value in _PASSWORD.findall(text):
+        if re.search(r"\d", value) and not re.search(r"(?i)[_.]|pass|pw|secret|key", value):
+            yield name, value
 
 
 def _is_a_login(name: str, value: str) -> bool:
     """Code is full of tokens and keys that are neither, so those must look random."""
     if len(value) < 6 or _NO_SECRET.fullmatch(value) or value.lower() in name.lower():
         return False
+    if re.fullmatch(r"[\d.]+", value):
+        return value.isdecimal() and bool(re.search(r"(?i)(password|passwd|secret)$", name))
     return is_secret(name, value) and (bool(_OF_A_LOGIN.search(name)) or _is_random(value))
 
 
@@ -119,31 +139,3 @@ def _scanner() -> Any:
     from kingfisher_sdk import Scanner
 
     return Scanner(base64=False)
-
-
-def _assigned(code: str) -> Iterator[tuple[str, str]]:
-    """Pair the strings in Python with the names that they are given."""
-    for node in ast.walk(parsed(code)):
-        pairs: list[tuple[ast.AST | str | None, ast.AST | None]] = []
-        if isinstance(node, ast.Assign):
-            pairs = [(target, node.value) for target in node.targets]
-        elif isinstance(node, ast.AnnAssign):
-            pairs = [(node.target, node.value)]
-        elif isinstance(node, ast.Dict):
-            pairs = [*zip(node.keys, node.values, strict=True)]
-        elif isinstance(node, ast.Call):
-            # As in `getenv("NAME", "default")` and `add_argument("--name", default="...")`.
-            first = node.args[0] if node.args else None
-            pairs = [(first if k.arg == "default" else k.arg, k.value) for k in node.keywords]
-            if _name(node.func) in ("get", "getenv", "putenv", "setdefault"):
-                pairs += [(first, second) for second in node.args[1:2]]
-        for name, value in pairs:
-            if isinstance(value, ast.Constant) and isinstance(value.value, str):
-                yield _name(name), value.value
-
-
-def _name(node: ast.AST | str | None) -> str:
-    if isinstance(node, ast.Subscript):
-        return _name(node.slice)
-    names = (node, *(getattr(node, field, None) for field in ("id", "attr", "value")))
-    return next((name for name in names if isinstance(name, str)), "")

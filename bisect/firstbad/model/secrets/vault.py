@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import accumulate, count
 
 from firstbad.model.repro import File, Repro
-from firstbad.model.secrets import scanner
+from firstbad.model.secrets import named, scanner
 from firstbad.model.secrets.given import given_to, lines_of, spellings, variable, without_secrets
 from firstbad.model.secrets.markers import MARKER, marker
 
@@ -115,7 +115,7 @@ class Vault:
 
     def _python(self, code: str) -> str:
         """Rewrite each string that holds a secret. Every line keeps its number."""
-        tree, source = scanner.parsed(code), _bytes(code)
+        tree, source = named.parsed(code), _bytes(code)
         starts = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
         imports = [
             node.lineno
@@ -172,7 +172,8 @@ def _is_all_secret(file: str, text: str) -> bool:
 
 def _pattern(form: str) -> str:
     """A short secret may be a word, and then is none within a longer one."""
-    return re.escape(form) if len(form) >= 16 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+    is_short = len(form) < (16 if form.isalpha() else 8)
+    return rf"(?<![^\W_]){re.escape(form)}(?![^\W_])" if is_short else re.escape(form)
 
 
 def _strings(node: ast.AST) -> Iterable[ast.expr]:
