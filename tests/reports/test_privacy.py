@@ -33,6 +33,10 @@ WEBHOOK = "https://hooks.slack.com/services/" + "TQCJLPQJB/BLDITYISV/dX81o0ss8d4
         (f"é = 'é'; got = {{'password': '{WORD}'}}['password']\nimport os", WORD),
         (f"n = 1\ngot = f'postgresql://me:{WORD}@db/{{n}}'", WORD),
         (f'got = """{PEM}\n"""', made_up(2)),
+        ("got = 'host=db user=me password=sunshine'", "sunshine"),
+        ("got = 1  # the old password: Tr0ub4dor", "Tr0ub4dor"),
+        (f"API_KEYS = got = [\n    '{WORD}',\n]", WORD),
+        (f"got = dict(auth=('me', '{WORD}'))", WORD),
         (f"got = b'Token {GITLAB}'", GITLAB),
         (f"got = (\n    'at '\n    '{WEBHOOK}'\n)", WEBHOOK),
     ],
@@ -56,6 +60,11 @@ def test_python_reads_a_variable_where_a_secret_stood(monkeypatch, code, secret)
         ("a.yaml", f"lr: 1\rpassword: {WORD}\rsteps: 2\r"),
         ("a.yaml", f"\ufeffpassword: {WORD}\t\n"),
         ("a.json", f'{{"lr": 1, "api_key": "{WORD}"}}'),
+        ("a.yaml", f"api_keys:\n  - {WORD}\n"),
+        ("a.yaml", f"client_secret: >\n  {WORD}\n"),
+        ("a.yaml", f"env:\n  - name: API_TOKEN\n    value: {WORD}\n"),
+        ("a.json", f'{{"passwords": [\n"{WORD}"]}}'),
+        ("a.toml", f"api_keys = ['{WORD}']\n"),
         ("a.toml", f"[db]\npassword = '{WORD}'\n"),
         ("a.sh", f"export DB_PASSWORD={WORD}\n"),
         (".env", f'SERVICE_KEY="{WORD}"\nDEBUG=1\n'),
@@ -75,10 +84,19 @@ def test_another_file_is_as_it_was_once_its_markers_are_filled(name, text):
         f"model = load('gpt2', revision='{KEY}', token=settings.token)",
         "api_key_env = 'OPENAI_API_KEY'; credentials = 'service-account.json'",
         "password = input('password')",
+        "connect(password=password2)  # password: required",
+        "special_tokens = ['<|im_start|>', 'assistant']; keys = ['input_ids', 'labels']",
+        "dsn = f'password={word}'; other = 'password=%s'; max_tokens = '100000'",
     ],
 )
 def test_a_trainers_code_holds_no_secret(code):
     assert secrets_in(code, "train.py") == {}
+
+
+def test_a_secret_is_taken_out_where_it_touches_other_text_unless_it_is_a_word():
+    vault = Vault()
+    vault.learn("password: Tr0ub4dor\nsecret: 98127364551\ndb_password: postgres\n", "a.yaml")
+    assert vault.text("xTr0ub4dor98127364551 postgresql") == "x$PASSWORD$SECRET postgresql"
 
 
 @pytest.mark.parametrize(
@@ -140,6 +158,21 @@ def test_a_bundle_runs_given_the_variables(lab, project):
     )
     given = subprocess.run(line, env=variables | project, capture_output=True, text=True)
     assert "ValueError: ('no'" in given.stderr
+
+
+@pytest.mark.slow
+def test_a_bundle_asks_for_the_secret_on_its_line_and_has_the_folder_it_writes_to(lab, monkeypatch):
+    lab.history(".B")
+    for name in ("project/out", "project/customers"):
+        (lab.folder / name).mkdir(parents=True)
+    monkeypatch.chdir(lab.folder / "project")
+    (lab.folder / "project/train.py").write_text("import lib\nopen('out/a', 'w')\nlib.work()")
+    lab.bisect(None, command=f"python train.py --api-key {KEY}", package="lib")
+    assert "set API_KEY" in firstbad.bundle("train.py", lab.folder / "a", **lab.options).message
+    monkeypatch.setenv("API_KEY", KEY)
+    made = firstbad.bundle("train.py", lab.folder / "b", **lab.options)
+    assert made.verified and '`python train.py --api-key "$API_KEY"`' in made.report
+    assert KEY not in everything(made.path) and "customers" not in everything(made.path)
 
 
 @pytest.mark.slow

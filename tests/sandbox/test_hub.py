@@ -73,6 +73,16 @@ def test_the_login_opens_a_gated_model_and_reaches_neither_the_probe_nor_the_sto
     assert [login for _, path, login in hub.requests if path.startswith("/blob")] == [None]
 
 
+@pytest.mark.slow
+def test_a_program_that_asks_for_the_saved_login_gets_a_stand_in(lab, hub, monkeypatch):
+    hub.gated.add("org/model")
+    body = "hf.hf_hub_download('org/model', 'weights', token=True)\n"
+    body += f"assert hf.get_token() != {TOKEN[::-1]!r}[::-1]"
+    assert "LocalTokenNotFoundError" in with_the_client(lab, body).error
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    assert with_the_client(lab, body).outcome == "pass"
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -12,6 +12,7 @@ from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.options import Place
 from firstbad.commands.report import Stored, read_stored
 from firstbad.commands.wiring import Parts, wired
+from firstbad.environments.hub.access import TOKEN_VARIABLES, users_token
 from firstbad.model.bundle import Bundle
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
@@ -25,6 +26,7 @@ from firstbad.reports.bundle import ONLY_INSTALL, SIDES, Contents, contents
 from firstbad.reports.markup import code
 from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.client import Supervisors
+from firstbad.trials.supervisor.hub_server import NO_TOKEN
 from firstbad.trials.supervisor.job import UNCONFINED, Errand, Surroundings
 from firstbad.trials.supervisor.variables import of_the_machine, passed_on
 
@@ -94,6 +96,8 @@ def _problem(parts: Parts, stored: Stored, answer: Bisected, found: Contents) ->
         return f"It was not run: set {', '.join(unset)}, which stand for secrets."
     variables = of_the_machine(os.environ, parts.settings.rights) | passed_on(script, os.environ)
     variables |= secrets | {"LANG": "C.UTF-8"}
+    if users_token(os.environ):
+        variables = dict.fromkeys(TOKEN_VARIABLES, NO_TOKEN) | variables
     if answer.sides["bad"].device != "cuda":
         variables["VIRTUAL_GPUS"] = "1"
     with (

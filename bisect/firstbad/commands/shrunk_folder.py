@@ -14,6 +14,7 @@ from firstbad.investigations.shrinking.data import ROWS
 from firstbad.investigations.shrinking.passes import own_files, with_text
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
+from firstbad.model.needed import with_needed_folders
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.vault import Vault, text_of
@@ -79,6 +80,8 @@ class ShrunkFolder:
             text = "".join(f"{one}\n" for one in named)
             files.setdefault(self._requirements, File(self._requirements, text.encode()))
         self._replace_with(files)
+        for name in with_needed_folders(repro, [good.evidence, bad.evidence]).empty_folders:
+            (self.path / name).mkdir(parents=True, exist_ok=True)
         return repro
 
     def _without_secrets(self, repro: Repro) -> Repro:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import StrEnum
 
 from firstbad.model.evidence import Evidence
@@ -38,6 +39,12 @@ def needed_files(repro: Repro, runs: Iterable[Evidence | None]) -> list[str]:
         return names
     used = {name for run in made for name in run.used}
     return [name for name in names if name in used or name == repro.filename]
+
+
+def with_needed_folders(repro: Repro, runs: Iterable[Evidence | None]) -> Repro:
+    """Leave out the empty folders that no run was seen to use."""
+    used = {name for run in runs if run for name in run.used}
+    return replace(repro, empty_folders=tuple(filter(used.__contains__, repro.empty_folders)))
 
 
 def kind_of(name: str, text: str) -> FileKind:

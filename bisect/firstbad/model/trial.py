@@ -72,6 +72,8 @@ class Trial:
     warm: bool = False
     """Whether a warm start will do."""
     rights: Rights = field(default_factory=Rights)
+    is_logged_in: bool = False
+    """Whether it has the Hub's library, and the user a token."""
     is_a_try: bool = False
     """Of `shrink`. No run of the original stands in for its first, which tests a warm start."""
     guides: bool = False
@@ -103,7 +105,7 @@ class Trial:
         return digest(
             (repro.filename, repro.code, [(f.name, f.content, f.executable) for f in repro.files]),
             (repro.command, repro.launches(), repro.launcher, repro.launcher_args, repro.ranks),
-            (repro.env, repro.pass_env, self.passed),
+            (repro.env, repro.pass_env, self.passed, self.is_logged_in, repro.empty_folders),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
             (self.machine, bool(repro.compare), repro.keep, repro.only, self.rights, self.is_a_try),

@@ -13,7 +13,7 @@ from firstbad.model.digests import digest
 from firstbad.model.evidence import Device, Evidence, Frame
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Curves, Measure, Share, Spread
-from firstbad.model.needed import FileKind, kind_of, needed_files
+from firstbad.model.needed import FileKind, kind_of, needed_files, with_needed_folders
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import File, Repro, name_of
 from firstbad.model.secrets.vault import Vault, text_of
@@ -261,7 +261,7 @@ class Context(Serial):
         for file in chosen:
             files.append(ShownFile.of(file, file.name in read, min(_LONGEST_FILE, room), vault))
             room -= len(files[-1].text)
-        script = vault.repro(replace(repro, files=()))
+        script = vault.repro(replace(with_needed_folders(repro, runs), files=()))
         variables = [*script.pass_env, *vault.variables_in("\n".join(f.text for f in files))]
         script = replace(script, pass_env=tuple(dict.fromkeys(variables)))
         gpus = repro.gpu_count if any(run.gpu for run in runs) else repro.virtual_gpus

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +18,7 @@ from firstbad.model.launch import starts_its_ranks
 from firstbad.model.measure import spelled
 from firstbad.model.needed import FileKind, kind_of
 from firstbad.model.repro import File
+from firstbad.model.secrets.given import lines_of
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.model.text import counted, one_line, without_credentials
@@ -106,7 +108,8 @@ def contents(answer: Bisected, context: Context, public: Context, redactor: Reda
     for file in context.files:
         _add_file(found, file, folder, vault)
     texts = {name: text_of(file) or "" for name, file in found.files.items()}
-    needed = vault.variables_in("\n".join(texts.values()))
+    typed = re.findall(r"\$(\w+)", " ".join(chain(*lines_of(public.script))))
+    needed = {*vault.variables_in("\n".join(texts.values())), *{*typed} & {*public.script.pass_env}}
     found.variables = {name: vault.values.get(name, "") for name in sorted(needed)}
     found.marked = [name.removeprefix("repro/") for name in texts if MARKER.search(texts[name])]
     found.left_out += [LeftOut(name, "it is outside the project") for name in public.outside]
@@ -217,6 +220,8 @@ def _script(
         only_install=ONLY_INSTALL,
     ).rstrip()
     yield from _secrets(found)
+    if script.empty_folders:
+        yield shlex.join(["mkdir", "-p", "--", *script.empty_folders])
     if "huggingface-hub" in bad.pins:
         yield 'export HF_HOME="${HF_HOME:-$HOME/.cache/huggingface}"'
     if "HOME" not in script.pass_env:

@@ -70,7 +70,8 @@ def as_typed(script: Repro) -> Iterator[str]:
     )
     launcher = Launcher.TORCHRUN if is_ours else script.launcher
     start = [*map("=".join, script.env), *launch_line(script, launcher, script.filename, None)]
-    return (shlex.join([*start, *arguments]) for arguments in script.launches())
+    lines = (shlex.join([*start, *arguments]) for arguments in script.launches())
+    return (with_variables(line, script.pass_env) for line in lines)
 
 
 def with_variables(line: str, names: Iterable[str]) -> str:

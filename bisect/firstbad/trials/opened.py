@@ -55,12 +55,12 @@ def is_of_the_system(path: str) -> bool:
 
 
 def _look(path: str) -> str:
-    """Stamp what `stat` tells: whether it is there, and a file's size and time."""
+    """Stamp what `stat` tells: whether it is there, its mode, and a file's size and time."""
     with contextlib.suppress(OSError, ValueError):
         about = os.stat(path)
         is_file = stat.S_ISREG(about.st_mode)
-        told = f"{about.st_size} {about.st_mtime_ns} {about.st_mode}" if is_file else "no file"
-        return f"{_BY_LOOK}{told}{_target(path)}"
+        told = f"{about.st_size} {about.st_mtime_ns}" if is_file else "no file"
+        return f"{_BY_LOOK}{told} {about.st_mode}{_target(path)}"
     return _BY_LOOK + _target(path)
 
 
@@ -91,6 +91,7 @@ def _stamp(path: str, by_content: bool) -> str:
                 told = _digest(file.read())
         else:
             told = f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+        told += f" {about.st_mode}"
     except (OSError, ValueError):
         told = "missing"
     return told + _target(path)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from firstbad.environments.hub.access import users_token
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.memos import Memos
 from firstbad.model.candidate import Candidate
@@ -57,7 +58,9 @@ class Runner:
         trial = Trial(
             repro, candidate, lock, choice.kind, instruments, passed_on(repro, os.environ)
         )
-        return replace(trial, existing=existing, machine=machine, note=note, rights=rights)
+        is_logged_in = "huggingface-hub" in lock.versions and bool(users_token(os.environ))
+        trial = replace(trial, existing=existing, machine=machine, note=note)
+        return replace(trial, rights=rights, is_logged_in=is_logged_in)
 
     def gpus(self, repro: Repro, has_torch: bool) -> tuple[Choice, str]:
         """Choose a repro's real GPUs, if it gets any, with what the user should hear of that."""

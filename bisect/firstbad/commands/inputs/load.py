@@ -100,10 +100,10 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
         if name_of(need) not in map(name_of, fields["dependencies"]):
             fields["dependencies"] += (need,)
     fields = _with_gpu_ids(_with_variables(fields, line), line.gpu_ids)
-    if "files" in fields:
-        chosen = snapshot.named(folder, fields["files"])
-    else:
+    if copies_all := "files" not in fields:
         chosen = snapshot.below(folder, own_folders(options))
+    else:
+        chosen = snapshot.named(folder, fields["files"])
     typed = (word for command in shell.scripts(line.words, folder, {}) for word in command.words)
     on_line = list(snapshot.mentioned(folder, [*typed, *_words(fields)]))
     for program in filter(snapshot.is_of_an_environment, on_line):
@@ -111,6 +111,8 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
             note = f"{program.relative_to(folder)} is not used: each probe has its own environment."
             fields["notes"] += (note,)
     fields["files"] = snapshot.snapshot(folder, chain(on_line, chosen))
+    if copies_all:
+        fields["empty_folders"] = snapshot.empty_folders(folder, own_folders(options))
     fields["folder"] = str(folder)
     name = path.stem if path else Path(line.words[0]).stem
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)

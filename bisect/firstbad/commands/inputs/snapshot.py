@@ -117,12 +117,24 @@ def below(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
             output.add(os.fstat(descriptor)[1:3])
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        here = Path(parent)
-        folders[:] = [name for name in sorted(folders) if _wanted(here / name, left_out)]
+    for here, _, files in _walk(folder, left_out):
         for path in (here / name for name in sorted(files)):
             if path.is_file() and path.stat()[1:3] not in output:
                 yield path
+
+
+def empty_folders(folder: Path, left_out: Collection[Path]) -> tuple[str, ...]:
+    """Name those that a program may expect to write to."""
+    found = (here for here, folders, files in _walk(folder, left_out) if not (folders or files))
+    return tuple(one.relative_to(folder).as_posix() for one in found if one != folder)
+
+
+def _walk(folder: Path, left_out: Collection[Path]) -> Iterator[tuple[Path, list[str], list[str]]]:
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        had_folders = [*folders]
+        folders[:] = [name for name in sorted(folders) if _wanted(here / name, left_out)]
+        yield here, had_folders, files
 
 
 def _wanted(folder: Path, left_out: Collection[Path]) -> bool:

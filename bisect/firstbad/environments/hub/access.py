@@ -24,7 +24,7 @@ class Access:
 
         endpoint = (variables.get("HF_ENDPOINT") or HUGGINGFACE_CO_URL_HOME).rstrip("/")
         offline = any(_is_on(variables.get(name)) for name in _OFFLINE)
-        return cls(endpoint, offline, users_cache(variables), _token(variables))
+        return cls(endpoint, offline, users_cache(variables), users_token(variables))
 
 
 def users_cache(variables: Mapping[str, str]) -> Path:
@@ -32,7 +32,7 @@ def users_cache(variables: Mapping[str, str]) -> Path:
     return _path(named) if named else _home(variables) / "hub"
 
 
-def _token(variables: Mapping[str, str]) -> str:
+def users_token(variables: Mapping[str, str]) -> str:
     token = next(filter(None, map(variables.get, TOKEN_VARIABLES)), "")
     saved = variables.get("HF_TOKEN_PATH")
     with contextlib.suppress(OSError, ValueError):

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_HOME = f"{os.path.dirname(records.FOLDER)}/home"
+_WITH_LINKS = (os.path.dirname(records.FOLDER), f"{os.path.dirname(records.FOLDER)}/home")
 _asked: set[object] = {None, "", "localhost"}
 
 
@@ -59,12 +59,12 @@ def _move(old: str, new: str, rename: Any) -> None:
 
 
 def _remove_through_links(shutil: Any) -> None:
-    """A probe's home links to the folders in the user's, and `rmtree` refuses a link."""
+    """A probe's `~` and `..` link to the folders in the user's, and `rmtree` refuses a link."""
     real = shutil.rmtree
 
     def rmtree(path: Any, *args: Any, **kwargs: Any) -> Any:
         link = os.path.abspath(os.fsdecode(path))
-        if os.path.dirname(link) != _HOME or not os.path.islink(link):
+        if os.path.dirname(link) not in _WITH_LINKS or not os.path.islink(link):
             return real(path, *args, **kwargs)
         real(os.readlink(link), *args, **kwargs)
         return os.remove(link)

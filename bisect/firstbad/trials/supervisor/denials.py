@@ -71,7 +71,7 @@ class Denials:
 
     def _cause(self, failure: RankEvidence) -> str:
         """Say which refusal a failure's own words show, if any."""
-        text = "\n".join(cause.error for cause in failure.chain)
+        text = self._clean("\n".join(cause.error for cause in failure.chain))
         for denial in self._all:
             if self._shows(denial, text):
                 return self._said(denial)
@@ -102,13 +102,17 @@ class Denials:
             if file:  # most files that are asked for in vain are optional
                 return file in text or is_named
             return is_named or bool(_NO_HUB.search(text))
-        return what in text or (denial.barrier is not Barrier.LOGIN and bool(_REFUSED.search(text)))
+        if denial.barrier in (Barrier.WRITE, Barrier.SIGNAL):
+            return what in text or bool(_REFUSED.search(text))
+        return what in text and denial.barrier is not Barrier.TWIN
 
     def _doubt(self, failed: Sequence[RankEvidence]) -> str:
         """Name a refusal that may be behind how a run ended, though no error says so."""
         writes = [one for one in self._all if one.barrier is Barrier.WRITE]
         if missed := [one for one in writes if failed or one.what in self._box.seen.missed]:
             return self._said(missed[0])
+        if twins := [one for one in self._all if one.barrier is Barrier.TWIN]:
+            return self._said(twins[0])
         outward = [one for one in self._all if one.barrier in _OF_THE_NETWORK]
         if any(_ONLY_AN_EXIT.search(rank.real.type) for rank in failed):
             return next((self._said(one) for one in outward if not one.by_python), "")
@@ -130,6 +134,9 @@ class Denials:
             Barrier.WRITE: f"the sandbox refused a write to {what}; --writable allows it for real",
             Barrier.LOGIN: f"the sandbox hides your saved login in {what}",
             Barrier.SIGNAL: f"the sandbox refused a signal to {what}, which is not the probe's",
+            Barrier.FAR: f"from a copy of its folder, {what} is out of reach; give the full path",
+            Barrier.TWIN: f"it runs in a copy of its folder, and uses {what} both there and by its "
+            "full path; name the file in one way",
             Barrier.HUB: f"{what} cannot be had from the Hub: {denial.reason}",
         }.get(denial.barrier, f"the sandbox keeps it from {what or 'the network'}; pass --network")
 

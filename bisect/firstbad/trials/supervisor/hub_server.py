@@ -18,6 +18,8 @@ from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.sandbox.box import Box
 from firstbad.trials.supervisor.sandbox.seen import Barrier, Denial
 
+NO_TOKEN = "hf_kept_by_the_mirror"
+
 _LARGEST_BODY = 1 << 20
 _CHUNK = 1 << 20
 
@@ -26,6 +28,7 @@ class HubServer:
     def __init__(self, box: Box, cache: Path, users_cache: Path) -> None:
         """`cache` is the probe's own. Files are linked into it, so that no probe copies them."""
         self.cache, self._users_cache, self._box = cache, users_cache, box
+        self.token = cache.with_name("token")
         self.prefix = f"/{secrets.token_hex(8)}"
         """On a shared loopback, this keeps other users from what the login opens."""
         self.address = f"http://{LOOPBACK}:{box.mirror.getsockname()[1]}{self.prefix}"
@@ -37,6 +40,13 @@ class HubServer:
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._box.mirror.shutdown(socket.SHUT_RDWR)
+
+    def log_in(self) -> None:
+        """Save a stand-in for the user's token, without which `token=True` would fail."""
+        with contextlib.suppress(OSError):
+            self._folder(self.token.parent)
+            with self.token.open("x") as file:
+                file.write(NO_TOKEN)
 
     def ask(self, request: Request) -> Reply:
         reply, seen = line.ask(request), self._box.seen

@@ -20,7 +20,7 @@ from typing import Any
 
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
 from firstbad.model.launch import LOOPBACK
-from firstbad.model.paths import is_below
+from firstbad.model.paths import is_below, lineage
 from firstbad.model.sandbox import Sandbox
 from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values
@@ -207,6 +207,8 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
 
 def _with_inputs(evidence: Evidence, job: Job, box: Box) -> Evidence:
     seen, names = box.seen, [file.name for file in job.repro.files]
+    written = (path.removeprefix(f"{box.plan.scratch}/work/") for path in seen.diverged)
+    visited = {step for name in (*seen.used, *written) for step in lineage(name)}
     return replace(
         evidence,
         sandbox=box.kind,
@@ -214,7 +216,10 @@ def _with_inputs(evidence: Evidence, job: Job, box: Box) -> Evidence:
         inputs_known=box.is_watched and seen.is_whole,
         opened=dict(seen.stamps),
         revisions=dict(seen.revisions),
-        used=tuple(name for name in names if name in seen.used),
+        used=(
+            *(name for name in names if name in seen.used),
+            *(name for name in job.repro.empty_folders if name in visited),
+        ),
         read=tuple(name for name in names if name in seen.read),
     )
 

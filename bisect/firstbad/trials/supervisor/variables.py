@@ -12,10 +12,11 @@ from pathlib import Path
 
 from firstbad.environments.hub.access import TOKEN_VARIABLES
 from firstbad.model.launch import LOOPBACK
+from firstbad.model.paths import is_below
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.trial import Trial
-from firstbad.trials.supervisor.hub_server import HubServer
+from firstbad.trials.supervisor.hub_server import NO_TOKEN, HubServer
 from firstbad.trials.supervisor.inherited import inherited, matching
 from firstbad.trials.supervisor.job import INSIDE, Job
 from firstbad.trials.supervisor.workplace import Workplace
@@ -30,7 +31,6 @@ _OWN = re.compile(
     r"|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
 )
 _HUB_CACHES = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
-_NO_TOKEN = "hf_kept_by_the_mirror"
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 """Of NVIDIA's GPUs, of AMD's, and of either under WSL."""
 
@@ -39,7 +39,7 @@ def passed_on(repro: Repro, caller: Mapping[str, str]) -> dict[str, str]:
     """A wildcard passes on only a stand-in for the Hub's token, since the mirror has that."""
     passed = matching(repro.pass_env, caller)
     unnamed = passed.keys() & {*TOKEN_VARIABLES} - {*repro.pass_env}
-    return passed | dict.fromkeys(unnamed, _NO_TOKEN)
+    return passed | dict.fromkeys(unnamed, NO_TOKEN)
 
 
 def of_the_machine(caller: Mapping[str, str], rights: Rights) -> dict[str, str]:
@@ -55,8 +55,9 @@ def is_hidden(name: str, trial: Trial) -> bool:
 def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> dict[str, str]:
     scratch, kind = place.scratch, place.box.kind
     interface = "lo0" if sys.platform == "darwin" else "lo"
+    home = os.path.realpath(os.path.expanduser("~"))
     variables = of_the_machine(caller, job.trial.rights) | {
-        "HOME": str(scratch / "home"),
+        "HOME": home if is_below(home, job.trial.rights.writable) else str(scratch / "home"),
         "TMPDIR": str(scratch / "tmp"),
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "PYTHONUNBUFFERED": "1",
@@ -119,7 +120,7 @@ def hub_variables(hub: HubServer) -> dict[str, str]:
     return {
         "HF_ENDPOINT": hub.address,
         **dict.fromkeys(_HUB_CACHES, str(hub.cache)),
-        "HF_TOKEN_PATH": str(hub.cache.with_name("token")),
+        "HF_TOKEN_PATH": str(hub.token),
         **dict.fromkeys(("HF_HUB_DISABLE_XET", "HF_HUB_DISABLE_TELEMETRY"), "1"),
         **dict.fromkeys(("HF_HUB_ENABLE_HF_TRANSFER", "HF_UPDATE_DOWNLOAD_COUNTS"), "0"),
         # The mirror may have to ask the Hub first, and has timeouts of its own for that.

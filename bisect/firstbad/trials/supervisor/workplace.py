@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.model.paths import is_below
+from firstbad.model.paths import is_below, lineage
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.secrets.logins import saved_logins
@@ -41,7 +41,9 @@ class Workplace:
             (scratch / folder).mkdir(exist_ok=True)
         if not has_a_home:
             inherited.copy_nccl_file(os.environ, scratch / "home")
-            self._show_the_users_home()
+            self._show_the_users_home(job.trial.rights)
+            if job.trial.is_logged_in and "HF_ENDPOINT" not in dict(repro.env):
+                self.hub.log_in()
         if repro.only:
             (scratch / "tests.json").write_text(json.dumps(repro.only))
         if repro.command:
@@ -52,16 +54,19 @@ class Workplace:
         for file in (*repro.files, *script):
             if not (os.path.isabs(file.name) or is_below(file.name, real)):
                 replace(file, content=filled(file.content, variables)).write_into(scratch / "work")
-        for name in real:
-            (scratch / "work" / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / "work" / name).symlink_to(Path(repro.folder, name))
+        for name in (name for name in repro.empty_folders if not is_below(name, real)):
+            (scratch / "work" / name).mkdir(parents=True, exist_ok=True)
+        _link(real, repro.folder, scratch / "work")
 
-    def _show_the_users_home(self) -> None:
+    def _show_the_users_home(self, rights: Rights) -> None:
         """Link all but its hidden entries, which hold settings and caches of other releases."""
-        if self.box.kind is not Sandbox.NONE:
-            with contextlib.suppress(OSError), os.scandir(os.path.expanduser("~")) as entries:
-                for entry in (one for one in entries if not one.name.startswith(".")):
-                    (self.scratch / "home" / entry.name).symlink_to(entry.path)
+        home = os.path.expanduser("~")
+        with contextlib.suppress(OSError):
+            names = os.listdir(home) if self.box.kind is not Sandbox.NONE else []
+            shown = [name for name in names if not name.startswith(".")]
+            _link(
+                _outermost([*shown, *_within(home, rights.writable)]), home, self.scratch / "home"
+            )
 
 
 @contextlib.contextmanager
@@ -81,6 +86,7 @@ def workplace_for(job: Job, watches: bool = True) -> Iterator[Workplace]:
             wanted=frozenset(map(os.path.realpath, filter(os.path.isabs, named))),
             known=tuple({*map(str, known), *map(os.path.realpath, known)}),
             watches=watches,
+            original=os.path.realpath(repro.folder) if repro.folder and not repro.shipped else "",
         )
         with opened_workplace(plan, job.trial.rights, job.around, repro.shipped) as place:
             yield place
@@ -112,8 +118,24 @@ def opened_workplace(
             yield Workplace(scratch, box, hub)
 
 
-def _within(folder: str, paths: Iterable[str]) -> list[str]:
-    """Name the outermost of the paths that lie in a folder, from there."""
-    start = f"{os.path.realpath(folder)}/"
-    names = {path.removeprefix(start) for path in paths if folder and path.startswith(start)}
-    return [name for name in sorted(names) if not is_below(name, names - {name})]
+def _within(folder: str, paths: Sequence[str]) -> list[str]:
+    """Name the outermost of the paths that lie in a folder or behind its links, from there."""
+    if not (paths and os.path.isdir(folder)):
+        return []
+    links = {one.name: os.path.realpath(one) for one in Path(folder).iterdir() if one.is_symlink()}
+    names = [name for name, target in links.items() if is_below(target, paths)]
+    for name, target in (("", os.path.realpath(folder)), *links.items()):
+        below = (path for path in paths if path.startswith(f"{target}/"))
+        names += [os.path.join(name, path.removeprefix(f"{target}/")) for path in below]
+    return _outermost(names)
+
+
+def _outermost(names: Iterable[str]) -> list[str]:
+    known = {*names}
+    return [name for name in sorted(known) if known.isdisjoint([*lineage(name)][1:])]
+
+
+def _link(names: Iterable[str], theirs: str, ours: Path) -> None:
+    for name in names:
+        (ours / name).parent.mkdir(parents=True, exist_ok=True)
+        (ours / name).symlink_to(Path(theirs, name))

@@ -12,6 +12,7 @@ from firstbad.model.sandbox import Sandbox
 from firstbad.trials import opened
 from firstbad.trials.supervisor.sandbox.calls import Act
 from firstbad.trials.supervisor.sandbox.layout import OF_THE_KERNEL, Layout
+from firstbad.trials.supervisor.sandbox.original import Original
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.sandbox.seccomp import Notice
 from firstbad.trials.supervisor.sandbox.seen import Barrier, Denial, Seen
@@ -34,7 +35,7 @@ class Files:
         self.on_scratch: Callable[[str], None] = lambda path: None
         """Is told of a path in the scratch folder before the probe reads it or looks for it."""
         self._plan, self._kind, self._layout = plan, kind, layout
-        self._scratch = f"{plan.scratch}/"
+        self._scratch, self._original = f"{plan.scratch}/", Original(plan)
         self._known = tuple(f"{folder}/" for folder in plan.known)
         self._hidden = tuple(f"{folder}/" for folder in plan.hidden)
         self._links: dict[str, str] = {}
@@ -47,6 +48,9 @@ class Files:
         flags = 0 if call.flags is None else notice.arguments[call.flags]
         if not path:
             return 0
+        other = notice.path(call.places[1]) if act in (Act.RENAME, Act.LINK) else ""
+        for one in () if self._kind is Sandbox.NONE else (path, other):
+            self._original.lend(one, self.seen)
         if act is Act.OPEN_HOW:
             act, (flags,) = Act.OPEN, struct.unpack("Q", notice.memory(flags, 8))
         if act is Act.OPEN:
@@ -56,7 +60,7 @@ class Files:
         if act is Act.CREATE:
             return self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         if act in (Act.RENAME, Act.LINK):
-            return self._move(path, notice.path(call.places[1]), keeps=act is Act.LINK)
+            return self._move(path, other, keeps=act is Act.LINK)
         real = self._real(path, follows=call.follows and not flags & _NO_FOLLOW)
         if act is Act.SYMLINK and self._layout and not is_below(real, self._plan.own):
             self._links[real] = os.path.join(os.path.dirname(real), notice.text(0))
@@ -65,13 +69,17 @@ class Files:
     def write(self, real: str, is_new: bool | None = None, empties: bool = False) -> int:
         """Decide on a change. `is_new` says if the call needs the path to be new, or to exist."""
         plan, seen = self._plan, self.seen
+        if not (is_new and os.path.lexists(real)):
+            self._original.note_a_write(real, seen)
         if is_below(real, [plan.scratch]) or not real:
             return 0
         if _is_of_the_kernel(real):
             return self._refuse(real) if self._kind is not Sandbox.NONE and _is_vital(real) else 0
         exists = os.path.lexists(real)
-        if is_new is not None or not (exists or empties):
+        if is_new is not None or not (os.access(real, os.W_OK) if exists else empties):
             self._stamp(real, opens=False)
+        if not exists:
+            self._stamp(os.path.dirname(real), opens=False)  # whether it can be made there
         if is_new and exists:
             return 0  # it fails by itself, unless the probe has removed what was there
         is_made = not exists and is_new is not False
@@ -131,6 +139,9 @@ class Files:
         if self._kind is not Sandbox.NONE and f"{real}/".startswith(self._hidden):
             seen.deny(Denial(Barrier.LOGIN, given))
             return errno.ENOENT
+        if opens and self._is_a_login_at_home(real):
+            seen.deny(Denial(Barrier.LOGIN, given))
+        self._original.note_a_read(real, seen)
         if real in seen.unwritten:
             seen.missed.add(real)
         # The name as it was given counts too, since a link on the way may come to lead elsewhere.
@@ -151,6 +162,14 @@ class Files:
         name = path.removeprefix(f"{self._plan.scratch}/home")
         is_shown = self._kind is not Sandbox.NONE and name != path and not name.startswith("/.")
         return os.path.expanduser(f"~{name}") if is_shown else path
+
+    def _is_a_login_at_home(self, real: str) -> bool:
+        """Whether the probe's home lacks it, and the user's has a saved login there."""
+        name = real.removeprefix(f"{self._plan.scratch}/home")
+        if name == real or not name.startswith("/.") or os.path.lexists(real):
+            return False
+        theirs = os.path.realpath(os.path.expanduser(f"~{name}"))
+        return f"{theirs}/".startswith(self._hidden) and os.path.exists(theirs)
 
     def _real(self, path: str, follows: bool = True) -> str:
         if _is_of_the_kernel(given := os.path.normpath(path)):

@@ -17,6 +17,8 @@ class Plan:
     known: tuple[str, ...] = ()
     """Folders that are no input, since the trial's key says what they hold."""
     watches: bool = True
+    original: str = ""
+    """The user's folder, if `work` in the scratch folder is a copy of one."""
 
     @property
     def own(self) -> tuple[str, ...]:

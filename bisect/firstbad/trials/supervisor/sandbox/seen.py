@@ -13,6 +13,10 @@ class Barrier(Enum):
     """A name server."""
     SIGNAL = auto()
     HUB = auto()
+    FAR = auto()
+    """A path that leads over one folder up from the working folder."""
+    TWIN = auto()
+    """A file that it used both in the working folder and in the user's."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Seen:
     """Where it was refused a write."""
     missed: set[str] = field(default_factory=set)
     """Those of `unwritten` that it went on to read."""
+    diverged: set[str] = field(default_factory=set)
+    """What it changed in the working folder, or in the user's of which that is a copy."""
+    lent: set[str] = field(default_factory=set)
+    """The names beside the user's folder that have been linked beside the copy."""
     denials: list[Denial] = field(default_factory=list)
     revisions: dict[str, str] = field(default_factory=dict)
     """The commit of each repo of the Hub that it used."""
