@@ -24,7 +24,7 @@ def answers(result):
 
 
 @pytest.mark.slow
-def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app):
+def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app, writable):
     lab.history("...B")
     log = lab.folder / "old.log"
     app(
