@@ -62,7 +62,9 @@ def check_requirement(history, answer):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize(
+    "shard", [0, *(pytest.param(shard, marks=pytest.mark.soak) for shard in range(1, SHARDS))]
+)
 def test_no_answer_is_wrong(lab, monkeypatch, shard):
     counts, answered = Counter(), 0
     for seed in range(shard * EACH, (shard + 1) * EACH):
