@@ -107,6 +107,19 @@ def test_signals_do_not_break_calls_that_are_watched(lab):
     assert lab.probe(body).outcome == "pass"
 
 
+def test_an_error_is_whole_though_a_signal_came_while_it_was_described(lab):
+    body = """
+        class Broken(Exception):
+            interruptions = [InterruptedError(), InterruptedError()]
+            def __str__(self):
+                if self.interruptions:
+                    raise self.interruptions.pop()
+                return "the bug"
+        raise Broken
+    """
+    assert lab.probe(body).error == "Broken: the bug"
+
+
 @pytest.mark.parametrize("key", ["network", "writable", "no-sandbox"])
 def test_a_script_cannot_grant_itself_rights(lab, key):
     with pytest.raises(firstbad.BadInput, match="not a known key"):

@@ -39,6 +39,8 @@ def describe(error: BaseException) -> Record:
         text = _traceback(error)
         if error.__suppress_context__ and error.__context__ and not error.__cause__:
             text = f"{_traceback(error.__context__)}\n`from None` hid that behind:\n\n{text}"
+    except InterruptedError:  # a signal came while the sandbox held one of these calls
+        return describe(error)
     except Exception:  # no memory left, or a broken __str__: the type is still evidence
         chains, text = [[{"type": _type(error), "message": "", "frames": [], "via": "from"}]], ""
     finally:
