@@ -38,9 +38,10 @@ def test_steps_and_ranks_share_their_writes_and_the_next_probe_has_none(lab):
 
 @pytest.mark.slow
 def test_folders_with_mounts_below_them_and_a_containers_own_disk(desk):
-    """TMPDIR is on an overlay, which can take no other's writes."""
+    """TMPDIR is on an overlay, which can take no other's writes. A crowd uses up the overlays."""
     file, deep = desk.file("me/notes"), desk.file("far/away/model.pt")
-    for name in ("me/mount", "far/away/mount", "low", "up", "work", "tmp"):
+    crowd = (f"crowd{n}" for n in range(70))
+    for name in ("me/mount", "far/away/mount", "low", "up", "work", "tmp", *crowd):
         (desk.top / name).mkdir()
     mounts = (
         f"cd {desk.top}; mount -t tmpfs none me/mount; mount -t tmpfs none far/away/mount; "

@@ -50,7 +50,8 @@ from firstbad.trials.supervisor.sandbox.box import Box, abilities
 from firstbad.trials.supervisor.variables import probe_variables
 from firstbad.trials.supervisor.workplace import Unconfined, Workplace, workplace_for
 
-_MOST_LAYOUTS = 4
+_MOST_LAYOUTS = 16
+"""A run ends at the first write that its layout hinders, so each such place takes another."""
 _INTERRUPTED = "Interrupted system call"
 """A signal can do that to a call that is being watched, and to no other call on a file."""
 _FULL = 1 << 20
