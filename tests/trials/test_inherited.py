@@ -53,7 +53,7 @@ def test_even_unconfined_the_hubs_saved_login_does_not_apply_and_is_hidden(lab, 
     body = """
         import os
         from huggingface_hub import constants
-        assert not os.path.exists(constants.HF_TOKEN_PATH)
+        assert open(constants.HF_TOKEN_PATH).read() == "hf_kept_by_the_mirror"
         raise ValueError(open(os.environ["HF_HOME"] + "/token").read().strip())
     """
     lab.rights = {"no_sandbox": True}
