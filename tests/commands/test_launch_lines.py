@@ -63,6 +63,7 @@ def test_the_failing_rank_is_found_behind_any_launcher(lab, project, command):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", LINES)
+@pytest.mark.soak
 def test_a_launchers_own_error_is_never_learned(lab, project, command):
     result = lab.bisect(None, command=command, package="lib", dependencies=["torch"], good="1.0.0")
     assert result.candidates == ("1.0.1", "1.0.2")

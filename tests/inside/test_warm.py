@@ -93,6 +93,7 @@ def test_an_import_that_fails_has_the_traceback_of_a_fresh_run(lab, noted):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_shrink_runs_each_edit_from_the_same_parents_and_outlives_their_loss(lab, noted):
     history(lab)
     body = "import lib\n" + "".join(f"x{n} = lib.VERSION\n" for n in range(20)) + "lib.work()"
@@ -131,6 +132,7 @@ def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_shrink_starts_afresh_where_a_fork_ends_otherwise(lab, noted):
     history(lab, "PID = os.getpid()")
     body = "import os, lib\nprint(1)\nlib.PID == os.getpid() and lib.work()"

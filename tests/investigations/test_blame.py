@@ -128,6 +128,7 @@ TIMES = {
         (".SH", {"expect": "^Timeout"}, "found", ("1.0.2",)),
     ],
 )
+@pytest.mark.soak
 def test_hangs_are_bisected_and_slow_releases_are_not_blamed(
     lab, letters, keys, status, candidates
 ):

@@ -43,6 +43,7 @@ def failing_when(lab, condition):
 @pytest.mark.parametrize(
     "command", [UNITTEST, pytest.param(PYTEST, marks=slow), pytest.param(XDIST, marks=slow)]
 )
+@pytest.mark.soak
 def test_each_test_has_its_change_and_its_case_in_junit(lab, qualify, command):
     tests = suite(
         a="lib.work()",
@@ -208,6 +209,7 @@ def test_a_run_without_tests_qualifies_nothing(qualify, command, files, said):
 
 
 @slow
+@pytest.mark.soak
 def test_twenty_thousand_tests_fit_in_500_mb(lab, qualify):
     tests = """import lib, unittest
 class T(unittest.TestCase): pass

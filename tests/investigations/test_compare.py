@@ -139,6 +139,7 @@ def test_a_measure_that_the_run_lacks_is_bad_input(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_slowdown_is_told_from_a_slower_import(lab):
     code = "import time\ntime.sleep({})\ndef work(): time.sleep({})"
     sides = {"a": code.format(0, 0), "b": code.format(0.15, 0), "c": code.format(0.15, 0.2)}

@@ -32,6 +32,7 @@ MANY = [pytest.param(*one, marks=pytest.mark.e2e) for one in [(1, 100), (1.15, 2
 
 @pytest.mark.parametrize(("growth", "searches"), SOME + MANY)
 @pytest.mark.parametrize("load", LOADS)
+@pytest.mark.soak
 def test_the_stated_confidence_holds(load, growth, searches):
     ends, runs = tally(load, growth, searches)
     print(load, growth, dict(ends), runs)

@@ -53,6 +53,7 @@ def test_what_ran_before_the_signature_was_learned_is_judged_by_it(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_timeout_that_proved_too_short_is_no_failure(lab):
     lab.history(".S", S="import time\ndef work(): time.sleep(2.5)")
     result = lab.bisect(lab.script(good="1.0.0", bad="1.0.1", timeout=1.5))

@@ -33,6 +33,7 @@ def test_on_two_5090s_an_old_torch_searches_on_virtual_gpus(lab, machine, script
 
 @pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.soak
 def test_both_ends_must_be_able_to(lab, machine, script, jobs):
     machine.has(*["H100"] * 8).add_torch("2.0.1", highest=8)
     machine.add_torch("2.3.0", day=15)

@@ -28,6 +28,7 @@ def script(name):
 
 
 @pytest.mark.parametrize(("name", "good", "bad", "expect", "first_bad", "first_fixed"), CASES)
+@pytest.mark.soak
 def test_with_expect_and_without(folders, name, good, bad, expect, first_bad, first_fixed):
     options = {"good": good, "bad": bad, "timeout": 8 if name == "rich_hang" else 120}
     for signature in (expect, None):
@@ -42,6 +43,7 @@ def test_a_sweep_shows_a_backport_as_a_range_of_its_own(folders):
 
 
 @pytest.mark.parametrize("ends", ["files", "dates"])
+@pytest.mark.soak
 def test_culprit(folders, ends):
     cases = Path(__file__).parents[1] / "cases"
     good, bad = cases / "flask_werkzeug_good.txt", cases / "flask_werkzeug_bad.txt"

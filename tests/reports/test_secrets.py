@@ -99,6 +99,7 @@ def test_code_that_holds_a_token_reads_a_variable_in_its_place(lab, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_redaction_takes_linear_time():
     """A megabyte takes a fraction of a second, and in quadratic time it would take hours."""
     runs = ["/a", "/firstbad-", "key=", "://a:", "Bearer ", "\\", "hf_", "/home/", "a", "sk-"]

@@ -183,6 +183,7 @@ def test_a_bug_that_shows_half_the_time_is_found_in_few_runs(stretch):
     ("rate", "confidence"),
     [(0.1, 0.95), (0.25, 0.8), (0.25, 0.95), (0.9, 0.99)],
 )
+@pytest.mark.soak
 def test_the_stated_confidence_holds_at_any_rate(rate, confidence):
     rng = random.Random(7)
     answers = []

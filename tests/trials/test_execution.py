@@ -111,6 +111,7 @@ def gather(): time.sleep(600)
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_an_error_held_up_in_a_finally_is_recovered_after_the_grace(lab):
     body = "if rank: raise KeyError(1)\ntry: raise ValueError('it')\nfinally: time.sleep(600)"
     probe = lab.probe(RANK + body, ranks=2, expect="ValueError|Timeout")

@@ -148,6 +148,7 @@ def test_a_kill_in_the_middle_of_a_write_loses_no_finished_probe(lab):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT or SIGTERM"])
+@pytest.mark.soak
 def test_fifty_kills_at_random_moments_change_nothing(lab, how):
     rng = random.Random(50)
     lab.cache = lab.folder / "own-cache"

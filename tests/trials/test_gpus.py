@@ -94,6 +94,7 @@ def test_the_kind_that_most_probes_fit_on_is_chosen():
         ("python a.py", "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = f'6,{3 + 4}'\nimport job"),
     ],
 )
+@pytest.mark.soak
 def test_the_users_choice_stands_wherever_it_is_written(lab, machine, run, command, written):
     machine.has(*["H100"] * 8)
     for name in (word for word in command.split() if word.startswith("a.")):

@@ -34,6 +34,7 @@ def test_the_error_is_the_real_one_and_expect_matches_it(lab, project, wrapper):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.soak
 def test_an_older_bug_behind_the_same_wrapper_is_not_blamed(lab, project, wrapper):
     lab.history(".xB")
     result = lab.bisect(None, command=command_for(wrapper, project), package="lib", good="1.0.0")
@@ -192,6 +193,7 @@ def test_a_hang_in_a_child_shows_the_childs_stack(lab, project):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_shell_script_goes_on_for_as_long_as_it_takes_after_a_handled_failure(lab, project):
     lab.history(".B")
     (project / "t.py").write_text("import lib\nlib.work()")
@@ -200,6 +202,7 @@ def test_a_shell_script_goes_on_for_as_long_as_it_takes_after_a_handled_failure(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["pytest -n 2", "python -m pytest -n1 | tee log", "sh run.sh"])
+@pytest.mark.soak
 def test_the_workers_of_xdist_are_heard(lab, project, monkeypatch, command):
     lab.history(".xB")
     (project / "test_it.py").write_text("import lib\ndef test_a(): pass\ndef test_b(): lib.work()")
