@@ -7,13 +7,14 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
-from firstbad.model.errors import did_you_mean
+from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.measure import COSTS, EVERYTHING, OUTPUT
 from firstbad.model.repro import Launcher
 
@@ -240,3 +241,24 @@ TOOL_KEYS: dict[str, Reader] = {
     "title": text,
     "source": text,
 }
+
+
+def flag(key: str) -> str:
+    return f"--{key}"
+
+
+def read(
+    table: Mapping[str, object], readers: Mapping[str, Reader], place: Callable[[str], str]
+) -> dict[str, Any]:
+    """Read each key of a table. `place` names a key in an error."""
+    fields = {}
+    for key, value in table.items():
+        if key not in readers:
+            raise BadInput(f"{place(key)} is not a known key.{did_you_mean(key, readers)}")
+        try:
+            fields[key.replace("-", "_")] = readers[key](value)
+        except ValueError as error:
+            raise BadInput(f"{place(key)} {error}") from None
+        except (OverflowError, RecursionError):
+            raise BadInput(f"{place(key)} is too large, or nested too deeply.") from None
+    return fields

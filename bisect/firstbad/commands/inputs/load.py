@@ -4,25 +4,19 @@ import contextlib
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from packaging.markers import InvalidMarker
-
 from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate, shipped
 from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
+from firstbad.commands.inputs.dependencies import with_dependencies, with_uv_table
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in
-from firstbad.commands.inputs.projects import (
-    groups_of,
-    looks_like_a_folder,
-    required_project,
-    with_sources,
-)
+from firstbad.commands.inputs.names import name_of_command
 from firstbad.commands.inputs.settings import own_folders
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.model import shell
@@ -92,10 +86,14 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     fields = _with_options(fields, options, folder)
     if fields["ranks"] is None:
         raise BadInput("--command does not say how many processes to start. Pass --ranks.")
-    _read({"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes")
+    keys.read(
+        {"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes"
+    )
     if shell_text and "$@" not in shell_text and any(map(fields.get, ("args", "steps", "control"))):
         raise BadInput('--command is a shell line: put "$@" where added arguments belong.')
-    needs = _read({"with": line.needs}, {"with": keys.wheels_too}, lambda key: "--command's --with")
+    needs = keys.read(
+        {"with": line.needs}, {"with": keys.wheels_too}, lambda key: "--command's --with"
+    )
     for need in needs["with"]:
         if name_of(need) not in map(name_of, fields["dependencies"]):
             fields["dependencies"] += (need,)
@@ -114,7 +112,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     if copies_all:
         fields["empty_folders"] = snapshot.empty_folders(folder, own_folders(options))
     fields["folder"] = str(folder)
-    name = path.stem if path else Path(line.words[0]).stem
+    name = name_of_command(line.words, path)
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
 
 
@@ -158,22 +156,20 @@ def _from_header(header: Header, where: str, folder: Path) -> dict[str, Any]:
         raise BadInput(f"{place('tool')} must be a table, as in [tool.firstbad].")
     if misplaced := next((key for key in table if key in keys.TOOL_KEYS), None):
         raise BadInput(f"{place(misplaced)} belongs under a [tool.firstbad] line.")
-    fields = _read(table, keys.SCRIPT_KEYS, place) | _read(ours, keys.TOOL_KEYS, place)
-    try:
-        sources = tools.get("uv", {}).get("sources")
-        return with_sources(fields, sources, folder) if sources else fields
-    except (AttributeError, TypeError, InvalidMarker) as error:
-        raise BadInput(f"{place('tool.uv.sources')} is not in uv's format: {error}") from None
+    fields = keys.read(table, keys.SCRIPT_KEYS, place) | keys.read(ours, keys.TOOL_KEYS, place)
+    return with_uv_table(fields, tools.get("uv", {}), folder, place)
 
 
 def _with_options(
     fields: dict[str, Any], options: Mapping[str, Any], folder: Path
 ) -> dict[str, Any]:
     given = {name.replace("_", "-"): value for name, value in options.items() if value is not None}
-    flags = _read({k: v for k, v in given.items() if k in keys.TOOL_KEYS}, keys.TOOL_KEYS, _flag)
+    flags = keys.read(
+        {k: v for k, v in given.items() if k in keys.TOOL_KEYS}, keys.TOOL_KEYS, keys.flag
+    )
     if "env" in flags:
         flags["env"] = tuple(sorted((dict(fields.get("env", ())) | dict(flags["env"])).items()))
-    fields = _with_dependencies(fields | flags, given, folder)
+    fields = with_dependencies(fields | flags, given, folder)
     for requirement in (*fields["dependencies"], *fields.get("hold", ())):
         if (local := keys.local_path(requirement)) and not os.path.exists(local):
             raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
@@ -185,56 +181,4 @@ def _with_options(
         raise BadInput("compare and expect each say what the bug is. Give one of them.")
     if fields.get("launcher_args") and fields.get("launcher", "direct") == Launcher.DIRECT:
         raise BadInput("launcher-args needs a launcher: torchrun or accelerate.")
-    return fields
-
-
-def _with_dependencies(
-    fields: dict[str, Any], given: dict[str, Any], folder: Path
-) -> dict[str, Any]:
-    """Add those of `--group`, `--requirements` and `--with`. Of one package, the later stands."""
-    words = _read({"with": given.get("dependencies", ())}, {"with": keys.texts}, _flag)["with"]
-    projects = [required_project(word, folder) for word in words if looks_like_a_folder(word)]
-    dependencies, notes = fields.get("dependencies", ()), fields.get("notes", ())
-    if groups := fields.get("group"):
-        home = Path(projects[0].folder) if projects else folder
-        dependencies = _replacing(dependencies, groups_of(home, groups))
-    chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extras[1:-1].split(","))]
-    paths = given.get("requirements", ())
-    for path in [paths] if isinstance(paths, str | Path) else paths:
-        from firstbad.commands.inputs.requirements import read_listed
-
-        listed = read_listed(path, chosen, folder)
-        dependencies = _replacing(dependencies, listed.requirements)
-        notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
-    named = [word for word in words if not looks_like_a_folder(word)]
-    added = _read({"with": named}, {"with": keys.wheels_too}, _flag)["with"]
-    return fields | {
-        "dependencies": _replacing(dependencies, added),
-        "projects": (*fields.get("projects", ()), *projects),
-        "notes": notes,
-    }
-
-
-def _replacing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
-    names = set(map(name_of, new))
-    return (*(requirement for requirement in old if name_of(requirement) not in names), *new)
-
-
-def _flag(key: str) -> str:
-    return f"--{key}"
-
-
-def _read(
-    table: Mapping[str, object], readers: Mapping[str, keys.Reader], place: Callable[[str], str]
-) -> dict[str, Any]:
-    fields = {}
-    for key, value in table.items():
-        if key not in readers:
-            raise BadInput(f"{place(key)} is not a known key.{did_you_mean(key, readers)}")
-        try:
-            fields[key.replace("-", "_")] = readers[key](value)
-        except ValueError as error:
-            raise BadInput(f"{place(key)} {error}") from None
-        except (OverflowError, RecursionError):
-            raise BadInput(f"{place(key)} is too large, or nested too deeply.") from None
     return fields

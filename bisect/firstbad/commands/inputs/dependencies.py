@@ -1,0 +1,62 @@
+"""What a repro depends on, from its header and from the flags."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from packaging.markers import InvalidMarker
+
+from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.projects import (
+    groups_of,
+    looks_like_a_folder,
+    required_project,
+    with_sources,
+)
+from firstbad.model.errors import BadInput
+from firstbad.model.repro import name_of
+
+
+def with_uv_table(
+    fields: dict[str, Any], table: Any, folder: Path, place: Callable[[str], str]
+) -> dict[str, Any]:
+    """Apply a header's `[tool.uv]`. `place` names a key's line in an error."""
+    try:
+        sources = table.get("sources")
+        return with_sources(fields, sources, folder) if sources else fields
+    except (AttributeError, TypeError, InvalidMarker) as error:
+        raise BadInput(f"{place('tool.uv.sources')} is not in uv's format: {error}") from None
+
+
+def with_dependencies(
+    fields: dict[str, Any], given: dict[str, Any], folder: Path
+) -> dict[str, Any]:
+    """Add those of `--group`, `--requirements` and `--with`. Of one package, the later stands."""
+    words = keys.read({"with": given.get("dependencies", ())}, {"with": keys.texts}, keys.flag)[
+        "with"
+    ]
+    projects = [required_project(word, folder) for word in words if looks_like_a_folder(word)]
+    dependencies, notes = fields.get("dependencies", ()), fields.get("notes", ())
+    if groups := fields.get("group"):
+        home = Path(projects[0].folder) if projects else folder
+        dependencies = _replacing(dependencies, groups_of(home, groups))
+    chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extras[1:-1].split(","))]
+    paths = given.get("requirements", ())
+    for path in [paths] if isinstance(paths, str | Path) else paths:
+        from firstbad.commands.inputs.requirements import read_listed
+
+        listed = read_listed(path, chosen, folder)
+        dependencies = _replacing(dependencies, listed.requirements)
+        notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
+    named = [word for word in words if not looks_like_a_folder(word)]
+    added = keys.read({"with": named}, {"with": keys.wheels_too}, keys.flag)["with"]
+    return fields | {
+        "dependencies": _replacing(dependencies, added),
+        "projects": (*fields.get("projects", ()), *projects),
+        "notes": notes,
+    }
+
+
+def _replacing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    names = set(map(name_of, new))
+    return (*(requirement for requirement in old if name_of(requirement) not in names), *new)
