@@ -16,14 +16,33 @@ from firstbad.model.trial import Interpreter
 _DESCRIBE = """
 import json, platform, re, sys, sysconfig
 from importlib import metadata
+from pathlib import Path
+
+def developed_in(dist):
+    # Installs from before direct_url.json: an egg-link, or a .pth file and no code.
+    home = Path(str(dist.locate_file("")))
+    is_linked = dist.read_text("PKG-INFO") and not home.name.endswith(("-packages", ".egg"))
+    places = [home] if is_linked else []
+    paths = (line.split(",")[0] for line in (dist.read_text("RECORD") or "").splitlines())
+    own = [path for path in paths if not re.match(r"[./]|[^/]*-info/", path)]
+    if len(own) == 1 and own[0].endswith(".pth") and (home / own[0]).is_file():
+        lines = (home / own[0]).read_text().splitlines()
+        places = [Path(line) for line in lines if line.startswith("/")]
+    for folder in (up for place in places for up in (place, place.parent, place.parent.parent)):
+        if (folder / "setup.py").is_file() or (folder / "pyproject.toml").is_file():
+            return folder.as_uri()
+
 found = {}
 for dist in metadata.distributions():
     name = re.sub(r"[-_.]+", "-", dist.metadata["Name"] or "").lower()
     files = [file.as_posix() for file in dist.files or ()] if name == sys.argv[1] else []
     direct = json.loads(dist.read_text("direct_url.json") or "{}")
-    url, conda = direct.get("url"), "conda" in (dist.read_text("INSTALLER") or "")
+    url = direct.get("url") or developed_in(dist)
+    conda = "conda" in (dist.read_text("INSTALLER") or "")
     if "vcs_info" in direct:
         url = "{vcs}+{0}@{commit_id}".format(url, **direct["vcs_info"])
+    if direct.get("subdirectory"):
+        url += "#subdirectory=" + direct["subdirectory"]
     found.setdefault(name, [dist.version, str(dist.locate_file("")), files, url, conda])
 print(json.dumps([platform.python_version(), sysconfig.get_path("purelib"), found]))
 """

@@ -2,10 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from firstbad.commands.inputs.lock_files import EXCLUDED, LOCAL
 from firstbad.commands.inputs.requirements import Listed, is_at_a_revision, read_listed
@@ -13,11 +14,14 @@ from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.wiring import Parts
 from firstbad.environments.existing import Existing, inspect
 from firstbad.environments.resolve import DAY
+from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import LATEST, find
+from firstbad.environments.wheels import Wheels
 from firstbad.investigations.mixtures import Side
 from firstbad.model.candidate import Candidate
 from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput
+from firstbad.model.lock import Pin
 from firstbad.model.repro import Repro, name_of
 
 End = str | Path | date
@@ -42,8 +46,9 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
     reads_as_date = not path.exists() and re.match(r"\d{4}-?\d\d|today$", str(given))
     if isinstance(given, date) or (reads_as_date and not re.search(r":\D", str(given))):
         return Side((), end_of(given if isinstance(given, date) else str(given), flag))
+    local = {name_of(line) for line in repro.dependencies if " @ file:" in line}
     if path.is_dir() or (path.name.startswith("python") and path.parent.name == "bin"):
-        listed = _listed(inspect(path, "", parts.children))
+        listed = _listed(inspect(path, "", parts.children), local, parts)
     elif path.exists() or is_at_a_revision(given):
         extras = (extra for one in repro.projects for extra in one.extras[1:-1].split(","))
         listed = read_listed(given, [*repro.group, *extras])
@@ -52,7 +57,6 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
             f"{flag}: {given} is not a file of requirements, a lock, an environment's folder "
             "or a date such as 2024-05-19."
         )
-    local = {name_of(line) for line in repro.dependencies if " @ file:" in line}
     lacking = tuple(line for line in listed.unusable if name_of(line) not in local)
     for warning in replace(listed, unusable=lacking).warning(given):
         parts.warnings.add(warning)
@@ -84,17 +88,33 @@ def _day_of(listed: Listed, parts: Parts) -> datetime | None:
     return newest and newest + DAY
 
 
-def _listed(existing: Existing) -> Listed:
-    """Take conda's builds for the index's releases of the same version."""
-    pins = existing.lock.pins
-    local = {pin.name: pin.url for pin in pins if pin.url and pin.url.startswith("file:")}
-    local = {name: url for name, url in local.items() if name not in existing.from_conda}
-    return Listed(
-        tuple(
-            str(p) if p.name in existing.from_conda else p.requirement
-            for p in pins
-            if p.name not in local
-        ),
-        tuple(f"{pin} (from {local[pin.name]})" for pin in pins if pin.name in local),
-        python=f"=={existing.lock.python.version}",
-    )
+def _listed(existing: Existing, given: Collection[str], parts: Parts) -> Listed:
+    """List an environment, with its local projects built, but for those that are `given`.
+
+    conda's builds are taken for the index's releases of the same version.
+    """
+    wheels = replace(parts.wheels, python=parts.wheels.python or existing.lock.python)
+    requirements, unusable = [], []
+    for pin in existing.lock.pins:
+        if pin.name in existing.from_conda:
+            requirements.append(str(pin))
+        elif not (pin.url or "").startswith("file:") or pin.name in given:
+            requirements.append(pin.requirement)
+        else:
+            try:
+                requirements.append(f"{pin.name} @ {_rebuilt(pin, wheels, parts.written).wheel}")
+            except (Unbuildable, BadInput) as failure:
+                unusable.append(f"{pin} (from {pin.url}: {str(failure).rstrip('.')})")
+    return Listed(tuple(requirements), tuple(unusable), python=f"=={existing.lock.python.version}")
+
+
+def _rebuilt(pin: Pin, wheels: Wheels, written: Collection[Path]) -> Candidate:
+    """Make a wheel of what was installed from a folder or a wheel's file."""
+    url = urlsplit(pin.url or "")
+    path = Path(unquote(url.path), url.fragment.removeprefix("subdirectory="))
+    if not path.exists():
+        raise Unbuildable("it is no longer there")
+    wheel = wheels.from_folder(path, written) if path.is_dir() else wheels.from_file(path)
+    if wheel.package != pin.name:
+        raise Unbuildable(f"that is now {wheel.package}")
+    return wheel
