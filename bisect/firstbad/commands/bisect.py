@@ -11,6 +11,7 @@ from packaging.version import Version
 from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.unparse import with_command
+from firstbad.commands.needs import with_what_it_needs
 from firstbad.commands.options import Options
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.git import Repository
@@ -19,11 +20,12 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations.advice import advise, warn_of_newest
 from firstbad.investigations.axis import DatedReleases, span_of
-from firstbad.investigations.bisection import Wanted, conclude, fix_alone
+from firstbad.investigations.bisection import Wanted, conclude, fix_alone, unless_too_new
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.causes import for_each_cause
 from firstbad.investigations.commits import Commits, bisect_commits
 from firstbad.investigations.differences import differences, measured_again, measuring
+from firstbad.investigations.needs import is_of_the_set_up
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.investigations.suites import following
@@ -86,7 +88,9 @@ def bisect(
                 return bisect_commits(axis, *ends, wanted, goal)
 
         work = over_commits if repo else search
-        planner, result = in_a_fitting_setup(planner, work, _is_an_answer)
+        planner, result, missing = with_what_it_needs(
+            parts, planner, lambda planner: in_a_fitting_setup(planner, work, _is_an_answer)
+        )
         if not result.status.saw_a_change:
             parts.ledger.raise_if_starved()
         all_pass = result.status is Status.NOT_REPRODUCED and result.signature and not result.causes
@@ -102,13 +106,14 @@ def bisect(
         result = replace(result, **parts.record(script))
         command, sides = "bisect --repo" if repo else "bisect", (result.good, result.bad)
         parts.keep(command, planner.repro, Bisected.of(result), url, runs=sides)
-        hint = Typed(script, repro, options).after_bisect(result, max_runs, repo)
+        hint = Typed(script, repro, options).after_bisect(result, max_runs, repo, missing)
         return replace(result, hint=hint)
 
 
 def _is_an_answer(result: Bisection) -> bool:
     """A measure that stays the same is one: on other GPUs it would be another measure."""
-    return result.status.saw_a_change or bool(result.measure)
+    is_settled = result.measure or result.needs or is_of_the_set_up(result.bad)
+    return result.status.saw_a_change or bool(is_settled)
 
 
 def _between_ends(
@@ -158,6 +163,8 @@ def over_releases(planner: Planner, parts: Parts, goal: Goal, fix: Wanted) -> Bi
 
 def _with_advice(search: BoundarySearch, releases: Sequence[Candidate], fix: bool) -> Bisection:
     result, axis = conclude(search, fix), search.axis
+    if result.status is Status.NO_GOOD:
+        return unless_too_new(search, result)
     # Where what it requires brings the bug, to pin the package would cure nothing.
     # And where an earlier step came first, the last good release is not clear of the change.
     is_first = not result.shares or result.shares[0].last_good == result.last_good

@@ -6,10 +6,12 @@ from typing import TypeVar, Unpack
 from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import End, read_side
+from firstbad.commands.needs import missing_packages
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import wired
 from firstbad.investigations.culprits import find_culprits
 from firstbad.investigations.mixtures import Side
+from firstbad.investigations.needs import is_of_the_set_up
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.bisection import Status
 from firstbad.model.culprits import Culprits
@@ -33,17 +35,19 @@ def culprit(
         planner = parts.planner(script)
         ends = (("--good", good), ("--bad", bad))
         sides = [read_side(end, flag, parts, planner.repro) for flag, end in ends]
-        if not planner.repro.dependencies and not all(side.requirements for side in sides):
+        if not (planner.repro.dependencies or sides[1].requirements):
             raise BadInput("A date needs to know the packages: name them with --with.")
         _, result = in_a_fitting_setup(
             planner,
             lambda planner: find_culprits(planner, parts.releases, parts.settings.pre, *sides),
-            lambda found: found.status.saw_a_change,
+            lambda found: found.status.saw_a_change or is_of_the_set_up(found.bad),
         )
         if not result.status.located:
             parts.ledger.raise_if_starved()
         result = replace(about_the_rebuilt(result, *sides), **parts.record(script))
-        return replace(result, hint=Typed(script, repro, options).after_culprit(result, good, bad))
+        missing = missing_packages(parts, planner.repro, result)
+        hint = Typed(script, repro, options).after_culprit(result, good, bad, missing)
+        return replace(result, hint=hint)
 
 
 def about_the_rebuilt(result: Found, good: Side | None, bad: Side | None) -> Found:

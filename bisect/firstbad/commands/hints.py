@@ -12,6 +12,7 @@ from firstbad.commands.options import Place
 from firstbad.investigations.circumstances import spelled_day
 from firstbad.model.bisection import Bisection, Status
 from firstbad.model.culprits import Culprits
+from firstbad.model.explanation import Explanation
 from firstbad.model.hint import Hint
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
@@ -46,17 +47,33 @@ class Typed:
         hidden = {value: f"${name}" for value, name in secrets.items()}
         return with_variables(shlex.join(masked(w, hidden) for w in words), secrets.values())
 
-    def after_run(self, probe: Probe, in_env: Place) -> Hint | None:
+    def adding(self, packages: Sequence[str]) -> dict[str, list[str]]:
+        """Return the option that adds packages to those that the user has named."""
+        return {
+            "dependencies": [*_values("dependencies", self.options.get("dependencies")), *packages]
+        }
+
+    def after_run(self, probe: Probe, in_env: Place, missing: Sequence[str]) -> Hint | None:
         if probe.outcome.testable:
             return None
+        if missing and not in_env:
+            return Hint(
+                tried([probe]), self.line("run", version=probe.version, **self.adding(missing))
+            )
         where = {"in_env": in_env} if in_env else {"bad": probe.version}
         return Hint(tried([probe]), self.line("why", **where))
 
-    def after_bisect(self, result: Bisection, max_runs: int, repo: Place) -> Hint | None:
+    def after_bisect(
+        self, result: Bisection, max_runs: int, repo: Place, missing: Sequence[str]
+    ) -> Hint | None:
         if result.status in (Status.FOUND, Status.FIXED, Status.NOT_FIXED):
             return None
         ends = {name: self.options.get(name) for name in ("good", "bad")}
-        if result.status is Status.INCONCLUSIVE and (result.confidence or self.script.compare):
+        if missing:
+            line = self.line("bisect", **ends, repo=repo, **self.adding(missing))
+        elif result.needs:
+            line = self.line("why", good=result.needs, bad="latest")
+        elif result.status is Status.INCONCLUSIVE and (result.confidence or self.script.compare):
             line = self.line("bisect", **ends, repo=repo, max_runs=2 * max_runs)
         elif repo:
             line = self.line("why")
@@ -68,16 +85,28 @@ class Typed:
             line = self.line("why", **ends)
         return Hint(tried(result.probes), line)
 
-    def after_culprit(self, result: Culprits, good: object, bad: object) -> Hint | None:
+    def after_culprit(
+        self, result: Culprits, good: object, bad: object, missing: Sequence[str]
+    ) -> Hint | None:
         if result.status is Status.FOUND:
             return None
+        if missing:
+            line = self.line("culprit", good=good, bad=bad, **self.adding(missing))
+            return Hint(tried(result.probes), line)
         if result.status is Status.NOT_REPRODUCED:
             return Hint(tried(result.probes), self.line("why", good=good, bad=bad))
         return Hint(tried(result.probes), self.line("why", bad=bad))
 
-    def after_why(self, result: Culprits, ends: Mapping[str, object]) -> Hint:
+    def after_why(
+        self, result: Explanation, ends: Mapping[str, object], missing: Sequence[str]
+    ) -> Hint:
         """Ask for what only the user knows."""
-        if result.status is Status.NO_GOOD:
+        if missing:
+            line = self.line("why", **ends, **self.adding(missing))
+        elif result.cures and result.cures[0].kind == "upgrade":
+            cure = result.cures[0]
+            line = self.line("why", package=cure.package, good=cure.version, bad="latest")
+        elif result.status is Status.NO_GOOD:
             line = self.line("why", bad=ends["bad"], good="A_FREEZE_THAT_WORKED")
         else:
             line = self.line("why", good=ends["good"], in_env="THE_PYTHON_IT_BROKE_IN")

@@ -7,10 +7,12 @@ from typing import Unpack
 from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import release_named
+from firstbad.commands.needs import missing_packages
 from firstbad.commands.options import Options, Place
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.existing import inspect
 from firstbad.investigations.compare import controlled
+from firstbad.investigations.needs import is_of_the_set_up
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.candidate import Candidate
@@ -39,10 +41,13 @@ def run(
                 return controlled(planner.ledger, planner.dated(release, Role.SEARCH))
             return controlled(planner.ledger, _run_in_env(planner, in_env, parts))
 
-        _, probe = in_a_fitting_setup(planner, once, lambda probe: probe.outcome.testable)
+        _, probe = in_a_fitting_setup(
+            planner, once, lambda probe: probe.outcome.testable or is_of_the_set_up(probe)
+        )
         if not probe.outcome.testable:
             parts.ledger.raise_if_starved()
-        hint = Typed(script, repro, options).after_run(probe, in_env)
+        missing = [] if in_env else missing_packages(parts, planner.repro, probe)
+        hint = Typed(script, repro, options).after_run(probe, in_env, missing)
         return replace(probe, warnings=tuple(parts.warnings.given), hint=hint)
 
 

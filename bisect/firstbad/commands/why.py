@@ -1,7 +1,5 @@
 """`why`: from a symptom to its cause."""
 
-import os
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -14,24 +12,26 @@ from firstbad.commands.culprit import about_the_rebuilt
 from firstbad.commands.hints import Typed
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import End, is_side, read_side, release_named
+from firstbad.commands.needs import missing_packages, own_environments, with_what_it_needs
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.versions import eligible
 from firstbad.investigations import circumstances
 from firstbad.investigations.circumstances import Known
-from firstbad.investigations.cures import Cures
+from firstbad.investigations.needs import accepted, too_new
 from firstbad.investigations.planner import Planner, pinning
 from firstbad.investigations.suites import following
 from firstbad.investigations.suspects.find import find_suspects
-from firstbad.investigations.why import Why
-from firstbad.model.bisection import Bisection, Fix, Status, Swap
+from firstbad.investigations.why.cures import Upgrades
+from firstbad.investigations.why.explain import Why
+from firstbad.model.bisection import Bisection, Fix, Status
 from firstbad.model.candidate import Candidate, WholeEnvironment
 from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.explanation import Explanation
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import Repro, name_of
-from firstbad.oracles.tests import is_a_suite
+from firstbad.oracles.lacks import may_be_too_new
 from firstbad.reports.answer import Bisected
 
 _OF_A_PROJECT = (".venv", "uv.lock", "poetry.lock", "requirements.txt")
@@ -65,28 +65,36 @@ def why(
         known = Known(day or end_of("today", ""), bool(day), first, last)
         if day and not last:
             known = replace(known, yanked=tuple(_yanked_since(day, parts, planner.repro)))
-        planner, result = Why(parts.releases, parts.settings.pre, known).explain(planner)
+        explain = Why(
+            parts.releases, parts.builder, parts.wheels, parts.settings.pre, known
+        ).explain
+        if isinstance(last, circumstances.Place) and last.side.requirements:
+            planner, result = explain(planner)  # that is the user's environment already
+            missing = missing_packages(parts, planner.repro, result)
+        else:
+            planner, result, missing = with_what_it_needs(parts, planner, explain)
         if not result.status.located:
             parts.ledger.raise_if_starved()
         own = [end.side if isinstance(end, circumstances.Place) else None for end in (first, last)]
         result = about_the_rebuilt(result, *own)
         fixes: dict[str, Fix] = {}
-        if result.bad and (result.status.located or result.status is Status.NO_GOOD):
+        has_run = result.bad and result.bad.locked
+        if has_run and (result.status.located or result.status is Status.NO_GOOD):
             planner, result, fixes = _with_leads(planner, parts, result)
         result = replace(result, **parts.record(script))
         typed = Typed(script, repro, options)
         if not result.status.located:
-            return replace(result, hint=typed.after_why(result, ends))
+            return replace(result, hint=typed.after_why(result, ends, missing))
+        if not result.boundaries:
+            return result
         _keep(parts, planner, result, fixes)
         return replace(result, next=typed.towards_a_report())
 
 
 def _own_environment(script: Repro) -> Path:
     """Find the environment of a program that does not say what it needs."""
-    active = (os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
-    places = [*_OF_A_PROJECT, *(place for place in active if place and place != sys.prefix)]
-    for place in filter(os.path.exists, places):
-        return Path(place)
+    for place in (*filter(Path.exists, map(Path, _OF_A_PROJECT)), *own_environments()):
+        return place
     raise BadInput(
         f"{script.name} does not say which packages it needs. Name your environment with --in-env, "
         "or the packages with --with or --requirements."
@@ -120,20 +128,26 @@ def _yanked_since(day: datetime, parts: Parts, repro: Repro) -> Iterator[Candida
 def _with_leads(
     planner: Planner, parts: Parts, result: Explanation
 ) -> tuple[Planner, Explanation, dict[str, Fix]]:
-    """Add the likely functions of the first culprit, and the cures."""
+    """Add the likely functions of the first culprit, and the upgrades that cure it."""
     bad = result.bad
     assert bad and bad.locked
-    if is_a_suite(bad.evidence) or result.causes:
-        if not (tests := next((one.tests for one in result.culprits), ())):
-            return planner, result, {}
-        planner = following(planner, tests[0], ())
-        bad = planner.ledger.learn(planner.in_lock(bad.candidate, bad.locked, Role.SEARCH))
     before, after = result.boundaries[0] if result.boundaries else (None, None)
     if before and after and not isinstance(after.candidate, WholeEnvironment):
         planner.ledger.listener.notice(f"Which function of {after.package} is it?")
         result = replace(result, suspects=find_suspects(planner, parts.builder, before, after))
-    cures = Cures(planner, parts.releases, parts.settings.pre, bad)
-    return planner, replace(result, cures=cures.find(result.culprits)), cures.fixes
+    # An upgrade that cures one of several causes is no advice: only the pins passed together.
+    if sum(one.status.located for one in result.causes) > 1:
+        return planner, result, {}
+    if result.causes and not result.culprits:
+        planner = following(planner, result.causes[0].tests[0], ())
+    bad = accepted(planner.ledger, planner.in_lock(bad.candidate, bad.locked, Role.SEARCH))
+    upgrades = Upgrades(planner, parts.releases, parts.settings.pre, bad)
+    found = upgrades.find(result.culprits)
+    if found and not result.culprits and may_be_too_new(bad.witness):
+        had = f"{found[0].package} {bad.locked.versions[found[0].package]}" if bad.locked else ""
+        message = too_new(bad, had, found[0].version)
+        result = replace(result, status=Status.UNTESTABLE, message=message)
+    return planner, replace(result, cures=(*found, *result.cures)), upgrades.fixes
 
 
 def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, Fix]) -> None:
@@ -148,7 +162,6 @@ def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, 
         return probe if is_named else replace(probe, candidate=Candidate(name, version or "absent"))
 
     good, bad = named(before, culprit.last_good), named(after, culprit.first_bad)
-    moved = tuple(one for one in before.locked.changes_to(after.locked) if one.package != name)
     pins = (one.requirement for one in result.cures if one.kind == "pin" and one.package == name)
     answer = Bisection(
         repro.name,
@@ -160,7 +173,8 @@ def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, 
         candidates=culprit.candidates or (bad.version,),
         good=good,
         bad=bad,
-        swap=Swap(moved, True, required=moved),
+        swap=result.swaps[0],
+        errors=culprit.errors,
         fix=fixes.get(name),
         requirement=next(pins, None),
         suspects=result.suspects,
@@ -169,7 +183,7 @@ def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, 
         warnings=result.warnings,
     )
     held = before.locked.versions
-    others = (one for one in repro.dependencies if name_of(one) != name)
+    others = (one for one in repro.dependencies if name_of(one) != name and name_of(one) in held)
     pinned = (_pinned(one, held.get(name_of(one))) for one in others)
     asked = replace(
         repro, package=name, dependencies=(name, *pinned), good=good.version, bad=bad.version

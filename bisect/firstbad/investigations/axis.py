@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar
+from itertools import pairwise
+from typing import ClassVar, Self
 
 from firstbad.environments.versions import line_start, new_lines
 from firstbad.investigations.planner import Planner
 from firstbad.model.candidate import Candidate
 from firstbad.model.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.tests import cause_of
 from firstbad.search.boundary import Span
 from firstbad.search.steps import Mark, Try
 
@@ -19,8 +21,20 @@ def span_of(releases: Sequence[Candidate], good_given: bool = True, bad_given: b
     return Span(len(releases), good_given, bad_given, line_start(releases), new_lines(releases))
 
 
+def by_lines(span: Span) -> Span:
+    """Try the two sides of each line's start first, though a patch release then costs more."""
+    return replace(span, odds=dict.fromkeys(span.new_lines, float(span.count)))
+
+
 def mark_of(probe: Probe) -> Mark:
     return {Outcome.PASS: Mark.GOOD, Outcome.FAIL: Mark.BAD}.get(probe.outcome, Mark.UNTESTABLE)
+
+
+def kind_of_error(probe: Probe) -> tuple[str, ...]:
+    """Return what the releases that fail in one way have in common. Empty if it did not fail."""
+    if probe.outcome is Outcome.FAIL:
+        return ("the bug",)
+    return cause_of(probe.witness) if probe.outcome is Outcome.OTHER and probe.witness else ()
 
 
 @dataclass
@@ -45,6 +59,13 @@ class Axis(ABC):
     def odds(self, good: int, bad: int) -> dict[int, float]:
         """Say how likely each position after `good`, up to `bad`, is to bring the bug, if known."""
         return {}
+
+    def over(self, candidates: Sequence[Candidate]) -> Self:
+        """Return the axis over other candidates, with what has been run of those."""
+        axis, known = replace(self, candidates=candidates), self._chosen.items()
+        ran = {self.candidates[position]: probe for position, probe in known}
+        axis._chosen = {at: ran[one] for at, one in enumerate(candidates) if one in ran}
+        return axis
 
     def take(self, step: Try, role: Role) -> None:
         """Run each position of a search's step, for the first time or again."""
@@ -103,3 +124,12 @@ class TransplantedReleases(Axis):
 
     def first_probe(self, candidate: Candidate, role: Role) -> Probe:
         return self.planner.transplanted(candidate, self.into, role)
+
+    def marks(self, start: int, stop: int) -> dict[int, Mark]:
+        """Also mark the releases between two that have one and the same other error."""
+        marks = super().marks(start, stop)
+        for low, high in pairwise(sorted(marks)):
+            kinds = {kind_of_error(self.probe(start + p)) for p in (low, high)}
+            if marks[low] is Mark.UNTESTABLE and len(kinds) == 1 and all(kinds):
+                marks |= dict.fromkeys(range(low, high), Mark.UNTESTABLE)
+        return marks

@@ -1,11 +1,10 @@
 """Follow a bug back in time: the lowest version that has it may have got it last, by a backport."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from packaging.version import Version
 
-from firstbad.investigations.axis import span_of
+from firstbad.investigations.axis import by_lines, span_of
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.model.candidate import Candidate
 from firstbad.search.steps import Conclusion
@@ -21,10 +20,13 @@ def earliest(search: BoundarySearch, found: Conclusion) -> tuple[BoundarySearch,
     if late.isdisjoint(range(found.candidates[0] - 1, found.candidates[-1] + 1)):
         return search, found
     kept = [one for at, one in enumerate(axis.candidates[: span.count]) if at not in late]
-    main_line = replace(axis, candidates=[*kept, *axis.candidates[span.count :]])
-    main = BoundarySearch(main_line, span_of(kept, span.good_given, span.bad_given), search.goal)
+    main_line = axis.over([*kept, *axis.candidates[span.count :]])
+    own = span_of(kept, span.good_given, span.bad_given)
+    main = BoundarySearch(main_line, by_lines(own) if span.odds else own, search.goal)
+    first, guess = axis.candidates[found.candidates[-1]], main.narrow()
+    if [kept[at] for at in guess.candidates] == [first] and guess.status.located:
+        return search, found  # which has been checked already
     again = main.find()
-    first = axis.candidates[found.candidates[-1]]
     if again.status.located:
         origin = kept[again.candidates[-1]]
         if origin.date and first.date and origin.date < first.date:

@@ -2,21 +2,25 @@
 
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import groupby
 
+from firstbad.investigations.axis import kind_of_error
 from firstbad.investigations.backports import earliest
 from firstbad.investigations.boundary import BoundarySearch
 from firstbad.investigations.changes import with_measures
 from firstbad.investigations.compare import both, controlled
 from firstbad.investigations.fix import find_fix
+from firstbad.investigations.needs import too_new
 from firstbad.investigations.steps import StepSearch
 from firstbad.investigations.swap import swap_test
-from firstbad.model.bisection import Bisection, Fix, FixStatus, Status, Swap
+from firstbad.model.bisection import Bisection, Failing, Fix, FixStatus, Status, Swap
 from firstbad.model.candidate import short
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.text import one_line
+from firstbad.oracles.lacks import may_be_too_new
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness
-from firstbad.search.boundary import boundaries
+from firstbad.search.boundary import Span, boundaries, next_step
 from firstbad.search.steps import Conclusion, Mark, Try, where
 
 
@@ -89,11 +93,16 @@ def _checked(
         found_fix = Fix(FixStatus.UNKNOWN, "not looked for, as no release is to blame")
     cleared = swap.unproven or status in (Status.COMPANION, Status.CONTROL_FAILED)
     versions = [candidate.version for candidate in axis.candidates]
+    errors = _errors(search)
+    message = (status is found.status and message) or _message(search, found, status, good, bad)
+    if errors and status is not Status.FOUND:
+        message += f" Its releases fail in {len(errors)} ways. " + " ".join(f"{e}." for e in errors)
     return Bisection(
         repro=planner.repro.name,
         package=axis.candidates[0].package,
         status=status,
-        message=(status is found.status and message) or _message(search, found, status, good, bad),
+        message=message,
+        errors=errors,
         signature=str(ledger.oracle(planner.repro)),
         learned=not (planner.repro.expect or planner.repro.compare or planner.learning),
         candidates=() if cleared else tuple(versions[position] for position in found.candidates),
@@ -104,6 +113,44 @@ def _checked(
         fix=found_fix,
         confidence=found.confidence,
         releases=tuple(versions[axis.probed[0] : axis.probed[-1] + 1]),
+    )
+
+
+def unless_too_new(search: BoundarySearch, result: Bisection) -> Bisection:
+    """Where nothing passes, see whether the repro asks for what only later releases have."""
+    axis, top = search.axis, search.span.count - 1
+    bad, later = axis.probe(top), len(axis.candidates) - top
+    if axis.planner.repro.expect or later == 1 or not may_be_too_new(bad.witness):
+        return result
+
+    def seen() -> dict[int, Mark]:
+        """Mark as bad each release that gets past the error, to find the first of those."""
+        ran = {p - top: axis.probe(p) for p in axis.probed if p >= top}
+        marks = {Outcome.FAIL: Mark.GOOD, Outcome.PASS: Mark.BAD, Outcome.OTHER: Mark.BAD}
+        return {p: marks.get(probe.outcome, Mark.UNTESTABLE) for p, probe in ran.items()}
+
+    while isinstance(step := next_step(Span(later), seen()), Try):
+        axis.take(Try(tuple(top + p for p in step.positions), step.left), Role.FIX)
+    if not step.status.located:
+        return result
+    needs = axis.candidates[top + step.candidates[-1]].version
+    if not any(axis.probe(p).outcome is Outcome.PASS for p in axis.probed):
+        return result  # the later ones may fail sooner, and not later
+    message = too_new(bad, f"{bad.package} {bad.version}", needs)
+    return replace(
+        result, status=Status.UNTESTABLE, message=message, signature="", learned=False, needs=needs
+    )
+
+
+def _errors(search: BoundarySearch) -> tuple[Failing, ...]:
+    """List each error that releases show one after another, if there are several kinds."""
+    probes = [search.axis.probe(p) for p in search.axis.probed if p < search.span.count]
+    stretches = [(kind, [*some]) for kind, some in groupby(probes, kind_of_error) if kind]
+    if len({kind for kind, _ in stretches}) < 2:
+        return ()
+    return tuple(
+        Failing(one_line(some[-1].error, 160).rstrip("."), tuple(short(p.version) for p in some))
+        for _, some in stretches
     )
 
 
@@ -137,13 +184,15 @@ def _message(
     if status is Status.FOUND:
         return f"{package} {versions[0]} is the first bad one."
     if status is Status.RANGE:
+        which = "" if {*found.candidates} <= {*axis.probed} else " that were run"
         return (
             f"The first bad {package} is one of {len(versions)}, from {versions[0]} to "
-            f"{versions[-1]}. All but the last are untestable."
+            f"{versions[-1]}. All but the last{which} are untestable."
         )
     if status is Status.COMPANION and good and bad:
+        verdict = "does not bring this error alone" if _errors(search) else "is not to blame"
         return (
-            f"{package} is not to blame: {bad.version} shows the bug, but so does {good.version} "
+            f"{package} {verdict}: {bad.version} shows the bug, but so does {good.version} "
             "among the same companions. One of those is the cause."
         )
     if status is Status.INCONCLUSIVE and found.status.located and good and bad:
@@ -174,6 +223,12 @@ def _message(
     cause = axis.probe(span.count - 1)
     scope = f"after {good.version}, which passes," if good else "that was tried"
     first_line = (cause.error or str(cause.outcome)).splitlines()[0][:300]
+    if search.one_reason:
+        tried = ", ".join(short(axis.candidates[position].version) for position in axis.probed)
+        return (
+            f"{package} {tried} are all untestable for one reason, so the search stops. "
+            f"{end} is `{cause.outcome}`: {first_line}"
+        )
     return (
         f"Every {package} {scope} is untestable, so nothing is blamed. "
         f"{end} is `{cause.outcome}`: {first_line}"

@@ -8,6 +8,8 @@ from firstbad.investigations.ledger import MORE_TIME
 from firstbad.investigations.swap import fails_alone, prefetch_swap
 from firstbad.model.bisection import Status
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.fingerprint import steady
+from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness
 from firstbad.search.boundary import Span, boundaries, following, next_step
@@ -31,7 +33,7 @@ class BoundarySearch:
     def find(self) -> Conclusion:
         """Search, and search again for as long as a check overturns the conclusion."""
         while True:
-            found = self._search()
+            found = self.narrow()
             if self._ledger.doubt(self._grounds(found)):
                 continue
             if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
@@ -64,7 +66,18 @@ class BoundarySearch:
         first = min((position for position, mark in runs if mark is Mark.BAD), default=0)
         return Checks(runs_for_a_pass([mark for p, mark in runs if p >= first], self.goal))
 
-    def _search(self) -> Conclusion:
+    @property
+    def one_reason(self) -> bool:
+        """Whether all that were run are skipped, or lack the same, for one reason."""
+        probes = [self.axis.probe(position) for position in self.axis.probed]
+        stuck = all(
+            one.outcome is Outcome.SKIP or (one.outcome is Outcome.OTHER and lack_of(one.witness))
+            for one in probes
+        )
+        return stuck and len({steady(one.error or "") for one in probes}) == 1
+
+    def narrow(self) -> Conclusion:
+        """Search, with none of the checks."""
         if self.goal.flaky:
             self._ledger.keep_fresh(self._planner.repro)
         while isinstance(step := self._next_step(), Try):
@@ -102,6 +115,15 @@ class BoundarySearch:
     def _next_step(self) -> Try | Conclusion:
         if self.goal.flaky:
             return next_flaky_step(self.span, self.axis.all_runs(self.span.count), self.goal)
+        if self.one_reason:
+            top = self.span.count - 1
+            spread = (top, 0 if self.span.good_given else top * 3 // 4, top // 2)
+            left = tuple(dict.fromkeys(p for p in spread if p not in self.axis.probed))
+            return (
+                Try(left[: self._width])
+                if left
+                else Conclusion(Status.UNTESTABLE, None, range(int(self.span.good_given), top + 1))
+            )
         return next_step(self.span, self.seen, self._width)
 
     def _proves_flaky(self, found: Conclusion) -> bool:

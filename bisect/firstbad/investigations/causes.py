@@ -1,6 +1,6 @@
 """Bisect a repro that may be a suite, which then gets one answer for each cause."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -10,6 +10,7 @@ from packaging.version import Version
 from firstbad.investigations import suites
 from firstbad.investigations.axis import Axis
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.needs import is_in_doubt, vetted
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.suites import Explained
 from firstbad.model.bisection import Bisection, Finding, Status
@@ -32,6 +33,10 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     axis.take(Try((top,)), Role.SEARCH)
     ledger.looks_for_a_suite = False
     bad = axis.probe(top)
+    if is_in_doubt(ledger, bad, planner.learning) and (
+        said := vetted(ledger, bad, _others(search))
+    ):
+        return Bisection(bad.repro, bad.package, Status.UNTESTABLE, said, "", False, bad=bad)
     if not (bad.evidence and is_a_suite(bad.evidence)) or bad.evidence.invalid:
         return conclude(search)
     good = (
@@ -62,6 +67,18 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     return _together(list(explained), [one.version for one in axis.candidates])
 
 
+def _others(search: BoundarySearch) -> Iterator[Probe]:
+    """Run the good end, or else two releases that may be good, and learn nothing from them."""
+    axis, top = search.axis, search.span.count - 1
+    positions = (
+        [0] if search.span.good_given else [max(search.span.line_start - 1, 0), top * 3 // 4]
+    )
+    planner = suites.surveying(axis.planner)
+    for position in dict.fromkeys(positions if top else [len(axis.candidates) - 1]):
+        if position != top:
+            yield replace(axis, planner=planner).first_probe(axis.candidates[position], Role.SEARCH)
+
+
 def _first_with_tests(axis: Axis, top: int) -> Probe:
     """Move inward from the good end while no test runs. If none does, return the end."""
     probes = []
@@ -87,9 +104,8 @@ def _with_none_to_follow(
     if run.ran_no_test:
         status = Status.UNTESTABLE
         message = f"No test ran on {bad.package} {bad.version}: {one_line(bad.error, 400)}"
-    return Bisection(
-        bad.repro, bad.package, status, message, "", False, good=good if has_run else None
-    )
+    result = Bisection(bad.repro, bad.package, status, message, "", False)
+    return replace(result, good=good if has_run else None, bad=bad if run.ran_no_test else None)
 
 
 def _together(explained: Sequence[Explained[Bisection]], versions: list[str]) -> Bisection:

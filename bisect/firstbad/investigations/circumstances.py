@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from packaging.version import Version
 
@@ -12,12 +12,16 @@ from firstbad.investigations.mixtures import Side
 from firstbad.investigations.planner import Planner, day_of
 from firstbad.model.candidate import Candidate
 from firstbad.model.lock import Lock, Pin
+from firstbad.model.modules import likely_packages
+from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro, name_of
 from firstbad.model.text import counted
 
 _OTHER_PYTHONS_WITH_TORCH = 2
 """Each has a torch of its own to download."""
-_OF_TORCH = re.compile(r"torch$|torch(vision|audio|codec)$|xformers$")
+OF_TORCH = re.compile(r"torch$|torch(vision|audio|codec)$|xformers$")
+_OLDEST_DAY = datetime(2020, 1, 1, tzinfo=UTC)
+"""When packages had caught up with Python 3.8."""
 _UNDER_TORCH = re.compile(r"nvidia-|cuda-|triton$")
 
 
@@ -27,6 +31,12 @@ class Place:
 
     words: str
     side: Side
+
+    def named_with(self, probe: Probe) -> str:
+        """Add the Python that a run there really had."""
+        words = re.sub(r", on Python 3\.\d+$", "", self.words)
+        python = f"on Python 3.{probe.locked.python.minor}" if probe.locked else ""
+        return words if python in words else f"{words}, {python}"
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class Known:
         name = f"{release.package} {release.version} and the other" if release else "the"
         own_day = day_of(release) if release else None
         for day in dict.fromkeys(filter(None, [self.day, own_day])):
-            side = Side((*pin, *held), day, near=min(OWN.minor, minor_of_day(day)))
+            side = Side((*pin, *held), day, near=min(OWN.minor, minor_of_day(day)), is_partial=True)
             yield Place(f"{name} packages as of {spelled_day(day)}", side)
 
 
@@ -68,13 +78,40 @@ def spelled_day(cutoff: datetime) -> str:
     return f"{cutoff - timedelta(seconds=1):%Y-%m-%d}"
 
 
-def other_pythons(planner: Planner, place: Place, lock: Lock) -> Iterator[Place]:
+def other_minors(planner: Planner, place: Place, lock: Lock) -> list[int]:
+    """List the other installed Pythons that the program admits: older ones first, the nearest."""
     admitted = ",".join(filter(None, [planner.repro.requires_python, place.side.requires_python]))
-    choices = planner.resolver.pythons.choices(admitted, [], lock.python.minor, fetch=False)
-    others = [python.minor for python in choices if python.minor != lock.python.minor]
-    for minor in others[: _OTHER_PYTHONS_WITH_TORCH if "torch" in lock.versions else None]:
-        side = replace(place.side, python_minor=None, near=minor)
-        yield Place(f"{place.words}, on Python 3.{minor}", side)
+    own = lock.python.minor
+    choices = planner.resolver.pythons.choices(admitted, [], own, fetch=False)
+    others = [python.minor for python in choices if python.minor != own]
+    nearest = others[: _OTHER_PYTHONS_WITH_TORCH if "torch" in lock.versions else None]
+    return sorted(nearest, key=lambda minor: minor > own)
+
+
+def other_pythons(planner: Planner, place: Place, lock: Lock) -> Iterator[Place]:
+    for minor in other_minors(planner, place, lock):
+        yield Place(f"{place.words}, on Python 3.{minor}", replace(place.side, python_minor=minor))
+
+
+def on_python(repro: Repro, place: Place, lock: Lock, minor: int) -> Place:
+    """Put the same packages on another Python, or the newest before them that it takes."""
+    side = replace(earlier(repro, place, lock, 0, keep_torch=True).side, python_minor=minor)
+    return Place(f"the same packages, on Python 3.{minor}", replace(side, cutoff=place.side.cutoff))
+
+
+def dated_like(repro: Repro, good: Place, bad: Place, lock: Lock) -> Place:
+    """Give a date, or a release, the other packages that the failing environment lists."""
+    is_a_list = [bool(one.side.requirements) and not one.side.is_partial for one in (good, bad)]
+    if is_a_list != [False, True]:
+        return good
+    named = {*map(name_of, good.side.requirements)}
+    like = _no_newer(repro, bad, lock, good.side.cutoff, keep_torch=False)
+    needed, optional = (
+        tuple(one for one in some if name_of(one) not in named)
+        for some in (like.requirements, like.optional)
+    )
+    side = replace(like, requirements=(*good.side.requirements, *needed), optional=optional)
+    return replace(good, side=side)
 
 
 def other_setups(repro: Repro, lock: Lock, gpus_seen: int) -> Iterator[tuple[str, Repro]]:
@@ -91,10 +128,10 @@ def other_setups(repro: Repro, lock: Lock, gpus_seen: int) -> Iterator[tuple[str
 
 
 def days_back(repro: Repro, place: Place, lock: Lock) -> int:
-    """Count how far to go: five years, and at least to a year before each pinned release."""
+    """Count how far to go: to the oldest Python's day, and a year before each pinned release."""
     own = (pin.visible_from for pin in lock.pins if pin.name in repro.packages)
     ages = ((_last_change(place, lock) - day).days for day in own if day)
-    return max(5 * 365, *(age + 365 for age in ages), 0)
+    return max((_last_change(place, lock) - _OLDEST_DAY).days, 365, *(age + 365 for age in ages))
 
 
 def _last_change(place: Place, lock: Lock) -> datetime:
@@ -105,22 +142,29 @@ def _last_change(place: Place, lock: Lock) -> datetime:
 def earlier(repro: Repro, place: Place, lock: Lock, days: int, keep_torch: bool) -> Place:
     """Take a failing environment back in time, whatever was pinned, and nothing in it forward."""
     day = _last_change(place, lock) - timedelta(days=days)
+    kept = " but torch" if keep_torch and "torch" in lock.versions else ""
+    side = _no_newer(repro, place, lock, day, keep_torch)
+    return Place(f"the packages{kept} as of {spelled_day(day)}", side)
+
+
+def _no_newer(repro: Repro, place: Place, lock: Lock, day: datetime, keep_torch: bool) -> Side:
     pins = {pin.name: pin for pin in lock.pins}
 
     def limit(pin: Pin) -> str:
-        if pin.url or (keep_torch and _OF_TORCH.match(pin.name)):
+        if pin.url or (keep_torch and OF_TORCH.match(pin.name)):
             return pin.requirement
         return f"{pin.name}<={Version(pin.version).public}"
 
-    needed = {*repro.packages, *filter(_OF_TORCH.match, pins if keep_torch else ())}
-    listed = {*map(name_of, place.side.requirements)} - needed
-    side = Side(
-        tuple(limit(pins[name]) for name in sorted(needed & pins.keys())),
+    fixed = {name for name in pins if pins[name].url or (keep_torch and OF_TORCH.match(name))}
+    listed = {*map(name_of, place.side.requirements), *repro.packages} & pins.keys()
+    fixed |= listed & {*repro.packages}
+    optional = sorted(name for name in listed - fixed if not _UNDER_TORCH.match(name))
+    # One that is younger than the day stays as it is, where the program cannot do without it.
+    needed = likely_packages(repro)
+    return Side(
+        tuple(limit(pins[name]) for name in sorted(fixed)),
         day,
         near=lock.python.minor,
-        optional=tuple(
-            limit(pins[n]) for n in sorted(listed) if n in pins and not _UNDER_TORCH.match(n)
-        ),
+        optional=tuple(limit(pins[name]) for name in optional),
+        instead=tuple(str(pins[name]) for name in optional if name in needed),
     )
-    kept = " but torch" if keep_torch and "torch" in pins else ""
-    return Place(f"the packages{kept} as of {spelled_day(day)}", side)

@@ -1,6 +1,6 @@
 """From all that changed to the packages that matter, and then to their releases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.environments.pythons import OWN
@@ -8,14 +8,16 @@ from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations import suites
-from firstbad.investigations.axis import TransplantedReleases, mark_of, span_of
+from firstbad.investigations.axis import TransplantedReleases, by_lines, mark_of, span_of
 from firstbad.investigations.bisection import conclude
 from firstbad.investigations.boundary import BoundarySearch
+from firstbad.investigations.circumstances import Place, dated_like
 from firstbad.investigations.compare import Comparison, compare, controlled
 from firstbad.investigations.measuring import measure_of, oracle_of, refer_to, side_by_side
-from firstbad.investigations.mixtures import Mixtures, Side, loosened, probe_side
+from firstbad.investigations.mixtures import Mixtures, Side, free_to_move, probe_side
+from firstbad.investigations.needs import is_in_doubt, vetted
 from firstbad.investigations.planner import Planner
-from firstbad.model.bisection import Finding, Status
+from firstbad.model.bisection import Finding, Status, Swap
 from firstbad.model.candidate import Candidate
 from firstbad.model.culprits import Boundary, Culprit, Culprits
 from firstbad.model.errors import BadInput
@@ -29,6 +31,7 @@ from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
 
 Changes = list[PackageChange]
+Examined = tuple[Culprit, Boundary, Swap]
 
 _AT_AN_END = Checks(passes=3)
 _FOR_AN_ADDITION = Checks(passes=4, failures=2)
@@ -41,6 +44,14 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
     if not sides[1].python_minor:  # a date or a freeze names none, so it is taken for the same
         sides = (sides[0], replace(sides[1], near=sides[0].python_minor))
     bad = probe_side(planner, sides[1], "bad")
+    if bad.locked:
+        like = dated_like(planner.repro, Place("", sides[0]), Place("", sides[1]), bad.locked)
+        sides = (like.side, sides[1])
+    near = bad.locked.python.minor if bad.locked else OWN.minor
+
+    def probe_good() -> Probe:
+        return probe_side(planner, sides[0], "good", near)
+
     is_suite, ledger.looks_for_a_suite = (
         ledger.looks_for_a_suite and is_a_suite(bad.evidence),
         False,
@@ -48,10 +59,15 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
     if is_suite and (result := _for_each_cause(planner, releases, pre, bad, sides)):
         return result
     if not planner.repro.compare:
-        return _from_the_bad_end(planner, releases, pre, ledger.learn(bad), sides[0])
-    good = probe_side(
-        planner, sides[0], "good", bad.locked.python.minor if bad.locked else OWN.minor
-    )
+        is_doubted = is_in_doubt(ledger, bad, planner.learning)
+        if is_doubted and (
+            said := vetted(
+                ledger, bad, [probe_side(suites.surveying(planner), sides[0], "good", near)]
+            )
+        ):
+            return Culprits(name, Status.UNTESTABLE, said, bad=bad)
+        return between(planner, releases, pre, ledger.learn(bad), probe_good)
+    good = probe_good()
     for label, end in (("bad", bad), ("good", good)):
         if end.outcome is not Outcome.PASS:
             message = f"The {label} environment is untestable (`{end.outcome}`): {end.error}"
@@ -67,7 +83,7 @@ def find_culprits(planner: Planner, releases: Releases, pre: bool, *sides: Side)
         message = f"The two environments cannot be told apart. {bad.error}"
         return Culprits(name, Status.INCONCLUSIVE, message, bad=bad, measure=measure)
     ledger.judge_by(oracle.between(ends[0], ends[1]).knowing({bad.subject: Outcome.FAIL}), good)
-    return replace(_from_the_bad_end(planner, releases, pre, bad, sides[0]), measure=measure)
+    return replace(between(planner, releases, pre, bad, probe_good), measure=measure)
 
 
 def _for_each_cause(
@@ -118,9 +134,15 @@ def _boundary(answer: Culprits) -> Boundary:
     return answer.boundaries[0] if len(answer.boundaries) == 1 else (None, None)
 
 
-def _from_the_bad_end(
-    planner: Planner, releases: Releases, pre: bool, bad: Probe, good_side: Side
+def between(
+    planner: Planner,
+    releases: Releases,
+    pre: bool,
+    bad: Probe,
+    probe_good: Callable[[], Probe],
+    likely: Sequence[str] = (),
 ) -> Culprits:
+    """Check a failure, and find what turns a pass into it. The `likely` packages come first."""
     ledger, name = planner.ledger, planner.repro.name
     ledger.confirm((bad, _AT_AN_END))
     bad = ledger.current(bad)
@@ -129,16 +151,13 @@ def _from_the_bad_end(
     if not (bad.outcome is Outcome.FAIL and bad.locked):
         message = f"The bad environment is untestable (`{bad.outcome}`): {bad.error}"
         return Culprits(name, Status.UNTESTABLE, message, bad=bad)
-    near = bad.locked.python.minor
     if (bad := controlled(ledger, bad)).outcome is not Outcome.FAIL:
         return Culprits(name, Status.CONTROL_FAILED, "The control fails the same way.", bad=bad)
-    good = probe_side(planner, good_side, "good", near)
-    # From here on the two locks say which versions there are.
-    dependencies = tuple(map(loosened, planner.repro.dependencies))
-    planner = replace(planner, repro=replace(planner.repro, dependencies=dependencies))
+    good, planner = probe_good(), free_to_move(planner)
     while True:
         checks = _checks(planner)
-        result = _between(planner, releases, pre, compare(ledger, good, bad, checks), checks)
+        ends = compare(ledger, good, bad, checks)
+        result = _between(planner, releases, pre, ends, checks, likely)
         if checks != Checks() or _checks(planner) == checks:
             return result
         ledger.keep_fresh(planner.repro)
@@ -152,7 +171,12 @@ def _checks(planner: Planner) -> Checks:
 
 
 def _between(
-    planner: Planner, releases: Releases, pre: bool, ends: Comparison, checks: Checks
+    planner: Planner,
+    releases: Releases,
+    pre: bool,
+    ends: Comparison,
+    checks: Checks,
+    likely: Sequence[str],
 ) -> Culprits:
     name, good, bad = planner.repro.name, ends.before, ends.after
     if good.outcome is Outcome.FAIL:
@@ -165,13 +189,16 @@ def _between(
         message = "The two environments have the same versions, yet only one fails: it is flaky."
         return Culprits(name, Status.INCONCLUSIVE, message, bad=bad)
     planner.ledger.listener.planned(None)
-    needed = _without_indirect(mixtures, _smallest(mixtures, mixtures.changes))
+    changed = {change.package: change for change in mixtures.changes}
+    guesses = [changed[name] for name in (*likely, "python") if name in changed][:2]
+    guessed = next(([one] for one in guesses if _fails(mixtures, [one])), None)
+    needed = _without_indirect(mixtures, guessed or _smallest(mixtures, mixtures.changes))
     needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
     examined = [
         _examine(mixtures, change, needed, _releases_between(releases, pre, change))
         for change in needed
     ]
-    culprits = tuple(culprit for culprit, _ in examined)
+    culprits = tuple(culprit for culprit, _, _ in examined)
     statuses = {one.status for one in culprits}
     status = Status.INCONCLUSIVE
     if statuses <= {Status.FOUND, Status.RANGE}:
@@ -181,8 +208,9 @@ def _between(
         _warn_of_the_rest(mixtures, needed, bad)
     if len(culprits) > 1:
         message = f"It takes these changes together. {message}"
-    result = Culprits(name, status, message, culprits, tuple(mixtures.changes), bad)
-    return replace(result, boundaries=tuple(boundary for _, boundary in examined))
+    result = Culprits(name, status, message, culprits, tuple(mixtures.all_changes), bad)
+    boundaries, swaps = (tuple(one[1] for one in examined), tuple(one[2] for one in examined))
+    return replace(result, boundaries=boundaries, swaps=swaps)
 
 
 def _warn_of_the_rest(mixtures: Mixtures, needed: Changes, bad: Probe) -> None:
@@ -247,28 +275,49 @@ def _examine(
     change: PackageChange,
     needed: Changes,
     releases: list[Candidate],
-) -> tuple[Culprit, Boundary]:
+) -> Examined:
     """Find the release of a changed package that brings the bug, with the other needed ones."""
-    without = mixtures.probe([other for other in needed if other != change])
+    others = [other for other in needed if other != change]
+    without = mixtures.probe(others)
     if not without.locked:
         message = f"{change} may be needed; without it, nothing can be built."
-        return Culprit(change.package, None, None, Status.UNTESTABLE, message), (None, None)
+        return Culprit(change.package, None, None, Status.UNTESTABLE, message), (None, None), Swap()
     moved = without.locked.changes_to(mixtures.lock(needed))
     along = tuple(other for other in moved if other.package != change.package)
     if releases:
-        culprit, boundary = _bisect(mixtures.planner, releases, without.locked)
-        return replace(culprit, along=along), boundary
+        kept = (name for name in without.locked.versions if name not in mixtures.followers)
+        planner = free_to_move(mixtures.planner, (name for name in kept if name != change.package))
+        culprit, boundary, swap = _bisect(planner, releases, without.locked)
+        return replace(culprit, along=along), boundary, swap
+    before, after = without, mixtures.probe(needed)
+    if change.package == "python":
+        before, after = _nearest_pythons(mixtures, others, before, after)
     ledger = mixtures.planner.ledger
-    without = compare(ledger, without, mixtures.probe(needed), _FOR_AN_ADDITION).before
-    if without.outcome is not Outcome.PASS:
-        message = f"{change} may be needed; without it, the repro is `{without.outcome}`."
-        return Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along), (
-            None,
-            None,
-        )
+    before = compare(ledger, before, after, _FOR_AN_ADDITION).before
+    if before.outcome is not Outcome.PASS:
+        message = f"{change} may be needed; without it, the repro is `{before.outcome}`."
+        culprit = Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along)
+        return culprit, (None, None), Swap()
+    if change.package == "python":
+        change = PackageChange("python", before.python, after.python)
     message = f"{change} brings the bug."
     culprit = Culprit(change.package, change.before, change.after, Status.FOUND, message)
-    return replace(culprit, along=along), (without, mixtures.probe(needed))
+    swap = Swap(along, None if along else True, required=along)
+    return replace(culprit, along=along), (before, after), swap
+
+
+def _nearest_pythons(
+    mixtures: Mixtures, others: Changes, before: Probe, after: Probe
+) -> tuple[Probe, Probe]:
+    """Narrow a change of Python down, by those in between that are installed."""
+    good, bad = mixtures.good.python.minor, mixtures.bad.python.minor
+    for python in mixtures.planner.resolver.pythons.choices("", [], good, fetch=False):
+        if min(good, bad) < python.minor < max(good, bad):
+            probe = mixtures.probe(others, python)
+            if probe.outcome is Outcome.FAIL:
+                return before, probe
+            before = probe if probe.outcome is Outcome.PASS else before
+    return before, after
 
 
 def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list[Candidate]:
@@ -286,15 +335,15 @@ def _releases_between(known: Releases, pre: bool, change: PackageChange) -> list
     return between if between[0] == good else between[::-1]
 
 
-def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> tuple[Culprit, Boundary]:
+def _bisect(planner: Planner, releases: list[Candidate], held: Lock) -> Examined:
     axis = TransplantedReleases(planner, releases, held)
     oracle, reference = (
         planner.ledger.oracle(planner.repro),
         planner.ledger.reference(planner.repro),
     )
-    result = conclude(BoundarySearch(axis, span_of(releases), Goal()), fix=False)
+    result = conclude(BoundarySearch(axis, by_lines(span_of(releases)), Goal()), fix=False)
     if reference and isinstance(oracle, Measured) and result.shares:
         planner.ledger.judge_by(oracle, reference)  # the search has narrowed it to one step
     ends = result.last_good, result.first_bad
     culprit = Culprit(result.package, *ends, result.status, result.message, result.candidates)
-    return culprit, (result.good, result.bad)
+    return replace(culprit, errors=result.errors), (result.good, result.bad), result.swap

@@ -1,24 +1,24 @@
 """Environments between a good one and a bad one: some changes made, the rest not."""
 
-import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from firstbad.environments.pythons import OWN
+from firstbad.environments.pythons import OWN, minor_of_day
 from firstbad.environments.resolve import Request
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.planner import Planner
 from firstbad.model.candidate import Candidate, WholeEnvironment
 from firstbad.model.listener import Stage
-from firstbad.model.lock import Lock, PackageChange, Pin
+from firstbad.model.lock import Lock, PackageChange, Pin, Python
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
 from firstbad.oracles.oracle import Checks
+from firstbad.oracles.symptoms import misses_setuptools
 
 _NAMED_IN_LABEL = 3
 _NOT_ON_INDEX = re.compile(
@@ -40,6 +40,10 @@ class Side:
     """The Python to prefer, where it states none."""
     optional: tuple[str, ...] = ()
     """Requirements that are left out in silence if they cannot be met, being too young."""
+    instead: tuple[str, ...] = ()
+    """Pins that then take the place of some of those, since the program imports them."""
+    is_partial: bool = False
+    """Whether it is a date or a release, and so no list of all its packages."""
     candidate: Candidate | None = None
     """Set where it is the whole lock of an earlier run of this candidate."""
     differs: list[str] = field(default_factory=list)
@@ -48,28 +52,9 @@ class Side:
 
 def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) -> Probe:
     """Probe one end. The script's own dependencies fill in what the side does not name."""
-    repro, resolver = planner.repro, planner.resolver
     candidate = side.candidate or WholeEnvironment.named(label)
-    named = set(map(name_of, side.requirements))
-    own = [loosened(r) if name_of(r) in named else r for r in repro.dependencies]
-    own = [] if side.candidate else own
     reasons: list[str] = []
-    admitted = ",".join(filter(None, [repro.requires_python, side.requires_python]))
-
-    def locks() -> Iterator[tuple[Lock, list[str]]]:
-        for python in resolver.pythons.choices(
-            admitted, [], side.python_minor or side.near or near
-        ):
-            wanted = (*side.requirements, *side.optional, *own)
-            request = Request(wanted, python, side.cutoff, (), resolver.torch_backend)
-            if side.candidate:  # a swap may have put together what refuses each other
-                request = replace(request, overrides=wanted)
-            try:
-                yield _lock_of_side(planner, request, own, side.optional, candidate)
-            except Unbuildable as failure:
-                reasons.append(str(failure))
-
-    for lock, lacking in locks() if side.python_minor else _with_wheels_first(locks()):
+    for lock, lacking in _locks(planner, side, candidate, near, reasons):
         try:
             if side.python_minor not in (None, lock.python.minor):
                 lacking.append(f"Python 3.{side.python_minor}")
@@ -78,22 +63,65 @@ def probe_side(planner: Planner, side: Side, label: str, near: int = OWN.minor) 
                     f"{lock.python.version} stands in for it."
                 )
             side.differs.extend(one for one in lacking if one not in side.differs)
-            return planner.ledger.learn(planner.in_lock(candidate, lock, Role.SEARCH))
+            probe = planner.in_lock(candidate, lock, Role.SEARCH)
         except Unbuildable as failure:
-            reasons.append(str(failure))
-    reason = reasons[0] if reasons else f"No Python at hand is {admitted}"
-    return planner.ledger.unbuildable(repro, candidate, Role.SEARCH, reason)
+            reasons.append(f"On Python 3.{lock.python.minor}: {failure}")
+            continue
+        # A freeze leaves setuptools out, and so does a resolver.
+        if label == "good" and "setuptools" not in lock.versions and misses_setuptools(probe):
+            planner.supplied.add("setuptools")
+            more = replace(side, requirements=(*side.requirements, "setuptools"))
+            return probe_side(planner, more, label, near)
+        return planner.ledger.learn(probe)
+    reason = reasons[0] if reasons else f"No Python at hand is {_admitted(planner, side)}"
+    return planner.ledger.unbuildable(planner.repro, candidate, Role.SEARCH, reason)
 
 
-def _with_wheels_first(locks: Iterator[tuple[Lock, list[str]]]) -> Iterator[tuple[Lock, list[str]]]:
-    """Put off the Pythons for which packages would have to be compiled."""
-    later = []
-    for found in locks:
-        if _from_source(found[0]):
-            later.append(found)
-        else:
-            yield found
-    yield from sorted(later, key=lambda found: len(_from_source(found[0])))
+def can_be_had(planner: Planner, side: Side, like: Lock | None = None) -> bool:
+    """Whether a side resolves; with `like`, with no more to compile than that lock has."""
+    found = next(_locks(planner, side, WholeEnvironment.named("good"), OWN.minor, []), None)
+    return bool(found and not (like and _from_source(found[0]) - _from_source(like)))
+
+
+def _admitted(planner: Planner, side: Side) -> str:
+    return ",".join(filter(None, [planner.repro.requires_python, side.requires_python]))
+
+
+def _locks(
+    planner: Planner, side: Side, end: Candidate, near: int, reasons: list[str]
+) -> Iterator[tuple[Lock, list[str]]]:
+    """Resolve a side on its own Python alone, or else on the nearest that will do."""
+    pythons, admitted = planner.resolver.pythons, _admitted(planner, side)
+    named = set(map(name_of, (*side.requirements, *side.optional)))
+    own = [loosened(r) if name_of(r) in named else r for r in planner.repro.dependencies]
+    own = [] if side.candidate else own
+
+    def on(python: Python) -> list[tuple[Lock, list[str]]]:
+        supplied = planner.supplies(python) if end.version == "good" else ()
+        wanted = (*side.requirements, *side.optional, *own, *supplied)
+        request = Request(wanted, python, side.cutoff, (), planner.resolver.torch_backend)
+        if side.candidate:  # a swap may have put together what refuses each other
+            request = replace(request, overrides=wanted)
+        try:
+            return [_lock_of_side(planner, request, own, side, end)]
+        except Unbuildable as failure:
+            reasons.append(f"On Python 3.{python.minor}: {failure}")
+            return []
+
+    for python in pythons.choices(admitted, [], side.python_minor or side.near or near):
+        found = on(python)
+        if python.minor == side.python_minor:
+            yield from found
+            return
+        if not found:
+            continue
+        # What has to be compiled here may have wheels for the Python of its day.
+        days = [p.visible_from for p in found[0][0].pins if p.visible_from and not p.has_wheel]
+        if days and (minor := minor_of_day(min(days))) < python.minor:
+            older = next(pythons.choices(admitted, [], minor, fetch=False), python)
+            found += on(older) if older.minor < python.minor else []
+        yield from sorted(found, key=lambda one: len(_from_source(one[0])))
+        return
 
 
 def _from_source(lock: Lock) -> set[str]:
@@ -101,7 +129,7 @@ def _from_source(lock: Lock) -> set[str]:
 
 
 def _lock_of_side(
-    planner: Planner, request: Request, own: Sequence[str], optional: Sequence[str], end: Candidate
+    planner: Planner, request: Request, own: Sequence[str], side: Side, end: Candidate
 ) -> tuple[Lock, list[str]]:
     """Resolve a list without what the index lacks, and name that. 2.3.0 does for 2.3.0+cu121."""
     lacking: list[str] = []
@@ -111,9 +139,11 @@ def _lock_of_side(
             return planner.resolver.lock(request, end), lacking
         except Unbuildable as failure:
             words = {*map(name_of, re.findall(r"[\w.-]+", str(failure)))}
-            if young := [r for r in request.requirements if r in optional and name_of(r) in words]:
-                rest = tuple(r for r in request.requirements if r not in young)
-                request = replace(request, requirements=rest)
+            young = [r for r in request.requirements if r in side.optional and name_of(r) in words]
+            if young:
+                rest = [r for r in request.requirements if r not in young]
+                rest += [pin for pin in side.instead if name_of(pin) in map(name_of, young)]
+                request = replace(request, requirements=tuple(rest))
                 continue
             found = _NOT_ON_INDEX.search(str(failure))
             name = found and (found[1] or found[2] or found[4])
@@ -139,28 +169,42 @@ def loosened(requirement: str) -> str:
     return f"{parsed.name}{extras}" + (f"; {parsed.marker}" if parsed.marker else "")
 
 
+def free_to_move(planner: Planner, kept: Iterable[str] = ()) -> Planner:
+    """Leave the versions to the locks, and have some more packages stay whatever moves."""
+    own = [one if " @ " in one else loosened(one) for one in planner.repro.dependencies]
+    more = [name for name in dict.fromkeys(kept) if name not in planner.repro.packages]
+    return replace(planner, repro=replace(planner.repro, dependencies=(*own, *more)))
+
+
 class Mixtures:
     """The axis of `search/subset.py`: each set of changes gives a trial."""
 
-    def __init__(self, planner: Planner, good: Probe, bad: Probe, checks: Checks) -> None:
+    def __init__(
+        self, planner: Planner, good: Probe, bad: Probe, checks: Checks, label: str = "good"
+    ) -> None:
         assert good.locked and bad.locked
         self.planner = planner
-        self._checks = checks
+        self._checks, self._label = checks, label
         self._ends = {good.locked.id: good, bad.locked.id: bad}
         self.good, self.bad = good.locked, bad.locked
-        self.changes = list(self.good.changes_to(self.bad))
+        self.all_changes = list(self.good.changes_to(self.bad))
+        self.followers = self._followers(self.good, self.bad) | self._followers(self.bad, self.good)
+        """The packages that come or go only because a release of another requires them."""
+        own = [change for change in self.all_changes if change.package not in self.followers]
+        self.changes = own or self.all_changes
 
-    def lock(self, made: Sequence[PackageChange]) -> Lock:
+    def lock(self, made: Sequence[PackageChange], python: Python | None = None) -> Lock:
         """Make some changes, and whatever else they then force. Raises Unbuildable."""
-        if len(made) in (0, len(self.changes)):
+        if len(made) in (0, len(self.changes)) and not python:
             return self.bad if made else self.good
         names = {change.package for change in made}
         before, after = ({pin.name: pin for pin in lock.pins} for lock in (self.good, self.bad))
         wanted = [after[name].requirement for name in sorted(names & after.keys())]
-        wanted += [pin.requirement if pin.url else n for n, pin in before.items() if n not in names]
+        staying = (pin for name, pin in before.items() if name not in names | self.followers)
+        wanted += [pin.requirement if pin.url else pin.name for pin in staying]
         # What is forced to move stays between its two versions.
         limits = [_between(pin, after.get(name, pin)) for name, pin in (after | before).items()]
-        python = self.bad.python if "python" in names else self.good.python
+        python = python or (self.bad.python if "python" in names else self.good.python)
         keep, backend = tuple((after | before).values()), self.good.torch_backend
         request = Request(tuple(wanted), python, None, keep, backend, tuple(filter(None, limits)))
         lock = self._resolve(request)
@@ -170,10 +214,10 @@ class Mixtures:
             raise Unbuildable(f"{min(compiled)} has no wheel for Python {python.version}")
         return replace(lock, cutoff=self.good.cutoff)
 
-    def probe(self, made: Sequence[PackageChange]) -> Probe:
+    def probe(self, made: Sequence[PackageChange], python: Python | None = None) -> Probe:
         planner, ledger = self.planner, self.planner.ledger
         try:
-            lock = self.lock(made)
+            lock = self.lock(made, python)
             probe = self._ends.get(lock.id) or planner.in_lock(
                 self._candidate(self.moved(lock)), lock, Role.SEARCH, "mixture"
             )
@@ -191,12 +235,15 @@ class Mixtures:
     def dependencies_in(self, change: PackageChange, among: Sequence[PackageChange]) -> int:
         """Count those `among` that a package depends on, as torch does on its nvidia-* wheels."""
         lock = self.bad if change.after else self.good
-        with contextlib.suppress(Unbuildable):
-            pins = tuple(pin.requirement for pin in lock.pins if pin.name == change.package)
-            request = Request(pins, lock.python, None, lock.pins, lock.torch_backend)
-            needed = self._resolve(request).versions if pins else {}
-            return sum(other.package in needed for other in among)
-        return 0
+        pins = [pin.requirement for pin in lock.pins if pin.name == change.package]
+        needed = self.planner.closure(pins, lock) if pins else set()
+        return sum(other.package in needed for other in among)
+
+    def _followers(self, lock: Lock, other: Lock) -> set[str]:
+        """Name what only one lock has, where packages that both have require it."""
+        shared = [pin.requirement for pin in lock.pins if pin.name in other.versions]
+        own = lock.versions.keys() - other.versions.keys()
+        return own & self.planner.closure(shared, lock) if own and shared else set()
 
     def _resolve(self, request: Request) -> Lock:
         return self.planner.resolver.lock(request, WholeEnvironment.named(""))
@@ -204,7 +251,7 @@ class Mixtures:
     def _candidate(self, made: Sequence[PackageChange]) -> Candidate:
         names = [change.package for change in made]
         shown = names if len(names) <= _NAMED_IN_LABEL else [f"{len(names)} changes"]
-        return WholeEnvironment.named("+".join(["good", *shown]))
+        return WholeEnvironment.named("+".join([self._label, *shown]))
 
 
 def _between(one: Pin, other: Pin) -> str | None:

@@ -2,23 +2,25 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from firstbad.environments.pythons import OWN
 from firstbad.environments.resolve import DAY, Request
 from firstbad.environments.resolver import Resolver
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.ledger import Ledger
-from firstbad.model.candidate import Candidate
+from firstbad.model.candidate import Candidate, WholeEnvironment
 from firstbad.model.dates import end_of
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock, Python
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro, name_of
 from firstbad.oracles import symptoms
+from firstbad.oracles.lacks import lacks_an_own_module
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Planner:
     """One date for all candidates, in the place of each one's own."""
     ends: Sequence[Candidate] = ()
     """A Python that these all admit is preferred throughout."""
+    supplied: set[str] = field(default_factory=set)
+    """What a probe has found missing that every environment had before Python 3.12."""
 
     def dated(self, candidate: Candidate, role: Role) -> Probe:
         """Probe it with the other packages as of its date, and without `hold` if need be."""
@@ -40,7 +44,9 @@ class Planner:
             except Unbuildable as failure:
                 reason = str(failure)
                 continue
-            if symptoms.met_a_gap(ran[-1]) or symptoms.clears(ran[-1], map(name_of, held)):
+            if lacks_an_own_module(ran[-1].witness) or symptoms.met_a_gap(ran[-1]):
+                break
+            if symptoms.clears(ran[-1], map(name_of, held)):
                 break
             # A failure to learn from may be the hold's own doing.
             if ran[-1].outcome is Outcome.PASS or (ran[-1].outcome.testable and not self.learning):
@@ -51,10 +57,19 @@ class Planner:
             ran.pop()
         return self.ledger.learn(ran[-1])
 
-    def transplanted(self, candidate: Candidate, into: Lock, role: Role) -> Probe:
-        """Probe it in another environment, in which only what it strictly requires is changed."""
+    def transplanted(
+        self, candidate: Candidate, into: Lock, role: Role, back: bool = False
+    ) -> Probe:
+        """Probe it in another environment, in which only what it strictly requires is changed.
+
+        With `back`, no other package may become newer for it.
+        """
+        others = (
+            pin for pin in into.pins if back and pin.name != candidate.package and not pin.url
+        )
+        limits = tuple(f"{pin.name}<={Version(pin.version).public}" for pin in others)
         try:
-            request = self._transplant_request(candidate, into)
+            request = replace(self._transplant_request(candidate, into), constraints=limits)
             return self.ledger.learn(self._resolved(candidate, request, role, "transplanted"))
         except Unbuildable as failure:
             return self.ledger.unbuildable(self.repro, candidate, role, str(failure))
@@ -89,7 +104,7 @@ class Planner:
         if into:
             request = self._transplant_request(candidate, into)
         elif python := next(self._pythons(candidate, fetch=False), None):
-            request = self._request(candidate, python, self._holds(candidate))
+            request = self._dated_request(candidate, python, self._holds(candidate))
         else:
             return None
         try:
@@ -114,7 +129,10 @@ class Planner:
             except Unbuildable as failure:
                 failures.append(failure)
                 continue
-            if self._doubtful(probe) and symptoms.looks_incompatible(probe):
+            is_too_old = symptoms.looks_incompatible(probe) and not lacks_an_own_module(
+                probe.witness
+            )
+            if self._doubtful(probe) and is_too_old:
                 older = self.resolver.pythons.of_day(self.repro.requires_python, candidate)
                 if older and older.minor < python.minor:
                     with contextlib.suppress(Unbuildable):
@@ -126,12 +144,19 @@ class Planner:
         raise failures[0] if failures else Unbuildable(f"No Python at hand is {wanted}")
 
     def _on(self, python: Python, candidate: Candidate, held: Sequence[str], role: Role) -> Probe:
-        probe = self._resolved(candidate, self._request(candidate, python, held), role)
+        probe = self._resolved(candidate, self._dated_request(candidate, python, held), role)
         if self._doubtful(probe) and symptoms.misses_setuptools(probe):
             with contextlib.suppress(Unbuildable):
                 request = self._request(candidate, python, (*held, "setuptools"))
-                return self._resolved(candidate, request, role)
+                probe = self._resolved(candidate, request, role)
+                self.supplied.add("setuptools")
         return probe
+
+    def _dated_request(self, candidate: Candidate, python: Python, held: Sequence[str]) -> Request:
+        return self._request(candidate, python, (*held, *self.supplies(python)))
+
+    def supplies(self, python: Python) -> tuple[str, ...]:
+        return tuple(self.supplied) if python.minor < 12 else ()
 
     def _doubtful(self, probe: Probe) -> bool:
         """Whether a failure is not known to be the bug, and so may be the environment's doing."""
@@ -155,12 +180,33 @@ class Planner:
         others = tuple(pin for pin in into.pins if pin.name != candidate.package)
         wanted = map(Requirement, self.repro.dependencies)
         declared = {name_of(one.name) for one in wanted if one.url or one.specifier}
-        extra = [p.requirement if p.url and p.name not in declared else p.name for p in others]
+        # What the package requires moves with it. Whatever else needs one of those brings it back.
+        its_own = self._required_by(candidate.package, into) - {
+            *self.repro.packages,
+            *self.supplied,
+        }
+        staying = (pin for pin in others if pin.url or pin.name not in its_own)
+        extra = [p.requirement if p.url and p.name not in declared else p.name for p in staying]
         script, near = self.repro.requires_python, into.python.minor
         python = next(self.resolver.pythons.choices(script, [candidate], near), into.python)
         request = self._request(candidate, python, extra)
         day = request.cutoff
         return replace(request, keep=others, cutoff=day and max(day, into.cutoff or day))
+
+    def _required_by(self, package: str, lock: Lock) -> set[str]:
+        """Name all that a package brings into a lock."""
+        for pin in (pin for pin in lock.pins if pin.name == package):
+            own = pinning(self.repro.dependencies, Candidate(package, pin.version, wheel=pin.url))
+            return self.closure(own[:1], lock)
+        return set()
+
+    def closure(self, requirements: Sequence[str], lock: Lock) -> set[str]:
+        """Name some of a lock's packages and all that they require. Empty if that fails."""
+        request = Request(tuple(requirements), lock.python, None, lock.pins, lock.torch_backend)
+        try:
+            return {*self.resolver.lock(request, WholeEnvironment.named(""), quiet=True).versions}
+        except Unbuildable:
+            return set()
 
     def _request(self, candidate: Candidate, python: Python, extra: Sequence[str]) -> Request:
         requirements = (*pinning(self.repro.dependencies, candidate), *extra)

@@ -13,6 +13,7 @@ from firstbad.model.evidence import Ending, Evidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.text import counted, one_line
 from firstbad.oracles import tests
+from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.signature import Signature, failures
 
 Answer = TypeVar("Answer")
@@ -31,7 +32,13 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
     assert bad.evidence
     repro, warn, run = planner.repro, planner.ledger.warn, bad.evidence
     if not (good and good.evidence and has_tests(good)):
-        return [] if run.ran_no_test and good else _expected(planner, run, tests.failing(run))
+        # With no run to show that it was ever there, what a test lacks is the set-up's failure.
+        failing = tests.failing(run)
+        lacking = [t for t in failing if not repro.expect and lack_of(tests.failure_in(run, t))]
+        if lacking and (lack := tests.failure_in(run, lacking[0])):
+            warn(f"{repro.name}: {named(lacking)} is not followed: {one_line(lack.error)}")
+        rest = [test for test in failing if test not in lacking]
+        return [] if run.ran_no_test and good else _expected(planner, run, rest)
     new = tests.newly_failing(good.evidence, run)
     old = [test for test in tests.failing(run) if tests.result_of(good.evidence, test) == "fail"]
     passed = [case.id for case in good.evidence.cases if case.ending == "ok"]

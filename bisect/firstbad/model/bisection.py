@@ -95,6 +95,19 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class Failing:
+    """One way in which releases fail."""
+
+    error: str
+    releases: tuple[str, ...]
+    """Those that were run."""
+
+    def __str__(self) -> str:
+        ends = " to ".join(dict.fromkeys([self.releases[0], self.releases[-1]]))
+        return f"{ends}: {self.error}"
+
+
+@dataclass(frozen=True)
 class Finding:
     """The answer for the tests of a suite that fail for one cause."""
 
@@ -146,6 +159,10 @@ class Bisection:
     causes: tuple[Finding, ...] = ()
     """For a suite, each cause's answer. The other fields are those of the first."""
     hint: Hint | None = None
+    errors: tuple[Failing, ...] = ()
+    """If the releases that were run fail in several ways: each, the oldest first."""
+    needs: str | None = None
+    """If the repro is too new for the bad end: the first release that has what it asks for."""
 
     @property
     def last_good(self) -> str | None:
@@ -177,7 +194,7 @@ class Bisection:
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences causes hint",
+            "measure shares differences causes hint errors needs",
             probes=self.probes,
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),

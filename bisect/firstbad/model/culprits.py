@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from firstbad.model.bisection import Finding, Status
+from firstbad.model.bisection import Failing, Finding, Status, Swap
 from firstbad.model.hint import Hint
 from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Measure
@@ -27,6 +27,8 @@ class Culprit:
     """What cannot stay behind when it moves."""
     tests: tuple[str, ...] = ()
     """Those of a suite that it breaks."""
+    errors: tuple[Failing, ...] = ()
+    """If its releases fail in several ways: each, the oldest first."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Culprits:
     boundaries: tuple[Boundary, ...] = field(default=(), repr=False)
     """For each culprit, the runs just before and after its change."""
     hint: Hint | None = None
+    swaps: tuple[Swap, ...] = field(default=(), repr=False)
+    """For each culprit, what its swap test showed."""
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro culprits changes measure causes hint warnings probes"

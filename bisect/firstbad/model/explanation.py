@@ -15,7 +15,7 @@ class Cure:
     """A change to the failing environment, after which the repro was seen to pass."""
 
     kind: str
-    """`upgrade` or `pin`."""
+    """`upgrade`, `pin`, `remove`, `python`, or `build` for a pin in a package's build."""
     package: str
     version: str
     requirement: str
@@ -35,6 +35,8 @@ class Explanation(Culprits):
     """If nothing fails: all that differs between the two, of which `measure` was followed."""
     next: tuple[str, ...] = ()
     """The command lines that lead from here to a report."""
+    pins: tuple[str, ...] = ()
+    """Every version that differs from the user's, in the one environment that was seen to pass."""
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | as_json(self, "shows works suspects cures differences next")
+        return super().to_dict() | as_json(self, "shows works suspects cures differences next pins")

@@ -77,6 +77,10 @@ class Oracle(ABC):
         """Return the oracle that knows the bug from this failing run."""
         return self
 
+    def trusting(self) -> Self:
+        """Return the oracle that takes even a failure of the set-up's kind for the bug."""
+        return self
+
     def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
         """Say whether two runs that it fails show one bug."""
         return Likeness.SAME

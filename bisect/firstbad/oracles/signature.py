@@ -9,6 +9,7 @@ from firstbad.model.evidence import MISMATCH, Device, Ending, Evidence, RankEvid
 from firstbad.model.probe import Outcome
 from firstbad.oracles.faults import machine_fault
 from firstbad.oracles.fingerprint import Fingerprint
+from firstbad.oracles.lacks import lack_of, lacks_an_own_module
 from firstbad.oracles.oracle import Oracle, Runs, Sample, Verdict
 from firstbad.oracles.resemblance import Likeness, likeness
 
@@ -29,6 +30,8 @@ class Signature(Oracle):
     """Whether, without `expect`, the first failure that it is shown becomes the signature."""
     like: tuple[RankEvidence, ...] = ()
     """If given, a failure that differs in kind from all of these is another bug."""
+    trusts: bool = False
+    """Whether a failure for lack of a module, a file or a download may be the bug, unnamed."""
 
     def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         if run.invalid:
@@ -42,7 +45,7 @@ class Signature(Oracle):
         # A rank that skips leaves its peers to fail or hang for want of it.
         if skipped and not (match and (self.expect or self.learned) and not is_echo(match)):
             return Verdict(Outcome.SKIP, skipped)
-        if match and run.ran_no_test and not (self.expect or self.learned):
+        if match and not (self.expect or self.learned) and self._doubts(match, run):
             return Verdict(Outcome.OTHER, match)
         if match:
             return Verdict(Outcome.FAIL, match)
@@ -66,9 +69,12 @@ class Signature(Oracle):
         return self.learns and not (self.expect or self.learned)
 
     def learn(self, run: Evidence) -> Self:
-        witness = self.judge(run).witness
+        witness = self.trusting().judge(run).witness
         assert witness
         return replace(self, learned=Fingerprint.of(witness)).narrowed(run)
+
+    def trusting(self) -> Self:
+        return replace(self, trusts=True)
 
     def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
         pairs = product(self._showing(run), self._showing(reference))
@@ -89,6 +95,13 @@ class Signature(Oracle):
             return False
         alike = (self._likeness(rank, one) is not Likeness.DIFFERENT for one in self.like)
         return not self.like or any(alike)
+
+    def _doubts(self, match: RankEvidence, run: Evidence) -> bool:
+        """Whether a failure may as well be the set-up's as a release's."""
+        if run.ran_no_test and all(one.real.type.endswith("UsageError") for one in run.failures):
+            return True
+        lacks = lack_of if self.learns else lacks_an_own_module
+        return not self.trusts and all(map(lacks, (match, *run.failures)))
 
     def _expected(self, rank: RankEvidence) -> set[str]:
         """Name the patterns of `expect` that fit a failure or any of its causes."""

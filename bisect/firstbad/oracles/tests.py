@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.model.evidence import Case, Ending, Evidence, RankEvidence
 from firstbad.oracles.fingerprint import is_own_check, steady
 from firstbad.oracles.oracle import Runs, Sample, Verdict
 from firstbad.oracles.wrapper import Wrapper
 
+WHOLE = ""
+"""The group of all tests. It also stands for a program that has none, or ends before them."""
 _RESULTS = {Ending.OK: "pass", Ending.SKIP: "skip", Ending.STOPPED: None}
 
 
@@ -19,16 +21,19 @@ class Followed(Wrapper):
     test: str
 
     def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
-        return replace(self.oracle.judge(shown := self.shown(run)), reason=shown.invalid)
+        shown = self.shown(run)
+        return replace(self.oracle.trusting().judge(shown), reason=shown.invalid)
 
     def shown(self, run: Evidence) -> Evidence:
         ending = result_of(run, self.test)
         if run.invalid or (run.cases and any(rank.ending is Ending.SKIP for rank in run.ranks)):
             return run
+        if self.test == WHOLE and not run.cases:
+            return run
         alone = replace(run, cases=(), unheeded=())
-        if failure := run.failure_of(run.case(self.test)):
+        if failure := failure_in(run, self.test):
             return replace(alone, ranks=(failure,))
-        if ending == "pass":
+        if passes(run, self.test):
             return replace(alone, ranks=(RankEvidence(0, Ending.OK),))
         errors = "".join(f": {rank.error}" for rank in run.ranks[:1] if rank.failed)
         return replace(
@@ -40,6 +45,24 @@ def result_of(run: Evidence, test: str) -> str | None:
     """Say `pass`, `fail` or `skip`. None if the run does not have that test, or ends before it."""
     case = run.case(test)
     return _RESULTS.get(case.ending, "fail") if case else None
+
+
+def passes(run: Evidence, test: str) -> bool:
+    """Whether a test passes. A file that could not be imported does once a test in it does."""
+    return any(case.ending is Ending.OK for case in _cases_of(run, test))
+
+
+def failure_in(run: Evidence, test: str) -> RankEvidence | None:
+    """Find how a test fails, or how the first one does in a file where none passes."""
+    found = (run.failure_of(case) for case in _cases_of(run, test))
+    return None if passes(run, test) else next(filter(None, found), None)
+
+
+def _cases_of(run: Evidence, test: str) -> list[Case]:
+    if case := run.case(test):
+        return [case]
+    inside = (f"{test}::", f"{test}.", f"{test}/") if test not in (WHOLE, ".") else ("",)
+    return [case for case in run.cases if case.id.startswith(inside)]
 
 
 def is_a_suite(run: Evidence | None) -> bool:

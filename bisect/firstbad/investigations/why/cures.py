@@ -1,22 +1,24 @@
-"""Change one package of a failing environment until it passes: by an upgrade, or by a pin."""
+"""What cures a failing environment: newer releases, or the pins that were seen to pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from firstbad.environments.releases import Releases
 from firstbad.environments.versions import eligible, find
 from firstbad.investigations.axis import TransplantedReleases
 from firstbad.investigations.bisection import fix_alone
 from firstbad.investigations.boundary import BoundarySearch
-from firstbad.investigations.mixtures import loosened
+from firstbad.investigations.mixtures import free_to_move
 from firstbad.investigations.planner import Planner
 from firstbad.model.bisection import Fix
 from firstbad.model.candidate import Candidate
 from firstbad.model.culprits import Culprit
 from firstbad.model.errors import BadInput
 from firstbad.model.explanation import Cure
-from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.repro import name_of
+from firstbad.model.lock import Lock, PackageChange
+from firstbad.model.modules import package_for
+from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
@@ -25,13 +27,34 @@ _MOST_OTHERS = 2
 _BELIEVED = Checks(passes=2)
 
 
-class Cures:
+def pins_between(failing: Lock, cured: Lock, names: Sequence[str]) -> dict[str, Any]:
+    """Return an answer's `cures` and `pins`. `names` were held; the rest had to move for them."""
+    changes = {change.package: change for change in failing.changes_to(cured)}
+    held = [changes[name] for name in dict.fromkeys([*names, "python"]) if name in changes]
+    along = tuple(change for change in changes.values() if change not in held)
+    cures = [_cure_of(change) for change in held]
+    pins = (pin.requirement for pin in cured.pins if pin.name in changes)
+    return {
+        "cures": (*cures[:-1], *(replace(c, along=along) for c in cures[-1:])),
+        "pins": tuple(pins),
+    }
+
+
+def _cure_of(change: PackageChange) -> Cure:
+    name, version = change.package, change.after
+    if version is None:
+        return Cure("remove", name, "", name)
+    if name == "python":
+        return Cure("python", name, version, f"python=={version.rpartition('.')[0]}.*")
+    return Cure("pin", name, version, f"{name}=={version}")
+
+
+class Upgrades:
     def __init__(self, planner: Planner, releases: Releases, pre: bool, bad: Probe) -> None:
         """`bad` is a failure that the planner's ledger knows for the bug."""
         assert bad.locked
-        repro = replace(planner.repro, dependencies=(*map(_loose, planner.repro.dependencies),))
         # A newer release may require what did not exist on the user's day.
-        self._planner = replace(planner, repro=repro, as_of=None)
+        self._planner = replace(free_to_move(planner), as_of=None)
         self._releases, self._pre, self._bad, self._lock = releases, pre, bad, bad.locked
         self.fixes: dict[str, Fix] = {}
         """How the search through each package's newer releases ended."""
@@ -39,15 +62,16 @@ class Cures:
     def find(self, culprits: tuple[Culprit, ...]) -> tuple[Cure, ...]:
         names = [one.package for one in culprits]
         others = [name for name in self._involved() if name not in names][:_MOST_OTHERS]
-        found = [*map(self._upgrade, [*names, *others]), *map(self._pin, culprits)]
-        return tuple(filter(None, found))
+        return tuple(filter(None, map(self._upgrade, [*names, *others])))
 
     def _involved(self) -> Iterator[str]:
         """Name the user's package, and those on the traceback, the innermost first."""
         frames = self._bad.witness.path[::-1] if self._bad.witness else ()
         tops = (f.file.split("/")[1] for f in frames if f.file.startswith("site-packages/"))
         # Each torch that is tried is a download of several GB.
-        unasked = (name for name in map(name_of, tops) if name not in ("torch", "pytest", "pluggy"))
+        unasked = (
+            name for name in map(package_for, tops) if name not in ("torch", "-pytest", "pluggy")
+        )
         named = dict.fromkeys([self._planner.repro.package, *unasked])
         return (name for name in named if name and name in self._lock.versions)
 
@@ -62,24 +86,9 @@ class Cures:
         self.fixes[package] = fix
         passing = (probe for probe in map(axis.probe, axis.probed) if probe.outcome is Outcome.PASS)
         is_lasting = axis.probe(axis.probed[-1]).outcome is Outcome.PASS and not fix.returned
-        return self._cure("upgrade", next(passing, None), ">=" if is_lasting else "==")
+        return self._cure(next(passing, None), ">=" if is_lasting else "==")
 
-    def _pin(self, culprit: Culprit) -> Cure | None:
-        if not (releases := self._from(culprit.package, culprit.last_good)):
-            return None
-        self._planner.ledger.listener.notice(f"Does a pin of {culprit.package} cure it?")
-        last, known = (
-            releases[0],
-            eligible(self._releases.of(culprit.package), self._pre, releases[0]),
-        )
-        offered = [one for one in known[: known.index(last) + 1] if not one.yanked]
-        for release in dict.fromkeys([*offered[-1:], last]):
-            probe = self._planner.transplanted(release, self._lock, Role.ADVICE)
-            if cure := self._cure("pin", probe, "=="):
-                return cure
-        return None
-
-    def _cure(self, kind: str, probe: Probe | None, operator: str) -> Cure | None:
+    def _cure(self, probe: Probe | None, operator: str) -> Cure | None:
         if not (probe and probe.locked):
             return None
         self._planner.ledger.confirm((probe, _BELIEVED))
@@ -87,7 +96,7 @@ class Cures:
             return None
         along = (one for one in self._lock.changes_to(probe.locked) if one.package != probe.package)
         requirement = f"{probe.package}{operator}{probe.version}"
-        return Cure(kind, probe.package, probe.version, requirement, tuple(along))
+        return Cure("upgrade", probe.package, probe.version, requirement, tuple(along))
 
     def _from(self, package: str, version: str | None) -> list[Candidate]:
         """List a release and those after it. Empty if the index lacks it."""
@@ -100,7 +109,3 @@ class Cures:
             return []
         releases = eligible(releases, self._pre, first)
         return [first, *(one for one in releases[releases.index(first) + 1 :] if not one.yanked)]
-
-
-def _loose(requirement: str) -> str:
-    return requirement if "@" in requirement else loosened(requirement)

@@ -4,32 +4,36 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from firstbad.environments.pythons import minor_of_day
+from firstbad.environments.build import Builder
+from firstbad.environments.pythons import OWN
 from firstbad.environments.releases import Releases
-from firstbad.investigations.axis import mark_of
+from firstbad.environments.wheels import Wheels
 from firstbad.investigations.circumstances import (
     Known,
     Place,
-    days_back,
+    dated_like,
     earlier,
     other_pythons,
     other_setups,
 )
 from firstbad.investigations.culprits import find_culprits
 from firstbad.investigations.differences import differences, measuring
-from firstbad.investigations.mixtures import probe_side
+from firstbad.investigations.mixtures import free_to_move, probe_side
+from firstbad.investigations.needs import is_in_doubt, is_of_the_set_up
 from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.investigations.why.builds import explain_build, failed_build
+from firstbad.investigations.why.cures import pins_between
+from firstbad.investigations.why.holding import hold
+from firstbad.investigations.why.rounds import Rounds
 from firstbad.model.bisection import Status
 from firstbad.model.explanation import Explanation
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.text import one_line
 from firstbad.oracles import symptoms, tests
+from firstbad.oracles.lacks import lacks_an_own_module
 from firstbad.oracles.oracle import Checks
-from firstbad.search.boundary import Span, next_step
-from firstbad.search.steps import Mark, Try
 
-_WEEK, _HALF_A_YEAR = 7, 182
 _DAYS_TO_COMPARE = (91, 365)
 _SECONDS_TO_COMPARE = 30
 _NOT_FOLLOWED = ("import-time",)
@@ -46,13 +50,20 @@ class Seen:
 
     @property
     def words(self) -> str:
-        python = f"Python 3.{self.probe.locked.python.minor}" if self.probe.locked else ""
-        return self.place.words + ("" if python in self.place.words else f", on {python}")
+        return self.place.named_with(self.probe)
+
+    @property
+    def fails(self) -> bool:
+        """Whether it shows a failure, be it one that may yet prove to be the set-up's."""
+        is_doubted = is_in_doubt(self.planner.ledger, self.probe, self.planner.learning)
+        return self.probe.outcome is Outcome.FAIL or is_doubted
 
 
 @dataclass(frozen=True)
 class Why:
     releases: Releases
+    builder: Builder
+    wheels: Wheels
     pre: bool
     known: Known
 
@@ -61,9 +72,12 @@ class Why:
         self._say(planner, "First, to make the fault show.")
         tried = [*self._suspected(planner)]
         ran = next((one for one in tried if one.probe.outcome is Outcome.PASS), None)
-        failing = [one for one in tried if one.probe.outcome is Outcome.FAIL]
-        if failing:
+        if failing := [one for one in tried if one.fails]:
             return self._from_a_failure(self._the_users(failing))
+        if broken := self._unbuilt(tried[0]):
+            return explain_build(
+                broken.planner, broken.place, broken.probe, self.releases, self.wheels
+            )
         if not planner.repro.compare and (base := ran or tried[0]).probe.locked:
             for seen in self._elsewhere(base):
                 if seen.probe.outcome is Outcome.FAIL and (found := self._if_new(seen)):
@@ -89,11 +103,23 @@ class Why:
             own, probe = in_a_fitting_setup(
                 planner,
                 functools.partial(_first_run, place=place),
-                lambda probe: probe.outcome.testable,
+                lambda probe: probe.outcome.testable or is_of_the_set_up(probe),
             )
             yield Seen(own, place, probe)
             if probe.outcome is Outcome.FAIL and (self.known.day_is_given or planner.repro.expect):
                 return
+            if lacks_an_own_module(probe.witness):
+                return
+
+    def _unbuilt(self, seen: Seen) -> Seen | None:
+        """Find a failure to build the user's packages, also one that another Python was spared."""
+        side, lock = seen.place.side, seen.probe.locked
+        wanted = side.python_minor or side.near or OWN.minor
+        is_free = not (side.python_minor or seen.planner.resolver.pythons.fixed)
+        if lock and is_free and lock.python.minor != wanted:
+            place = replace(seen.place, side=replace(side, python_minor=wanted, differs=[]))
+            seen = Seen(seen.planner, place, probe_side(seen.planner, place.side, "bad"))
+        return seen if failed_build(seen.probe) else None
 
     def _the_users(self, failing: list[Seen]) -> Seen:
         """Choose between two failures of the bad release: today's, and that of its own day."""
@@ -127,53 +153,28 @@ class Why:
 
     def _if_new(self, bad: Seen) -> tuple[Planner, Explanation] | None:
         """Follow a failure in a set-up of our own choosing, unless it has always been so there."""
-        if good := self._working(bad):
-            planner, result = self._culprits(good, bad)
-            # An earlier day may have brought an earlier Python with it.
-            if all(one.package != "python" for one in result.culprits):
-                return planner, result
+        rounds = replace(self._rounds(bad), may_change_python=False)
+        planner, result = rounds.explain()
+        # An earlier day may have brought an earlier Python with it.
+        if result.culprits and all(one.package != "python" for one in result.culprits):
+            return planner, result
         self._say(bad.planner, "It has never worked there, so that is not what broke.")
         return None
 
     def _from_a_failure(self, bad: Seen) -> tuple[Planner, Explanation]:
-        assert bad.probe.locked
-        good = self._working(bad) or self._back_in_time(bad, _HALF_A_YEAR, keep_torch=False)
-        for place in () if good else other_pythons(bad.planner, bad.place, bad.probe.locked):
-            if _works(self._run(bad, place, near=place.side.near), bad.probe):
-                good = place
-                break
-        if good:
-            return self._culprits(good, bad)
+        if not bad.planner.repro.compare:
+            return self._rounds(bad).explain()
         message = (
-            f"It fails with {bad.words}, and works in no earlier environment and on no other "
-            "Python that was tried. The bug is old, or the program itself has a mistake."
+            f"It fails with {bad.words}, so nothing can be compared: {one_line(bad.probe.error)}"
         )
-        result = Explanation(bad.probe.repro, Status.NO_GOOD, message, bad=bad.probe)
-        return bad.planner, replace(result, shows=bad.words)
+        return bad.planner, Explanation(bad.probe.repro, Status.UNTESTABLE, message)
 
-    def _working(self, bad: Seen) -> Place | None:
-        self._say(bad.planner, f"It fails: {one_line(bad.probe.error)}")
-        self._say(bad.planner, "Next, to find an environment in which it works.")
-        for place in self.known.trusted(bad.planner.repro):
-            if _works((seen := self._run_of_old(bad, place)).probe, bad.probe):
-                return seen.place
-        return self._back_in_time(bad, _WEEK, keep_torch=bad.planner.repro.package != "torch")
-
-    def _back_in_time(self, bad: Seen, days: int, keep_torch: bool) -> Place | None:
-        """Stride back in steps of so many days, as a bisection does without a good end."""
-        lock = bad.probe.locked
-        assert lock
-        last = days_back(bad.planner.repro, bad.place, lock) // days
-        if not (keep_torch or "torch" in lock.versions):
-            return None
-        seen = {last: Mark.BAD}
-        while isinstance(step := next_step(Span(last + 1, good_given=False), seen), Try):
-            back = (last - step.positions[0]) * days
-            place = earlier(bad.planner.repro, bad.place, lock, back, keep_torch)
-            if _works((then := self._run_of_old(bad, place)).probe, bad.probe):
-                return then.place
-            seen[step.positions[0]] = mark_of(then.probe)
-        return None
+    def _rounds(self, bad: Seen) -> Rounds:
+        trusted = self.known.trusted(bad.planner.repro)
+        rounds = Rounds(
+            bad.planner, bad.place, bad.probe, trusted, self.releases, self.builder, self.pre
+        )
+        return replace(rounds, has_good_end=bool(self.known.good))
 
     def _from_a_difference(self, bad: Seen) -> tuple[Planner, Explanation]:
         repro, lock = bad.planner.repro, bad.probe.locked
@@ -181,6 +182,7 @@ class Why:
         self._say(bad.planner, "Nothing fails, so it is compared with an earlier environment.")
         places = self.known.trusted(repro) if self.known.good else []
         places = [place for place in places if place not in self.known.suspected(repro)]
+        places = [dated_like(repro, place, bad.place, lock) for place in places]
         places = places or [earlier(repro, bad.place, lock, n, True) for n in _DAYS_TO_COMPARE]
         message = f"Nothing fails with {bad.words}, nor anywhere near that."
         result = Explanation(repro.name, Status.NOT_REPRODUCED, message)
@@ -209,21 +211,22 @@ class Why:
         assert bad.probe.locked
         side = replace(bad.place.side, python_minor=bad.probe.locked.python.minor)
         found = find_culprits(planner, self.releases, self.pre, good.side, side)
-        return planner, Explanation(**vars(found), shows=bad.words, works=good.words)
+        result = Explanation(**vars(found), shows=bad.words, works=good.words)
+        passing = next((one for one, _ in found.boundaries if one), None)
+        if not (found.status.located and found.bad and found.bad.locked and passing):
+            return planner, result
+        self._say(planner, f"Found: {found.message}")
+        held = hold(free_to_move(planner), self.releases, self.pre, found.bad, found, passing)
+        if held and held.probe.locked and held.probe.outcome is Outcome.PASS:
+            result = replace(
+                result, **pins_between(found.bad.locked, held.probe.locked, held.names)
+            )
+        return planner, result
 
-    def _run(self, bad: Seen, place: Place, near: int | None = None) -> Probe:
+    def _run(self, bad: Seen, place: Place) -> Probe:
         """Run a place that may work, in the set-up and on the Python of a failure."""
         self._say(bad.planner, f"Trying {place.words}.")
-        return probe_side(bad.planner, (place if near else _on_python_of(bad, place)).side, "good")
-
-    def _run_of_old(self, bad: Seen, place: Place) -> Seen:
-        """Where it fails as old code does on a new Python, run it again on one of its day."""
-        probe, near = self._run(bad, place), minor_of_day(place.side.cutoff)
-        is_too_old = probe.outcome is Outcome.OTHER and symptoms.looks_incompatible(probe)
-        if is_too_old and probe.locked and near < probe.locked.python.minor:
-            place = Place(f"{place.words}, on an older Python", replace(place.side, near=near))
-            return Seen(bad.planner, place, self._run(bad, place, near))
-        return Seen(bad.planner, _on_python_of(bad, place), probe)
+        return probe_side(bad.planner, _on_python_of(bad, place).side, "good")
 
     def _say(self, planner: Planner, step: str) -> None:
         planner.ledger.listener.notice(step)

@@ -1,0 +1,1 @@
+"""From a symptom to the package, the release and the pins that cure it."""

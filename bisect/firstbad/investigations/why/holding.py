@@ -1,0 +1,100 @@
+"""Hold a culprit back in the failing environment, with as little else as it takes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from firstbad.environments.releases import Releases
+from firstbad.environments.versions import eligible, find
+from firstbad.investigations.mixtures import Mixtures
+from firstbad.investigations.planner import Planner
+from firstbad.model.candidate import Candidate
+from firstbad.model.culprits import Culprit, Culprits
+from firstbad.model.errors import BadInput
+from firstbad.model.lock import PackageChange
+from firstbad.model.modules import package_for
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.oracle import Checks
+from firstbad.search.steps import Mark
+from firstbad.search.subset import smallest_failing
+
+_BELIEVED = Checks(passes=2)
+
+
+@dataclass(frozen=True)
+class Held:
+    probe: Probe
+    """It passes, or has the error of a further cause."""
+    names: tuple[str, ...]
+    """What was held on purpose. All else that moved had to."""
+
+
+def hold(
+    planner: Planner, releases: Releases, pre: bool, bad: Probe, found: Culprits, good: Probe
+) -> Held | None:
+    """`bad` has the planner's bug, and `good` does not."""
+    assert bad.locked
+    for culprit in found.culprits:
+        for release in _last_good(releases, pre, culprit):
+            planner.ledger.listener.notice(f"Does a pin of {culprit.package} cure it?")
+            is_older = Version(release.version) < Version(
+                bad.locked.versions.get(release.package, "0")
+            )
+            probe = _believed(
+                planner, planner.transplanted(release, bad.locked, Role.ADVICE, is_older)
+            )
+            if probe.outcome is Outcome.PASS or _has_another_cause(probe, culprit.package):
+                return Held(probe, (culprit.package,))
+    passing = (one for one, _ in found.boundaries if one and one.outcome is Outcome.PASS)
+    return _least_that_passes(planner, bad, next(passing, good), found.culprits)
+
+
+def _last_good(known: Releases, pre: bool, culprit: Culprit) -> Iterator[Candidate]:
+    """List the newest that an installer offers, and then the last good one, if that is yanked."""
+    if not culprit.last_good or culprit.package == "python":
+        return
+    try:
+        releases = known.of(culprit.package, culprit.last_good)
+        last = find(releases, culprit.last_good, "")
+    except BadInput:
+        return
+    releases = eligible(releases, pre, last)
+    offered = [one for one in releases[: releases.index(last) + 1] if not one.yanked]
+    yield from dict.fromkeys([*offered[-1:], last])
+
+
+def _believed(planner: Planner, probe: Probe) -> Probe:
+    planner.ledger.confirm((probe, _BELIEVED))
+    return planner.ledger.current(probe)
+
+
+def _has_another_cause(probe: Probe, held: str) -> bool:
+    """Whether it gets to an error that is neither the held release's, nor of a misfit with it."""
+    if probe.outcome is not Outcome.OTHER or not probe.witness or not probe.witness.path:
+        return False
+    installed = [f for f in probe.witness.path if f.file.startswith("site-packages/")]
+    return not any(
+        frame.function == "<module>" or package_for(frame.file.split("/")[1]) == held
+        for frame in installed
+    )
+
+
+def _least_that_passes(
+    planner: Planner, bad: Probe, good: Probe, culprits: Sequence[Culprit]
+) -> Held | None:
+    """Undo as few of the changes between the two as will do."""
+    planner.ledger.listener.notice("Which changes have to be undone?")
+    undone = Mixtures(planner, bad, good, Checks(), label="bad")
+
+    def test(made: Sequence[PackageChange]) -> Mark:
+        return Mark.BAD if undone.probe(made).outcome is Outcome.PASS else Mark.GOOD
+
+    guilty = [one for one in undone.changes if one.package in {c.package for c in culprits}]
+    needed = guilty
+    if not (guilty and test(guilty) is Mark.BAD):
+        rest = [one for one in undone.changes if one not in guilty]
+        needed = guilty + smallest_failing(rest, lambda made: test([*guilty, *made]))
+    probe = _believed(planner, undone.probe(needed))
+    names = tuple(one.package for one in needed)
+    return Held(probe, names) if probe.outcome is Outcome.PASS else None

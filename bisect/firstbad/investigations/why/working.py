@@ -1,0 +1,258 @@
+"""Look for an environment in which a failure is gone, where a person would look first."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from firstbad.environments.build import Builder
+from firstbad.environments.pythons import minor_of_day
+from firstbad.environments.releases import Releases
+from firstbad.environments.versions import eligible, new_lines
+from firstbad.investigations.circumstances import (
+    OF_TORCH,
+    Place,
+    days_back,
+    earlier,
+    on_python,
+    other_minors,
+)
+from firstbad.investigations.mixtures import Side, can_be_had, probe_side
+from firstbad.investigations.why.clues import Clues
+from firstbad.investigations.why.target import Target
+from firstbad.model.candidate import Candidate
+from firstbad.model.errors import BadInput
+from firstbad.model.evidence import RankEvidence
+from firstbad.model.lock import Lock
+from firstbad.model.probe import Probe, Role
+from firstbad.model.repro import name_of
+from firstbad.oracles import symptoms
+from firstbad.oracles.tests import cause_of
+from firstbad.search.back import next_back
+from firstbad.search.steps import Mark
+
+_MOST_LEADS, _MOST_NAMED, _MOST_IMPORTED = 3, 3, 3
+_DEEPEST = 3
+"""How many packages to take back together, where each brings the next one's error to light."""
+_WEEK, _HALF_A_YEAR = 7, 182
+_DAYS_FOR_A_LACK = ((365, 91, 30, 7, 1), (4 * 365, 2 * 365))
+
+
+@dataclass(frozen=True)
+class Tried:
+    words: str
+    probe: Probe
+
+
+Tries = Iterator[Tried]
+
+
+@dataclass
+class Working:
+    """Each way of looking yields its runs, and is dropped at the first that mends the target."""
+
+    target: Target
+    place: Place
+    """Where the target fails."""
+    releases: Releases
+    builder: Builder
+    pre: bool
+    tried: list[Tried] = field(default_factory=list)
+    _taken_back: set[tuple[str, str]] = field(default_factory=set)
+
+    def find(self, trusted: Tries, may_change_python: bool) -> Tried | None:
+        ways = [trusted, self._named(self.target.probe)]
+        by_python = self._other_pythons() if may_change_python else iter(())
+        has_torch = "torch" in self._lock.versions
+        # Each Python has a torch of its own to download.
+        is_likely = not has_torch or symptoms.looks_incompatible(self.target.probe)
+        ways += [by_python] if is_likely else []
+        ways += [self._imported(), self._back_in_time(_WEEK, self._keeps_torch)]
+        if may_change_python:
+            ways += (
+                [self._back_in_time(_HALF_A_YEAR, False)] if self._keeps_torch and has_torch else []
+            )
+            ways += [by_python]
+        return next(filter(None, map(self.first_to_mend, ways)), None)
+
+    def first_to_mend(self, tries: Iterable[Tried]) -> Tried | None:
+        for one in tries:
+            self.tried.append(one)
+            if self.target.mended(one.probe):
+                return one
+        return None
+
+    def at(self, place: Place) -> Tries:
+        """Run a place on the failing Python, and if it is too old for that, on one of its day."""
+        near, of_day = self._lock.python.minor, minor_of_day(place.side.cutoff)
+        first = self._run(replace(place, side=replace(place.side, near=near)))
+        yield first
+        lock, lead = first.probe.locked, self.target.leads[0]
+        is_too_old = self._mark(lead, first.probe) is Mark.UNTESTABLE and (
+            self.target.is_a_suite or symptoms.looks_incompatible(first.probe)
+        )
+        if is_too_old and lock and of_day < lock.python.minor and not place.side.python_minor:
+            yield self._run(replace(place, side=replace(place.side, near=of_day)))
+
+    def witnesses(self) -> Tries:
+        """Run the packages of about one year earlier and of four, to see if they lack the same."""
+        repro, planner = self.target.planner.repro, self.target.planner
+        for span in _DAYS_FOR_A_LACK:
+            places = (earlier(repro, self.place, self._lock, days, True) for days in span)
+            if place := next(
+                (one for one in places if can_be_had(planner, _of_its_day(one.side))), None
+            ):
+                yield self._run(place)
+
+    def nearest_failure(self, test: str, good: Probe) -> Probe:
+        """Pick the run that fails as the target does and differs least from a good one."""
+        assert good.locked
+        lock = good.locked
+        alike = [one.probe for one in self.tried if self._mark(test, one.probe) is Mark.BAD]
+
+        def distance(probe: Probe) -> tuple[int, int]:
+            assert probe.locked
+            gap = abs(probe.locked.python.minor - lock.python.minor)
+            return gap, len([*lock.changes_to(probe.locked)])
+
+        return min([*reversed(alike), self.target.probe], key=distance)
+
+    @property
+    def _lock(self) -> Lock:
+        assert self.target.probe.locked
+        return self.target.probe.locked
+
+    @property
+    def _keeps_torch(self) -> bool:
+        return self.target.planner.repro.package != "torch"
+
+    def _named(self, base: Probe) -> Tries:
+        """Take back, one at a time, the packages that the errors name."""
+        for lead in self.target.leads[:_MOST_LEADS]:
+            if self._mark(lead, base) is Mark.BAD:
+                for package in self._suspects(lead, base)[:_MOST_NAMED]:
+                    yield from self._take_back(package, lead, base)
+
+    def _imported(self) -> Tries:
+        """Take back the package that the user names, and those that the program imports."""
+        base, lead = self.target.probe, self.target.leads[0]
+        imported = self._clues(base).imported(self.target.failure(lead))
+        names = self._movable([self.target.planner.repro.package or "", *imported], self._lock)
+        fresh = [name for name in names if (name, self._lock.id) not in self._taken_back]
+        for package in fresh[:_MOST_IMPORTED]:
+            yield from self._take_back(package, lead, base)
+
+    def _take_back(self, package: str, lead: str, base: Probe, moved: Sequence[str] = ()) -> Tries:
+        """Stride back through a package's releases, inside the environment of a failure."""
+        assert base.locked
+        lock, planner = base.locked, self.target.planner
+        if (package, lock.id) in self._taken_back or not (older := self._older(package, lock)):
+            return
+        self._taken_back.add((package, lock.id))
+        planner.ledger.listener.notice(f"Does an older {package} do?")
+        had, tried = self.target.failure(lead, base), {}
+        stops = {start - 1 for start in new_lines(older)}
+        if Version(older[-1].version).release[:2] != _line_of(package, lock):
+            stops.add(len(older) - 1)
+        seen: dict[int, Mark] = {}
+        while (at := next_back(len(older) + 1, stops, seen)) is not None:
+            tried[at] = probe = planner.transplanted(older[at], lock, Role.SEARCH, back=True)
+            yield Tried(f"{package} {probe.version}, on Python 3.{lock.python.minor}", probe)
+            seen[at] = self._mark(lead, probe, had)
+        others = [tried[at] for at in sorted(seen, reverse=True) if seen[at] is Mark.UNTESTABLE]
+        yield from self._behind(lead, others, [*moved, package])
+
+    def _behind(self, lead: str, others: Sequence[Probe], moved: Sequence[str]) -> Tries:
+        """Follow the first other error that names another package: it may hide behind the first."""
+        for other in others if len(moved) < _DEEPEST else ():
+            if (named := self._suspects(lead, other)) and named[0] not in moved:
+                yield from self._take_back(named[0], lead, other, moved)
+                return
+
+    def _other_pythons(self) -> Tries:
+        """Run the same packages on other Pythons, and take back what only those can install."""
+        planner, lead, own = self.target.planner, self.target.leads[0], self._lock.python.minor
+        older = []
+        for minor in other_minors(planner, self.place, self._lock):
+            place = on_python(planner.repro, self.place, self._lock, minor)
+            if can_be_had(planner, place.side, None if minor < own else self._lock):
+                yield (one := self._run(place))
+                older += [one.probe] if minor < own else []
+        for probe in [one for one in older if self._mark(lead, one) is Mark.BAD][-1:]:
+            assert probe.locked
+            for package in self._suspects(lead, probe)[:_MOST_NAMED]:
+                there, here = (self._older(package, lock) for lock in (probe.locked, self._lock))
+                if {*there} - {*here}:
+                    yield from self._take_back(package, lead, probe)
+        others = [one for one in older if self._mark(lead, one) is Mark.UNTESTABLE]
+        yield from self._behind(lead, others, ["python"])
+
+    def _back_in_time(self, days: int, keep_torch: bool) -> Tries:
+        """Stride back through dates, in steps of so many days."""
+        repro, lead = self.target.planner.repro, self.target.leads[0]
+        last = days_back(repro, self.place, self._lock) // days
+        seen: dict[int, Mark] = {}
+        while (at := next_back(last + 1, range(last), seen)) is not None:
+            place = earlier(repro, self.place, self._lock, (last - at) * days, keep_torch)
+            for one in self.at(place):
+                yield one
+                seen[at] = self._mark(lead, one.probe)
+
+    def _run(self, place: Place) -> Tried:
+        planner = self.target.planner
+        planner.ledger.listener.notice(f"Trying {place.words}.")
+        probe = probe_side(planner, place.side, "good", self._lock.python.minor)
+        return Tried(place.named_with(probe), probe)
+
+    def _mark(self, lead: str, probe: Probe, like: RankEvidence | None = None) -> Mark:
+        """Call a run bad if it has the same error. None that gets here is good."""
+        ours, theirs = like or self.target.failure(lead), self.target.failure(lead, probe)
+        is_alike = ours and theirs and cause_of(ours) == cause_of(theirs)
+        return Mark.BAD if is_alike else Mark.UNTESTABLE
+
+    def _clues(self, probe: Probe) -> Clues:
+        assert probe.locked
+        return Clues(self.target.planner.repro, probe.locked, self.builder)
+
+    def _suspects(self, lead: str, probe: Probe) -> list[str]:
+        if not (probe.locked and (failure := self.target.failure(lead, probe))):
+            return []
+        return self._movable(self._clues(probe).named_by(failure), probe.locked)
+
+    def _movable(self, names: Iterable[str], lock: Lock) -> list[str]:
+        """Leave out what has no releases, and torch, of which each is a download of several GB."""
+        fixed = {pin.name for pin in lock.pins if pin.url} | {""}
+        dear: Callable[[str], object] = OF_TORCH.match if self._keeps_torch else lambda _: False
+        return [name for name in dict.fromkeys(names) if name not in fixed and not dear(name)]
+
+    def _older(self, package: str, lock: Lock) -> list[Candidate]:
+        """List the releases before a lock's that its Python takes without a compiler."""
+        now, python, releases = lock.versions.get(package), lock.python, []
+        with contextlib.suppress(BadInput):
+            releases = eligible(self.releases.of(package), self.pre)
+        return [
+            one
+            for one in releases
+            if not one.yanked
+            and not (now and Version(one.version) >= Version(Version(now).public))
+            and SpecifierSet(one.requires_python).contains(python.version.rstrip("+"), True)
+            and installs_as_it_is(one, releases, python.minor)
+        ]
+
+
+def installs_as_it_is(release: Candidate, releases: Sequence[Candidate], minor: int) -> bool:
+    """Whether it has a wheel, or is a source release of a package that was never compiled."""
+    if release.wheel_pythons:
+        return release.has_wheel_for(minor)
+    return not any(tag.startswith("cp") for one in releases for tag in one.wheel_pythons)
+
+
+def _of_its_day(side: Side) -> Side:
+    """Require that all that the program imports was there on the day."""
+    return replace(side, requirements=(*side.requirements, *map(name_of, side.instead)), instead=())
+
+
+def _line_of(package: str, lock: Lock) -> tuple[int, ...]:
+    return Version(lock.versions.get(package, "0")).release[:2]

@@ -1,0 +1,55 @@
+"""Which modules a program imports, and which package each is likely to come from."""
+
+import ast
+import warnings
+from collections.abc import Iterable, Iterator
+
+from firstbad.model.repro import Repro, name_of
+
+_NAMED_OTHERWISE = {
+    "Bio": "biopython", "Crypto": "pycryptodome", "OpenSSL": "pyopenssl", "PIL": "pillow",
+    "absl": "absl-py", "attr": "attrs", "bs4": "beautifulsoup4", "cv2": "opencv-python",
+    "dateutil": "python-dateutil", "dotenv": "python-dotenv", "faiss": "faiss-cpu",
+    "fitz": "pymupdf", "git": "gitpython", "hydra": "hydra-core", "jwt": "pyjwt",
+    "pkg_resources": "setuptools", "rest_framework": "djangorestframework", "serial": "pyserial",
+    "skimage": "scikit-image", "sklearn": "scikit-learn", "yaml": "pyyaml", "zmq": "pyzmq",
+}  # fmt: skip
+
+
+def package_for(module: str) -> str:
+    """Guess the package of a module. Only an environment that has it can tell for sure."""
+    top = module.partition(".")[0]
+    return _NAMED_OTHERWISE.get(top) or name_of(top)
+
+
+def sources_of(repro: Repro) -> dict[str, str]:
+    """Return the program's Python files, by name, the script first."""
+    small = (file for file in repro.files if file.name.endswith(".py") and not file.source)
+    script = {repro.filename: repro.script} if repro.script else {}
+    return script | {file.name: file.content.decode(errors="replace") for file in small}
+
+
+def imports_in(code: str, always: bool = False) -> dict[str, str]:
+    """Map each name that a file imports to its module. With `always`, those at its top level."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    return dict(_imports(tree.body if always else ast.walk(tree)))
+
+
+def _imports(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str]]:
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((one.asname or one.name.partition(".")[0], one.name) for one in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            for one in node.names:
+                name = f"{node.module}.*" if one.name == "*" else one.asname or one.name
+                yield name, f"{node.module}.{one.name}"
+
+
+def likely_packages(repro: Repro) -> set[str]:
+    """Guess the packages that any of the program's files imports."""
+    codes = sources_of(repro).values()
+    return {package_for(module) for code in codes for module in imports_in(code).values()}
