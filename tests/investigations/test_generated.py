@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from packaging.requirements import Requirement
 
-from support.histories import HAS_BUG, generate
+from support.histories import HAS_BUG, generate, generate_moving
 from support.index import Index
 from support.lab import Lab
 from support.wrappers import command_for
@@ -89,3 +89,23 @@ def test_no_answer_is_wrong(lab, monkeypatch, shard):
         )
     print(dict(counts))
     assert answered >= 0.9 * EACH
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed", [1, 4, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(6, 30))]
+)
+def test_a_release_is_blamed_for_a_dependency_that_it_drops_or_adds(lab, seed):
+    history = generate_moving(seed)
+    history.publish(lab.index)
+    (lab.folder / "t.py").write_text(history.script)
+    for name, number in (("good.txt", 1), ("bad.txt", history.count)):
+        (lab.folder / name).write_text(history.freeze(number))
+    words = {
+        "bisect": ["--package", "lib", "--with", "other", "--good", "1"],
+        "culprit": ["--good", "good.txt", "--bad", "bad.txt"],
+        "why": ["--bad", "bad.txt"],
+    }[history.command]
+    answer = lab.finish(history.command, "t.py", *words)[1]
+    blamed = [(one["package"], one["first_bad"]) for one in answer.get("culprits", [answer])]
+    assert blamed == [("lib", str(history.origin))], answer["message"]

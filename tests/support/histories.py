@@ -107,3 +107,40 @@ def generate(seed):
     flags += ["--fix"] if command == "bisect" and draw.random() < 0.6 else []
     wrapper = WRAPPERS[seed % len(WRAPPERS)]
     return History(releases, origin, bad, companion, wrapper, command, tuple(flags), tuple(traps))
+
+
+@dataclass(frozen=True)
+class Moving:
+    """Releases 1, 2... of `lib`, whose requirement of `part` comes or goes at `origin`."""
+
+    count: int
+    origin: int
+    is_dropped: bool
+    """If so, the program imports `part`; otherwise `part` breaks it by being there."""
+    command: str
+
+    def requires(self, number):
+        return ["part"] if (number < self.origin) == self.is_dropped else []
+
+    def freeze(self, number):
+        own = ["part==2"] if self.requires(number) else []
+        return "\n".join([f"lib=={number}", f"other=={number}", *own])
+
+    @property
+    def script(self):
+        check = "assert not importlib.util.find_spec('part')"
+        return f"import importlib.util, lib, other\n{'import part' if self.is_dropped else check}"
+
+    def publish(self, index):
+        for number in range(1, self.count + 1):
+            index.add("lib", str(number), day=30 * number, requires=self.requires(number))
+            index.add("other", str(number), day=30 * number)
+        for version in "12":
+            index.add("part", version, day=int(version))
+
+
+def generate_moving(seed):
+    draw = random.Random(seed)
+    count = draw.randint(3, 7)
+    command = ("bisect", "culprit", "why")[seed % 3]
+    return Moving(count, draw.randint(2, count), seed % 2 == 0, command)

@@ -181,7 +181,7 @@ class Planner:
         wanted = map(Requirement, self.repro.dependencies)
         declared = {name_of(one.name) for one in wanted if one.url or one.specifier}
         # What the package requires moves with it. Whatever else needs one of those brings it back.
-        its_own = self._required_by(candidate.package, into) - {
+        its_own = self.required_by(candidate.package, into) - {
             *self.repro.packages,
             *self.supplied,
         }
@@ -193,7 +193,7 @@ class Planner:
         day = request.cutoff
         return replace(request, keep=others, cutoff=day and max(day, into.cutoff or day))
 
-    def _required_by(self, package: str, lock: Lock) -> set[str]:
+    def required_by(self, package: str, lock: Lock) -> set[str]:
         """Name all that a package brings into a lock."""
         for pin in (pin for pin in lock.pins if pin.name == package):
             own = pinning(self.repro.dependencies, Candidate(package, pin.version, wheel=pin.url))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from firstbad.model.evidence import RankEvidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.fingerprint import Fingerprint
 
@@ -45,11 +46,15 @@ def looks_incompatible(probe: Probe) -> bool:
     rank = probe.witness
     if not rank or not rank.path:
         return False
-    installed = (frame for frame in rank.path if frame.file.startswith("site-packages/"))
-    on_import = any(frame.function == "<module>" for frame in installed)
     in_stdlib = rank.path[-1].file.startswith("stdlib/") and not rank.real.in_repro
     gone = r"SyntaxError|\w*(Import|ModuleNotFound)Error|AttributeError: module "
-    return on_import or in_stdlib or bool(re.match(gone, rank.error))
+    return fails_on_import(rank) or in_stdlib or bool(re.match(gone, rank.error))
+
+
+def fails_on_import(rank: RankEvidence) -> bool:
+    """Whether an installed package failed while it was being imported."""
+    installed = (frame for frame in rank.path if frame.file.startswith("site-packages/"))
+    return any(frame.function == "<module>" for frame in installed)
 
 
 def met_a_gap(probe: Probe) -> bool:

@@ -21,13 +21,11 @@ def next_back(count: int, stops: Collection[int], seen: Seen) -> int | None:
     # [x ? ? x ? ? B]: what is good lies between what is too old and what has the bug.
     between = gaps(seen, range(min(untestable, default=oldest_bad), oldest_bad))
     nearest = [p for gap in between if gap.stop == oldest_bad for p in gap]
-    strides = [
-        p for p in dict.fromkeys(_strides(sorted({0, *stops}, reverse=True))) if p < oldest_bad
-    ]
-    untried = [p for p in strides if p not in seen]
+    below = [p for p in strides(stops) if p < oldest_bad]
+    untried = [p for p in below if p not in seen]
     choices = [
         [p for p in nearest if p in stops],
-        untried[:1] if len(strides) - len(untried) < 2 else [],  # after two, all is too old
+        untried[:1] if len(below) - len(untried) < 2 else [],  # after two, all is too old
     ]
     if len(untestable) < _MOST_UNTESTABLE:
         widest = max(([p for p in gap if p in stops] for gap in between), key=len, default=[])
@@ -38,7 +36,8 @@ def next_back(count: int, stops: Collection[int], seen: Seen) -> int | None:
     return count - 2 if count > 1 and count - 2 not in seen else None
 
 
-def _strides(stops: list[int]) -> list[int]:
-    """Take the 1st, 3rd, 9th... of the stops, and the last."""
-    places = (_GROWTH**power - 1 for power in range(len(stops).bit_length()))
-    return [*(stops[place] for place in places if place < len(stops)), stops[-1]]
+def strides(stops: Collection[int]) -> list[int]:
+    """Take the 1st, 3rd, 9th... of the stops, counted from the end, and then position 0."""
+    ends = sorted(stops, reverse=True)
+    places = (_GROWTH**power - 1 for power in range(len(ends).bit_length()))
+    return [*dict.fromkeys([*(ends[place] for place in places if place < len(ends)), 0])]

@@ -30,6 +30,7 @@ from firstbad.search.boundary import next_step
 from firstbad.search.steps import Mark, Try, where
 
 _FAILED = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==(\S+)`:? ?(.*)")
+_ERROR = re.compile(r"^\s*(\S*(?:Error|error)\b:? (?!Failed to build).*)", re.MULTILINE)
 _MOST_TOOLS = 3
 
 
@@ -156,9 +157,8 @@ class _Builds:
             pins = [f"{tool.package}=={tool.version}"]
             wheel = source_builds.build(self.release, self.python, pins, self.wheels)
         except Unbuildable as failure:
-            return self.planner.ledger.unbuildable(
-                self.planner.repro, tool, Role.SEARCH, str(failure)
-            )
+            said = _ERROR.findall(failure.output)[-1:] or [str(failure)]
+            return self.planner.ledger.unbuildable(self.planner.repro, tool, Role.SEARCH, said[0])
         return self._in_its_place(wheel, f"{tool.package} {tool.version}")
 
     def _in_its_place(self, other: Candidate, label: str = "") -> Probe:

@@ -12,6 +12,7 @@ from firstbad.model.modules import imports_in, package_for, sources_of
 from firstbad.model.repro import Repro
 
 _RUNNERS = ("pytest", "pluggy", "coverage")
+_NOT_RUN = re.compile(r"(setup|noxfile|versioneer)\.py|docs?/")
 _MODULE = re.compile(r"""(?:from|module|named|type|class|of) ['"`]([A-Za-z_][\w.]*)""")
 _DOTTED = re.compile(r"""(?:^|['"`\s])([A-Za-z_]\w*(?:\.\w+)+)""")
 _CLASS = re.compile(r"'(?:[\w.]+\.)?(\w+)' (?:object|has no)|\b([A-Z]\w+)\.\w+\(\)")
@@ -53,7 +54,8 @@ class Clues:
 
     @cached_property
     def _imports(self) -> dict[str, dict[str, str]]:
-        return {name: imports_in(code) for name, code in sources_of(self._repro).items()}
+        sources = sources_of(self._repro).items()
+        return {name: imports_in(code) for name, code in sources if not _NOT_RUN.match(name)}
 
     def _owner(self, module: str) -> str | None:
         parts = module.split(".")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from firstbad.environments.build import Builder
 from firstbad.environments.pythons import OWN
 from firstbad.environments.releases import Releases
+from firstbad.environments.uncapped import uncapped
 from firstbad.environments.wheels import Wheels
 from firstbad.investigations.circumstances import (
     Known,
@@ -20,7 +21,7 @@ from firstbad.investigations.culprits import find_culprits
 from firstbad.investigations.differences import differences, measuring
 from firstbad.investigations.mixtures import free_to_move, probe_side
 from firstbad.investigations.needs import is_in_doubt, is_of_the_set_up
-from firstbad.investigations.planner import Planner
+from firstbad.investigations.planner import Planner, pinning
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.investigations.why.builds import explain_build, failed_build
 from firstbad.investigations.why.cures import pins_between
@@ -28,7 +29,7 @@ from firstbad.investigations.why.holding import hold
 from firstbad.investigations.why.rounds import Rounds
 from firstbad.model.bisection import Status
 from firstbad.model.explanation import Explanation
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.text import one_line
 from firstbad.oracles import symptoms, tests
 from firstbad.oracles.lacks import lacks_an_own_module
@@ -170,11 +171,30 @@ class Why:
         return bad.planner, Explanation(bad.probe.repro, Status.UNTESTABLE, message)
 
     def _rounds(self, bad: Seen) -> Rounds:
+        bad = self._uncapped(bad)
         trusted = self.known.trusted(bad.planner.repro)
         rounds = Rounds(
             bad.planner, bad.place, bad.probe, trusted, self.releases, self.builder, self.pre
         )
         return replace(rounds, has_good_end=bool(self.known.good))
+
+    def _uncapped(self, bad: Seen) -> Seen:
+        """Lift the limits that the user's own projects set, as the cause may lie beyond one."""
+        planner, lock = bad.planner, bad.probe.locked
+        assert lock
+        own = {p.name: wheel for p in lock.pins if (wheel := uncapped(p.url, self.wheels))}
+        if not own:
+            return bad
+        pins = tuple(
+            replace(p, url=own[p.name].wheel, hashes=(own[p.name].files,)) if p.name in own else p
+            for p in lock.pins
+        )
+        needed = planner.repro.dependencies
+        for wheel in (wheel for wheel in own.values() if wheel.package in planner.repro.packages):
+            needed = pinning(needed, wheel)
+        planner = replace(planner, repro=replace(planner.repro, dependencies=needed))
+        probe = planner.in_lock(bad.probe.candidate, replace(lock, pins=pins), Role.SEARCH)
+        return Seen(planner, bad.place, probe)
 
     def _from_a_difference(self, bad: Seen) -> tuple[Planner, Explanation]:
         repro, lock = bad.planner.repro, bad.probe.locked

@@ -16,6 +16,7 @@ from firstbad.model.lock import PackageChange
 from firstbad.model.modules import package_for
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
+from firstbad.oracles.symptoms import fails_on_import
 from firstbad.search.steps import Mark
 from firstbad.search.subset import smallest_failing
 
@@ -73,11 +74,9 @@ def _has_another_cause(probe: Probe, held: str) -> bool:
     """Whether it gets to an error that is neither the held release's, nor of a misfit with it."""
     if probe.outcome is not Outcome.OTHER or not probe.witness or not probe.witness.path:
         return False
-    installed = [f for f in probe.witness.path if f.file.startswith("site-packages/")]
-    return not any(
-        frame.function == "<module>" or package_for(frame.file.split("/")[1]) == held
-        for frame in installed
-    )
+    installed = (f.file for f in probe.witness.path if f.file.startswith("site-packages/"))
+    is_its_own = any(package_for(file.split("/")[1]) == held for file in installed)
+    return not (is_its_own or fails_on_import(probe.witness))
 
 
 def _least_that_passes(

@@ -26,11 +26,13 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.lock import Lock
+from firstbad.model.modules import package_for
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
 from firstbad.oracles import symptoms
+from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.tests import cause_of
-from firstbad.search.back import next_back
+from firstbad.search.back import next_back, strides
 from firstbad.search.steps import Mark
 
 _MOST_LEADS, _MOST_NAMED, _MOST_IMPORTED = 3, 3, 3
@@ -97,14 +99,33 @@ class Working:
             yield self._run(replace(place, side=replace(place.side, near=of_day)))
 
     def witnesses(self) -> Tries:
-        """Run the packages of about one year earlier and of four, to see if they lack the same."""
+        """Run what may not lack the same: the packages of about a year earlier, and of four."""
         repro, planner = self.target.planner.repro, self.target.planner
+        if had_it := next(self._once_required(), None):
+            probe = planner.transplanted(had_it, self._lock, Role.SEARCH, back=True)
+            yield Tried(f"{had_it.package} {had_it.version}", probe)
         for span in _DAYS_FOR_A_LACK:
             places = (earlier(repro, self.place, self._lock, days, True) for days in span)
             if place := next(
                 (one for one in places if can_be_had(planner, _of_its_day(one.side))), None
             ):
                 yield self._run(place)
+
+    def _once_required(self) -> Iterator[Candidate]:
+        """List older releases of the imported packages that required a module now missing."""
+        failure = self.target.failure(self.target.leads[0])
+        if not ((lack := lack_of(failure)) and failure and lack.module):
+            return
+        clues = self._clues(self.target.probe)
+        names = self._movable([*clues.named_by(failure), *clues.imported(failure)], self._lock)
+        for older in (self._older(name, self._lock) for name in names[:_MOST_IMPORTED]):
+            for at in (
+                strides({len(older) - 1, *(start - 1 for start in new_lines(older))})
+                if older
+                else ()
+            ):
+                if package_for(lack.module) in self.target.planner.needs(older[at], self._lock):
+                    yield older[at]
 
     def nearest_failure(self, test: str, good: Probe) -> Probe:
         """Pick the run that fails as the target does and differs least from a good one."""
@@ -161,8 +182,27 @@ class Working:
             tried[at] = probe = planner.transplanted(older[at], lock, Role.SEARCH, back=True)
             yield Tried(f"{package} {probe.version}, on Python 3.{lock.python.minor}", probe)
             seen[at] = self._mark(lead, probe, had)
+            if seen[at] is Mark.UNTESTABLE:
+                for one in self._with_its_own(older[at], lead, probe):
+                    yield one
+                    tried[at], seen[at] = one.probe, self._mark(lead, one.probe, had)
         others = [tried[at] for at in sorted(seen, reverse=True) if seen[at] is Mark.UNTESTABLE]
         yield from self._behind(lead, others, [*moved, package])
+
+    def _with_its_own(self, release: Candidate, lead: str, probe: Probe) -> Tries:
+        """Where a release cannot import what it requires, take that back to its day too."""
+        planner, words = self.target.planner, f"{release.package} {release.version}"
+        for _ in range(_DEEPEST):
+            failure, lock = self.target.failure(lead, probe), probe.locked
+            if not (failure and lock and release.date and symptoms.fails_on_import(failure)):
+                return
+            required = planner.required_by(release.package, lock) - {release.package}
+            name = next((one for one in self._suspects(lead, probe)[:1] if one in required), None)
+            older = self._older(name, lock) if name else []
+            if not (then := [one for one in older if one.date and one.date <= release.date]):
+                return
+            probe = planner.transplanted(then[-1], lock, Role.SEARCH, back=True)
+            yield Tried(f"{words} and what it requires, on Python 3.{lock.python.minor}", probe)
 
     def _behind(self, lead: str, others: Sequence[Probe], moved: Sequence[str]) -> Tries:
         """Follow the first other error that names another package: it may hide behind the first."""

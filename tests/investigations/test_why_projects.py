@@ -1,0 +1,159 @@
+"""`why` on projects as people have them: suites, several causes, builds, moving dependencies."""
+
+import pytest
+
+import firstbad
+from firstbad.model.listener import Listener
+from support.index import sdist
+from support.suites import PYTEST, UNITTEST, add_pytest, project, short, suite, write
+
+pytestmark = pytest.mark.slow
+soak = pytest.mark.soak
+
+
+@pytest.fixture
+def why(lab, monkeypatch):
+    """Explains some files in the environment of a freeze."""
+
+    def run(freeze, files, command=UNITTEST, **options):
+        monkeypatch.chdir(write(lab.folder / "app", files))
+        (lab.folder / "bad.txt").write_text("\n".join(freeze.split()))
+        return firstbad.why(command=command, bad=lab.folder / "bad.txt", **lab.options | options)
+
+    return run
+
+
+def releases(lab, name, *codes, requires=None):
+    """Releases 1, 2... of a package, a hundred days apart."""
+    for number, code in enumerate(codes, 1):
+        needs = (requires or {}).get(number, ())
+        lab.index.add(name, str(number), code, day=100 * number, requires=needs)
+
+
+def named(result):
+    return [(one.package, one.last_good, one.first_bad) for one in result.culprits]
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        (PYTEST, "conftest.py"),
+        pytest.param(PYTEST, "tests/test_it.py", marks=soak),
+        ("python -m unittest tests.test_it", "tests/test_it.py"),
+    ],
+)
+def test_a_suite_that_dies_of_an_import(lab, why, command, file):
+    add_pytest(lab.index)
+    releases(lab, "lib", "Old = 1", "Old = 1", "", "")
+    files = {"tests/__init__.py": "", "tests/test_it.py": suite(a="pass", old="1 / 0")}
+    files[file] = "from lib import Old\n" + files.get(file, "")
+    result = why("lib==4", files, command)
+    assert (result.status, named(result)) == ("found", [("lib", "2", "3")])
+    assert result.pins == ("lib==2",) and "test_old still fails" in result.message
+
+
+def test_two_causes_get_one_set_of_pins_and_the_first_is_told_at_once(lab, why):
+    releases(lab, "lib", "a = 1", "a = 1", "", "a = 1")
+    releases(lab, "dep", "b = 1", "")
+    releases(lab, "bystander", "", "", "")
+    told = []
+    listener = type("Told", (Listener,), {"notice": lambda _, text: told.append(text)})()
+    tests = suite(a="lib.a", b="import dep; dep.b", fine="import bystander")
+    result = why("lib==3 dep==2 bystander==3", {"test_it.py": tests}, listener=listener)
+    assert named(result) == [("lib", "2", "3"), ("dep", "1", "2")]
+    assert [[*map(short, one.tests)] for one in result.culprits] == [["a"], ["b"]]
+    assert [one.requirement for one in result.cures] == ["lib==2", "dep==1"]
+    assert "bystander" not in {probe.package for probe in result.probes}
+    assert len({probe.python for probe in result.probes}) == 1
+    assert told.index("Found: lib 3 is the first bad one.") < told.index(
+        "Does a pin of lib cure it?"
+    )
+
+
+def test_a_cause_that_hides_behind_another(lab, why):
+    releases(lab, "lib", "a = 1", "")
+    releases(lab, "dep", "b = 1", "")
+    result = why("lib==2 dep==2", {"t.py": "from lib import a\nfrom dep import b"}, "python t.py")
+    assert named(result) == [("lib", "1", "2"), ("dep", "1", "2")]
+    assert sorted(result.pins) == ["dep==1", "lib==1"]
+
+
+@soak
+def test_what_only_the_old_release_needs_is_pinned_and_not_blamed(lab, why):
+    needs = {1: ["dep"], 2: ["dep"]}
+    releases(lab, "lib", "from dep import b\na = 1", "import dep", requires=needs)
+    releases(lab, "dep", "b = 1", "")
+    result = why("lib==2 dep==2", {"t.py": "from lib import a"}, "python t.py")
+    assert named(result) == [("lib", "1", "2")]
+    assert sorted(one.requirement for one in result.cures) == ["dep==1", "lib==1"]
+
+
+def test_releases_that_fail_in_two_ways_are_each_listed(lab, why):
+    other, bug = "def work(): raise KeyError('other')", "def work(): raise ValueError('the bug')"
+    releases(lab, "lib", "def work(): pass", *[other] * 9, bug)
+    result = why("lib==11", {"t.py": "import lib\nlib.work()"}, "python t.py")
+    (culprit,) = result.culprits
+    assert (result.status, culprit.last_good, result.pins) == ("range", "1", ("lib==1",))
+    assert [*map(str, culprit.errors)] == ["2 to 10: KeyError: 'other'", "11: ValueError: the bug"]
+    assert "2 to 10: KeyError" in result.message and len(culprit.errors[0].releases) < 9
+
+
+@pytest.mark.parametrize("has_a_good_end", [False, True])
+def test_a_release_that_drops_a_dependency_is_the_cause(lab, why, has_a_good_end):
+    releases(lab, "lib", "", "", "", "", requires={1: ["dep"], 2: ["dep"]})
+    releases(lab, "dep", "")
+    (lab.folder / "good.txt").write_text("lib==1\ndep==1")
+    good = lab.folder / "good.txt" if has_a_good_end else None
+    result = why("lib==4", {"t.py": "import lib, dep"}, "python t.py", good=good)
+    assert named(result) == [("lib", "2", "3")]
+    assert [*map(str, result.culprits[0].along)] == ["dep 1 removed"]
+
+
+def test_the_projects_own_pin_does_not_hide_the_cause(lab, monkeypatch):
+    lab.history("..B")
+    files = project(lab, "app", requires=["lib==1.0.2"]) | {"t.py": "import app\napp.work()"}
+    monkeypatch.chdir(write(lab.folder / "app", files))
+    result = firstbad.why(command="python t.py", dependencies=["."], **lab.options)
+    assert (named(result), result.pins) == ([("lib", "1.0.1", "1.0.2")], ("lib==1.0.1",))
+
+
+def test_a_good_date_gets_the_packages_of_the_users_environment(lab, why):
+    releases(lab, "lib", "def work(): pass", "def work(): 1 / 0")
+    lab.index.add("young", "1", day=500)
+    files = {"t.py": "import lib, young\nlib.work()"}
+    result = why("lib==2 young==1", files, "python t.py", good="2024-05-01")
+    assert named(result) == [("lib", "1", "2")] and "2024-05-01" in result.works
+
+
+def test_a_good_end_that_does_not_work_is_not_dropped_unsaid(lab, why):
+    releases(lab, "lib", "a = 1", "", "")
+    result = why("lib==3", {"t.py": "from lib import a"}, "python t.py", good="2024-08-01")
+    assert named(result) == [("lib", "1", "2")]
+    assert any("does not work with the packages as of 2024-08-01" in w for w in result.warnings)
+
+
+def test_a_build_dependency_that_breaks_a_build(lab, why):
+    releases(lab, "tool", "old = 1", "old = 1", "", "")
+    lab.index.upload("lib", sdist("lib", "1", check="import tool; tool.old", tools=["tool"]))
+    lab.index.add("lib", "2", day=50)
+    result = why("lib==1", {"t.py": "import lib"}, "python t.py")
+    assert (result.status, named(result)) == ("found", [("tool", "2", "3")])
+    assert [(one.kind, one.requirement) for one in result.cures] == [
+        ("upgrade", "lib==2"),
+        ("build", "tool==2"),
+    ]
+    assert len({probe.python for probe in result.probes if probe.python}) == 1
+
+
+def test_the_stored_answer_claims_only_the_swap_test_that_ran(lab, why):
+    releases(lab, "lib", "", "")
+    releases(lab, "plug", "", requires={1: ["part"]})
+    releases(lab, "part", "")
+    (lab.folder / "good.txt").write_text("lib==2")
+    body = "import importlib.util as u\nassert not u.find_spec('plug')"
+    result = why(
+        "lib==2 plug==1 part==1", {"t.py": body}, "python t.py", good=lab.folder / "good.txt"
+    )
+    assert named(result) == [("plug", None, "1")]
+    assert result.swaps[0].confirmed is None
+    assert "confirmed" not in firstbad.report("t.py", home=lab.home).lower()
