@@ -83,7 +83,9 @@ def cause_of(failure: RankEvidence) -> tuple[str, ...]:
     """Name what tests that fail for one reason have in common."""
     real = failure.real
     # A test's own check says little, such as `assert 1 == 2`.
-    place = (real.frames[-1].file, real.frames[-1].function) if is_own_check(real) else ()
+    frames = real.frames[-1:] if is_own_check(real) else ()
+    # Before Python 3.11, a method's frame has no name of a class.
+    place = [part for f in frames for part in (f.file, f.function.rpartition(".")[2])]
     return real.type.rpartition(".")[2], steady(real.message), *place
 
 
