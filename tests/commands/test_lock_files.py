@@ -223,7 +223,8 @@ def test_a_workspaces_lock_names_its_members(lab, uv, root):
     (lab.folder / "app" / "pyproject.toml").write_text(PROJECT % 1 + "[tool.uv]\npackage = true")
     uv("lock")
     listed = read_requirements(lab.folder / "uv.lock")
-    assert "lib==1" in listed.requirements and listed.unusable == ("app (a local project)",)
+    assert {"lib==1", "app"} <= {*listed.requirements} and not listed.unusable
+    assert str(lab.folder / "app") in [route.folder for route in listed.sources.routes]
 
 
 def test_a_pylocks_groups_are_kept(tmp_path):

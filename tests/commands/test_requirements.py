@@ -55,7 +55,7 @@ def test_extras_markers_and_includes_are_kept(read, tmp_path):
         "numpy @ file:///croot/numpy_1/work",
         "mkl=2023.1.0=h213fc3f_46344",
         "mine 0.1 /src/mine",
-        "--extra-index-url http://127.0.0.1/simple",
+        "--prefer-binary",
     ],
 )
 def test_what_cannot_be_rebuilt_is_named(read, line):

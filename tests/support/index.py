@@ -76,11 +76,17 @@ def sdist(name, version, code="", check="", tools=()):
     return f"{name}-{version}.tar.gz", buffer.getvalue()
 
 
+def _anchor(file):
+    time = f' data-upload-time="{file["upload-time"]}"' if "upload-time" in file else ""
+    return f'<a href="{file["url"]}#sha256={file["hashes"]["sha256"]}"{time}>{file["filename"]}</a>'
+
+
 class Index:
     def __init__(self):
         self.projects = {}
         self.files = {}
         self.dated = True
+        self.html = False
         self.password = None
         self.headers = {}
         self.sabotage = lambda path: None
@@ -129,6 +135,8 @@ class Index:
             {key: value for key, value in file.items() if self.dated or key != "upload-time"}
             for file in self.projects[name].values()
         ]
+        if self.html:
+            return 200, "text/html", "".join(map(_anchor, files)).encode()
         page = {"meta": {"api-version": "1.1"}, "name": name, "files": files, "versions": []}
         return 200, "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
 

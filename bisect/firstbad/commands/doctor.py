@@ -14,6 +14,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from firstbad.commands.drawn_on import configured, for_others
 from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.list_repros import list_repros
 from firstbad.commands.options import Place
@@ -21,7 +22,6 @@ from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
 from firstbad.environments.fetch import fetch_releases
 from firstbad.environments.hub.hub import Hub
-from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Uv
 from firstbad.model.candidate import Candidate
@@ -50,7 +50,7 @@ _SHARED_BYTES = 1 << 30
 def doctor(*, home: Place = None, cache: Place = None, index_url: str | None = None) -> Checkup:
     """Check the machine, its sandbox, its GPUs, the index, the Pythons and the disk."""
     settings = read_settings({"home": home, "cache": cache, "index_url": index_url})
-    uv = Uv(discover(index_url, os.environ, Path.cwd()), Children(), patience=_INDEX_SECONDS)
+    uv = Uv(for_others(configured(index_url)), Children(), patience=_INDEX_SECONDS)
     repros = [repro for repro in list_repros() if _held_torch(repro)]
     with ThreadPoolExecutor() as pool:
         surveyed = pool.submit(survey)

@@ -1,6 +1,5 @@
 """Put together what a command that runs probes needs, and close it all afterwards."""
 
-import os
 import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from firstbad.commands.drawn_on import DrawnOn, configured
 from firstbad.commands.inputs.settings import own_folders, read_settings
 from firstbad.environments.build import Builder
 from firstbad.environments.cache import Cache
 from firstbad.environments.children import Children
 from firstbad.environments.hub.hub import Hub
-from firstbad.environments.indexes import discover
 from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.releases import Releases
@@ -23,6 +22,7 @@ from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.environments.wheels import Wheels, metadata_of
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.planner import Planner, pinning
+from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
 from firstbad.model.probe import Outcome, Probe
@@ -41,20 +41,24 @@ class Parts:
     """For commands alone: each hands on only the parts that are needed."""
 
     def __init__(self, name: str, options: Mapping[str, Any], learn: bool, held: ExitStack) -> None:
-        self.settings = settings = read_settings(options)
+        settings = read_settings(options)
+        indexes = configured(settings.index_url)
+        self._name, self._named_backend = name, settings.torch_backend
+        backend = settings.torch_backend or indexes.settings.get("torch-backend")
+        self.settings = settings = replace(settings, torch_backend=backend)
         self.children, listener = Children(), options.get("listener") or Listener()
         self.warnings = Warnings(listener)
         self.written = list(own_folders(options))
         """What the command writes, which is never part of what it tests."""
-        indexes = discover(settings.index_url, os.environ, Path.cwd())
         uv = Uv(indexes, self.children, settings.cache)
+        self.sources = DrawnOn(uv, settings.cache / "sources")
         pythons, warn = Pythons(uv, self.children, settings.python), self.warnings.add
         self.builder = Builder(Cache(settings.cache, uv, warn), uv, settings.max_bytes)
         self.store = held.enter_context(closing(Store(settings.home)))
         memos = Memos(self.store, settings.rerun)
         self.releases = Releases(uv, memos, warn, needs_dates=not settings.as_of)
-        self.resolver = Resolver(uv, pythons, settings.torch_backend, memos, warn)
-        self.wheels = Wheels(settings.cache, uv, pythons.fixed, memos)
+        self.wheels = Wheels(settings.cache, uv, pythons.fixed, memos, self.sources.add_folder)
+        self.resolver = Resolver(uv, pythons, backend, memos, warn, self._built, lambda: uv.indexes)
         self.hub = hub = Hub(settings.cache, listener.downloading, self.children.pause)
         held.callback(hub.close)
         scheduler = Scheduler(_machines(settings, self.builder, uv, hub, listener), self.children)
@@ -72,9 +76,33 @@ class Parts:
             raise BadInput(
                 f"--python is {fixed.version}, and {repro.name} requires {repro.requires_python}."
             )
+        self.sources.add(repro)
+        repro = replace(repro, sources=None)  # their logins go no further
         for project in repro.projects:
             repro = self._with_project(repro, project)
-        return Planner(repro, self.ledger, self.resolver, self.settings.as_of)
+        return Planner(repro, self.ledger, self._resolver_of(repro), self.settings.as_of)
+
+    def _resolver_of(self, repro: Repro) -> Resolver:
+        backend = self._named_backend or self.sources.of(repro).settings.get("torch-backend")
+        return replace(
+            self.resolver,
+            torch_backend=backend,
+            indexes=lambda: self.sources.of(repro),
+            released=lambda one: one.package if self._name == "qualify" else repro.package,
+        )
+
+    def _built(self, folder: str) -> Candidate:
+        """Build a project that a source names, once for the command. Raises Unbuildable."""
+
+        def build() -> Candidate | str:
+            try:
+                return self.wheels.from_folder(Path(folder), self.written)
+            except Unbuildable as failure:
+                return f"{folder} does not build: {failure}"
+
+        if isinstance(built := self.wheels.uv.once(("built", folder), build), str):
+            raise Unbuildable(built)
+        return built
 
     def _with_project(self, repro: Repro, project: Project) -> Repro:
         """Build a folder, unless that was done for this content, and depend on its wheel."""
@@ -108,8 +136,8 @@ class Parts:
     ) -> None:
         """Store an answer, with all that its report needs. `runs` tell which files that is."""
         system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
-        machine = Machine(system, public, self.settings.torch_backend)
-        repro = replace(repro, timeout=self.ledger.timeout(repro), only=())
+        machine = Machine(system, public, self._resolver_of(repro).torch_backend)
+        repro = replace(repro, timeout=self.ledger.timeout(repro), only=(), sources=None)
         made = [(probe.evidence, probe.outcome) for probe in runs if probe and probe.evidence]
         failing = [run for run, outcome in made if outcome is Outcome.FAIL]
         context = Context.of(repro, machine, repo, [run for run, _ in made], failing)

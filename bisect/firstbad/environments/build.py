@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from firstbad.environments import build_tools, contents, flocks
 from firstbad.environments.cache import Cache, Manifest
+from firstbad.environments.routing import indexes_of
 from firstbad.environments.uv import Unbuildable, Uv, limits
 from firstbad.model.digests import digest
 from firstbad.model.errors import MachineFault
@@ -158,6 +159,11 @@ class Builder:
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
+        uv = self._uv.using(indexes_of(lock, self._uv))
+        files = {"lock.txt": lock.as_requirements(urls=True)}
+        if routed := {route.package for route in uv.indexes.routes} & lock.versions.keys():
+            files["pyproject.toml"] = uv.indexes.as_project(routed)
+
         def attempt(tools_day: datetime | None, *flags: str) -> None:
             # The day is for build tools. Each pin sees its locked files, and no later wheel.
             days = {pin.name: pin.visible_from for pin in lock.pins}
@@ -165,12 +171,12 @@ class Builder:
                 if own := days.get(tool):
                     days[tool] = tools_day and max(own, tools_day)
             # Not from a pylock.toml, for which uv downloads every wheel again each time.
-            self._uv.run(
-                *("pip", "sync", "--allow-empty-requirements", "-p", root, "lock.txt"),
+            uv.run(
+                *("pip", "sync", "--allow-empty-requirements", "-p", str(root), *files),
                 "--link-mode=hardlink",  # uv prefers reflinks, whose sharing no `stat` shows
                 *limits(tools_day, days, lock.torch_backend),
                 *flags,
-                files={"lock.txt": lock.as_requirements(urls=True)},
+                files=files,
                 holding=[building],
             )
 

@@ -57,15 +57,21 @@ def recorded_sizes(info: Path) -> dict[str, int]:
 
 def edited_before_install(site: Path) -> list[str]:
     """Name the distributions with a shared file that changed size after uv unpacked it."""
-    edited = []
+    records = {}
     for info in site.glob("*.dist-info"):
         with contextlib.suppress(FileNotFoundError):
-            unpacked = (info / "METADATA").stat().st_mtime_ns
-            for path, size in recorded_sizes(info).items():
+            records[info] = (info / "METADATA").stat().st_mtime_ns, recorded_sizes(info)
+    edited = []
+    for info, (unpacked, sizes) in records.items():
+        with contextlib.suppress(FileNotFoundError):
+            for path, size in sizes.items():
                 stat = os.stat(f"{site}/{path}")
                 if stat.st_nlink > 1 and stat.st_mtime_ns > unpacked and 0 < size != stat.st_size:
-                    edited.append(release_of(info)[0])
-                    break
+                    # Of several wheels that ship one file, any may have written it.
+                    shipped = (others.get(path) for _, others in records.values())
+                    if {0, stat.st_size}.isdisjoint(shipped):
+                        edited.append(release_of(info)[0])
+                        break
     return edited
 
 

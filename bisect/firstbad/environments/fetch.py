@@ -3,26 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pypi_simple import (
-    PYPI_SIMPLE_ENDPOINT,
-    DistributionPackage,
-    ProjectPage,
-    UnsupportedContentTypeError,
-)
+from pypi_simple import DistributionPackage
 
-from firstbad.environments.indexes import Index
+from firstbad.environments.files import Found, file_at, files_on, path_of, usual_files
+from firstbad.environments.holders import Holding, holder_of, holding_of, versions_in
 from firstbad.environments.pages import get_page
+from firstbad.environments.routing import stated_route
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.environments.versions import parse_version
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
-from firstbad.model.errors import MachineFault
+from firstbad.model.sources import Index, Route
 
 
 def fetch_releases(package: str, uv: Uv, retry: bool = True) -> list[Candidate]:
@@ -36,11 +31,8 @@ def fetch_source(release: Candidate, uv: Uv) -> tuple[bytes, str | None]:
         if file.package_type == "sdist" and parse_version(file.version or "") == Version(
             release.version
         ):
-            if index.url.startswith("file:"):
-                folder = Path(
-                    unquote(urlsplit(index.url).path), "" if index.flat else release.package
-                )
-                return (folder / file.filename).read_bytes(), None
+            if file.url.startswith("file:") and index.is_local:
+                return path_of(file.url).read_bytes(), None
             # An index's credentials are for its own host.
             is_own = urlsplit(file.url).hostname == urlsplit(index.url).hostname
             if got := get_page(
@@ -50,48 +42,36 @@ def fetch_source(release: Candidate, uv: Uv) -> tuple[bytes, str | None]:
     raise Unbuildable(f"{release.package} {release.version} has no source release")
 
 
-def _all_files(package: str, uv: Uv, retry: bool) -> list[tuple[Index, DistributionPackage]]:
-    """List a package's files. Like uv, trust the first index that has it."""
+def _all_files(package: str, uv: Uv, retry: bool) -> Found:
+    """List a package's files. A version that a lock has from elsewhere is listed from there."""
     config = uv.indexes
-    indexes = [] if config.settings.get("no-index") else list(config.indexes)
-    if not config.settings.get("no-index") and not any(index.default for index in indexes):
-        indexes.append(Index(PYPI_SIMPLE_ENDPOINT))
-    merge = config.settings.get("index-strategy", "first-index") != "first-index"
-    files = []
-    for index in indexes:
-        files += [(index, file) for file in _files(package, index, uv, retry)]
-        if files and not merge:
-            break
-    for index in config.links:
-        files += [(index, file) for file in _files(package, index, uv, retry)]
-    return files
+    main = stated_route(package, None, config)
+    found = _by_route(main, package, uv, retry)
+    for version in {one.version for one in config.routes if one.package == package} - {""}:
+        route, locked = stated_route(package, version, config), parse_version(version)
+        if _place(route) != _place(main):
+            there = _by_route(route, package, uv, retry)
+            found = [one for one in found if locked not in versions_in([one])]
+            found += [one for one in there if locked in versions_in([one])]
+    return found
 
 
-def _files(package: str, index: Index, uv: Uv, retry: bool) -> list[DistributionPackage]:
-    url = index.url if index.flat else f"{index.url.rstrip('/')}/{package}/"
-    if url.startswith("file:"):
-        files = _local_files(package, Path(unquote(urlsplit(url).path)))
-    else:
-        response = get_page(package, url, index, uv, retry)
-        try:
-            files = ProjectPage.from_response(response, package).packages if response else []
-        except (ValueError, UnsupportedContentTypeError):
-            raise MachineFault(f"{index} did not answer with a list of packages.") from None
-    return [file for file in files if canonicalize_name(file.project or "") == package]
+def _place(route: Route | None) -> object:
+    return route and (route.index or route.files or None)
 
 
-def _local_files(package: str, path: Path) -> list[DistributionPackage]:
-    page = path if path.is_file() else path / "index.html"
-    if page.is_file():
-        return ProjectPage.from_html(package, page.read_bytes()).packages
-    from html import escape
-
-    # A folder has no hashes; size and time tell a rebuilt file from the old one.
-    links = (
-        f'<a href="x#stat={file.stat().st_size}-{file.stat().st_mtime_ns}">{escape(file.name)}</a>'
-        for file in sorted(path.glob("*"))
-    )
-    return ProjectPage.from_html(package, "".join(links)).packages
+def _by_route(route: Route | None, package: str, uv: Uv, retry: bool) -> Found:
+    if route and route.index:
+        return files_on(route.index, package, uv, retry)
+    if route and route.files:
+        return [(Index(url, flat=True), file_at(url, package)) for url in route.files]
+    if (holder := holder_of(package, None, uv)) is None or holder not in uv.indexes.extras:
+        return usual_files(package, uv, retry)
+    held = files_on(holder, package, uv, retry)
+    if not held or holding_of(held, package, uv) is Holding.OWN:
+        return held
+    taken = {Version(version.public) for version in versions_in(held)}
+    return held + [one for one in usual_files(package, uv, retry) if not versions_in([one]) & taken]
 
 
 def _releases(package: str, files: Iterable[DistributionPackage]) -> list[Candidate]:

@@ -1,155 +1,147 @@
-"""The user's package indexes, read from where uv's users configure them.
+"""The indexes in force: found in the user's settings, and written out for uv."""
 
-Only what says where packages are and how to get in is kept. Whatever changes which versions are
-chosen (overrides, constraints, dates, strategies) is dropped.
-"""
-
-import os
-import re
-import tomllib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.errors import BadInput
-from firstbad.model.text import without_credentials
+import tomli_w
 
-_KEPT_SETTINGS = (
-    "allow-insecure-host", "cache-dir", "concurrent-downloads", "http-proxy", "https-proxy",
-    "index-strategy", "keyring-provider", "native-tls", "no-index", "no-proxy", "offline",
-    "python-downloads", "python-install-mirror", "system-certs",
-)  # fmt: skip
-_KEPT_INDEX_SETTINGS = ("authenticate", "cache-control", "ignore-error-codes")
+from firstbad.environments.configured import for_pip, for_poetry, for_uv
+from firstbad.environments.configured.places import located, project_above
+from firstbad.model.digests import digest
+from firstbad.model.sources import Index, Sources
 
-
-@dataclass(frozen=True)
-class Index:
-    url: str
-    name: str | None = None
-    default: bool = False
-    flat: bool = False
-    """A folder or a page of files, as for --find-links."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        return without_credentials(self.url)
+RULES = ("override-dependencies", "exclude-dependencies")
+"""The settings that are for a resolution alone."""
 
 
 @dataclass(frozen=True)
-class Indexes:
-    indexes: tuple[Index, ...] = ()
-    """In order of priority. Without a default one, uv's own comes last."""
-    links: tuple[Index, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
+class Indexes(Sources):
+    is_named: bool = False
+    """Whether the command line names the default index."""
+
+    def under(self, higher: Sources) -> "Indexes":
+        """Put other sources first. Of several default indexes, only the first is searched."""
+        if self.is_named:
+            higher = replace(
+                higher, indexes=tuple(replace(one, default=False) for one in higher.indexes)
+            )
+        joined = higher + self
+        by_name = {one.name or one.url: one for one in reversed(joined.indexes) if not one.default}
+        extra = [one for one in joined.indexes if by_name.get(one.name or one.url) is one]
+        default = [one for one in joined.indexes if one.default][:1]
+        known = [*joined.indexes, *joined.links, *joined.extras]
+        known += [route.index for route in joined.routes if route.index and not route.version]
+        implied = (one for one in joined.implied if not any(map(one.is_at, known)))
+        joined = replace(joined, extras=(*joined.extras, *implied), implied=())
+        if joined.settings.get("no-index"):
+            links = (*joined.links, *(one for one in joined.extras if one.flat))
+            joined = replace(joined, links=tuple(dict.fromkeys(links)), extras=())
+        return Indexes(**vars(replace(joined, indexes=(*extra, *default))), is_named=self.is_named)
+
+    @property
+    def searched(self) -> list[Index]:
+        """The indexes that uv searches for any package, but for its own.
+
+        Folders among the extras are not: those mostly hold a few copies, without upload times.
+        """
+        extras = (one for one in self.extras if not (one.is_local or one.flat))
+        return [*extras, *(one for one in self.indexes if one.default or not one.explicit)]
+
+    @property
+    def all_links(self) -> list[Index]:
+        pages = (one for one in self.extras if one.flat and not one.is_local)
+        return list(dict.fromkeys([*self.links, *pages]))
 
     @property
     def public(self) -> bool:
         """Whether only uv's own index is in use, whose files never change."""
-        return not (self.indexes or self.links)
+        is_routed = any(route.index or route.files for route in self.routes)
+        return not (self.searched or self.all_links or is_routed or self.settings.get("no-index"))
 
     @property
     def identity(self) -> list[str]:
-        return [*map(str, self.indexes + self.links), self.settings.get("index-strategy", "")]
+        """What an answer of the indexes depends on, without any login."""
+        places = [f"{one}{' explicit' * one.explicit}" for one in (*self.searched, *self.all_links)]
+        routes = sorted(f"{one.package} {one.version} {one.index}" for one in self.routes)
+        others = {k: v for k, v in self.settings.items() if k not in for_uv.OF_ACCESS}
+        others |= {"no-index": True} if self.settings.get("no-index") else {}
+        more = [digest(routes, others)] if routes or others else []
+        return [*places, self.settings.get("index-strategy", ""), *more]
+
+    def as_toml(self, without: Collection[str] = RULES) -> str:
+        """Write the uv.toml of firstbad's own calls."""
+        return tomli_w.dumps(self._table(self.searched, without))
 
     def uv_settings(self) -> dict[str, Any]:
-        def entry(index: Index) -> dict[str, Any]:
-            named = {"name": index.name} if index.name else {}
-            form = "flat" if index.flat else "simple"
-            return {"url": index.url, "default": index.default, "format": form, **named}
+        """Return settings for a script that installs by hashes, and so needs no routes."""
+        routed = [route.index for route in self.routes if route.index]
+        first = [replace(one, explicit=False) for one in dict.fromkeys(routed)]
+        names = {one.name for one in first if one.name}
+        rest = [replace(one, name=None) if one.name in names else one for one in self.searched]
+        table = self._table([*first, *rest], RULES)
+        return table | ({"index-strategy": "unsafe-first-match"} if first or self.extras else {})
 
+    def as_project(self, packages: Collection[str]) -> str:
+        """Write a project that requires routed packages, as only a project can name their index."""
+        routes = {r.package: r.index for r in self.routes if r.index and r.package in packages}
+        names: dict[Index, str] = {}
+        for number, index in enumerate(dict.fromkeys(routes.values())):
+            is_free = index.name and index.name not in names.values()
+            names[index] = str(index.name) if is_free else f"source-{number}"
+        own = {
+            "index": [
+                _entry(replace(index, name=name, default=False, explicit=True))
+                for index, name in names.items()
+            ],
+            "sources": {package: {"index": names[index]} for package, index in routes.items()},
+        }
+        project = {"name": "firstbad-request", "version": "0", "dependencies": list(routes)}
+        return tomli_w.dumps({"project": project, "tool": {"uv": own}})
+
+    def _table(self, searched: list[Index], without: Collection[str]) -> dict[str, Any]:
+        # uv takes logins and an index's other settings from here, also for a routed package.
+        routed = (route.index for route in self.routes if route.index and route.index.name)
+        taken = {one.name for one in searched}
+        by_name = {one.name: one for one in routed if one.name not in taken}
+        explicit = [replace(one, default=False, explicit=True) for one in by_name.values()]
+        left_out = {*without, "torch-backend"}  # a lock has its own
         return {
-            **self.settings,
-            "index": [entry(index) | dict(index.settings) for index in self.indexes],
-            "find-links": [index.url for index in self.links],
+            **{key: value for key, value in self.settings.items() if key not in left_out},
+            "index": [_entry(index) for index in (*explicit, *searched)],
+            "find-links": [index.url for index in self.all_links],
         }
 
 
-def discover(index_url: str | None, variables: Mapping[str, str], folder: Path) -> Indexes:
-    """Find the indexes: by the flag, then variables, then the project's, user's, system's files."""
-    found = [Index(_located(index_url, folder), default=True)] if index_url else []
-    found += _from_variables(variables, folder)
-    links = [_link(url, folder) for url in variables.get("UV_FIND_LINKS", "").split(",") if url]
-    settings: dict[str, Any] = {}
-    if strategy := variables.get("UV_INDEX_STRATEGY"):
-        settings["index-strategy"] = strategy
-    for path, table in _files(variables, folder):
-        try:
-            table = table | table.get("pip", {})
-            found += _from_table(table, path.parent)
-            links += [_link(url, path.parent) for url in table.get("find-links", [])]
-            if "cache-dir" in table:
-                table["cache-dir"] = str(path.parent / os.path.expanduser(table["cache-dir"]))
-        except (KeyError, TypeError, AttributeError):
-            raise BadInput(f"{path}: its index settings are not in uv's format.") from None
-        settings = {key: table[key] for key in _KEPT_SETTINGS if key in table} | settings
-    by_name = {index.name or index.url: index for index in reversed(found) if not index.default}
-    extra = [index for index in found if by_name.get(index.name or index.url) is index]
-    default = [index for index in found if index.default][:1]
-    return Indexes(tuple(extra + default), tuple(links), settings)
+def _entry(index: Index) -> dict[str, Any]:
+    return {
+        "url": index.url,
+        "default": index.default,
+        "explicit": index.explicit,
+        "format": "flat" if index.flat else "simple",
+        **({"name": index.name} if index.name else {}),
+        **index.settings,
+    }
 
 
-def _from_variables(variables: Mapping[str, str], folder: Path) -> Iterator[Index]:
-    for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
-        for word in variables.get(name, "").split():
-            label, url = word.split("=", 1) if re.match(r"[\w.-]+=", word) else (None, word)
-            yield Index(_located(url, folder), label, name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
+def discover(
+    index_url: str | None, variables: Mapping[str, str], folder: Path, root: Path | None = None
+) -> Indexes:
+    """Find the sources: by the flag, then uv's settings, Poetry's, pip's, and the system's.
 
-
-def _from_table(table: Mapping[str, Any], folder: Path) -> Iterator[Index]:
-    for entry in table.get("index", []):
-        # An explicit index serves only the packages that a project's own sources pin to it.
-        if not entry.get("explicit"):
-            url, name = _located(entry["url"], folder), str(entry.get("name", "")) or None
-            kept = {key: entry[key] for key in _KEPT_INDEX_SETTINGS if key in entry}
-            yield Index(url, name, entry.get("default", False), entry.get("format") == "flat", kept)
-    for url in table.get("extra-index-url", []):
-        yield Index(_located(url, folder))
-    if "index-url" in table:
-        yield Index(_located(table["index-url"], folder), default=True)
-
-
-def _link(url: str, folder: Path) -> Index:
-    return Index(_located(url, folder), flat=True)
-
-
-def _located(url: str, folder: Path) -> str:
-    if re.match(r"(https?|file)://", url):
-        return url
-    path = folder / os.path.expanduser(url)
-    if not path.is_dir():
-        raise BadInput(f"The index {without_credentials(url)} is neither a URL nor a folder.")
-    return path.resolve().as_uri()
-
-
-def _files(variables: Mapping[str, str], folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    if named := variables.get("UV_CONFIG_FILE"):
-        yield folder / named, _table(folder / named) or {}
-        return
-    if variables.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes"):
-        return
-    user = Path(variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
-    system = [*(variables.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
-    for places in (
-        [up / name for up in (folder, *folder.parents) for name in ("uv.toml", "pyproject.toml")],
-        [user / "uv" / "uv.toml"],
-        [Path(place, "uv", "uv.toml") for place in system],
-    ):
-        for path in places:
-            if (table := _table(path)) is not None:
-                yield path, table
-                break
-
-
-def _table(path: Path) -> dict[str, Any] | None:
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError:
-        return None
-    except ValueError as error:
-        if path.name == "pyproject.toml":
-            return None  # uv, too, goes on past a project file that it cannot read
-        raise BadInput(f"{path} is not valid TOML: {error}.") from None
-    if path.name != "pyproject.toml":
-        return table
-    return tools.get("uv") if isinstance(tools := table.get("tool"), dict) else None
+    `root` is that of the workspace which the folder is in.
+    """
+    found = Sources((Index(located(index_url, folder), default=True),) if index_url else ())
+    of_the_user, of_the_system = for_uv.of_files(variables, folder, root)
+    for_tool = for_uv.of_variables(variables, folder) + of_the_user
+    found += for_tool
+    if project := project_above(folder):
+        found += for_poetry.of_project(project, variables)
+    pips = [for_pip.of_settings(said, folder) for said in for_pip.settings(variables, folder)]
+    # Whoever has given uv a default index has set it up in pip's place.
+    for uvs, pip in zip((Sources(), of_the_system), pips, strict=True):
+        for_tool += uvs
+        is_replaced = any(one.default for one in for_tool.indexes)
+        found += uvs + (Sources() if is_replaced else pip)
+    return replace(Indexes().under(found), is_named=bool(index_url))

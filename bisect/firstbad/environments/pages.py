@@ -11,9 +11,10 @@ from pypi_simple import ACCEPT_JSON_PREFERRED
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from firstbad.environments.indexes import Index, Indexes
+from firstbad.environments.indexes import Indexes
 from firstbad.environments.uv import Uv
 from firstbad.model.errors import MachineFault
+from firstbad.model.sources import Index
 from firstbad.model.text import without_credentials
 
 _RETRY = Retry(
@@ -31,6 +32,8 @@ class Unreachable(MachineFault):
 
 def get_page(package: str, url: str, index: Index, uv: Uv, retry: bool) -> requests.Response | None:
     """Get a package's page. Returns None where the index does not have it."""
+    if uv.indexes.settings.get("offline"):
+        raise Unreachable(f"uv is set to be offline (UV_OFFLINE), and {package} is not stored.")
     response = _get(url, index, uv, retry)
     # Like uv, ask without a saved login first. Some indexes hide a private package behind a 404.
     if response.status_code in (401, 403, 404) or index.settings.get("authenticate") == "always":

@@ -1,16 +1,17 @@
 """List a package's releases, from the index or from the last time that it was asked."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.environments.memos import LISTING_LIFETIME, Memos
+from firstbad.environments.routing import routes_for
 from firstbad.environments.uv import Uv
 from firstbad.environments.versions import find
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.sources import Index
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,15 @@ class Releases:
         self, package: str, *naming: str | None, similar: Iterable[str] = (), fresh: bool = False
     ) -> list[Candidate]:
         """List them, oldest first. Unless `fresh`, a recent list that has `naming` is reused."""
-        key = digest("releases", package, self.uv.indexes.identity)
+        config = self.uv.indexes
+        routes = (one for one in config.routes if one.package == package)
+        config = replace(config, routes=tuple(one for one in routes if one.index or one.files))
+        holder = self._folder_with(package)
+        key = digest("releases", package, [*config.identity, *map(str, filter(None, [holder]))])
         memo = self.memos.store.memo(key)
         known = [Candidate.from_dict(one) for one in memo["releases"]] if memo else []
         recent = memo and not fresh and time.time() - memo["time"] < LISTING_LIFETIME
-        trusted = self.uv.indexes.public and not self.memos.rerun
+        trusted = config.public and not holder and not self.memos.rerun
         if not (recent and trusted and _has(known, naming)):
             known = self._fetch(package, key, known)
         if not known:
@@ -41,13 +46,19 @@ class Releases:
             )
         return known
 
+    def _folder_with(self, package: str) -> Index | None:
+        """Find a folder among pip's that is its source, and that the indexes' identity lacks."""
+        config = self.uv.indexes
+        folders = tuple(one for one in config.extras if one.is_local)
+        only = self.uv.using(replace(config, extras=folders, routes=()))
+        route = routes_for({package: None}, only).get(package)
+        return route.index if route and route.index in folders else None
+
     def _fetch(self, package: str, key: str, known: list[Candidate]) -> list[Candidate]:
         from firstbad.environments.fetch import fetch_releases
         from firstbad.environments.pages import Unreachable
 
         try:
-            if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes"):
-                raise Unreachable(f"UV_OFFLINE is set, and no list of {package} is stored.")
             releases = fetch_releases(package, self.uv, retry=not known)
         except Unreachable:
             if not known:

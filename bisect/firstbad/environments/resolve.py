@@ -2,16 +2,21 @@
 
 import contextlib
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
 from firstbad.environments import build_tools
 from firstbad.environments.uv import Cutoffs, Unbuildable, Uv, limits
-from firstbad.model.lock import Lock, Pin, Python
+from firstbad.model.lock import Lock, Pin, Python, pin_of, read_pylock
 from firstbad.model.repro import name_of
+
+if TYPE_CHECKING:
+    from packaging.pylock import Package
 
 DAY = timedelta(hours=24)
 _UNDATED = re.compile(
@@ -31,6 +36,10 @@ class Request:
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     """These stand in for whatever any package requires of theirs."""
+    rules: tuple[str, ...] = ()
+    """Those of the constraints and overrides that are the project's, which no date may defeat."""
+    pending: tuple[str, ...] = ()
+    """Packages for which an empty one stands in, to learn whether anything needs them."""
 
 
 def resolve(request: Request, uv: Uv, warn: Callable[[str], None]) -> Lock:
@@ -55,6 +64,7 @@ class _Resolution:
     exempt: dict[str, datetime | None] = field(default_factory=dict)
     """Packages with a later cutoff of their own, or with none."""
     constraints: list[str] = field(default_factory=list)
+    young_rules: list[str] = field(default_factory=list)
     needs_of_pins: dict[str, datetime | None] | None = None
 
     def solve(self) -> Lock:
@@ -85,7 +95,9 @@ class _Resolution:
                         days = days[1:]
                     if not days:
                         raise
-                elif not self._exempt_needs_of_pins(failure.output):
+                elif not (
+                    self._exempt_needs_of_pins(failure.output) or self._exempt_rules(failure.output)
+                ):
                     raise
 
     def _pins(self) -> tuple[str, ...]:
@@ -106,6 +118,18 @@ class _Resolution:
             self.exempt[name] = None
         return bool(names)
 
+    def _exempt_rules(self, output: str) -> bool:
+        """Treat as a pin each rule of the project's that admits only younger releases."""
+        missed = set(
+            map(name_of, re.findall(r"`([\w.-]+)` was filtered by `exclude-newer", output))
+        )
+        missed -= {name for name, day in self.exempt.items() if day is None}
+        young = [rule for rule in self.request.rules if name_of(rule) in missed]
+        self.exempt |= dict.fromkeys(map(name_of, young))
+        self.young_rules += young
+        self.needs_of_pins = None
+        return bool(young)
+
     def _exempt_needs_of_pins(self, output: str) -> bool:
         """Admit the younger packages that a pin younger than the cutoff needs, such as its NCCL.
 
@@ -123,7 +147,7 @@ class _Resolution:
     def _younger_needs(self) -> dict[str, datetime | None]:
         cutoff = self.request.cutoff
         direct = tuple(r for r in self.request.requirements if Requirement(r).url)
-        pins = self._pins() + direct
+        pins = (*self._pins(), *direct, *self.young_rules)
         if not cutoff or not pins:
             return {}
         uploads = [pin.visible_from for pin in self._compile(pins, None, {}, "--no-deps").pins]
@@ -139,22 +163,73 @@ class _Resolution:
         self, requirements: tuple[str, ...], cutoff: datetime | None, exempt: Cutoffs, *flags: str
     ) -> Lock:
         request = self.request
-        arguments = ["--python", request.python.path, "--no-header", *flags]
-        arguments += limits(cutoff, exempt, request.torch_backend)
+        flags = (*flags, *limits(cutoff, exempt, request.torch_backend))
+        routed = {route.package for route in self.uv.indexes.routes}
+        if "--no-deps" in flags:
+            routed &= set(map(name_of, requirements))
+        # uv drops a package's index along with the requirements that an override replaces.
+        # So such a package is resolved by itself, and overridden by the file that this finds.
+        lost = tuple(line for line in request.overrides if name_of(line) in routed)
+        overrides = [line for line in request.overrides if line not in lost]
+        apart: dict[str, Pin] = {}
+        if lost:
+            alone = (*(one for one in flags if one != "--no-deps"), "--no-deps")
+            pylock = read_pylock(self._pylock(lost, (), set(map(name_of, lost)), alone))
+            urls = {str(one.name): _first_file(one) for one in pylock.packages}
+            apart = {one.name: pin_of(one) for one in pylock.packages}
+            overrides += [
+                at_url(line, urls[name_of(line)]) for line in lost if name_of(line) in urls
+            ]
+        text = self._pylock(requirements, overrides, routed, flags)
+        lock = Lock.parse(text, request.python, request.cutoff, request.torch_backend)
+        return replace(lock, pins=tuple(apart.get(pin.name, pin) for pin in lock.pins))
+
+    def _pylock(
+        self,
+        requirements: Sequence[str],
+        overrides: Sequence[str],
+        routed: Collection[str],
+        flags: Sequence[str],
+    ) -> str:
+        request, indexes = self.request, self.uv.indexes
         # uv prefers the versions that it finds in its output file.
         kept = "".join(
             f'[[packages]]\nname = "{pin.name}"\nversion = "{pin.version}"\n'
             for pin in request.keep
         )
         header = 'lock-version = "1.0"\ncreated-by = "firstbad"\n'
+        constraints = [*request.constraints, *self.constraints]
+        overrides = [line for line in overrides if name_of(line) not in request.pending]
+        overrides += [f"{name} @ ./pending/{name}" for name in request.pending]
         files = {
+            "uv.toml": indexes.as_toml(without=()),
             "wanted.in": "\n".join(requirements),
-            "constraints.txt": "\n".join([*request.constraints, *self.constraints]),
+            "constraints.txt": "\n".join(
+                c for c in constraints if name_of(c) not in request.pending
+            ),
             "pylock.toml": header + (kept or "packages = []"),
         }
-        command = ("pip", "compile", "wanted.in", "-c", "constraints.txt", "-o", "pylock.toml")
-        if request.overrides:
-            files["overrides.txt"] = "\n".join(request.overrides)
-            arguments.append("--overrides=overrides.txt")
-        pylock = self.uv.run(*command, *arguments, files=files)
-        return Lock.parse(pylock, request.python, request.cutoff, request.torch_backend)
+        for name in request.pending:
+            files[f"pending/{name}/pyproject.toml"] = f'[project]\nname = "{name}"\nversion = "0"'
+        command = ["pip", "compile", "wanted.in"]
+        if routed:
+            files["pyproject.toml"] = indexes.as_project(routed)
+            command.append("pyproject.toml")
+        if overrides:
+            files["overrides.txt"] = "\n".join(overrides)
+            command.append("--overrides=overrides.txt")
+        command += ["-c", "constraints.txt", "-o", "pylock.toml", "--no-header"]
+        return self.uv.run(*command, "--python", request.python.path, *flags, files=files)
+
+
+def at_url(requirement: str, url: str) -> str:
+    """Put a URL in the place of a requirement's versions."""
+    wanted = Requirement(requirement)
+    extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+    return f"{wanted.name}{extras} @ {url}" + (f" ; {wanted.marker}" if wanted.marker else "")
+
+
+def _first_file(package: "Package") -> str:
+    file = next(iter(package.wheels or ()), package.sdist)
+    assert file
+    return file.url or Path(file.path or "").absolute().as_uri()

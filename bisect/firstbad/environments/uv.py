@@ -1,25 +1,27 @@
 """Run uv with the user's indexes and nothing else of theirs, and read its failures."""
 
 import contextlib
+import copy
 import json
 import os
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-
-import tomli_w
+from typing import Any, TypeVar
 
 from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
-from firstbad.environments.indexes import Index, Indexes
+from firstbad.environments.indexes import Indexes
 from firstbad.model.errors import MachineFault
+from firstbad.model.sources import Index
 from firstbad.model.text import without_credentials
 
+T = TypeVar("T")
 Cutoffs = Mapping[str, datetime | None]
 
 _KEPT_VARIABLES = re.compile(
@@ -73,19 +75,36 @@ class Uv:
         seconds = os.environ.get("UV_HTTP_TIMEOUT", "")[:6]
         self.patience = patience or (int(seconds) if seconds.isdecimal() else 0) or 60
         self.indexes = indexes
+        self.cache = cache
+        self.resolved: dict[str, Indexes] = {}
+        """The indexes that each of this command's locks came from, by its id."""
+        self._known: dict[Hashable, Any] = {}
         self._downloads = Downloads(cache, indexes) if cache else None
         self.children = children
         self._program = program
         # Hundreds of probes may be on their way to a cluster at once.
         self._at_once = threading.Semaphore(8)
 
+    def using(self, indexes: Indexes) -> "Uv":
+        """Return one with other indexes, which shares all else with this one."""
+        other = copy.copy(self)
+        other.indexes = indexes
+        return other
+
+    def once(self, key: Hashable, ask: Callable[[], T]) -> T:
+        """Remember an answer for the length of the command."""
+        if key not in self._known:
+            self._known[key] = ask()
+        answer: T = self._known[key]
+        return answer
+
     @property
     def program(self) -> str:
-        if self._program is None:
-            from uv import find_uv_bin
+        if self._program:
+            return self._program
+        from uv import find_uv_bin
 
-            self._program = find_uv_bin()
-        return self._program
+        return self.once("program", find_uv_bin)
 
     def run(
         self,
@@ -103,10 +122,11 @@ class Uv:
             for name, value in os.environ.items()
             if _KEPT_VARIABLES.fullmatch(name) or not _DROPPED_VARIABLES.fullmatch(name)
         }
-        settings = tomli_w.dumps(self.indexes.uv_settings())
+        settings = self.indexes.as_toml()
         with self._at_once, contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="firstbad-uv-"))
             for name, text in {"uv.toml": settings, "stdin": "", **(files or {})}.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_text(text, encoding="utf-8")
             cache = "--no-cache"
             if self._downloads and arguments[0] != "auth":
@@ -142,8 +162,8 @@ class Uv:
 
     def passes_over(self, index: Index, package: str) -> bool:
         """Whether uv takes an index's 403 to mean that it lacks a package, as for PyTorch's."""
-        alone = Indexes((replace(index, default=True),), (), self.indexes.settings)
-        files = {"stdin": package, "uv.toml": tomli_w.dumps(alone.uv_settings())}
+        alone = Indexes((replace(index, default=True, explicit=False),), (), self.indexes.settings)
+        files = {"stdin": package, "uv.toml": alone.as_toml()}
         try:
             self.run(
                 "pip", "compile", "-", "--no-deps", "--no-build", "-p", sys.executable, files=files

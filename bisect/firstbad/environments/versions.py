@@ -43,6 +43,12 @@ def find(releases: Sequence[Candidate], version: str, what: str) -> Candidate:
     )
 
 
+def device_of(version: str) -> str | None:
+    """Return what a build is for, such as `cu126` for 2.6.0+cu126."""
+    found = re.search(r"\+(cpu|cu\d|cuda|rocm|xpu).*", version)
+    return found[0][1:] if found else None
+
+
 def eligible(releases: Sequence[Candidate], pre: bool, *named: Candidate | None) -> list[Candidate]:
     """Drop pre-releases, unless they are asked for or named, or there is nothing else."""
     kept = [r for r in releases if pre or r in named or not Version(r.version).is_prerelease]

@@ -16,8 +16,10 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from firstbad.environments import build_tools, flocks
 from firstbad.environments.children import Children
+from firstbad.environments.configured.places import read_toml
 from firstbad.environments.contents import top_modules
 from firstbad.environments.git import Repository, git
+from firstbad.environments.indexes import RULES
 from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import OWN
 from firstbad.environments.uv import Uv, limits
@@ -25,6 +27,7 @@ from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Python
+from firstbad.model.repro import name_of
 
 if TYPE_CHECKING:
     from email.message import Message
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 _LITTER = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
 _LITTER |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _TOP_LITTER = {"build", "dist", ".firstbad"}
+_NO_BUILD = ("no-build", "no-build-package")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Wheels:
     python: Python | None
     """What to build with, if not firstbad's own."""
     memos: Memos
+    on_folder: Callable[[Path], None] = lambda _: None
+    """Told of each project's folder, before it is built."""
 
     def from_file(self, path: Path) -> Candidate:
         _describe(path)
@@ -50,6 +56,7 @@ class Wheels:
         """Build a copy of a folder, since a build litters it. Raises Unbuildable."""
         if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
             raise BadInput(f"{folder} has neither a pyproject.toml nor a setup.py.")
+        self.on_folder(folder.absolute())
         beside = [place for place in left_out if not folder.is_relative_to(place)]
         files = sorted(_source_files(folder, beside, self.uv.children))
 
@@ -81,11 +88,16 @@ class Wheels:
                 tree = Path(scratch, "source")
                 lay_out(tree)
 
+                # `no-build` is for other people's sources. This one the user has asked for.
+                settings = {"uv.toml": self.uv.indexes.as_toml((*RULES, *_NO_BUILD))}
+                sources = [] if _builds_with_own_index(tree / inner) else ["--no-sources"]
+
                 def attempt(tools_day: datetime | None) -> None:
                     self.uv.run(
-                        *("build", "--wheel", "--no-sources", "--no-create-gitignore"),
+                        *("build", "--wheel", *sources, "--no-create-gitignore"),
                         *("--python", python.path, "--out-dir", out, tree / inner),
                         *limits(tools_day),
+                        files=settings,
                         variables={"GIT_OPTIONAL_LOCKS": "0"},
                     )
 
@@ -106,6 +118,17 @@ class Wheels:
                 make(partial)
                 partial.rename(folder)
         return _describe(next(folder.glob("*.whl")))
+
+
+def _builds_with_own_index(folder: Path) -> bool:
+    """Whether its `[tool.uv.sources]` names an index for one of its build's tools."""
+    table = read_toml(folder / "pyproject.toml") or {}
+    try:
+        tools = set(map(name_of, table["build-system"]["requires"]))
+        sources = table["tool"]["uv"]["sources"].items()
+        return any(name_of(name) in tools and "index" in source for name, source in sources)
+    except (KeyError, TypeError, AttributeError):
+        return False
 
 
 def modules_in(candidate: Candidate) -> list[str]:

@@ -1,10 +1,10 @@
 """What a repro depends on, from its header and from the flags."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from packaging.markers import InvalidMarker
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.projects import (
@@ -13,19 +13,26 @@ from firstbad.commands.inputs.projects import (
     required_project,
     with_sources,
 )
-from firstbad.model.errors import BadInput
+from firstbad.environments.configured import for_uv
+from firstbad.environments.configured.places import in_the_format_of
 from firstbad.model.repro import name_of
+from firstbad.model.sources import Route, Sources
 
 
 def with_uv_table(
     fields: dict[str, Any], table: Any, folder: Path, place: Callable[[str], str]
 ) -> dict[str, Any]:
     """Apply a header's `[tool.uv]`. `place` names a key's line in an error."""
-    try:
-        sources = table.get("sources")
-        return with_sources(fields, sources, folder) if sources else fields
-    except (AttributeError, TypeError, InvalidMarker) as error:
-        raise BadInput(f"{place('tool.uv.sources')} is not in uv's format: {error}") from None
+    if not table:
+        return fields
+    with in_the_format_of("uv", place("tool.uv")):
+        own = for_uv.of_table(table, folder)
+        routes: tuple[Route, ...] = ()
+        if "sources" in table:
+            declared = for_uv.of_variables(os.environ, Path.cwd()) + own
+            declared += for_uv.of_files(os.environ, folder)[0]
+            routes = tuple(for_uv.routes_of(table, folder, declared.indexes))
+        return with_sources(fields, replace(own, routes=routes))
 
 
 def with_dependencies(
@@ -41,6 +48,7 @@ def with_dependencies(
         home = Path(projects[0].folder) if projects else folder
         dependencies = _replacing(dependencies, groups_of(home, groups))
     chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extras[1:-1].split(","))]
+    sources = fields.get("sources")
     paths = given.get("requirements", ())
     for path in [paths] if isinstance(paths, str | Path) else paths:
         from firstbad.commands.inputs.requirements import read_listed
@@ -48,12 +56,14 @@ def with_dependencies(
         listed = read_listed(path, chosen, folder)
         dependencies = _replacing(dependencies, listed.requirements)
         notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
+        sources = listed.sources + (sources or Sources())
     named = [word for word in words if not looks_like_a_folder(word)]
     added = keys.read({"with": named}, {"with": keys.wheels_too}, keys.flag)["with"]
     return fields | {
         "dependencies": _replacing(dependencies, added),
         "projects": (*fields.get("projects", ()), *projects),
         "notes": notes,
+        "sources": sources,
     }
 
 

@@ -11,12 +11,16 @@ from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from firstbad.commands.inputs import lock_sources
 from firstbad.commands.inputs.pasted import is_no_package, package_named
 from firstbad.environments.children import Children
+from firstbad.environments.configured.places import git_url
 from firstbad.environments.indexes import Indexes
 from firstbad.environments.uv import Uv
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import pin_of, read_pylock
+from firstbad.model.sources import Sources
+from firstbad.model.text import without_credentials
 
 LOCAL = "(a local project)"
 NOT_PYTHON = "(no Python package)"
@@ -26,25 +30,31 @@ _ON_AN_EXTRA = re.compile(r"""\bextra\s*([=!])=\s*["'](.*?)["']""")
 _OF_TOML = re.compile(r"""(?m)^\s*(\[\[packages?\]\]|\[metadata\]|(lock-)?version\s*=[^=])""")
 
 
-def lock_lines(text: str, path: Path, chosen: Collection[str] = ()) -> list[str] | None:
-    """Read a lock of any kind; None if it is none. Of extras that conflict, `chosen` ones win."""
+def read_lock(
+    text: str, path: Path, folder: Path, chosen: Collection[str] = ()
+) -> tuple[list[str], Sources] | None:
+    """Read a lock of any kind; None if it is none. Of extras that conflict, `chosen` ones win.
+
+    `folder` is where its own paths start from.
+    """
     is_toml = path.suffix == ".toml" or _OF_TOML.search(text)
     try:
         if text.lstrip().startswith("{"):
-            return list(_pipfile_lock(json.loads(text)))
+            table = json.loads(text)
+            return list(_pipfile_lock(table)), lock_sources.of_pipfile_lock(table, folder)
         if path.suffix in (".yml", ".yaml") or re.search(r"(?m)^dependencies:\s*$", text):
-            return list(_conda_environment(text))
+            return list(_conda_environment(text)), Sources()
         if not is_toml:
             return None
         table = tomllib.loads(text)
         if "lock-version" in table:
-            return list(_pylock(text))
+            return list(_pylock(text)), lock_sources.of_pylock(table, folder)
         if "version" in table:
-            return _uv_lock(text, table, chosen)
-        return _plain_lock(table, chosen)
+            return _uv_lock(text, table, chosen), lock_sources.of_uv_lock(table, folder)
+        return _plain_lock(table, chosen), lock_sources.of_plain_lock(table, folder)
     except Exception as error:  # each of those readers has errors of its own
         cause = f"no key {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise BadInput(f"{path} is not a valid lock file: {cause}.") from None
+        raise BadInput(f"{path} is not a valid lock file: {without_credentials(cause)}.") from None
 
 
 def _pylock(text: str) -> Iterator[str]:
@@ -127,9 +137,9 @@ def _plain(package: dict[str, Any], left_out: Collection[str]) -> str | None:
         return f"{name} {LOCAL}"
     url = package.get("url") or (source.get("type") == "url" and source["url"])
     if source.get("type") == "git":
-        url = _git(source["url"], source["resolved_reference"])
+        url = git_url(source["url"], source["resolved_reference"])
     elif "git" in package:
-        url = _git(package["git"], package["revision"])
+        url = git_url(package["git"], package["revision"])
     if url and (inner := (source or package).get("subdirectory")):
         url += f"#subdirectory={inner}"
 
@@ -146,7 +156,7 @@ def _pipfile_lock(table: dict[str, Any]) -> Iterator[str]:
         yield f"python=={python}" + ("" if "." in python else ".*")
     categories = (packages for key, packages in table.items() if key != "_meta")
     for name, about in (item for packages in categories for item in packages.items()):
-        url = _git(about["git"], about["ref"]) if "git" in about else about.get("file", "")
+        url = git_url(about["git"], about["ref"]) if "git" in about else about.get("file", "")
         if "://" in url:
             inner = f"#subdirectory={about['subdirectory']}" if "subdirectory" in about else ""
             yield _marked(f"{name} @ {url}{inner}", about.get("markers"))
@@ -193,11 +203,6 @@ def _is_a_limit(text: str) -> bool:
         return bool(SpecifierSet(text))
     except InvalidSpecifier:
         return False
-
-
-def _git(url: str, commit: str) -> str:
-    url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
-    return f"git+{'file://' if url.startswith('/') else ''}{url}@{commit}"
 
 
 def _is_local(source: dict[str, Any]) -> bool:

@@ -3,17 +3,18 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 
 from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.environments.resolve import at_url
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import Project, name_of
+from firstbad.model.sources import Route, Sources
 
 _FOLDER = re.compile(
     r"(?:-e\s+)?(?:file:(?://)?)?(?P<path>.*?)(?P<extras>\[[\w\s,.-]*\])?", re.DOTALL
@@ -65,30 +66,16 @@ def groups_of(folder: Path, names: Sequence[str]) -> tuple[str, ...]:
         raise BadInput(f"--group: {path} is not valid: {cause}") from None
 
 
-def with_sources(fields: dict[str, Any], sources: Mapping[str, Any], base: Path) -> dict[str, Any]:
-    """Take each dependency from where a header's `[tool.uv.sources]` says."""
-    by_name = {name_of(name): source for name, source in sources.items()}
-    dependencies, projects, notes = [], [], []
+def with_sources(fields: dict[str, Any], sources: Sources) -> dict[str, Any]:
+    """Keep a header's sources, and put each URL or folder in its dependency's place."""
+    by_name = {route.package: route for route in sources.routes}
+    dependencies, projects = [], []
     for line in fields.get("dependencies", ()):
-        wanted, given = Requirement(line), by_name.get(name_of(line), [])
-        choices = given if isinstance(given, list) else [given]
-        source: dict[str, Any] = next(
-            (s for s in choices if "marker" not in s or Marker(s["marker"]).evaluate()), {}
-        )
-        extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
-        path = base / source.get("path", "")
-        url = source.get("url") or ("path" in source and path.is_file() and path.resolve().as_uri())
-        if "git" in source:
-            ref = next((f"@{source[key]}" for key in ("rev", "tag", "branch") if key in source), "")
-            url = f"git+{source['git'].removeprefix('git+')}{ref}"
-        if url:
-            url += f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
-            line = f"{wanted.name}{extras} @ {url}" + (
-                f" ; {wanted.marker}" if wanted.marker else ""
-            )
-        elif "path" in source:
-            projects.append(required_project(f"{path}{extras}", base))
-        elif source:
-            notes.append(f"{wanted.name} comes from the usual indexes, not from its own source.")
-        dependencies.append(line)
-    return fields | {"dependencies": (*dependencies,), "projects": (*projects,), "notes": (*notes,)}
+        route, wanted = by_name.get(name_of(line), Route("")), Requirement(line)
+        if route.lost:
+            raise BadInput(f"{wanted.name} is to come from a folder, and {route.lost}.")
+        if route.folder:
+            extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+            projects.append(Project(route.folder, extras, route.folder + extras))
+        dependencies.append(at_url(line, route.url) if route.url else line)
+    return fields | {"dependencies": (*dependencies,), "projects": (*projects,), "sources": sources}

@@ -4,20 +4,25 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urljoin
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from firstbad.commands.inputs import pasted
-from firstbad.commands.inputs.lock_files import EXCLUDED, LOCAL, NOT_PYTHON, lock_lines
+from firstbad.commands.inputs.lock_files import EXCLUDED, LOCAL, NOT_PYTHON, read_lock
 from firstbad.commands.inputs.projects import project_named
 from firstbad.commands.inputs.text import read_text, typed_path
 from firstbad.environments.children import Children
+from firstbad.environments.configured import for_pip
 from firstbad.environments.git import GitError, git
+from firstbad.environments.indexes import discover
+from firstbad.environments.uv import Uv
 from firstbad.environments.versions import parse_version
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import Project, name_of
+from firstbad.model.sources import Index, Sources
 from firstbad.model.text import without_credentials
 
 _LIMIT = 32 << 20
@@ -28,6 +33,8 @@ _NOISE = re.compile(
 _COLUMNS = re.compile(r"([\w.-]+)\s+(v?\d[\w.!+-]*)(?:\s+(\S.*))?")
 _VCS = re.compile(r"(?:-e\s+|--editable[=\s]+)?(git\+\w+://[^#\s]+)#(?:.*&)?egg=([\w.-]+)(.*)")
 _PASTED_PIN = re.compile(r"(?m)^(?:\[pip3?\] )?([A-Za-z][\w.-]*)(?:==| +)(\d+\.[\w.!+]*)\s*$")
+_INCLUDE = re.compile(r"(?:-([rc])\s*|--(requirement|constraint)s?[=\s]+)(.+)")
+_OPTION = re.compile(rf"(?:-([if])\s*|--({'|'.join(for_pip.OPTIONS)})(?:[=\s]+|$))(\S*)\s*")
 _MOST_NAMED = 12
 
 
@@ -35,12 +42,13 @@ _MOST_NAMED = 12
 class Listed:
     requirements: tuple[str, ...]
     unusable: tuple[str, ...] = ()
-    """Lines that no index can rebuild: local and conda's own entries, and pip's options."""
+    """Lines that no index can rebuild: local and conda's own entries, and unknown options."""
     projects: tuple[Project, ...] = ()
     python: str = ""
     """The version that it states, or the range that it admits."""
     is_partial: bool = False
     """Whether it names only some packages of an environment."""
+    sources: Sources = field(default_factory=Sources)
 
     def warning(self, source: object) -> tuple[str, ...]:
         rest = len(self.unusable) - _MOST_NAMED
@@ -73,19 +81,22 @@ def read_listed(
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text := _shown(revision, name))
-                for included in re.findall(r"(?m)^(?:-r\s*|--requirement[=\s]+)(\S+)", text):
-                    check_out(os.path.normpath(os.path.join(os.path.dirname(name), included)))
+                for named in filter(None, map(_INCLUDE.match, text.split("\n"))):
+                    if "://" not in (included := named[3].split()[0]):
+                        check_out(os.path.normpath(os.path.join(os.path.dirname(name), included)))
             return path
 
         try:
-            return read_requirements(check_out(name), chosen, folder)
+            return read_requirements(check_out(name), chosen, folder, Path(name).parent)
         except BadInput as error:
             raise BadInput(str(error).replace(f"{top}/", f"{revision}:")) from None
 
 
 def read_requirements(
-    path: Path, chosen: Collection[str] = (), folder: Path | None = None
+    path: Path, chosen: Collection[str] = (), folder: Path | None = None, beside: Path | None = None
 ) -> Listed:
+    """`beside` is where its own paths start from, if not its folder."""
+    beside, reader = (beside or path.parent).absolute(), _Reader(chosen)
     text = read_text(path, _LIMIT)
     stated = [] if re.search(r"(?m)^(dependencies:|\[\[|\{)", text) else [*pasted.labelled(text)]
     if stated:
@@ -94,15 +105,28 @@ def read_requirements(
         by_name = {name_of(line): (line, str(path)) for line in lines}
         entries = [by_name[name] for name in dict.fromkeys([*(s.name for s in stated), *by_name])]
     else:
-        entries = list(_lines(path, (), chosen))
-    listed = [_entry(line, place, folder or Path.cwd(), path.parent) for line, place in entries]
+        entries = list(reader.lines(path, beside))
+    # A lock's other projects are asked for by name, and their routes lead to them.
+    routes = reader.sources.routes
+    members = {f"{one.package} {LOCAL}" for one in routes if one.url or one.folder}
+    members -= {f"{one.package} {LOCAL}" for one in routes if one.folder == os.path.abspath(beside)}
+    entries = [(name_of(line) if line in members else line, place) for line, place in entries]
+    listed = [_entry(line, place, folder or Path.cwd(), beside) for line, place in entries]
     return Listed(
         tuple(dict.fromkeys(line for one in listed for line in one.requirements)),
         tuple(line for one in listed for line in one.unusable),
         tuple(project for one in listed for project in one.projects),
         next((one.python for one in listed if one.python), ""),
         is_partial=bool(stated),
+        sources=reader.sources,
     )
+
+
+def read_rules(name: str) -> Sources:
+    """Read a file of constraints, by its path or its URL."""
+    reader = _Reader(())
+    reader.constrain(_place(name, Path()), Path.cwd())
+    return reader.sources
 
 
 def _shown(revision: str, name: str) -> str:
@@ -115,26 +139,77 @@ def _shown(revision: str, name: str) -> str:
     raise BadInput(f"{revision}:{name} is no file, and git does not have it: {said}")
 
 
-def _lines(
-    path: Path, including: tuple[Path, ...], chosen: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """List each line that says something, with its place, also those of included files."""
-    if path.resolve() in including:
-        return
-    text = read_text(path, _LIMIT)
-    locked = lock_lines(text, path, chosen)
-    pending = ""
-    for number, physical in enumerate([*(text.split("\n") if locked is None else locked), ""], 1):
-        line = pending + re.sub(r"(^|\s)#.*", "", physical).strip()
-        if line.endswith("\\"):
-            pending = line[:-1] + " "
-            continue
-        pending, line = "", re.sub(r"\s+--hash[= ]\S+", "", line).strip()
-        if named := re.fullmatch(r"(?:-r\s*|--requirement[=\s]+)(.+)", line):
-            included = path.parent / named[1].strip("\"'").removeprefix("file:")
-            yield from _lines(included, (*including, path.resolve()), chosen)
-        elif line and not _NOISE.match(line):
-            yield line, f"{path}:{number}" if locked is None else str(path)
+@dataclass
+class _Reader:
+    chosen: Collection[str]
+    sources: Sources = field(default_factory=Sources)
+    """What the files that it has read say besides their requirements."""
+    _open: list[Path | str] = field(default_factory=list)
+
+    def lines(self, path: Path | str, beside: Path) -> Iterator[tuple[str, str]]:
+        """List each requirement with its place, also those of included files. A str is a URL."""
+        if (key := path.resolve() if isinstance(path, Path) else path) in self._open:
+            return
+        self._open.append(key)
+        text = read_text(path, _LIMIT) if isinstance(path, Path) else _fetched(path)
+        lock = read_lock(text, path, beside, self.chosen) if isinstance(path, Path) else None
+        self.sources += lock[1] if lock else Sources()
+        pending, shown = "", without_credentials(str(path))
+        for number, physical in enumerate([*(lock[0] if lock else text.split("\n")), ""], 1):
+            line = pending + re.sub(r"(^|\s)#.*", "", physical).strip()
+            if line.endswith("\\"):
+                pending = line[:-1] + " "
+                continue
+            pending, line = "", re.sub(r"\s+--hash[= ]\S+", "", line).strip()
+            if named := _INCLUDE.fullmatch(line):
+                name = _expanded(named[3])
+                included = _place(name, path)
+                there = beside / os.path.dirname(name) if isinstance(included, Path) else beside
+                if (named[1] or named[2]).startswith("r"):
+                    yield from self.lines(included, there)
+                else:
+                    self.constrain(included, there)
+            elif (line := self._without_options(line, beside)) and not _NOISE.match(line):
+                yield line, shown if lock else f"{shown}:{number}"
+        self._open.pop()
+
+    def constrain(self, path: Path | str, beside: Path) -> None:
+        entries = [_entry(line, place, beside, beside) for line, place in self.lines(path, beside)]
+        rules = tuple(line for one in entries for line in one.requirements)
+        self.sources += Sources(constraints=rules)
+
+    def _without_options(self, line: str, beside: Path) -> str:
+        while found := _OPTION.match(line):
+            option = found[2] or {"i": "index-url", "f": "find-links"}[found[1]]
+            value, line = _expanded(found[3]), line[found.end() :]
+            if option == "no-index":
+                line = f"{found[3]} {line}".strip()
+            # pip looks beside the file first.
+            folder = beside if os.path.exists(beside / value) else Path.cwd()
+            said = for_pip.of_option(option, value, folder)
+            said = replace(said, links=tuple(one for one in said.extras if one.flat))
+            self.sources = said + self.sources if said.indexes else self.sources + said
+        return line
+
+
+def _expanded(word: str) -> str:
+    """Fill in each ${NAME}, as pip and uv do."""
+    return re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), word.strip("\"'"))
+
+
+def _place(name: str, within: Path | str) -> Path | str:
+    if isinstance(within, str) or re.match(r"https?://", name):
+        return urljoin(str(within), name)
+    return within.parent / typed_path(re.sub(r"^file:(//)?", "", name))
+
+
+def _fetched(url: str) -> str:
+    from firstbad.environments.pages import get_page
+
+    uv = Uv(discover(None, os.environ, Path.cwd()), Children())
+    if not (page := get_page(url.rpartition("/")[2], url, Index(url), uv, retry=True)):
+        raise BadInput(f"{without_credentials(url)} is not there.")
+    return page.text
 
 
 def _entry(line: str, place: str, folder: Path, beside: Path) -> Listed:

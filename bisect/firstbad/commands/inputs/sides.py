@@ -8,6 +8,7 @@ from datetime import date, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from firstbad.commands.inputs import side_sources
 from firstbad.commands.inputs.lock_files import EXCLUDED, LOCAL
 from firstbad.commands.inputs.requirements import Listed, is_at_a_revision, read_listed
 from firstbad.commands.inputs.text import typed_path
@@ -23,6 +24,7 @@ from firstbad.model.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Pin
 from firstbad.model.repro import Repro, name_of
+from firstbad.model.sources import Route, Sources
 
 End = str | Path | date
 
@@ -48,6 +50,7 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
         return Side((), end_of(given if isinstance(given, date) else str(given), flag))
     local = {name_of(line) for line in repro.dependencies if " @ file:" in line}
     if path.is_dir() or (path.name.startswith("python") and path.parent.name == "bin"):
+        parts.sources.share(side_sources.beside(path))
         listed = _listed(inspect(path, "", parts.children), local, parts)
     elif path.exists() or is_at_a_revision(given):
         extras = (extra for one in repro.projects for extra in one.extras[1:-1].split(","))
@@ -64,15 +67,21 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
         raise BadInput(f"{flag}: {given} lists no package.")
     own = replace(repro, dependencies=(), projects=listed.projects, notes=())
     pins = [line for line in listed.requirements if name_of(line) not in local]
-    pins += parts.planner(own).repro.dependencies
+    planner = parts.planner(own)
+    pins += planner.repro.dependencies
     day = parts.settings.as_of or (listed.is_partial and _day_of(listed, parts))
     side = Side(tuple(pins), day or end_of("today", flag))
     side.differs.extend(
         line.removesuffix(LOCAL).strip() for line in lacking if EXCLUDED not in line
     )
     if stated := re.fullmatch(r"==3\.(\d+)(\..*)?", listed.python):
-        return replace(side, python_minor=int(stated[1]))
-    return replace(side, requires_python=listed.python)
+        side = replace(side, python_minor=int(stated[1]))
+    else:
+        side = replace(side, requires_python=listed.python)
+    alone = replace(planner.resolver, indexes=lambda: parts.sources.of(repro, listed.sources))
+    side, sources = side_sources.settled(side, listed.sources, alone)
+    parts.sources.share(sources)
+    return side
 
 
 def _day_of(listed: Listed, parts: Parts) -> datetime | None:
@@ -94,18 +103,26 @@ def _listed(existing: Existing, given: Collection[str], parts: Parts) -> Listed:
     conda's builds are taken for the index's releases of the same version.
     """
     wheels = replace(parts.wheels, python=parts.wheels.python or existing.lock.python)
-    requirements, unusable = [], []
+    requirements, unusable, routes = [], [], []
     for pin in existing.lock.pins:
         if pin.name in existing.from_conda:
             requirements.append(str(pin))
         elif not (pin.url or "").startswith("file:") or pin.name in given:
             requirements.append(pin.requirement)
+            routes += [] if pin.url else [Route(pin.name, pin.version, released=True)]
         else:
             try:
-                requirements.append(f"{pin.name} @ {_rebuilt(pin, wheels, parts.written).wheel}")
+                url = str(_rebuilt(pin, wheels, parts.written).wheel)
             except (Unbuildable, BadInput) as failure:
-                unusable.append(f"{pin} (from {pin.url}: {str(failure).rstrip('.')})")
-    return Listed(tuple(requirements), tuple(unusable), python=f"=={existing.lock.python.version}")
+                reason = str(failure).rstrip(".")
+                unusable.append(f"{pin} (from {pin.url}: {reason})")
+                lost = f"{pin.url} cannot be rebuilt: {reason}"
+                routes.append(Route(pin.name, pin.version, lost=lost))
+            else:
+                requirements.append(f"{pin.name} @ {url}")
+                routes.append(Route(pin.name, pin.version, url=url))
+    python, sources = f"=={existing.lock.python.version}", Sources(routes=tuple(routes))
+    return Listed(tuple(requirements), tuple(unusable), python=python, sources=sources)
 
 
 def _rebuilt(pin: Pin, wheels: Wheels, written: Collection[Path]) -> Candidate:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.environments.hub.hub import Hub
+from firstbad.environments.routing import indexes_of
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.evidence import Evidence
@@ -67,8 +68,9 @@ class Cluster(Machines):
         if trial.existing:
             raise BadInput("--in-env names a Python of this machine, which --ray cannot send.")
         tell(Stage.SUBMITTED)
+        indexes = indexes_of(trial.lock, self._uv)
         for _ in range(_RETRIES):
-            parcel = Parcel.pack(trial, self._uv.indexes, self._settings.max_bytes, self._hub)
+            parcel = Parcel.pack(trial, indexes, self._settings.max_bytes, self._hub)
             node, answer = self._result(self._submit(parcel, logs), trial)
             # A node of another kind may have joined while the task waited.
             if not trial.gpu or node in {one.id for one in self._hosts(trial)}:

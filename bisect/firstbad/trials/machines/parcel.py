@@ -16,10 +16,11 @@ from urllib.parse import unquote, urlsplit
 
 from firstbad.environments.hub.access import Access
 from firstbad.environments.hub.hub import Hub
-from firstbad.environments.indexes import Index, Indexes
+from firstbad.environments.indexes import Indexes
 from firstbad.model.errors import BadInput
 from firstbad.model.lock import Lock, Pin
 from firstbad.model.repro import name_of
+from firstbad.model.sources import Index
 from firstbad.model.trial import Trial
 
 _LIST_IMPORTS = """
@@ -86,7 +87,15 @@ class Parcel:
         if any(index.default and _local(index.url) for index in theirs.indexes):
             settings["no-index"] = not remote
             remote[-1:] = [replace(index, default=True) for index in remote[-1:]]
-        return Indexes(tuple(remote), tuple(links), settings)
+        extras = tuple(index for index in theirs.extras if not index.is_local)
+        folders = {_name_in(path.name): Index(path.parent.as_uri(), flat=True) for path in sent}
+        routes = tuple(
+            replace(one, index=folders.get(one.package, one.index))
+            if one.index and one.index.is_local
+            else one
+            for one in theirs.routes
+        )
+        return Indexes(tuple(remote), tuple(links), settings, extras, routes)
 
 
 def kit(uv: str) -> tuple[str, bytes]:
@@ -118,10 +127,15 @@ def _distributions(lock: Lock, indexes: Indexes) -> Iterator[Path]:
             raise BadInput(f"--ray cannot send {pin.name} from {path}. Build a wheel of it.")
         if path:
             yield path
-        for index in () if pin.url else (*indexes.indexes, *indexes.links):
+        routed = [one.index for one in indexes.routes if one.package == pin.name and one.index]
+        for index in () if pin.url else routed or (*indexes.indexes, *indexes.links):
             if folder := _local(index.url):
                 files = (folder if index.flat else folder / pin.name).glob("*")
                 yield from (file for file in sorted(files) if _is_of(file.name, pin))
+
+
+def _name_in(filename: str) -> str:
+    return name_of(re.split(r"-\d", filename)[0])
 
 
 def _is_of(filename: str, pin: Pin) -> bool:
