@@ -1,6 +1,7 @@
 """A package comes from where the project gets it, and never from a namesake."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from uv import find_uv_bin
 
 import firstbad
 from firstbad import BadInput, MachineFault
+from firstbad.commands.inputs.ends import stored_ends
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import read_side
 from firstbad.commands.wiring import wired
@@ -19,7 +21,7 @@ from firstbad.environments.resolve import Request
 from firstbad.environments.uv import Unbuildable
 from firstbad.model.candidate import WholeEnvironment
 from firstbad.model.repro import Repro
-from support.index import metadata, sdist, wheel
+from support.index import Index, metadata, sdist, wheel
 from support.sources import LISTS, PROJECT, SETTINGS, Two, header
 from support.suites import write
 
@@ -112,6 +114,12 @@ def test_uvs_default_index_wins_over_pips_settings(two):
     two.setenv("PIP_INDEX_URL", two.private.url)
     two.setenv("UV_DEFAULT_INDEX", two.public.url)
     assert two.resolve()["corp"] == "9 public"
+
+
+def test_poetrys_primary_source_stays_ahead_of_a_mirror_for_uv(two):
+    two.write({"pyproject.toml": f'[[tool.poetry.source]]\nname = "a"\nurl = "{two.private.url}"'})
+    two.setenv("UV_DEFAULT_INDEX", two.public.url)
+    assert two.resolve() == OURS
 
 
 def test_an_index_that_is_default_and_explicit_turns_the_public_one_off(two):
@@ -236,7 +244,16 @@ def test_an_environment_has_the_indexes_of_the_lists_beside_it(two, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["a header's source", "Poetry's explicit", "uv's source", "r.txt"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "a header's source",
+        *(
+            pytest.param(way, marks=pytest.mark.soak)
+            for way in ("Poetry's explicit", "uv's source", "r.txt")
+        ),
+    ],
+)
 def test_a_login_is_used_and_never_stored(two, way):
     two.public.add("lib", "2", "import corp\nassert corp.WHOSE != 'ours'", 20, requires=["corp"])
     two.private.password, plain = "hunter2", two.private.url
@@ -318,3 +335,49 @@ def test_a_file_that_two_wheels_ship_is_not_taken_for_an_edited_one(tmp_path):
     assert contents.edited_before_install(tmp_path) == []
     write(tmp_path, {"both.py": "333"})
     assert sorted(contents.edited_before_install(tmp_path)) == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_two_real_locks_with_a_member_and_builds_from_two_indexes(two, monkeypatch):
+    two.member("corp", "import lib, torch", requires=["torch"])
+    two.public.add("lib", "2", "raise ValueError('the bug')", day=20)
+    two.public.add("torch", "1", "raise OSError('another build')")
+    two.private.add("torch", "1+cpu")
+    older = Index()
+    older.add("torch", "1+cu121")
+    text = (two.lab.folder / "pyproject.toml").read_text()
+    for version, index in (("1", older), ("2", two.private)):
+        own = text.replace("[tool", f'dependencies = ["corp", "torch", "lib=={version}"]\n[tool')
+        own += '\n[tool.uv.sources]\ncorp = { workspace = true }\ntorch = { index = "t" }\n'
+        own += f'[[tool.uv.index]]\nname = "t"\nurl = "{index.url}"\nexplicit = true'
+        two.write({"pyproject.toml": own, "t.py": "import corp"})
+        subprocess.run([find_uv_bin(), "lock", "-qU"], check=True)
+        shutil.copy("uv.lock", f"{version}.lock")
+    result = firstbad.culprit(command="python t.py", good="1.lock", bad="2.lock", **two.options)
+    older.close()
+    assert [(one.package, one.first_bad) for one in result.culprits] == [("lib", "2")]
+    assert {probe.error for probe in result.probes} == {None, "ValueError: the bug"}
+
+
+def test_the_login_in_a_sources_url_is_not_stored(two):
+    ((url, _),), two.private.password = two.files_of("corp", "1"), "hunter2"
+    url = url.replace("//", "//user:hunter2@")
+    two.write({"pyproject.toml": f'{PROJECT}[tool.uv.sources]\ncorp = {{ url = "{url}" }}'})
+    two.write({"t.py": "import corp\nassert corp.WHOSE == 'ours'"})
+    probe = firstbad.run(None, "1", command="python t.py", package="lib", **two.options)
+    assert probe.outcome == "pass"
+    stored = (path for path in two.lab.home.rglob("*") if path.is_file())
+    assert not [path for path in stored if b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_what_goes_on_from_an_answer_has_the_indexes_of_its_ends(two):
+    two.public.add("lib", "2", "raise ValueError('the bug')", day=20)
+    two.write({"t.py": "import lib, corp\nassert corp.WHOSE == 'ours'"})
+    for version in "12":
+        two.write({f"{version}.txt": f"{two.listing('r.txt', 'corp', '1')}\nlib=={version}"})
+    assert firstbad.why("t.py", good="1.txt", bad="2.txt", **two.options).status == "found"
+    with wired("shrink", two.options) as parts:
+        planner, _, ends = stored_ends(parts, parts.planner(load_repro("t.py", {})), None, None)
+        assert ends.probe(planner, "good").outcome == "pass"

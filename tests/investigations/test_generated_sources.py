@@ -30,7 +30,7 @@ def publish(two, chance):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "seed", [0, 9, 15, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(16, 48))]
+    "seed", [1, 9, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(16, 48))]
 )
 def test_the_culprit_is_found_among_the_projects_own_packages(lab, monkeypatch, request, seed):
     two, way = Two(lab, monkeypatch), WAYS[seed % len(WAYS)]

@@ -10,7 +10,10 @@ from uv import find_uv_bin
 
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.wiring import wired
+from firstbad.environments.indexes import Indexes
+from firstbad.model.sources import Index, Route
 from firstbad.trials.machines.parcel import Parcel, kit
+from support.index import wheel
 
 
 def test_a_worker_needs_nothing_but_its_kit(lab):
@@ -28,3 +31,16 @@ def test_a_worker_needs_nothing_but_its_kit(lab):
         pickle.dump((pickle.dumps(parcel), [], find_uv_bin()), it.stdin)
         it.stdin.flush()
         assert json.load(it.stdout)["evidence"]["ranks"][0]["message"] == "the bug"
+
+
+def test_a_package_that_is_routed_to_a_folder_is_sent_and_stays_routed(lab):
+    lab.history(".")
+    probe, (name, content) = lab.run(lab.script()), wheel("lib", "1.0.0")
+    (lab.folder / name).write_bytes(content)
+    indexes = Indexes(routes=(Route("lib", index=Index(lab.folder.as_uri(), flat=True)),))
+    with wired("run", lab.options) as parts:
+        trial = parts.ledger.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
+        parcel = Parcel.pack(trial, indexes, 1e9, parts.hub)
+    (node := lab.folder / "node").mkdir()
+    (route,) = parcel.unpack([content], node, Indexes())[1].routes
+    assert parcel.paths == (str(lab.folder / name),) and route.index.url == (node / "0").as_uri()

@@ -1,18 +1,24 @@
 """The sources that a command draws on: the user's, each repro's, and those of a search's ends."""
 
+import json
 import os
 import threading
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+
+import msgspec
 
 from firstbad.commands.inputs.requirements import read_rules
 from firstbad.environments.configured import for_pip, for_poetry, for_uv
 from firstbad.environments.configured.places import project_above
 from firstbad.environments.indexes import RULES, Indexes, discover
+from firstbad.environments.memos import MemoStore
 from firstbad.environments.uv import Uv
 from firstbad.environments.workspace import Workspace, route_to, workspace_at
+from firstbad.model.digests import digest
 from firstbad.model.repro import Repro
 from firstbad.model.sources import Sources
+from firstbad.model.text import without_credentials
 
 
 def configured(index_url: str | None) -> Indexes:
@@ -67,11 +73,27 @@ class DrawnOn:
     def add_folder(self, folder: Path) -> None:
         """Let the dependencies of a project that is about to be built come from its sources."""
         if not folder.is_relative_to(self._fetched) and (workspace := workspace_at(folder)):
-            found = _of_project(workspace, [])
-            known = {route.package for route in self._uv.indexes.routes}
-            routes = tuple(route for route in found.routes if route.package not in known)
-            searched = (replace(one, default=False) for one in found.indexes if not one.explicit)
-            self.share(Sources(routes=routes, implied=(*searched, *found.links, *found.extras)))
+            self._fill_in(_of_project(workspace, []))
+
+    def remember(self, repro: Repro, store: MemoStore) -> None:
+        """Store the indexes that an answer came from, without logins, for what goes on from it."""
+        own = self._shared + self._of_repros.get(repro.origin, Sources())
+        routes = tuple(route for route in own.routes if route.index)
+        kept = Sources(own.indexes, own.links, {}, own.extras, routes, implied=own.implied)
+        text = without_credentials(json.dumps(asdict(kept), default=str))
+        store.set_memo(digest("sources", repro.origin), json.loads(text))
+
+    def recall(self, repro: Repro, store: MemoStore) -> None:
+        if kept := store.memo(digest("sources", repro.origin)):
+            self._fill_in(msgspec.convert(kept, Sources))
+
+    def _fill_in(self, found: Sources) -> None:
+        """Share sources that are to change nothing of what is known."""
+        known = {route.package for route in self._uv.indexes.routes}
+        routes = tuple(route for route in found.routes if route.package not in known)
+        searched = (replace(one, default=False) for one in found.indexes if not one.explicit)
+        implied = (*searched, *found.links, *found.extras, *found.implied)
+        self.share(Sources(routes=routes, implied=implied))
 
     def share(self, sources: Sources) -> None:
         """Add sources for every repro."""

@@ -142,6 +142,7 @@ class Parts:
         failing = [run for run, outcome in made if outcome is Outcome.FAIL]
         context = Context.of(repro, machine, repo, [run for run, _ in made], failing)
         data = answer.to_dict() | context.to_dict()
+        self.sources.remember(repro, self.store)
         self.store.add_answer(command, repro.name, repro.origin, data)
 
 

@@ -28,12 +28,9 @@ Found = list[tuple[Index, DistributionPackage]]
 def usual_files(package: str, uv: Uv, retry: bool) -> Found:
     """List them as uv would without routes or extras: from the first index that has the package."""
     config = uv.indexes
-    indexes = [one for one in config.indexes if not one.explicit]
-    if not any(index.default for index in config.indexes):
-        indexes.append(Index(PYPI_SIMPLE_ENDPOINT))
     merge = config.settings.get("index-strategy", "first-index") != "first-index"
     found: Found = []
-    for index in [] if config.settings.get("no-index") else indexes:
+    for index in _usual_indexes(uv):
         found += files_on(index, package, uv, retry)
         if found and not merge:
             break
@@ -42,8 +39,30 @@ def usual_files(package: str, uv: Uv, retry: bool) -> Found:
     return found
 
 
+def _usual_indexes(uv: Uv) -> list[Index]:
+    config = uv.indexes
+    indexes = [one for one in config.indexes if not one.explicit]
+    if not any(index.default for index in config.indexes):
+        indexes.append(Index(PYPI_SIMPLE_ENDPOINT))
+    return [] if config.settings.get("no-index") else indexes
+
+
+def usual_page(package: str, uv: Uv) -> bytes:
+    """Return the first index's page as it is, which is far quicker to search than to parse."""
+    for index in _usual_indexes(uv)[:1]:
+        if not index.is_local and (
+            page := get_page(package, _url(index, package), index, uv, True)
+        ):
+            return page.content
+    return b""
+
+
+def _url(index: Index, package: str) -> str:
+    return index.url if index.flat else f"{index.url.rstrip('/')}/{package}/"
+
+
 def files_on(index: Index, package: str, uv: Uv, retry: bool) -> Found:
-    url = index.url if index.flat else f"{index.url.rstrip('/')}/{package}/"
+    url = _url(index, package)
     try:
         if index.is_local:
             files = _linked(package, _local_links(package, path_of(url)))

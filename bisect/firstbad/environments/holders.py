@@ -12,7 +12,7 @@ from enum import StrEnum
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from firstbad.environments.files import Found, files_on, path_of, usual_files
+from firstbad.environments.files import Found, files_on, path_of, usual_files, usual_page
 from firstbad.environments.uv import Uv
 from firstbad.environments.versions import device_of, parse_version
 from firstbad.model.digests import digest
@@ -54,7 +54,12 @@ def holding_of(held: Found, package: str, uv: Uv) -> Holding:
     path = uv.cache and uv.cache / "holdings" / key[:32]
     if path and path.is_symlink():
         return Holding(path.readlink().name)
-    holding = _compared(held, _usual(package, uv), is_searched)
+    hashes = [file.digests.get("sha256", "").encode() for _, file in held]
+    page = usual_page(package, uv) if all(hashes) else b""
+    if page and all(one in page for one in hashes):
+        holding = Holding.COPIES
+    else:
+        holding = _compared(held, _usual(package, uv), is_searched)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):

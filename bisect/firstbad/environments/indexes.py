@@ -31,7 +31,7 @@ class Indexes(Sources):
         by_name = {one.name or one.url: one for one in reversed(joined.indexes) if not one.default}
         extra = [one for one in joined.indexes if by_name.get(one.name or one.url) is one]
         default = [one for one in joined.indexes if one.default][:1]
-        known = [*joined.indexes, *joined.links, *joined.extras]
+        known = [*extra, *default, *joined.links, *joined.extras]
         known += [route.index for route in joined.routes if route.index and not route.version]
         implied = (one for one in joined.implied if not any(map(one.is_at, known)))
         joined = replace(joined, extras=(*joined.extras, *implied), implied=())
@@ -75,7 +75,7 @@ class Indexes(Sources):
         return tomli_w.dumps(self._table(self.searched, without))
 
     def uv_settings(self) -> dict[str, Any]:
-        """Return settings for a script that installs by hashes, and so needs no routes."""
+        """Return settings for a script that installs a lock, and cannot name routes."""
         routed = [route.index for route in self.routes if route.index]
         first = [replace(one, explicit=False) for one in dict.fromkeys(routed)]
         names = {one.name for one in first if one.name}
@@ -137,11 +137,14 @@ def discover(
     for_tool = for_uv.of_variables(variables, folder) + of_the_user
     found += for_tool
     if project := project_above(folder):
-        found += for_poetry.of_project(project, variables)
+        own = for_poetry.of_project(project, variables)
+        # A mirror that is set for uv lacks what the project's primary source has.
+        primary = (replace(one, default=False) for one in own.indexes if one.default)
+        found += replace(own, implied=tuple(primary))
     pips = [for_pip.of_settings(said, folder) for said in for_pip.settings(variables, folder)]
     # Whoever has given uv a default index has set it up in pip's place.
     for uvs, pip in zip((Sources(), of_the_system), pips, strict=True):
         for_tool += uvs
-        is_replaced = any(one.default for one in for_tool.indexes)
+        is_replaced = "no-index" in for_tool.settings or any(i.default for i in for_tool.indexes)
         found += uvs + (Sources() if is_replaced else pip)
     return replace(Indexes().under(found), is_named=bool(index_url))

@@ -1,5 +1,6 @@
 """Resolve each request once, and remember its lock."""
 
+import json
 import platform
 import re
 import sys
@@ -23,6 +24,7 @@ from firstbad.model.digests import digest
 from firstbad.model.lock import Lock
 from firstbad.model.repro import name_of
 from firstbad.model.sources import Route
+from firstbad.model.text import without_credentials
 
 _NAMED = re.compile(
     r"\b(?:depends on|require|versions? of|only|build|Because|because) `?"
@@ -148,7 +150,7 @@ class Resolver:
         if request.cutoff and request.cutoff > datetime.now(UTC):
             memo |= expiring(LISTING_LIFETIME)
         memo["warnings"] = warnings
-        self.memos.store.set_memo(key, memo)
+        self.memos.store.set_memo(key, json.loads(without_credentials(json.dumps(memo))))
         return memo
 
 

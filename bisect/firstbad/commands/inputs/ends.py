@@ -67,6 +67,7 @@ def stored_ends(
         repro = replace(repro, ranks=asked.ranks, gpus=asked.gpus)
     if not script.projects and set(script.packages) <= set(asked.packages):
         repro = replace(repro, dependencies=asked.dependencies)
+    parts.sources.recall(script, parts.store)
     ends = Ends({"good": _side(sides[0]), "bad": _side(sides[1])})
     return replace(planner, repro=replace(repro, setup=asked.setup)), answer, ends
 

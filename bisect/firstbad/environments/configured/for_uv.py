@@ -33,8 +33,8 @@ OF_ACCESS = (
 )  # fmt: skip
 _OF_BUILDS = (
     "build-constraint-dependencies", "config-settings", "config-settings-package",
-    "dependency-metadata", "extra-build-variables", "no-binary", "no-binary-package", "no-build",
-    "no-build-package",
+    "dependency-metadata", "extra-build-dependencies", "extra-build-variables", "no-binary",
+    "no-binary-package", "no-build", "no-build-package",
 )  # fmt: skip
 _OF_PIP_BUILDS = ("no-binary", "no-build", "only-binary")
 _OF_AN_INDEX = ("authenticate", "cache-control", "ignore-error-codes")

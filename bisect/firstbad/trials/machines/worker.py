@@ -45,7 +45,8 @@ def main() -> None:
     threading.Thread(target=_stop_when_alone, args=(children,), daemon=True).start()
     try:
         with tempfile.TemporaryDirectory(prefix="firstbad-sent-") as name:
-            own = discover(None, os.environ, Path(name))
+            of_uv = {key: value for key, value in os.environ.items() if not key.startswith("PIP_")}
+            own = discover(None, of_uv | {"PIP_CONFIG_FILE": os.devnull}, Path(name))
             trial, indexes = parcel.unpack(sent, Path(name), own)
             uv = Uv(indexes, children, _cache(), program)
             json.dump(_answer(parcel, trial, uv, Path(name, "logs")), sys.stdout)
@@ -66,6 +67,7 @@ def _stop_when_alone(children: Children) -> None:
 
 def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
+    uv.resolved[trial.lock.id] = uv.indexes  # they were routed before they were sent
     builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
     try:
         evidence = _run(trial, logs, builder, uv.children, _hub(parcel, uv.children))
