@@ -15,6 +15,7 @@ from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import read_side
 from firstbad.commands.wiring import wired
 from firstbad.environments import contents
+from firstbad.environments.configured.places import public_url
 from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import OWN
 from firstbad.environments.resolve import Request
@@ -108,6 +109,17 @@ def test_a_default_index_takes_the_public_ones_place(two, tool):
         two.write({"r.txt": "-r more/r.txt", "more/r.txt": "-i ${OURS} --trusted-host a"})
         options = {"requirements": ["r.txt"]}
     assert two.resolve(**options) == {"lib": "1 private", "corp": "1 private"}
+
+
+@pytest.mark.parametrize("where", ["variables", "a list"])
+def test_the_public_index_as_an_extra_one_comes_after_the_private_default(two, where):
+    two.write({"r.txt": ""})
+    if where == "variables":
+        two.setenv("PIP_INDEX_URL", two.private.url)
+        two.setenv("PIP_EXTRA_INDEX_URL", public_url())
+    else:
+        two.write({"r.txt": f"-i {two.private.url}\n--extra-index-url={public_url()}"})
+    assert two.resolve(requirements=["r.txt"]) == OURS
 
 
 def test_uvs_default_index_wins_over_pips_settings(two):

@@ -118,7 +118,7 @@ def read_requirements(
         tuple(project for one in listed for project in one.projects),
         next((one.python for one in listed if one.python), ""),
         is_partial=bool(stated),
-        sources=reader.sources,
+        sources=for_pip.with_public_last(reader.sources),
     )
 
 
@@ -126,7 +126,7 @@ def read_rules(name: str) -> Sources:
     """Read a file of constraints, by its path or its URL."""
     reader = _Reader(())
     reader.constrain(_place(name, Path()), Path.cwd())
-    return reader.sources
+    return for_pip.with_public_last(reader.sources)
 
 
 def _shown(revision: str, name: str) -> str:

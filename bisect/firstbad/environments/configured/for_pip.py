@@ -4,6 +4,7 @@ import configparser
 import contextlib
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from firstbad.environments.configured.places import is_public, is_set, located
@@ -61,7 +62,16 @@ def of_settings(said: Mapping[str, str], folder: Path) -> Sources:
             # Like pip, go on without a folder of wheels that this machine does not have.
             with contextlib.suppress(*[BadInput] * (option == "find-links")):
                 found += of_option(option, word, folder)
-    return found
+    return with_public_last(found)
+
+
+def with_public_last(found: Sources) -> Sources:
+    """Where the public index is named as an extra one, make the default index the extra."""
+    own = tuple(one for one in found.extras if not is_public(one.url))
+    if own == found.extras:
+        return found
+    demoted = (replace(one, default=False) for one in found.indexes[:1])
+    return replace(found, indexes=(), extras=(*demoted, *own))
 
 
 def of_option(option: str, value: str, folder: Path) -> Sources:
@@ -71,8 +81,7 @@ def of_option(option: str, value: str, folder: Path) -> Sources:
         return Sources(settings={"allow-insecure-host": [value]})
     if option in ("only-binary", "no-binary"):
         return Sources(settings={"pip": {option: value.split(",")}})
-    if is_public(url := located(value, folder)):
-        return Sources()
+    url = located(value, folder)
     if option == "index-url":
-        return Sources((Index(url, default=True),))
+        return Sources() if is_public(url) else Sources((Index(url, default=True),))
     return Sources(extras=(Index(url, flat=option == "find-links"),))
