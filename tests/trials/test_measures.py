@@ -27,7 +27,8 @@ WANDB = {
     ],
 )
 def test_printed_numbers_are_read_as_people_print_them(line, found):
-    assert output.numbers([line], whole_too=True) == found
+    read = output.numbers(line, whole_too=True)
+    assert {name: [*map(float, values)] for name, values in read.items()} == found
 
 
 def test_the_table_has_series_output_and_costs(lab):

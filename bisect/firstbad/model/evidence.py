@@ -8,6 +8,7 @@ from typing import Self
 
 from firstbad.model.sandbox import Sandbox
 from firstbad.model.serial import Serial
+from firstbad.model.transcript import Transcript
 
 SKIP_CODE = 125
 MISMATCH = "Collective mismatch"
@@ -103,6 +104,10 @@ class Series:
     name: str
     rank: int | None
     values: tuple[float, ...]
+    """Of a long series, only the first."""
+    written: tuple[Transcript, ...] = ()
+    """If the run is to be compared: every value, with the digits that it was given. A second
+    transcript has those of standard error, where both streams have this name."""
 
 
 @dataclass(frozen=True)
@@ -198,7 +203,13 @@ class Evidence(Serial):
     costs: dict[str, float] = field(default_factory=dict)
     """Each of `COSTS` that was measured, and the peak of each GPU, as `gpu-memory:0`."""
     output: tuple[str, ...] = ()
-    """Its lines, without what tells of this one run, such as folders and times."""
+    """Its first and last lines, without what tells of this one run, such as folders and times."""
+    transcripts: tuple[Transcript, ...] = ()
+    """If the run is to be compared: all the lines of each stream and rank."""
+    pages: str = ""
+    """The folder of the transcripts' pages. It is not stored, since a store may move."""
+    lacks_series: bool = False
+    """Whether it logged more series than are kept."""
     host: str = ""
     """Tells machines apart, and names none."""
     used: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from typing import Any
 
 from firstbad.model.candidate import short
 from firstbad.model.serial import as_json
+from firstbad.model.text import counted
 
 OUTPUT = "output"
 EVERYTHING = "*"
@@ -46,6 +47,11 @@ COSTS = {
 }
 COUNTS = ("operators", "collectives", "collective-bytes", "allocated-bytes")
 
+TIMED_WORDS = (
+    "sec", "throughput", "speed", "fps", "tps", "time", "elapsed", "took", "duration", "latency",
+    "eta",
+)  # fmt: skip
+"""One of these is in each name that tells of time."""
 _RATE = re.compile(r"(?i)per[_ ]sec|(\b|_)(throughput|speed|fps|tps)(\b|_)")
 _DURATION = re.compile(r"(?i)(\b|_)((run)?time|elapsed|took|duration|latency|seconds|eta)(\b|_)")
 
@@ -79,6 +85,8 @@ class Measure:
     rank: int | None = None
     command: str | None = None
     """The line that bisects it."""
+    agreed: int | None = None
+    """If the output or a series is the same: in how many lines or steps. It then shows the last."""
 
     def __str__(self) -> str:
         good, bad = (spelled(value, self.unit) for value in (self.good, self.bad))
@@ -86,6 +94,8 @@ class Measure:
 
     @property
     def note(self) -> str:
+        if self.agreed is not None:
+            return f"the same over {counted(self.agreed, 'step' if self.step else 'line')}"
         if self.step:
             return f"step {self.step}, rank {self.rank}" if self.rank else f"step {self.step}"
         if isinstance(self.good, float) and isinstance(self.bad, float) and self.good:

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from firstbad.environments.hub.access import users_token
 from firstbad.environments.hub.hub import Hub
@@ -17,6 +19,7 @@ from firstbad.model.lock import Lock
 from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings
+from firstbad.model.transcript import PAGES
 from firstbad.model.trial import Instrument, Interpreter, Trial
 from firstbad.oracles.faults import is_of_memory
 from firstbad.trials import opened
@@ -96,11 +99,11 @@ class Runner:
         for stored in self._stored(trial):
             evidence = stored.evidence
             holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
-            holds = holds and _has_its_files(stored)
+            holds = holds and _has_its_files(stored, self._pages)
             holds = holds and evidence and (trial.warm or not evidence.warm)
             if evidence and holds and self._has_the_same_inputs(evidence, trial):
                 evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
-                return replace(stored, evidence=evidence)
+                return replace(stored, evidence=replace(evidence, pages=str(self._pages)))
         build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))
         return self.memos.unless_it_failed(build, lambda: self._execute(trial, role, fault))
 
@@ -113,6 +116,10 @@ class Runner:
         """Build its environment ahead of time, unless it will not be needed."""
         if not self._stored(trial):
             self.scheduler.machines.prefetch(trial.lock)
+
+    @property
+    def _pages(self) -> Path:
+        return self.settings.home / "results" / PAGES
 
     def _has_the_same_inputs(self, evidence: Evidence, trial: Trial) -> bool:
         # What was refused may be had by now.
@@ -144,7 +151,9 @@ class Runner:
             evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
             evidence = scrubbed(evidence, trial.repro, logs)
             if not (what := fault(evidence)):
-                return self.store.add_result(trial.key, evidence, logs)
+                _shelve_pages(evidence, logs, self._pages)
+                result = self.store.add_result(trial.key, evidence, logs)
+                return replace(result, evidence=replace(evidence, pages=str(self._pages)))
             trial = replace(trial, warm=False)
         raise (OutOfMemory if is_of_memory(str(what)) else MachineFault)(
             f"{package} {version}: {what} That is taken for a fault of the machine; "
@@ -161,6 +170,21 @@ class Runner:
             partial.replace(path)
 
 
-def _has_its_files(stored: Result) -> bool:
-    names = stored.evidence.artifacts if stored.evidence else ()
-    return all(stored.logs and (stored.logs / "kept" / name).exists() for name in names)
+def _has_its_files(stored: Result, pages: Path) -> bool:
+    run, logs = stored.evidence, stored.logs
+    assert run
+    has_kept = all(logs and (logs / "kept" / name).exists() for name in run.artifacts)
+    return has_kept and all((pages / name).exists() for name in _pages_of(run))
+
+
+def _shelve_pages(run: Evidence, logs: Path, pages: Path) -> None:
+    """Move a run's pages to where all runs share them."""
+    for name in _pages_of(run):
+        pages.mkdir(exist_ok=True)
+        (logs / PAGES / name).replace(pages / name)
+    shutil.rmtree(logs / PAGES, ignore_errors=True)
+
+
+def _pages_of(run: Evidence) -> set[str]:
+    transcripts = (*run.transcripts, *(one for series in run.series for one in series.written))
+    return {name for transcript in transcripts for name in transcript.pages}

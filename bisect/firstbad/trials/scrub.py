@@ -13,6 +13,7 @@ from firstbad.model.needed import FileKind, kind_of, needed_files
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.scanner import secrets_in
 from firstbad.model.secrets.vault import Vault, text_of
+from firstbad.model.transcript import PAGES, Transcript, write_page
 from firstbad.trials import opened
 
 _TEXTS = ("message", "traceback", "code", "invalid", "remarks")
@@ -33,7 +34,16 @@ def scrubbed(run: Evidence, repro: Repro, logs: Path) -> Evidence:
         text = path.read_text(errors="surrogateescape")
         path.write_text(vault.text(text), errors="surrogateescape")
     run = Evidence.from_dict(_masked(data, vault)) if vault.names else run
+    if vault.names:
+        run = replace(
+            run, transcripts=tuple(_paged(t, vault, logs / PAGES) for t in run.transcripts)
+        )
     return replace(run, output=tuple(output.split("\n")) if output else ())
+
+
+def _paged(transcript: Transcript, vault: Vault, folder: Path) -> Transcript:
+    pages = (write_page(folder, vault.text(text)) for text in transcript.texts(str(folder)))
+    return replace(transcript, pages=tuple(pages))
 
 
 def _may_hold_logins(file: File) -> bool:

@@ -1,5 +1,6 @@
 """Choose the oracle for a measure, and list the measures that some runs have."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from firstbad.model.evidence import Evidence
@@ -13,17 +14,17 @@ def oracle_for(name: str, tolerance: float | None) -> Measured:
     return Growth(name, tolerance) if cost_named(name) else Values(name, tolerance)
 
 
-def measures_in(run: Evidence) -> Iterator[str]:
-    """Name them, the most telling first. Of series with the same values, only one."""
-    seen: set[str] = set()
-    for series in sorted(run.series, key=lambda one: ("loss" not in one.name, len(one.name))):
-        values = repr(series.values)
-        if (
-            not cost_named(series.name)
-            and series.name != OUTPUT
-            and seen.isdisjoint([series.name, values])
-        ):
-            seen |= {series.name, values}
-            yield series.name
+def measures_in(run: Evidence, *others: Evidence) -> Iterator[str]:
+    """Name them, the most telling first. Of series with the same values in each run, only one."""
+    values: dict[str, list[object]] = defaultdict(list)
+    for at, one in enumerate((run, *others)):
+        for series in one.series:
+            values[series.name].append((at, series.rank, series.written or repr(series.values)))
+    seen = set()
+    names = dict.fromkeys(series.name for series in run.series)
+    for name in sorted(names, key=lambda name: ("loss" not in name, len(name))):
+        if not cost_named(name) and name != OUTPUT and tuple(values[name]) not in seen:
+            seen.add(tuple(values[name]))
+            yield name
     yield OUTPUT
     yield from (name for name in COSTS if name in run.costs)

@@ -2,26 +2,22 @@
 
 import functools
 import statistics
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import chain
+from typing import Self, TypeVar
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.measure import ANYTHING, OUTPUT, Measure
 from firstbad.model.probe import Outcome
-from firstbad.model.text import counted, one_line
+from firstbad.model.text import counted
+from firstbad.oracles.measures import shown
 from firstbad.oracles.measures.base import Decision, Measured
-from firstbad.oracles.measures.cells import (
-    ORDER,
-    PRESENT,
-    Cell,
-    Key,
-    Tables,
-    differ,
-    rounding,
-    varies,
-)
+from firstbad.oracles.measures.cells import Cell, Kind, Row, differ, numbers_in, varies
+from firstbad.oracles.measures.precision import Number, rounding
 from firstbad.oracles.measures.series import series_named
+from firstbad.oracles.measures.tables import TOKEN, Section, Source, Tables
 from firstbad.oracles.oracle import Again, Runs, Sample
 
 _REPEATS, _IF_NOISY = 3, 6
@@ -31,6 +27,9 @@ _CUT = 0.001
 """A sample with this much of the change has it: unlike a cost, a value does not drift."""
 _TOO_NOISY = 0.01
 _SEED = "Set a seed, or pass --tolerance."
+_NOTICES = "The comparison leaves out lines that only one side prints on standard error."
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,93 +68,134 @@ class Values(Measured):
 
     def measure(self, sample: Sample) -> Measure:
         tables = Tables.of(self.name, sample.references, sample.runs)
-        keys = self.changed(tables)
-        if self.name == OUTPUT:
-            return Measure(self.name, "text", *_lines(tables, keys or tables.keys(0)[-2:-1]))
-        key = min(keys) if keys else max(tables.keys(0), key=lambda key: (key.turn, -key.part))
-        good, bad = (_typical(tables.column(group, key)) for group in (0, 1))
-        return Measure(self.name, "", good, bad, key.turn, key.part)
+        if found := _first_change(tables, self.tolerance):
+            return shown.change(self.name, tables, *found)
+        is_same = _compared(self, sample)[0] is Outcome.PASS
+        return shown.last(self.name, tables, is_same)
 
     def spread(self, sample: Sample) -> tuple[str, Sequence[float]]:
         """A series is shown at the step where the ends are furthest apart."""
         if self.name != OUTPUT and self.high:
             tables = Tables.of(self.name, self.lows[0], self.high, sample.runs)
-            key = max(self.changed(tables), key=lambda key: _weight(tables, key), default=None)
-            if key and all(isinstance(tables.column(n, key)[0], float) for n in (0, 1)):
-                own = tables.column(2, key)
-                return f"at step {key.turn}", [cell for cell in own if isinstance(cell, float)]
+            row = max(_changes(tables, self.tolerance), key=_weight, default=None)
+            if row and all(isinstance(cells[0], float) for cells in row.groups[:2]):
+                own = _for_each(sample.runs, row.groups[2])
+                return f"at step {row.place}", [*map(float, numbers_in(own))]
         levels = self.levels(sample.runs, self.lows[0]) if self.high else []
         return "% of the change", [100 * level for level in levels]
-
-    def changed(self, tables: Tables) -> list[Key]:
-        """List the cells in which the first two groups differ."""
-        keys = tables.keys(0, 1)
-        return [
-            key
-            for key in keys
-            if differ(tables.column(0, key), tables.column(1, key), key, self.tolerance, len(keys))
-        ]
 
     def levels(self, runs: Runs, low: Runs) -> list[float]:
         """Give each run its share of the cells that the change is in, by their weights."""
         tables = Tables.of(self.name, low, self.high, runs)
-        weights = {key: _weight(tables, key) for key in self.changed(tables)}
-        return [
-            sum(weight * self._position(tables, key, table) for key, weight in weights.items())
-            / (sum(weights.values()) or 1)
-            for table in tables.groups[2]
-        ]
+        return _for_each(runs, _levels(tables, self.tolerance))
 
-    def _position(self, tables: Tables, key: Key, table: dict[Key, Cell]) -> float:
-        own, lows = table.get(key), tables.column(0, key)
-        low, high = _typical(lows), _typical(tables.column(1, key))
-        if own in (low, ANYTHING):
-            return 0.0
-        if not (isinstance(own, float) and isinstance(low, float)):
-            is_like_high = own == high or (isinstance(own, float) and isinstance(high, float))
-            return 1.0 if is_like_high else 0.5
-        gap, allowed, noise = abs(own - low), rounding(own, low, self.tolerance), _range(lows)
-        margin = 1.5 * noise
-        if noise > allowed and isinstance(high, float):
-            # A few runs may lie close by chance, so leave the room that `differ` does.
-            noise = max(noise, _range(tables.column(1, key)))
-            margin = max(margin, min(3 * noise, abs(high - low) / 2))
-        if gap <= allowed + margin:
-            return 0.0
-        if isinstance(high, float):
-            return gap / (gap + abs(own - high))
-        return 0.0 if key.line == "" else 0.5  # a number is no NaN, whatever else it has become
+
+def _for_each(runs: Runs, values: Sequence[T]) -> list[T]:
+    """Tables have one entry for runs that are all alike."""
+    return [*values] * (len(runs) // max(len(values), 1))
+
+
+def _changes(tables: Tables, tolerance: float | None, *sections: Section) -> Iterator[Row]:
+    among = tables.size
+    return (row for row in tables.rows(*sections) if differ(row, tolerance, among))
+
+
+@functools.lru_cache(maxsize=256)
+def _first_change(tables: Tables, tolerance: float | None) -> tuple[Section, Row] | None:
+    if not _variation(tables, tolerance)[0]:
+        return None
+    rows = ((one, next(_changes(tables, tolerance, one), None)) for one in tables.sections)
+    found = ((section, row) for section, row in rows if row)
+    if tables.is_output:
+        return next(found, None)
+    return min(found, key=lambda one: one[1].place, default=None)
+
+
+@functools.lru_cache(maxsize=256)
+def _variation(tables: Tables, tolerance: float | None) -> tuple[bool, bool]:
+    """Say whether any two of all the runs differ, and if not, whether notices come or go."""
+    has_notices = False
+    for row in tables.rows():
+        if row.kind is Kind.NOTICE:
+            has_notices = True
+        elif varies([*chain(*row.groups)], tolerance):
+            return True, False
+    return False, has_notices
 
 
 @functools.lru_cache(maxsize=256)
 def _compared(oracle: Values, sample: Sample) -> tuple[Outcome, int, str | None]:
     """Say whether it differs from the reference, how many runs that takes, and any doubt."""
-    tables = Tables.of(oracle.name, sample.references, sample.runs)
-    keys = tables.keys(0, 1)
-    both = {key: [*tables.column(0, key), *tables.column(1, key)] for key in keys}
-    if not any(varies(cells, oracle.tolerance) for cells in both.values()):
-        return Outcome.PASS, 1, None
-    noisy = [k for k in keys if any(varies(tables.column(n, k), oracle.tolerance) for n in (0, 1))]
-    is_quick = all(run.seconds < _QUICK for run in sample.runs[-1:])
-    needed = _IF_NOISY if noisy or is_quick else _REPEATS
-    if oracle.changed(tables):
-        return Outcome.FAIL, needed, None
-    if oracle.name != OUTPUT:
-        spreads = [_relative_spread(both[key]) for key in keys]
-        if statistics.fmean(spreads) <= max(_TOO_NOISY, oracle.tolerance or 0):
-            return Outcome.PASS, needed, None
-        doubt = f"In one environment, its {oracle.name} differs from run to run"
-        return Outcome.SKIP, needed, f"{doubt}, by up to {max(spreads):.0%}. {_SEED}"
-    numbers = [key for key in keys if key.part >= 0 and ANYTHING not in both[key]]
-    # A whole number that varies is most likely an id.
-    fractions = [key for key in numbers if any(isinstance(c, float) and c % 1 for c in both[key])]
-    telling = fractions or numbers or [key for key in keys if key.part == PRESENT]
-    left_out = set(noisy).intersection(telling)
-    if 2 * len(left_out) > len(telling):
+    tables, tolerance = Tables.of(oracle.name, sample.references, sample.runs), oracle.tolerance
+    has_variation, has_notices = _variation(tables, tolerance)
+    outcome, needed, doubt = Outcome.PASS, 1, _NOTICES if has_notices else None
+    if has_variation:
+        sides = (replace(tables, groups=(group,)) for group in tables.groups)
+        is_noisy = any(_variation(side, tolerance)[0] for side in sides)
+        is_quick = all(run.seconds < _QUICK for run in sample.runs[-1:])
+        needed = _IF_NOISY if is_noisy or is_quick else _REPEATS
+        if min(len(sample.runs), len(sample.references)) < needed:
+            return Outcome.SKIP, needed, None
+        if _first_change(tables, tolerance):
+            return Outcome.FAIL, needed, None
+        outcome, doubt = _despite_the_noise(oracle.name, tables, tolerance)
+    if outcome is Outcome.PASS and tables.is_cut:
+        return Outcome.SKIP, needed, _was_cut(oracle.name)
+    return outcome, needed, doubt
+
+
+@functools.lru_cache(maxsize=256)
+def _despite_the_noise(
+    name: str, tables: Tables, tolerance: float | None
+) -> tuple[Outcome, str | None]:
+    """Say whether runs that show no change have enough in common to be called the same."""
+    if not tables.is_output:
+        total = most = 0.0
+        for row in tables.rows():
+            spread = max(map(_relative_spread, row.groups))
+            if varies(cells := [*chain(*row.groups)], tolerance):
+                spread = _relative_spread(cells)
+            total, most = total + spread, max(most, spread)
+        if total / tables.size <= max(_TOO_NOISY, tolerance or 0):
+            return Outcome.PASS, None
+        doubt = f"In one environment, its {name} differs from run to run"
+        return Outcome.SKIP, f"{doubt}, by up to {most:.0%}. {_SEED}"
+    noisy: Counter[tuple[str, bool]] = Counter()
+    for section in tables.sections:
+        for row in tables.rows(section):
+            if row.kind is not Kind.NOTICE and any(varies(own, tolerance) for own in row.groups):
+                noisy[_telling(row), tables.is_an_aside(section)] += 1
+    if _is_mostly_noise(tables, {kind: n for (kind, aside), n in noisy.items() if not aside}):
         doubt = "In one environment, most of its output differs from run to run."
-        return Outcome.SKIP, needed, f"{doubt} {_SEED}"
-    doubt = f"The comparison leaves out {counted(len(noisy), 'part')} of the output that vary"
-    return Outcome.PASS, needed, f"{doubt} from run to run. {_SEED}" if noisy else None
+        return Outcome.SKIP, f"{doubt} {_SEED}"
+    doubt = f"The comparison leaves out {counted(noisy.total(), 'part')} of the output that vary"
+    return Outcome.PASS, f"{doubt} from run to run. {_SEED}" if noisy else None
+
+
+def _telling(row: Row) -> str:
+    if row.kind is not Kind.NUMBER:
+        return "lines" if row.kind is Kind.LINE else "other"
+    return "fractions" if any(n % 1 for n in numbers_in([*chain(*row.groups)])) else "whole"
+
+
+def _is_mostly_noise(tables: Tables, noisy: Mapping[str, int]) -> bool:
+    """Go by the fractions if it has any, since a whole number that varies is most likely an id."""
+    source, fractions, whole, lines = tables.groups[0][0], 0, 0, 0
+    sections = (one for one in tables.sections if not tables.is_an_aside(one))
+    for text in (text for section in sections for text in source.texts(section)):
+        numbers = [float(token) for token in TOKEN.findall(text) if token != ANYTHING]
+        own = sum(number % 1 > 0 for number in numbers)
+        fractions, whole = fractions + own, whole + len(numbers) - own
+        lines += text.count("\n") + 1
+        if fractions >= max(2 * noisy.get("fractions", 0), 1):
+            return False
+    if fractions or "fractions" in noisy:
+        return True
+    return 2 * noisy.get("whole", 0) > whole if whole else 2 * noisy.get("lines", 0) > lines
+
+
+def _was_cut(name: str) -> str:
+    return f"A part of its {name} was not kept, and may differ. Have it print or log less."
 
 
 @functools.lru_cache(maxsize=256)
@@ -167,44 +207,64 @@ def _placed(oracle: Values, sample: Sample) -> tuple[Outcome, int, str | None]:
         doubt = f"In one environment, only some runs show the change in {oracle.name}. {_SEED}"
         return Outcome.SKIP, 1, doubt
     # A single run cannot tell which of its words are random.
-    varied = oracle.name == OUTPUT and len({run.output for run in oracle.high}) > 1
+    varied = oracle.name == OUTPUT and len({Source.of(run, OUTPUT) for run in oracle.high}) > 1
     return Outcome.FAIL if has_it.pop() else Outcome.PASS, 3 if varied else 1, None
 
 
-def _typical(cells: Sequence[Cell]) -> Cell:
-    numbers = [cell for cell in cells if isinstance(cell, float)]
-    return statistics.median_low(numbers) if len(numbers) == len(cells) else cells[0]
+@functools.lru_cache(maxsize=256)
+def _levels(tables: Tables, tolerance: float | None) -> tuple[float, ...]:
+    low, high, runs = tables.groups
+    if {*runs} <= {*low}:
+        return (0.0,) * len(runs)
+    if len({*runs, *high}) == 1:
+        return (1.0,) * len(runs)
+    total, sums, least = 0.0, [0.0] * len(runs), [0.0] * len(runs)
+    for row in _changes(tables, tolerance):
+        total += (weight := _weight(row))
+        is_steady = all(len(set(cells)) == 1 for cells in row.groups[:2])
+        for at, own in enumerate(row.groups[2]):
+            sums[at] += weight * (position := _position(row, own, tolerance))
+            if is_steady and position > 0.5:  # one such cell counts, among however many
+                least[at] = 2 * _CUT
+    return tuple(max(own / (total or 1), floor) for own, floor in zip(sums, least, strict=True))
+
+
+def _position(row: Row, own: Cell, tolerance: float | None) -> float:
+    lows, highs = row.groups[:2]
+    low, high = shown.typical(lows), shown.typical(highs)
+    if own in (low, ANYTHING):
+        return 0.0
+    if not (isinstance(own, Number) and isinstance(low, Number)):
+        is_like_high = own == high or (isinstance(own, float) and isinstance(high, float))
+        return 1.0 if is_like_high else 0.5
+    gap, allowed, noise = abs(own - low), rounding(own, low, tolerance), _range(lows)
+    margin = 1.5 * noise
+    if noise > allowed and isinstance(high, float):
+        # A few runs may lie close by chance, so leave the room that `differ` does.
+        noise = max(noise, _range(highs))
+        margin = max(margin, min(3 * noise, abs(high - low) / 2))
+    if gap <= allowed + margin:
+        return 0.0
+    if isinstance(high, float):
+        return gap / (gap + abs(own - high))
+    return 0.0 if row.kind is Kind.STEP else 0.5  # a number is no NaN, whatever else it has become
 
 
 def _range(cells: Sequence[Cell]) -> float:
-    numbers = [cell for cell in cells if isinstance(cell, float)]
+    numbers = numbers_in(cells)
     return max(numbers) - min(numbers)
 
 
 def _relative_spread(cells: Sequence[Cell]) -> float:
-    numbers = [cell for cell in cells if isinstance(cell, float)]
+    numbers = numbers_in(cells)
     if len(numbers) < len(cells):
         return float(len(set(cells)) > 1)
     return (max(numbers) - min(numbers)) / (max(map(abs, numbers)) or 1)
 
 
-def _weight(tables: Tables, key: Key) -> float:
+def _weight(row: Row) -> float:
     """A value that has changed says more than a line that has come or gone."""
-    size = min(_relative_spread([_typical(tables.column(group, key)) for group in (0, 1)]), 1.0)
-    if key.part == PRESENT:
-        return 1.0 if tables.column(0, key)[0] else 0.3
-    return 1 + size if key.line else size
-
-
-def _lines(tables: Tables, keys: Sequence[Key]) -> tuple[str | None, str | None]:
-    """Return the first line that differs, as each side has it."""
-    if [key.part for key in keys] == [ORDER]:
-        return "its lines in one order", "in another"
-    lines = [key._replace(part=PRESENT) for key in keys]
-    on_both = [key for key in lines if (0, key) in tables.lines and (1, key) in tables.lines]
-    found = (
-        next(filter(None, (tables.lines.get((n, k)) for k in on_both or lines)), None)
-        for n in (0, 1)
-    )
-    good, bad = (line and one_line(line, 300) for line in found)
-    return good, bad
+    size = min(_relative_spread([shown.typical(cells) for cells in row.groups[:2]]), 1.0)
+    if row.kind is Kind.LINE:
+        return 1.0 if row.groups[0][0] else 0.3
+    return size if row.kind in (Kind.STEP, Kind.ORDER) else 1 + size

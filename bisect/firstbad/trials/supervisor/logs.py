@@ -6,11 +6,15 @@ from pathlib import Path
 KEPT_BYTES = 1 << 20
 """Of the head, and again of the tail."""
 
+MOST_COMPARED = 1 << 30
+"""Bytes of one stream. A run that prints without end must not fill the disk."""
+
 _RECENT_BYTES = 1 << 15
 
 
 class Log:
-    def __init__(self, path: Path, secrets: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, secrets: Mapping[str, str], head: int = KEPT_BYTES) -> None:
+        self.path, self._head = path, head
         self._file = path.open("wb", buffering=0)
         self._secrets = {
             value.encode(errors="surrogateescape"): secrets[value].encode()
@@ -25,6 +29,10 @@ class Log:
     def recent(self) -> str:
         return self._recent.decode(errors="replace")
 
+    @property
+    def is_cut(self) -> bool:
+        return self._size > self._head + KEPT_BYTES
+
     def write(self, chunk: bytes) -> None:
         data = self._held + chunk
         for value, name in self._secrets.items():
@@ -37,12 +45,12 @@ class Log:
     def close(self) -> None:
         with self._file:
             self._keep(self._held)
-            if (lost := self._size - 2 * KEPT_BYTES) > 0:
+            if (lost := self._size - self._head - KEPT_BYTES) > 0:
                 self._file.write(f"\n[firstbad left out {lost} bytes here]\n".encode())
             self._file.write(self._tail)
 
     def _keep(self, data: bytes) -> None:
-        room = max(KEPT_BYTES - self._size, 0)
+        room = max(self._head - self._size, 0)
         self._size += len(data)
         self._recent = (self._recent + data)[-_RECENT_BYTES:]
         if room:

@@ -47,6 +47,7 @@ from firstbad.trials.supervisor.loopback import raise_loopback
 from firstbad.trials.supervisor.measures import Measures
 from firstbad.trials.supervisor.parents import Lost, Parents, end_all, parents_for
 from firstbad.trials.supervisor.sandbox.box import Box, abilities
+from firstbad.trials.supervisor.streams import prepare_to_compare
 from firstbad.trials.supervisor.variables import probe_variables
 from firstbad.trials.supervisor.workplace import Unconfined, Workplace, workplace_for
 
@@ -144,7 +145,7 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
                 nothing = Evidence((), device, invalid=missing, gpu=job.trial.gpu)
                 return replace(nothing, sandbox=place.box.kind)
             starts = forks(job, arguments, port) if is_forked else starts
-            copy = Log(records / "stdout", hidden) if repro.compare else None
+            copy = prepare_to_compare(records, hidden) if repro.compare else None
             helper, timeout = compiler(job), repro.timeout
             ran = launch(
                 place, starts, variables, work, records, open_log, timeout, helper, copy, parents
@@ -155,8 +156,7 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
             return replace(_refused(reason, place), chosen_gpus=chosen)
         times.append(ran.seconds)
         steps.append(found)
-        stdout = (records / "stdout").read_bytes().decode(errors="replace") if copy else None
-        measures.add(found, ran.memory, stdout)
+        measures.add(found, ran.memory, records, copy)
         cases.add(found.processes, records, found.clean)
         keep_records(job, step, found.processes, records)
         for file, number in executed_lines(records):
@@ -198,6 +198,8 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
         costs=costs,
         series=measures.series(),
         output=measures.output(),
+        transcripts=measures.transcripts(),
+        lacks_series=measures.lacks_series,
         artifacts=artifacts,
         host=capacity.host(),
     )

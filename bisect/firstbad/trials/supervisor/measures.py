@@ -2,55 +2,65 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from firstbad.model.evidence import Series
+from firstbad.model.transcript import PAGES, STDERR, STDOUT, Transcript
 from firstbad.trials.supervisor import output
 from firstbad.trials.supervisor.collect import Collected
 from firstbad.trials.supervisor.job import Job
+from firstbad.trials.supervisor.logs import Log
 from firstbad.trials.supervisor.memory import Memory
-from firstbad.trials.supervisor.processes import Process, Record
+from firstbad.trials.supervisor.pages import Excerpt, Numbers, Pages
+from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.streams import Stream
 
 _MOST_NAMES = 200
-_LIMITS = {True: (4000, 100_000), False: (60, 2000)}
-"""The most lines, and values of a series: where they are compared, and where only stored."""
+"""Of those that are printed. The output's comparison covers the rest."""
+_MOST_STORED, _FEWEST_STORED = 100_000, 2000
+"""Values in the evidence itself: for all series of a compared run to share, and for each."""
+_ENOUGH_OF_A_FAILURE = 4 << 20
+
+_Named = dict[str, Numbers]
 
 
-@dataclass
 class Measures:
     """Adds up the launches of one probe."""
 
-    job: Job
-    began: float
-    _sums: Counter[str] = field(default_factory=Counter)
-    _peaks: Counter[str] = field(default_factory=Counter)
-    _series: dict[tuple[int, str], list[float]] = field(default_factory=lambda: defaultdict(list))
-    _stdout: list[str] = field(default_factory=list)
-    _stderr: list[str] = field(default_factory=list)
-    _clean: Callable[[str], str] = str
+    def __init__(self, job: Job, began: float) -> None:
+        self.job, self.began = job, began
+        self.lacks_series = False
+        self._sums: Counter[str] = Counter()
+        self._peaks: Counter[str] = Counter()
+        self._series: dict[tuple[int, str], Numbers] = {}
+        self._beside: dict[tuple[int, str], Numbers] = {}
+        """Those of standard error whose names standard output has too."""
+        self._streams: dict[tuple[str, int | None], Pages] = {(STDOUT, 0): Pages(self._folder)}
+        most = 4000 if job.repro.compare else 60
+        self._excerpts = {STDOUT: Excerpt(most), STDERR: Excerpt(most)}
+        self._clean: Callable[[str], str] = str
+        self._has_failed = False
 
-    def add(self, found: Collected, memory: Memory, stdout: str | None) -> None:
+    def add(self, found: Collected, memory: Memory, folder: Path, stdout: Log | None) -> None:
         """Add a launch. `stdout` is its standard output, if that was kept apart."""
         own = {p: record for p in found.processes if (record := p.last("measured"))}
         peaks = Counter({"memory": memory.peak({p.pid: one["peak"] for p, one in own.items()})})
         self._clean = found.clean
-        by_rank: dict[int, list[Record]] = defaultdict(list)
+        self._has_failed = any(rank.failed for rank in found.ranks)
+        by_rank: dict[int, list[Process]] = defaultdict(list)
         for process, record in own.items():
             if process.rank is not None:
-                by_rank[record["rank"]].append(record)
-        for records in by_rank.values():
+                by_rank[record["rank"]].append(process)
+        for processes in by_rank.values():
             mine: Counter[str] = Counter()  # a rank's processes may follow one another
-            for record in records:
+            for record in map(own.__getitem__, processes):
                 mine |= {f"gpu-memory:{gpu}": size for gpu, size in record["gpus"]}
                 self._sums.update(record["counts"])
             peaks.update(mine)
         self._peaks |= peaks
         self._add_times([p for p in own if p.top and p.rank is not None])
-        for rank in sorted(by_rank):
-            self._add_printed(rank, by_rank[rank], stdout if len(by_rank) == 1 else None)
-        if not by_rank:
-            self._stdout += self._lines(stdout or "")
+        self._add_printed(by_rank, folder, Stream.logged(stdout) if stdout else None)
 
     def costs(self) -> dict[str, float]:
         costs = {name: value for name, value in (self._sums | self._peaks).items() if value}
@@ -59,20 +69,25 @@ class Measures:
             costs["gpu-memory"] = max(gpus)
         if "operators" in costs:  # they were counted, so none is a result
             costs = dict.fromkeys(("collectives", "collective-bytes"), 0) | costs
-        steps = [values for (_, name), values in self._series.items() if name == "step-time"]
+        steps = [one.first() for (_, name), one in self._series.items() if name == "step-time"]
         rounded = {name: round(float(value), 6) for name, value in costs.items()}
         return rounded | {"step-time": max(map(statistics.median, steps))} if steps else rounded
 
     def series(self) -> tuple[Series, ...]:
-        most = _LIMITS[bool(self.job.repro.compare)][1]
+        named = {key: one for key, one in self._series.items() if one.lines}
+        share = _MOST_STORED // max(len(named), 1) if self.job.repro.compare else 0
         return tuple(
-            Series(name, rank, tuple(map(float, values[:most])))
-            for (rank, name), values in self._series.items()
+            Series(name, rank, one.first(max(share, _FEWEST_STORED)), self._written(rank, name))
+            for (rank, name), one in named.items()
         )
 
     def output(self) -> tuple[str, ...]:
-        lines = [*map(output.without_times, self._stdout or self._stderr)]
-        return output.shortened(lines, _LIMITS[bool(self.job.repro.compare)][0])
+        return (self._excerpts[STDOUT] or self._excerpts[STDERR]).lines()
+
+    def transcripts(self) -> tuple[Transcript, ...]:
+        if not self.job.repro.compare:
+            return ()
+        return tuple(pages.finish(stream, rank) for (stream, rank), pages in self._streams.items())
 
     def _add_times(self, ranks: Sequence[Process]) -> None:
         """Add those of the slowest rank, whose processes follow one another."""
@@ -85,28 +100,76 @@ class Measures:
         if ranks:
             self._sums.update({"time": max(work.values()), "import-time": max(imports.values())})
 
-    def _add_printed(self, rank: int, records: Sequence[Record], stdout: str | None) -> None:
-        printed = self._lines("".join(record["stdout"] for record in records))
-        errors = self._lines(output.without_warnings("".join(one["stderr"] for one in records)))
-        shown = printed if stdout is None else self._lines(stdout)
-        label = f"[rank {rank}] " if rank else ""
-        self._stdout += [label + line for line in shown]
-        self._stderr += [label + line for line in errors]
-        # Of two sources with one name, the later has more digits.
-        named = output.numbers(errors, False) | output.numbers(printed, True)
-        named = dict([*(named | output.numbers(shown, True)).items()][:_MOST_NAMES])
-        for source in ("wandb", "trainer", "steps"):
-            logged: dict[str, list[float]] = defaultdict(list)
-            for name, values in (i for one in records for i in one["series"][source].items()):
-                logged[name] += values
-            named |= logged
-        for name, values in named.items():
-            self._series[rank, name] += values
+    def _add_printed(
+        self, ranks: Mapping[int, Sequence[Process]], folder: Path, stdout: Stream | None
+    ) -> None:
+        copies = []
+        for rank, processes in sorted(ranks.items()):
+            printed, errors = (Stream.copied(processes, folder, name) for name in (STDOUT, STDERR))
+            copies.append(printed)
+            shown = stdout if stdout and len(ranks) == 1 else printed
+            named = self._read(shown, STDOUT, rank)
+            if shown.size != printed.size:  # a shell may have filtered it
+                named = self._read(printed, STDOUT, rank, is_shown=False) | named
+            self._add_series(rank, named, self._read(errors, STDERR, rank), processes)
+        if stdout and not ranks:
+            self._add_series(0, self._read(stdout, STDOUT, 0), {}, ())
+        elif stdout and len(ranks) > 1 and stdout.size != sum(copy.size for copy in copies):
+            self._read(stdout.without(copies), STDOUT, None)
 
-    def _lines(self, text: str) -> list[str]:
+    def _read(self, source: Stream, stream: str, rank: int | None, is_shown: bool = True) -> _Named:
+        """Add a stream to the output, and return the numbers in it."""
         lock = self.job.trial.lock
-        versions = lock.versions | {"python": lock.python.version}
-        return list(output.steady_lines(self._clean(text), versions, self.began))
+        steady = output.Steady(lock.versions | {"python": lock.python.version}, self.began)
+        pages = self._streams.setdefault((stream, rank), Pages(self._folder))
+        # A run that failed is never compared, and may have printed without end.
+        is_cut = source.is_cut or (self._has_failed and source.size > _ENOUGH_OF_A_FAILURE)
+        pages.is_cut |= is_cut and is_shown
+        named: _Named = {}
+        for block in output.blocks(source.ends() if is_cut and self._has_failed else source.read()):
+            text = steady.text(self._clean(block))
+            text = output.without_warnings(text) if stream == STDERR else text
+            found = output.numbers(text, whole_too=stream == STDOUT)
+            for name, values in found.items():
+                if name not in named and ("loss" in name or len(named) < _MOST_NAMES):
+                    named[name] = Numbers(self._folder, is_cut)
+                if name in named:
+                    named[name].add(values)
+            if is_shown:
+                lines = output.lines_of(output.without_times(text))
+                pages.add(lines)
+                self._excerpts[stream].add(lines, f"[rank {rank}] " if rank else "")
+        return named
+
+    def _add_series(
+        self, rank: int, printed: _Named, errors: _Named, processes: Sequence[Process]
+    ) -> None:
+        records = [process.last("measured") for process in processes]
+        cut = {name for record in records for name in record["series_cut"]}
+        self.lacks_series |= "" in cut
+        # Of two sources with one name, the later has more digits.
+        named = errors | printed
+        for source in ("wandb", "trainer", "steps"):
+            logged: _Named = {}
+            for name, values in (i for one in records for i in one["series"][source].items()):
+                numbers = logged.setdefault(name, Numbers(self._folder, name in cut))
+                for start in range(0, len(values), _FEWEST_STORED):
+                    numbers.add([*map(repr, values[start : start + _FEWEST_STORED])])
+            named |= logged
+        beside = {name: errors[name] for name in printed if name in errors}
+        for kept, found in ((self._series, named), (self._beside, beside)):
+            for name, numbers in found.items():
+                kept.setdefault((rank, name), Numbers(self._folder)).extend(numbers)
+
+    def _written(self, rank: int, name: str) -> tuple[Transcript, ...]:
+        if not self.job.repro.compare:
+            return ()
+        both = ((STDOUT, self._series), (STDERR, self._beside))
+        return tuple(of[rank, name].finish(s, rank) for s, of in both if (rank, name) in of)
+
+    @property
+    def _folder(self) -> Path | None:
+        return self.job.logs / PAGES if self.job.repro.compare else None
 
 
 def _waited_for_imports(process: Process) -> float:

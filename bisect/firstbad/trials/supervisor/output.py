@@ -1,88 +1,189 @@
-"""Read what a probe printed: its lines without what tells of this one run, and its numbers."""
+"""Read what a probe printed: its lines without what tells of this one run, and its numbers.
+
+A log may have millions of lines. So each pattern runs over a block of them, and only where a quick
+look has found that it may match.
+"""
 
 import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from firstbad.model.digests import digest
-from firstbad.model.measure import ANYTHING, NUMBER, cost_named
+from firstbad.model.measure import ANYTHING, NUMBER, TIMED_WORDS, cost_named
 from firstbad.model.text import printable
 
-_LONGEST_LINE = 2000
-_BAR = re.compile(r"\d%\|.*\||\[[\d:]+[<,].*(it/s|s/it|/s)\b|[━█▏▎▍▌▋▊▉]{3}|\[[=>.]{8,}\]")
-_WARNING = re.compile(r"^\S+:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)
+_FIELDS, _LONGEST_LINE = 5000, 4 << 20
+_FOLD = re.compile(rf"(?>.*?(?:[,;]|(?<=\d) )){{{_FIELDS}}}(?=.)")
+"""Counts fields and not characters, so that more digits do not move the fold."""
+_LONGEST_BAR = 2000
+_BAR = re.compile(r"\d%\|.*\||\[\d+:[\d:]+[<,][^\]]{0,80}(s/it|/s)\b|[━█▏▎▍▌▋▊▉]{3}|\[[=>.]{8,}\]")
+_OF_A_BAR = ("%|", "/s", "s/it", "=]", ">]", ".]", *"━█▏▎▍▌▋▊▉")
+_PROGRESS = re.compile(r"\d ?(%|[kKMG]i?B\b)")
+_WARNING = re.compile(r"^(?:\[\w+\]: ?)?\S+:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{9,}\b|\btmp[a-z0-9_]{8}\b")
 _CLOCK = re.compile(r"(?<![\d:])(\d\d):(\d\d)(:\d\d([.,]\d+)?)?(?![\d:])")
 _EPOCH = re.compile(r"(?<![\d.])\d{10}(\.\d+|\d{3})?(?!\d)")
 _DURATION = re.compile(
-    r"(?<![\w.])(\d+\.\d+ ?(s|secs?|seconds?|min)|[\d.]+ ?([mµun]s|\w{1,8}/s(ec)?|s/it))\b"
+    r"(?<![\w.])(\d++\.\d++ ?(s|secs?|seconds?|min)|[\d.]++ ?([mµun]s|\w{1,8}/s(ec)?|s/it))\b"
 )
+_OF_A_DURATION = re.compile(r"s(?:(?<=[\d /mµun]s)(?:ec|econd)?s?\b)|min\b")
+_OF_THREE_PARTS = re.compile(r"\.\w+\.\w")
 _NAMED = re.compile(
     r"(?<![\w./-])(?P<name>(?i:(?:train|training|val|valid|validation|eval|test) )?"
-    r"""[A-Za-z][\w/.@-]{0,60})(?:['"]?\s{0,3}(?P<joint>[=:])\s{0,8}|\s{1,8})"""
+    r"""[A-Za-z][\w/.@-]{0,60}+)(?P<joint>['"]?[ \t]{0,3}[=:][ \t]{0,8}|[ \t]{1,8})"""
     rf"""(?:['"]|tensor\(\[?|np\.\w+\()?(?P<number>{NUMBER.pattern})"""
 )
+_NO_RESULTS = re.compile(
+    r"""^.*?(?:Warning: .*(?:\n {2,}\S.*)?|File ".*", line \d.*)""", re.MULTILINE
+)
+_PLACE = re.compile(r"(?i).*[./].*|cuda|cpu|xpu|mps|localhost|line|T\d\d")
+"""Before a colon and a whole number: a file, a host, a device or an hour."""
+_NO_NAME = re.compile(
+    r"(?i)about|after|an|and|are|as|at|be|before|but|by|every|for|from|has|have|in|into|is|line|of"
+    r"|on|only|or|over|pid|port|python|since|than|the|to|until|version|was|were|with|.*\."
+)
+"""Before a space and a number: the words of a sentence."""
 
 
-def steady_lines(text: str, versions: Mapping[str, str], since: float) -> Iterator[str]:
-    """Leave out progress bars, and mask addresses, the time of day and the installed versions."""
-    now = time.time()
-    moments = [time.localtime(at) for at in (*range(int(since), int(now), 30), now)]
-    minutes = {(at.tm_hour, at.tm_min) for at in moments}
-    minutes |= {time.gmtime(time.mktime(at))[3:5] for at in moments}
-    forms = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%Y%m%d")
-    days = re.compile("|".join({time.strftime(form, at) for form in forms for at in moments}))
-    for whole in text.replace("\r\n", "\n").split("\n"):
-        line = printable(whole.rpartition("\r")[2][:_LONGEST_LINE]).rstrip()
-        if line and not _BAR.search(line):
-            line = _CLOCK.sub(
-                lambda m: ANYTHING if (int(m[1]), int(m[2])) in minutes else m[0], line
-            )
-            line = _EPOCH.sub(
-                lambda m: ANYTHING if since - 1 <= int(m[0][:10]) <= now else m[0], line
-            )
-            yield _without_versions(days.sub(ANYTHING, _ADDRESS.sub(ANYTHING, line)), versions)
+def blocks(chunks: Iterable[str]) -> Iterator[str]:
+    """Regroup a text into blocks of whole lines, with the very long ones folded."""
+    held = ""
+    for chunk in chunks:
+        text = held + chunk
+        end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+        last = text.rfind("\n", 0, max(end - 1, 0)) + 1
+        if text.find("Warning: ", last, end) >= 0 and len(text) - last < _LONGEST_LINE:
+            yield _folded(text[:last])  # the line that it quotes must come with it
+            held = text[last:]
+            continue
+        whole, newline, held = _folded(text[end:]).rpartition("\n")
+        yield _folded(text[:end]) + whole + newline
+    yield _folded(held) + "\n"
+
+
+def lines_of(text: str) -> list[str]:
+    return [*filter(None, map(str.rstrip, text.split("\n")))]
+
+
+class Steady:
+    """Leaves out progress bars, and masks addresses, the time of day and the installed versions."""
+
+    def __init__(self, versions: Mapping[str, str], since: float) -> None:
+        self._versions, self._since, self._now = versions, since, time.time()
+        seconds = (*range(int(since) - 1, int(self._now), 30), int(self._now))
+        moments = [time.localtime(at) for at in seconds]
+        self._minutes = {
+            time.strftime("%H:%M", at) for at in (*moments, *map(time.gmtime, seconds))
+        }
+        self._epochs = {str(at)[:7] for at in seconds}
+        forms = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%Y%m%d")
+        self._days = sorted({time.strftime(form, at) for form in forms for at in moments})
+
+    def text(self, block: str) -> str:
+        text = _without_progress(block)
+        if not text.replace("\n", "").isprintable():
+            text = printable(text)
+        if any(minute in text for minute in self._minutes):
+            text = _CLOCK.sub(lambda m: ANYTHING if m[0][:5] in self._minutes else m[0], text)
+        if any(start in text for start in self._epochs):
+            text = _EPOCH.sub(lambda m: ANYTHING if self._is_now(m[0]) else m[0], text)
+        if "0x" in text or "tmp" in text:
+            text = _ADDRESS.sub(ANYTHING, text)
+        for day in self._days:
+            text = text.replace(day, ANYTHING)
+        has_long = bool(_OF_THREE_PARTS.search(text))
+        for name, version in self._versions.items():
+            if (has_long or version.count(".") < 2) and version in text:
+                text = _without_version(text, name, version)
+        return text
+
+    def _is_now(self, epoch: str) -> bool:
+        return self._since - 1 <= int(epoch[:10]) <= self._now
 
 
 def without_warnings(text: str) -> str:
-    return _WARNING.sub("", text)
+    return _WARNING.sub("", text) if "Warning: " in text else text
 
 
-def numbers(lines: Iterable[str], whole_too: bool) -> dict[str, list[float]]:
+def numbers(text: str, whole_too: bool) -> dict[str, list[str]]:
     """Collect `loss 0.3`, `loss=0.3` and `'loss': 0.3`. Only if `whole_too`, also `step 3`."""
+    if "Warning: " in text or 'File "' in text:
+        text = _NO_RESULTS.sub("", text)
     found = defaultdict(list)
-    for match in (match for line in lines for match in _NAMED.finditer(line)):
-        if whole_too or match["joint"] or not match["number"].isdecimal():
-            found[match["name"]].append(float(match["number"]))
+    kinds: dict[tuple[str, str, bool], bool] = {}
+    for name, joint, number in _NAMED.findall(text):
+        kind = name, joint, number.isdecimal()
+        if kind not in kinds:
+            kinds[kind] = _is_a_series(*kind, whole_too)
+        if kinds[kind]:
+            found[name].append(number)
     return found
 
 
-def without_times(line: str) -> str:
+def without_times(text: str) -> str:
     def masked(match: re.Match[str]) -> str:
         cost = cost_named(match["name"])
         is_time = cost and cost.timed and match["name"] != "memory"
         return match[0].removesuffix(match["number"]) + ANYTHING if is_time else match[0]
 
-    return _NAMED.sub(masked, _DURATION.sub(ANYTHING, line))
+    if _OF_A_DURATION.search(text):
+        text = _DURATION.sub(ANYTHING, text)
+    lowered = text.lower()
+    return _NAMED.sub(masked, text) if any(word in lowered for word in TIMED_WORDS) else text
 
 
-def shortened(lines: list[str], most: int) -> tuple[str, ...]:
-    """Keep the head and the tail, and a digest of the rest with its numbers rounded."""
-    if len(lines) <= most:
-        return tuple(lines)
-    middle = "\n".join(lines[most // 2 : -most // 2])
-    rounded = re.sub(r"\d*\.\d{4,}(e[-+]?\d+)?", lambda found: f"{float(found[0]):.3g}", middle)
-    summary = f"[{len(lines) - most} more lines, with the digest x{digest(rounded)[:12]}]"
-    return (*lines[: most // 2], summary, *lines[-most // 2 :])
+def _is_a_series(name: str, joint: str, is_whole: bool, whole_too: bool) -> bool:
+    if joint.isspace():
+        return (whole_too or not is_whole) and not _NO_NAME.fullmatch(name)
+    is_a_file = name.endswith((".py", ".cpp", ".cc", ".cu", ".c", ".h"))
+    return not (is_a_file or (joint == ":" and is_whole and _PLACE.fullmatch(name)))
 
 
-def _without_versions(line: str, versions: Mapping[str, str]) -> str:
-    for name, version in versions.items():
-        if version in line:
-            # One that looks like a number may be a result, unless the line says otherwise.
-            told = re.search(rf"(?i)version|{name.replace('-', '[-_]')}", line)
-            if told or version.count(".") > 1 or (line == version and "." in version):
-                spelled = rf"(?<![\d.]){re.escape(version)}(\+[\w.]+)?(?!\.?\d)"
-                line = re.sub(spelled, ANYTHING, line)
-    return line
+def _folded(text: str) -> str:
+    lines = text.split("\n")
+    if max(map(len, lines)) <= _FIELDS:
+        return text
+    return "\n".join(piece for line in lines for piece in _pieces(line))
+
+
+def _pieces(line: str) -> Iterator[str]:
+    start = 0
+    while len(line) - start > _FIELDS:
+        fold = _FOLD.match(line, start, start + _LONGEST_LINE)
+        end = fold.end() if fold else start + _LONGEST_LINE
+        if end >= len(line):
+            break
+        yield line[start:end]
+        start = end
+    yield line[start:]
+
+
+def _without_progress(text: str) -> str:
+    if "\r" in text:
+        *overwritten, last = text.replace("\r\n", "\n").split("\r")
+        text = "\n".join([*map(_unless_progress, overwritten), last])
+    if not any(sign in text for sign in _OF_A_BAR):
+        return text
+    lines = text.split("\n")
+    return "\n".join(line for line in lines if len(line) > _LONGEST_BAR or not _BAR.search(line))
+
+
+def _unless_progress(text: str) -> str:
+    before, _, line = text.rpartition("\n")
+    return before if len(line) <= _LONGEST_BAR and _PROGRESS.search(line) else text
+
+
+def _without_version(text: str, name: str, version: str) -> str:
+    spelled = re.compile(rf"(?<![\d.]){re.escape(version)}(\+[\w.]+)?(?!\.?\d)")
+    if version.count(".") > 1:
+        return spelled.sub(ANYTHING, text)
+    # One that looks like a number may be a result, unless the words beside it say otherwise.
+    telling = re.compile(rf"(?i)version|{name.replace('-', '[-_]')}")
+
+    def masked(found: re.Match[str]) -> str:
+        before = text[max(found.start() - 200, 0) : found.start()].rpartition("\n")[2]
+        after = text[found.end() : found.end() + 200].partition("\n")[0]
+        is_alone = "." in version and not (before or after.strip())
+        return ANYTHING if is_alone or telling.search(f"{before} {after}") else found[0]
+
+    return spelled.sub(masked, text)

@@ -25,8 +25,9 @@ def _write() -> None:
         gpus=gpus.peaks(),
         counts={**counts.totals, "allocated-bytes": gpus.allocated()},
         series=series.logged,
-        stdout=printed.stdout.text(),
-        stderr=printed.stderr.text(),
+        series_cut=sorted(series.cut),
+        stdout=printed.stdout.finish(),
+        stderr=printed.stderr.finish(),
     )
 
 

@@ -12,9 +12,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MOST_NAMES, _MOST_VALUES = 200, 100_000
+_MOST_NAMES, _MOST_VALUES = 2000, 5_000_000
+"""Of each source: its names, and the values of all of them together."""
 
 logged: dict[str, dict[str, list[float]]] = {"trainer": {}, "wandb": {}, "steps": {}}
+cut: set[str] = set()
+"""The names that have lost values, and "" if whole names were lost."""
+_counts = dict.fromkeys(logged, 0)
 
 
 def install() -> None:
@@ -26,6 +30,8 @@ def install() -> None:
 def forget() -> None:
     for source in logged.values():
         source.clear()
+    cut.clear()
+    _counts.update(dict.fromkeys(logged, 0))
 
 
 def _watch_trainer(callbacks: Any) -> None:
@@ -73,8 +79,11 @@ def _note(source: str, values: Any, prefix: str = "") -> None:
         name = f"{prefix}{key}"
         if isinstance(value, dict):
             _note(source, value, f"{name}.")
-        elif hasattr(type(value), "__float__") and (name in named or len(named) < _MOST_NAMES):
+        elif hasattr(type(value), "__float__"):
             with suppress(Exception):  # an array, or a tensor with no data
                 number = float(value.item() if hasattr(value, "item") else value)
-                if len(named.setdefault(name, [])) < _MOST_VALUES:
-                    named[name].append(number)
+                if _counts[source] < _MOST_VALUES and (name in named or len(named) < _MOST_NAMES):
+                    named.setdefault(name, []).append(number)
+                    _counts[source] += 1
+                else:
+                    cut.add(name if name in named else "")
