@@ -8,16 +8,17 @@ from firstbad.investigations.differences import Differences, differences
 from firstbad.investigations.leads import higher_peaks, lines_of, slower_functions
 from firstbad.investigations.planner import Planner
 from firstbad.model.candidate import short
-from firstbad.model.diff import Diff, DiffStatus, Divergence, Lead
+from firstbad.model.diff import Diff, DiffStatus, Divergence, Lead, Tensors
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.text import one_line
 from firstbad.model.trial import Instrument
-from firstbad.oracles.divergence import Place, Run, Summary, first_divergence
+from firstbad.oracles.divergence import Place, Run, Summary, first_divergence, tensors_of
 
 _SECONDS = 60
 _SLOWDOWN = 10
 """The instruments may take this many times the repro's timeout."""
+_NOT_TRACED = Tensors(None, 0, 0, (), "No call of a model was seen on the good side.")
 
 
 def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
@@ -33,8 +34,11 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
         if endings[0] == endings[1]:
             return Diff(name, DiffStatus.UNTESTABLE, f"Both fail: {endings[0]}", labels)
         found = Differences((Measure("outcome", "text", endings[0], endings[1]),))
-    divergence, doubts = _divergence(planner, good, bad)
-    for doubt in (doubts := (*doubts, *found.doubts)):
+    divergence, tensors = _traced(planner, good, bad)
+    doubts = found.doubts
+    if tensors and tensors is not _NOT_TRACED and tensors.note and not tensors.matched:
+        doubts = (tensors.note, *doubts)
+    for doubt in doubts:
         planner.ledger.warn(doubt)
     changed = (*found.worse, *found.better)
     status, message = DiffStatus.SAME, "Nothing that was measured differs."
@@ -42,32 +46,28 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
         names = ", ".join(measure.name for measure in changed) or "their tensors"
         status, message = DiffStatus.DIFFERENT, f"They differ in {names}."
     elif doubts:
-        status, message = DiffStatus.INCONCLUSIVE, "No difference stands out from the noise."
+        status, message = (
+            DiffStatus.INCONCLUSIVE,
+            "No difference shows, but not all could be compared.",
+        )
     leads = _leads(planner, good, bad, {measure.name for measure in found.worse})
     if found.unclear:
         message += f" Too noisy to tell: {', '.join(one.name for one in found.unclear)}."
     result = Diff(name, status, message, labels, changed, found.unchanged, found.unclear)
-    return replace(result, first_divergence=divergence, leads=leads, curves=found.curves)
+    result = replace(result, first_divergence=divergence, tensors=tensors)
+    return replace(result, leads=leads, curves=found.curves)
 
 
-def _divergence(
-    planner: Planner, good: Probe, bad: Probe
-) -> tuple[Divergence | None, tuple[str, ...]]:
+def _traced(planner: Planner, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:
     if not all(end.locked and "torch" in end.locked.versions for end in (good, bad)):
-        return None, ()
+        return None, None
     first = _tensors(_with(planner, good, Instrument.TRAINING))
     if not first:
-        return None, ()
+        return None, _NOT_TRACED
     other, again = (_tensors(_with(planner, end, Instrument.TRAINING)) for end in (bad, good))
     tolerance = planner.repro.tolerance
     found = first_divergence(first, other, again, tolerance)
-    if own := first_divergence(first, again, {}, tolerance):
-        where = f"step {own.step}, in its {own.phase}"
-        doubt = f"Two runs of {good.version} part at {where}, which may hide more. Set a seed."
-        return found, (doubt,)
-    if not any(place in other for place in first if place.phase == "forward"):
-        return found, ("The two have no module in common, so their layers cannot be compared.",)
-    return found, ()
+    return found, tensors_of(first, other, found, first_divergence(first, again, {}, tolerance))
 
 
 def _leads(planner: Planner, good: Probe, bad: Probe, grown: set[str]) -> tuple[Lead, ...]:

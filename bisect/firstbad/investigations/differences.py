@@ -13,7 +13,9 @@ from firstbad.oracles.measures.choice import measures_in, oracle_for
 from firstbad.oracles.oracle import Sample
 
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 30
-_MOST_SERIES = 40
+_MOST_LISTED = 40
+"""Of the series that differ."""
+_TOO_MANY = "It logs more series than are kept, and the others may differ."
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ def differences(planner: Planner, good: Probe, bad: Probe, seconds: float) -> Di
     """Make pairs until all is clear. After the first few, only for as long as `seconds`."""
     ledger, deadline = planner.ledger, time.monotonic() + seconds
     assert good.evidence and bad.evidence
-    names = list(measures_in(good.evidence))
-    names = [*names[:_MOST_SERIES], *names[_MOST_SERIES:][-10:]]
+    names = measures_in(good.evidence, bad.evidence)
     oracles = [oracle_for(name, planner.repro.tolerance) for name in names]
 
     def sides(oracle: Measured) -> tuple[Sample, Sample]:
@@ -58,10 +59,13 @@ def differences(planner: Planner, good: Probe, bad: Probe, seconds: float) -> Di
         if not any(oracle.decide(side).again for oracle in oracles for side in sides(oracle)):
             break
         ledger.pair(good.subject, bad.subject, timed=True)
-    found = Differences()
+    lacks_series = good.evidence.lacks_series or bad.evidence.lacks_series
+    found = Differences(doubts=(_TOO_MANY,) if lacks_series else ())
     for oracle in oracles:
         found = _with(found, planner, oracle, sides(oracle), (good, bad))
-    return found
+    series = [one for one in found.worse if one.step]
+    unlisted = {one.name for one in series[_MOST_LISTED:]}
+    return replace(found, worse=tuple(one for one in found.worse if one.name not in unlisted))
 
 
 def _with(

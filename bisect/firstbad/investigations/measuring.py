@@ -90,6 +90,8 @@ def curves_of(
     """Return a series as both sides have it, for the rank that the measure is of."""
     if measure.name == OUTPUT or cost_named(measure.name):
         return None
+    if parts and (measure.step or 0) > _MOST_POINTS:  # the plot would show no change
+        return None
 
     def points(runs: Runs) -> tuple[float | None, ...]:
         own = (s for s in series_named(runs[-1], measure.name) if s.rank == measure.rank)

@@ -35,6 +35,20 @@ class Divergence:
 
 
 @dataclass(frozen=True)
+class Tensors:
+    """What came of tracing the tensors of both sides."""
+
+    matched: bool | None
+    """None if they could not all be compared, and those that were are the same."""
+    compared: int
+    steps: int
+    phases: tuple[str, ...]
+    """Those that were compared."""
+    note: str = ""
+    """What was left out."""
+
+
+@dataclass(frozen=True)
 class Lead:
     """A function that takes more of a cost than it did."""
 
@@ -62,8 +76,10 @@ class Diff:
     warnings: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = field(default=(), repr=False)
     hint: Hint | None = None
+    tensors: Tensors | None = None
+    """None without torch on both sides."""
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro differences unchanged unclear first_divergence leads "
-        keys += "hint warnings probes"
+        keys += "tensors hint warnings probes"
         return as_json(self, keys, schema=SCHEMA, good=self.labels[0], bad=self.labels[1])

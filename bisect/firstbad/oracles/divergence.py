@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from firstbad.model.diff import Divergence
+from firstbad.model.diff import Divergence, Tensors
 
 PHASES = ("batch", "initial weights", "forward", "loss", "gradients", "update")
 
@@ -17,6 +17,8 @@ _OF_A_WEIGHT = {"bfloat16": 4e-3, "float16": 5e-4, "float32": 1e-7}
 _NEGLIGIBLE = 1e-3
 """Of the step's largest gradient. A smaller one may be rounding alone, as of a key's bias."""
 _OVER_NOISE = 10
+_DETAILED, _MOST = 60_000, 100_000
+"""Tensors on a rank, as in inside/_firstbad/training/events.py."""
 
 
 class Place(NamedTuple):
@@ -64,6 +66,28 @@ def first_divergence(good: Run, bad: Run, again: Run, tolerance: float | None) -
     return Divergence(
         place.step, place.module, place.phase, place.rank, place.part, rounded, detail, agreed
     )
+
+
+def tensors_of(good: Run, bad: Run, found: Divergence | None, noise: Divergence | None) -> Tensors:
+    """Say how much was compared, and whether it matched. `noise` is where two good runs part."""
+    common = [place for place in good if place in bad]
+    last = [max((place.step for place in run), default=0) for run in (good, bad, common)]
+    most = max(Counter(place.rank for place in good).values(), default=0)
+    seen = {place.phase for place in common}
+    doubt = ""
+    if noise:
+        where = f"step {noise.step}, in its {noise.phase}"
+        doubt = f"Two runs of the good side part at {where}, which may hide more. Set a seed."
+    elif last[0] != last[1]:
+        doubt = f"The traces end at different steps, {last[0]} and {last[1]}."
+    elif "forward" not in seen:
+        doubt = "The two have no module in common, so their layers cannot be compared."
+    elif most >= _MOST:
+        doubt = f"No tensor after step {last[2]} was traced. Train for fewer steps."
+    note = "Of the later steps, only the batches and losses." if most >= _DETAILED else ""
+    matched = False if found else None if doubt else True
+    phases = tuple(phase for phase in PHASES if phase in seen)
+    return Tensors(matched, len(common), last[2], phases, doubt or note)
 
 
 def _differing(

@@ -1,7 +1,8 @@
 """The answer of `diff` as a table of two sides, and as an HTML page."""
 
-from firstbad.model.diff import Diff
+from firstbad.model.diff import Diff, Tensors
 from firstbad.model.measure import COSTS, Curves, Measure, spelled
+from firstbad.model.text import counted
 from firstbad.reports import facts, plots
 from firstbad.reports.html import render
 
@@ -31,7 +32,16 @@ def said(result: Diff) -> list[facts.Fact]:
         if one.unit == "text"
         for label, text in zip(result.labels, (one.good, one.bad), strict=True)
     )
-    return [*texts, facts.Fact("the same", same), *parting, *map(facts.lead, result.leads)]
+    traced = facts.Fact("tensors", _tensors(result.tensors) if result.tensors else "")
+    return [*texts, facts.Fact("the same", same), traced, *parting, *map(facts.lead, result.leads)]
+
+
+def _tensors(found: Tensors) -> str:
+    if not found.compared:
+        return f"not compared. {found.note}"
+    amount = f"{found.compared:,} over {counted(found.steps, 'step')} ({', '.join(found.phases)})"
+    verdicts = {True: "they match", False: "they differ", None: "no difference shows"}
+    return f"{verdicts[found.matched]}: {amount}. {found.note}".strip()
 
 
 def parted(result: Diff) -> list[Curves]:

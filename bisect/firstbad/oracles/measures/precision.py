@@ -38,16 +38,25 @@ def formats(columns: Sequence[Sequence[str]]) -> list[Format]:
     own = [_format({t: one for t in count if (one := written[t])}) for count in counts]
     finest = max(range(len(own)), key=lambda run: own[run][:2])
 
-    def is_coarser(one: Format) -> bool:
-        beyond = (
-            times
-            for token, times in counts[finest].items()
-            if (it := written[token]) and (it.decimals > one.decimals or it.digits > one.digits)
-        )
-        return sum(beyond) >= _RARE * len(columns[finest])
+    fine, shown = own[finest], Counter[Format]()
+    if len({*own}) > 1:
+        for token, times in counts[finest].items():
+            if one := written[token]:
+                shown[one] += times
 
-    coarser = {one: is_coarser(one) for one in {*own} - {own[finest]}}
-    return [one if coarser.get(one) else own[finest] for one in own]
+    def settled(coarse: Format) -> Format:
+        """Count the numbers that show more digits, among those that the finer format lets."""
+        could = do = 0
+        for one, times in shown.items():
+            size = one.digits - one.decimals
+            places, more = (min(f.decimals, f.digits - size) for f in (coarse, fine))
+            if more > places:
+                could, do = could + times, do + times * (one.decimals > places)
+        if do >= _RARE * could:
+            return coarse
+        return Format(fine.decimals, max(coarse.digits, fine.digits), fine.is_rounded)
+
+    return [*map(settled, own)]
 
 
 def number(token: str, column: Format) -> Number:
@@ -84,12 +93,13 @@ def _written(token: str) -> Format | None:
     if not (whole + fraction).isdecimal() or len(exponent) > 5:
         return None
     decimals = len(fraction) - int(exponent or 0)
-    is_whole = not exponent and fraction in ("", "0")
+    # With four digits, a whole number may be what `.4g` has left of a fraction.
+    is_whole = not exponent and (fraction == "0" or (not fraction and len(whole) < 4))
     return Format(decimals, len((whole + fraction).lstrip("0")), not is_whole)
 
 
 def _format(written: dict[str, Format]) -> Format:
-    """Whole numbers are exact, and so is a setting such as 0.5 or 1e-4."""
+    """Small whole numbers are exact, and so is a setting such as 0.5 or 1e-4."""
     shown = [one.digits for one in written.values() if one.is_rounded]
     is_rounded = bool(shown) and (max(shown) > 1 or len(written) > 2)
     decimals = max((one.decimals for one in written.values()), default=0)

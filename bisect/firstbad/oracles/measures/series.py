@@ -8,15 +8,16 @@ from firstbad.model.measure import COSTS
 
 def series_named(run: Evidence, name: str) -> list[Series]:
     """Return one for each rank. `loss` also finds `Loss`, `train/loss` or `train_loss`."""
+    if name in COSTS and name != "step-time":
+        return []
+    if exact := [one for one in run.series if one.name == name]:
+        return exact
     names = list(dict.fromkeys(one.name for one in run.series))
     wanted = _plain(name)
     likeliest_first = (
-        *(one for one in names if one == name),
         *(one for one in names if _plain(one) == wanted),
         *(one for one in names if _plain(one) == f"train_{wanted}"),
     )
-    if name in COSTS and name != "step-time":
-        return []
     return [one for one in run.series if one.name in likeliest_first[:1]]
 
 

@@ -1,11 +1,10 @@
 """Pick what to show of a comparison of values: the first change, or else how both sides end."""
 
 import math
-import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from firstbad.model.digests import digest
 from firstbad.model.measure import Measure, Value
@@ -13,7 +12,8 @@ from firstbad.model.secrets.given import masked, spellings
 from firstbad.model.secrets.scanner import secrets_in
 from firstbad.model.text import one_line
 from firstbad.oracles.measures.cells import Cell, Kind, Row, numbers_in
-from firstbad.oracles.measures.tables import TOKEN, Section, Source, Tables
+from firstbad.oracles.measures.tables import Section, Source, Tables
+from firstbad.oracles.measures.windows import TOKEN
 
 _WIDTH, _BEFORE = 300, 100
 _AROUND = 5000
@@ -31,7 +31,8 @@ def change(name: str, tables: Tables, section: Section, row: Row) -> Measure:
         return Measure(name, "", good, bad, row.place, row.rank or 0)
     if row.kind is Kind.ORDER:
         return Measure(name, "text", "its lines in one order", "in another")
-    common = len(os.path.commonprefix([line or "" for line in row.lines]))
+    pairs = zip(*(line or "" for line in row.lines), strict=False)
+    common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     def part(source: Source, line: str | None) -> str | None:
         if line is None:
@@ -39,7 +40,7 @@ def change(name: str, tables: Tables, section: Section, row: Row) -> Measure:
         at = common
         if row.kind is Kind.NUMBER:
             at = next(islice(TOKEN.finditer(line), row.place, None)).start()
-        text = next(text for text in source.texts(section) if line in text)
+        text = next((text for text in source.texts(section) if line in text), line)
         return _label(tables, section) + _excerpt(text, line, at)
 
     before, after = map(part, (group[0] for group in tables.groups), row.lines)

@@ -17,7 +17,8 @@ from firstbad.oracles.measures.base import Decision, Measured
 from firstbad.oracles.measures.cells import Cell, Kind, Row, differ, numbers_in, varies
 from firstbad.oracles.measures.precision import Number, rounding
 from firstbad.oracles.measures.series import series_named
-from firstbad.oracles.measures.tables import TOKEN, Section, Source, Tables
+from firstbad.oracles.measures.tables import Section, Source, Tables
+from firstbad.oracles.measures.windows import TOKEN
 from firstbad.oracles.oracle import Again, Runs, Sample
 
 _REPEATS, _IF_NOISY = 3, 6

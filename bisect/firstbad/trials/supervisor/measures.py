@@ -17,8 +17,8 @@ from firstbad.trials.supervisor.processes import Process
 from firstbad.trials.supervisor.streams import Stream
 
 _MOST_NAMES = 200
-"""Of those that are printed. The output's comparison covers the rest."""
-_MOST_STORED, _FEWEST_STORED = 100_000, 2000
+"""Of printed series, and of those that the evidence has more than the start of."""
+_MOST_STORED, _FEWEST_STORED = 20_000, 2000
 """Values in the evidence itself: for all series of a compared run to share, and for each."""
 _ENOUGH_OF_A_FAILURE = 4 << 20
 
@@ -74,11 +74,13 @@ class Measures:
         return rounded | {"step-time": max(map(statistics.median, steps))} if steps else rounded
 
     def series(self) -> tuple[Series, ...]:
-        named = {key: one for key, one in self._series.items() if one.lines}
-        share = _MOST_STORED // max(len(named), 1) if self.job.repro.compare else 0
+        names = sorted({name: 0 for _, name in self._series}, key=lambda name: "loss" not in name)
+        is_compared, chief = bool(self.job.repro.compare), {*names[:_MOST_NAMES], "step-time"}
+        share = max(_MOST_STORED // max(len(self._series), 1) * is_compared, _FEWEST_STORED)
         return tuple(
-            Series(name, rank, one.first(max(share, _FEWEST_STORED)), self._written(rank, name))
-            for (rank, name), one in named.items()
+            Series(name, rank, one.first(share if name in chief else 20), self._written(rank, name))
+            for (rank, name), one in self._series.items()
+            if is_compared or name in chief
         )
 
     def output(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ A log may have millions of lines. So each pattern runs over a block of them, and
 look has found that it may match.
 """
 
+import functools
 import re
 import time
 from collections import defaultdict
@@ -29,10 +30,12 @@ _DURATION = re.compile(
 _OF_A_DURATION = re.compile(r"s(?:(?<=[\d /mµun]s)(?:ec|econd)?s?\b)|min\b")
 _OF_THREE_PARTS = re.compile(r"\.\w+\.\w")
 _NAMED = re.compile(
-    r"(?<![\w./-])(?P<name>(?i:(?:train|training|val|valid|validation|eval|test) )?"
-    r"""[A-Za-z][\w/.@-]{0,60}+)(?P<joint>['"]?[ \t]{0,3}[=:][ \t]{0,8}|[ \t]{1,8})"""
-    rf"""(?:['"]|tensor\(\[?|np\.\w+\()?(?P<number>{NUMBER.pattern})"""
+    r"[^\w./-](?=[A-Za-z])(?P<name>(?:(?i:train(?:ing)?|val(?:id(?:ation)?)?|eval|test) |)"
+    r"""[A-Za-z][\w/.@-]{0,60}+)(?P<joint>['"]?[ \t]{0,3}+[=:][ \t]{0,8}+|[ \t]{1,8}+)"""
+    rf"""(?=[-+.\d'"tnNiI])(?:['"]|tensor\(\[?|np\.\w+\()?(?P<number>{NUMBER.pattern})"""
+    r"(?!:\d\d)"
 )
+"""It takes the character before a name too, so that it is tried nowhere else."""
 _NO_RESULTS = re.compile(
     r"""^.*?(?:Warning: .*(?:\n {2,}\S.*)?|File ".*", line \d.*)""", re.MULTILINE
 )
@@ -111,7 +114,7 @@ def numbers(text: str, whole_too: bool) -> dict[str, list[str]]:
         text = _NO_RESULTS.sub("", text)
     found = defaultdict(list)
     kinds: dict[tuple[str, str, bool], bool] = {}
-    for name, joint, number in _NAMED.findall(text):
+    for name, joint, number in _NAMED.findall(f"\n{text}"):
         kind = name, joint, number.isdecimal()
         if kind not in kinds:
             kinds[kind] = _is_a_series(*kind, whole_too)
@@ -122,14 +125,21 @@ def numbers(text: str, whole_too: bool) -> dict[str, list[str]]:
 
 def without_times(text: str) -> str:
     def masked(match: re.Match[str]) -> str:
-        cost = cost_named(match["name"])
-        is_time = cost and cost.timed and match["name"] != "memory"
+        is_time = _is_a_time(match["name"])
         return match[0].removesuffix(match["number"]) + ANYTHING if is_time else match[0]
 
     if _OF_A_DURATION.search(text):
         text = _DURATION.sub(ANYTHING, text)
     lowered = text.lower()
-    return _NAMED.sub(masked, text) if any(word in lowered for word in TIMED_WORDS) else text
+    if any(word in lowered for word in TIMED_WORDS):
+        text = _NAMED.sub(masked, f"\n{text}")[1:]
+    return text
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_a_time(name: str) -> bool:
+    cost = cost_named(name)
+    return bool(cost and cost.timed and name != "memory")
 
 
 def _is_a_series(name: str, joint: str, is_whole: bool, whole_too: bool) -> bool:
@@ -174,7 +184,8 @@ def _unless_progress(text: str) -> str:
 
 
 def _without_version(text: str, name: str, version: str) -> str:
-    spelled = re.compile(rf"(?<![\d.]){re.escape(version)}(\+[\w.]+)?(?!\.?\d)")
+    literal = re.escape(version)  # a pattern that starts with one is far quicker
+    spelled = re.compile(rf"{literal}(?<![\d.]{literal})(\+[\w.]+)?(?!\.?\d)")
     if version.count(".") > 1:
         return spelled.sub(ANYTHING, text)
     # One that looks like a number may be a result, unless the words beside it say otherwise.
