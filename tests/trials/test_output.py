@@ -60,6 +60,12 @@ def test_a_long_line_is_folded_at_the_same_item_whatever_its_digits():
     assert [[piece.count(",") for piece in one] for one in folded] == [[5000, 5000, 1999]] * 2
 
 
+def test_a_bar_that_is_redrawn_often_is_not_folded():
+    text = "".join(f"\r{n % 100}%|# | {n}/9000 [00:01<00:02, 3.1it/s]" for n in range(9000))
+    steady = output.Steady({}, time.time())
+    assert not output.lines_of("".join(map(steady.text, output.blocks([text]))))
+
+
 def test_only_progress_is_left_out():
     kept = ["[1, 2] at /srv/s", "loss 0.5", "loss 0.25", "x" * 3000 + " 5%|#|"]
     text = f"{kept[0]}\n 5%|# | 1/9\r7it [00:01, 3it/s]\ngot 5 MB\rloss 0.5\rloss 0.25\n{kept[3]}"

@@ -61,8 +61,11 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
 def _traced(planner: Planner, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:
     if not all(end.locked and "torch" in end.locked.versions for end in (good, bad)):
         return None, None
-    first = _tensors(_with(planner, good, Instrument.TRAINING))
-    if not first:
+    traced = _with(planner, good, Instrument.TRAINING)
+    if traced.outcome is not Outcome.PASS and good.outcome is bad.outcome is Outcome.PASS:
+        note = f"The good side failed while it was traced: {one_line(traced.error, 300)}"
+        return None, Tensors(None, 0, 0, (), note)
+    if not (first := _tensors(traced)):
         return None, _NOT_TRACED
     other, again = (_tensors(_with(planner, end, Instrument.TRAINING)) for end in (bad, good))
     tolerance = planner.repro.tolerance

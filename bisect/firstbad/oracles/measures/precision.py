@@ -101,6 +101,6 @@ def _written(token: str) -> Format | None:
 def _format(written: dict[str, Format]) -> Format:
     """Small whole numbers are exact, and so is a setting such as 0.5 or 1e-4."""
     shown = [one.digits for one in written.values() if one.is_rounded]
-    is_rounded = bool(shown) and (max(shown) > 1 or len(written) > 2)
+    is_rounded = bool(shown) and (max(shown) != 1 or len(written) > 2)
     decimals = max((one.decimals for one in written.values()), default=0)
     return Format(decimals, max((one.digits for one in written.values()), default=0), is_rounded)

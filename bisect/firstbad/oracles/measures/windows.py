@@ -181,7 +181,7 @@ class _Window:
     def _column(self, shape: str | None, column: int | str) -> list[Format]:
         """Find its format in each run: on the lines of one shape, or by its name on all."""
         if shape not in self._tokens:
-            self._tokens[shape] = found = defaultdict(lambda: [[] for _ in self._runs])
+            self._tokens[shape] = defaultdict(lambda: [[] for _ in self._runs])
             for at, alike in enumerate(self._alike):
                 lines = chain(*alike.values()) if shape is None else alike.get(shape, ())
                 for parts in map(self._parts.__getitem__, lines):
@@ -189,7 +189,7 @@ class _Window:
                     if shape is None or len(parts) > 2 * _MANY + 1:
                         names = map(_name if shape is None else _bare, parts[::2])
                     for name, token in zip(names, parts[1::2], strict=False):
-                        found[name][at].append(token)
+                        self._tokens[shape][name][at].append(token)
         if (shape, column) not in self._formats:
             self._formats[shape, column] = formats(self._tokens[shape][column])
         return self._formats[shape, column]

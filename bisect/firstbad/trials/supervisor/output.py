@@ -150,10 +150,9 @@ def _is_a_series(name: str, joint: str, is_whole: bool, whole_too: bool) -> bool
 
 
 def _folded(text: str) -> str:
-    lines = text.split("\n")
-    if max(map(len, lines)) <= _FIELDS:
+    if max(map(len, text.split("\n"))) <= _FIELDS:
         return text
-    return "\n".join(piece for line in lines for piece in _pieces(line))
+    return "".join("\n".join(_pieces(line)) for line in re.split(r"([\r\n])", text))
 
 
 def _pieces(line: str) -> Iterator[str]:

@@ -60,8 +60,9 @@ class _Copy:
                 self.lost += size - 2 * _KEPT_BYTES
                 del self.data[_KEPT_BYTES : size - _KEPT_BYTES]
                 return
-            if self.saved < _MOST_BYTES:
-                records.append(records.path(self.name), bytes(self.data[:size]))
+            for start in range(0, min(size, _MOST_BYTES - self.saved), _KEPT_BYTES):
+                piece = self.data[start : min(start + _KEPT_BYTES, size)]
+                records.append(records.path(self.name), bytes(piece))
             self.saved += size
             del self.data[:size]
         finally:
