@@ -74,7 +74,7 @@ def rounding(one: Number, other: Number, tolerance: float | None) -> float:
     size = max(abs(one), abs(other))
     fine, coarse = sorted((one.unit, other.unit))
     is_like = not fine or fine == coarse
-    printing = 0.0 if is_like else (fine + coarse) * 0.500001
+    printing = 0.0 if fine == coarse else (fine + coarse) * 0.500001
     if tolerance is not None:
         return tolerance * size + printing
     if one.is_integer() and other.is_integer() and coarse <= 1:

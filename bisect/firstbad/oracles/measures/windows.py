@@ -181,7 +181,8 @@ class _Window:
     def _column(self, shape: str | None, column: int | str) -> list[Format]:
         """Find its format in each run: on the lines of one shape, or by its name on all."""
         if shape not in self._tokens:
-            self._tokens[shape] = defaultdict(lambda: [[] for _ in self._runs])
+            count = len(self._runs)
+            self._tokens[shape] = defaultdict(lambda: [[] for _ in range(count)])
             for at, alike in enumerate(self._alike):
                 lines = chain(*alike.values()) if shape is None else alike.get(shape, ())
                 for parts in map(self._parts.__getitem__, lines):
