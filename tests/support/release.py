@@ -77,7 +77,9 @@ def _flags():
             takes = "nothing" if getattr(one, "is_flag", False) else one.type.name
             many = one.multiple or one.nargs < 0
             for spelling in one.opts:
-                yield f"flag {name} {spelling} takes {takes}{', many' if many else ''}"
+                yield f"flag {name} {spelling} takes {takes}"
+                if many:
+                    yield f"flag {name} {spelling} takes {takes}, many"
                 if not one.required:
                     yield f"flag {name} {spelling} is optional"
                 for choice in getattr(one.type, "choices", ()):

@@ -155,7 +155,7 @@ def diff(repro: str | None, **options: Any) -> Exit:
 @firstbad.command(cls=Sectioned)
 @click.argument("candidate")
 @click.argument("repros", metavar="[REPRO]...", nargs=-1)
-@flag("--baseline", "VERSION", "[default: the release before; for a local build, also its own]")
+@flag("--baseline", "VERSION", "[default: the release before, or the one that your project pins]")
 @click.option(
     "--with",
     "along",
@@ -174,7 +174,7 @@ def qualify(candidate: str, repros: tuple[str, ...], **options: Any) -> Exit:
 
     CANDIDATE is a requirement, wheel, folder or git URL.
     Runs the given repros, or all in the catalogue that depend on the package. Exits 0 if the
-    candidate qualifies, 1 if it regressed, 3 if nothing was testable.
+    candidate qualifies, 1 if it regressed, 3 if what it takes was not tested.
     """
     result = _call(api.qualify, candidate, *repros, several=True, **options)
     return {"qualified": Exit.OK, "regressed": Exit.BUG}.get(result.status, Exit.NO_ANSWER)
@@ -186,7 +186,7 @@ def qualify(candidate: str, repros: tuple[str, ...], **options: Any) -> Exit:
 @flag("--bundle", "DIR", "Write a folder that shows both sides with uv alone, and check it.")
 @flags(shared.INDEX, shared.FOLDERS, shared.RIGHTS, shared.JSON)
 def report(repro: str, form: Any, bundle: str | None, as_json: bool, **options: Any) -> Exit:
-    """Print an upstream report of the repro's latest answer.
+    """Print a report of the repro's latest answer.
 
     With --bundle, exits 3 if that could not be verified.
     """

@@ -183,6 +183,8 @@ def qualification(result: Qualification) -> None:
     ]
     if rows:
         table([("repro", "baseline", "candidate", "change", "error"), *rows])
+    if compared := documents.compared(result):
+        table(compared)
     for row in (row for row in result.rows if len(row.tests) > 1):
         heading(f"{label(result, row)}, {documents.tally(row)}")
         for cause in row.causes[:_MOST_CAUSES]:

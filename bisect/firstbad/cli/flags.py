@@ -81,7 +81,13 @@ ENDS = [
 SCRIPT = [
     repeatable("--expect", "REGEX", "The bug's `Type: message` line."),
     flag("--expect-in", "FUNCTION", "A function that must be on the traceback."),
-    flag("--compare", "WHAT", "The bug is a change in output, time, memory, gpu-memory, loss..."),
+    flag(
+        "--compare",
+        "WHAT",
+        "The bug is a change in output, time, memory, loss... qualify and diff take several.",
+        multiple=True,
+        callback=lambda context, parameter, values: [*values] or None,
+    ),
     flag("--tolerance", "SHARE", "The change that does not count yet, such as 0.05 or 5%."),
     repeatable("--keep", "PATTERN", "Files to save from each run, beside its logs."),
     flag("--control", "ARGS", "Added arguments for a variant that must pass."),

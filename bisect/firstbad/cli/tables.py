@@ -42,7 +42,8 @@ def write(table: pd.DataFrame, form: str, matrix: bool, wrapped: bool) -> None:
     else:
         if not matrix:
             times = _times(table["time"], " ", "").str[:16]
-            shown = [*_SHOWN[:-1], "test", "error"] if table["test"].notna().any() else _SHOWN
+            some = (name for name in ("change", "test") if table[name].notna().any())
+            shown = [*_SHOWN[:-1], *some, "error"]
             table = table[shown].assign(time=times, seconds=table["seconds"].round(1))
         columns([name, *table[name].fillna("").tolist()] for name in table)
 

@@ -1,9 +1,11 @@
 """`diff`: all that differs between two releases or environments."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
 from firstbad.commands.hints import Typed, tried
+from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.ends import Ends
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.sides import End
@@ -13,10 +15,15 @@ from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import wired
 from firstbad.investigations.diff import diff_of
 from firstbad.investigations.differences import measuring
+from firstbad.investigations.measuring import measure_of, side_by_side
+from firstbad.investigations.planner import Planner
 from firstbad.investigations.setups import in_a_fitting_setup
 from firstbad.model.diff import Diff, DiffStatus
-from firstbad.model.errors import BadInput
+from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.hint import Hint
+from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.measures.choice import measures_in, oracle_for
+from firstbad.reports.comparisons import Diffed
 from firstbad.reports.diff import page
 from firstbad.reports.redact import Redactor
 
@@ -33,6 +40,9 @@ def diff(
 
     Without ends, the header's are used. `html` is a file to write the plots to.
     """
+    asked_for = keys.measures_among(options)
+    if asked_for:
+        options["compare"] = asked_for[0]
     script, target = load_repro(repro, options), html and writable(html)
     good, bad = good or script.good, bad or script.bad
     if not (good and bad):
@@ -41,13 +51,12 @@ def diff(
         planner = parts.planner(script)
         ends = Ends.read(parts, planner, good, bad)
         planner = replace(measuring(planner), ends=ends.releases)
-        _, result = in_a_fitting_setup(
+        planner, (result, sides) = in_a_fitting_setup(
             planner,
-            lambda planner: diff_of(
-                planner, *(ends.probe(planner, end) for end in ("good", "bad"))
-            ),
-            lambda found: found.status is not DiffStatus.UNTESTABLE,
+            lambda planner: _compared(planner, ends, asked_for),
+            lambda found: found[0].status is not DiffStatus.UNTESTABLE,
         )
+        planner.ledger.conclude(sides[1], result.status, sides[0].version, result.message)
         if len(ends.releases) == 2:
             asked = replace(script, good=str(good), bad=str(bad))
             listed = (with_command(one, asked, repro, options) for one in result.differences)
@@ -56,9 +65,41 @@ def diff(
         if result.status not in (DiffStatus.DIFFERENT, DiffStatus.SAME):
             line = Typed(script, repro, options).line("why", good=good, bad=bad)
             result = replace(result, hint=Hint(tried(result.probes), line))
+        parts.keep("diff", script, Diffed.of(result), runs=sides)
         if target:
             redactor = Redactor((parts.settings.home, parts.settings.cache), script.env)
             target.parent.mkdir(parents=True, exist_ok=True)
             shown = redactor.everything(replace(result, probes=()))
             target.write_text(page(shown), encoding="utf-8")
         return result
+
+
+def _compared(planner: Planner, ends: Ends, names: Sequence[str]) -> tuple[Diff, list[Probe]]:
+    """Compare the ends by all that they have, and by each `--compare` that is not among that."""
+    sides = [ends.probe(planner, end) for end in ("good", "bad")]
+    result = diff_of(planner, *sides)
+    judged = {one.name for one in (*result.differences, *result.unchanged, *result.unclear)}
+    if all(side.outcome is Outcome.PASS for side in sides):
+        for name in (name for name in names if name not in judged):
+            result = _with_measure(result, planner, name, *sides)
+    return result, sides
+
+
+def _with_measure(result: Diff, planner: Planner, name: str, good: Probe, bad: Probe) -> Diff:
+    oracle, ledger = oracle_for(name, planner.repro.tolerance), planner.ledger
+    assert good.evidence
+    if not oracle.reads(good.evidence):
+        hint = did_you_mean(name, measures_in(good.evidence))
+        raise BadInput(f"--compare: {result.repro} has no {name} on {result.labels[0]}.{hint}")
+    decision, sample = side_by_side(ledger, oracle, good, bad)
+    measure = measure_of(ledger, oracle, sample)
+    if measure and decision.outcome is Outcome.PASS:
+        return replace(result, unchanged=(*result.unchanged, measure))
+    if measure and decision.outcome is Outcome.FAIL:
+        result = replace(result, differences=(*result.differences, measure))
+        status, said = DiffStatus.DIFFERENT, f"They differ in {name}."
+    else:
+        status, said = DiffStatus.INCONCLUSIVE, f"Their {name} could not be told apart."
+    if result.status is DiffStatus.DIFFERENT:
+        return replace(result, message=f"{result.message} {said}")
+    return replace(result, status=status, message=said)

@@ -52,7 +52,7 @@ class ScriptOptions(MachineOptions, total=False):
     env: Mapping[str, str] | Sequence[str] | None
     pass_env: str | Sequence[str] | None
     timeout: float | None
-    compare: str | None
+    compare: str | Sequence[str] | None
     tolerance: float | str | None
     keep: str | Sequence[str] | None
     title: str | None

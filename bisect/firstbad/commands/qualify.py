@@ -2,22 +2,21 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-from packaging.version import Version
-
 from firstbad.commands import nightly
 from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs import keys
-from firstbad.commands.inputs.candidates import candidate_named
+from firstbad.commands.inputs.candidates import baselines_of, candidate_named
 from firstbad.commands.inputs.catalog import catalog
 from firstbad.commands.inputs.downstreams import (
     Downstream,
     caps_on,
+    limits_on,
     load_downstream,
     read_downstreams,
     with_extras_of,
@@ -27,9 +26,7 @@ from firstbad.commands.inputs.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.wiring import Parts, wired
-from firstbad.environments.releases import Releases
 from firstbad.environments.uv import Unbuildable
-from firstbad.environments.versions import eligible, find
 from firstbad.investigations.local_copy import without_local_copy
 from firstbad.investigations.planner import Planner, day_of
 from firstbad.investigations.qualification import qualify_on
@@ -42,6 +39,7 @@ from firstbad.model.qualification import Change, Qualification, QualificationSta
 from firstbad.model.repro import Repro
 from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
+from firstbad.reports.comparisons import Qualified
 from firstbad.reports.redact import Redactor
 
 _OF_ONE_PROJECT = ("dependencies", "requirements", "group")
@@ -68,6 +66,9 @@ def qualify(
     words = [str(word) for word in ([along] if isinstance(along, str | Path) else along)]
     if projects := [word for word in words if _is_the_users_project(word)]:
         options["dependencies"] = [*keys.texts(options.get("dependencies") or ()), *projects]
+    measures = keys.measures_among(options)
+    if measures:
+        options["compare"] = measures[0]
     named = [str(candidate), *(word for word in words if word not in projects)]
     own = bool(repros or options.get("command"))
     scripts = (
@@ -83,7 +84,7 @@ def qualify(
         scripts = [_without(script, parts.written) for script in scripts]
         # What says how to install the user's own command is not for other people's projects.
         shared = {k: v for k, v in options.items() if not (own and k in _OF_ONE_PROJECT)}
-        job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, shared)
+        job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, shared, measures)
         if new:
             asked = [f"{one.name} {one.command}" for one in scripts] + [d.name for d in downstreams]
             watch = nightly.Watch(parts, named[0], asked)
@@ -113,6 +114,8 @@ class _Job:
     baseline: str | None
     options: Mapping[str, Any]
     """Those that the downstreams get."""
+    measures: Sequence[str]
+    """Each `--compare`."""
 
     def judge(self, named: Sequence[str]) -> tuple[Qualification, dict[str, Planner]]:
         """Qualify the first, with the others along. Also returns each repro's planner."""
@@ -123,28 +126,39 @@ class _Job:
         except Unbuildable as failure:
             return Qualification(without_credentials(text), None, (), str(failure)), {}
         scripts = self._concerned(candidates)
-        baselines = _baselines(candidates, self.baseline, parts.releases)
+        own = (one for one in scripts if isinstance(one, Repro) and one.projects)
+        caps = [cap for one in own for cap in limits_on(parts.planner(one).repro, candidates[0])]
+        baselines = baselines_of(candidates, self.baseline, parts.releases, caps)
         day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
         planners: dict[str, Planner] = {}
 
         def row(number: int) -> Row:
             parts.ledger.listener.planned(2 * (len(scripts) - number))
+            one = scripts[number]
             try:
-                planner = self._planner(scripts[number], candidates[0], day)
+                planner = self._planner(one, (candidates[0], baselines[0]), day)
             except Unbuildable as failure:
-                return self._unbuildable(scripts[number].name, candidates[0], baselines[0], failure)
-            planners[planner.repro.name] = planner
-            work = functools.partial(qualify_on, candidates=candidates, baselines=baselines)
-            tells = functools.partial(_tells, has_expect=bool(planner.repro.expect))
-            found: Row = in_a_fitting_setup(replace(planner, as_of=day), work, tells)[1]
-            is_downstream = isinstance(scripts[number], Downstream)
-            return _as_downstream(found, planner.repro) if is_downstream else found
+                return self._unbuildable(one.name, candidates[0], baselines[0], failure)
+            work = functools.partial(
+                qualify_on,
+                candidates=candidates,
+                baselines=baselines,
+                is_required=isinstance(one, Repro) and not one.shipped,
+            )
+            planners[one.name], found = self._by_each_measure(replace(planner, as_of=day), work)
+            return (
+                replace(found, title=planner.repro.title) if isinstance(one, Downstream) else found
+            )
 
         rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
         if all(row.change is Change.UNTESTABLE for row in rows):
             parts.ledger.raise_if_starved()
         record = parts.record(*(Repro(one.name, "", "", "") for one in scripts))
-        return Qualification(_label(candidates), _label(baselines), rows, **record), planners
+        result = Qualification(_label(candidates), _label(baselines), rows, **record)
+        for one in (one for one in rows if one.repro in planners):
+            answer, runs = Qualified.of(result, one), (one.baseline, one.candidate)
+            parts.keep("qualify", planners[one.repro].repro, answer, runs=runs)
+        return result, planners
 
     def _concerned(self, candidates: Sequence[Candidate]) -> list[Repro | Downstream]:
         packages = {candidate.package for candidate in candidates}
@@ -159,12 +173,38 @@ class _Job:
             )
         return [*scripts, *self.downstreams]
 
+    def _by_each_measure(
+        self, planner: Planner, work: Callable[[Planner], Row]
+    ) -> tuple[Planner, Row]:
+        """Judge a repro once for each `--compare`. Its worst row stands, with all the measures."""
+        tells = functools.partial(_tells, has_expect=bool(planner.repro.expect))
+        names: Sequence[str | None] = [*self.measures] or [planner.repro.compare]
+        found = []
+        for name in names:
+            own = replace(planner, repro=replace(planner.repro, compare=name))
+            used, row = in_a_fitting_setup(own, work, tells)
+            found.append((replace(own, as_of=self.parts.settings.as_of), used.ledger, row))
+        own, _, worst = min(
+            found, key=lambda one: (not one[2].change.disqualifies, not one[2].tests_nothing)
+        )
+        worst = replace(worst, compared=tuple(one for *_, row in found for one in row.compared))
+        for _, ledger, row in found:
+            ledger.conclude(row.candidate, worst.change, worst.baseline.version, worst.detail)
+        return own, worst
+
     def _planner(
-        self, one: Repro | Downstream, candidate: Candidate, day: datetime | None
+        self, one: Repro | Downstream, sides: tuple[Candidate, Candidate], day: datetime | None
     ) -> Planner:
-        """Get a repro ready. Raises Unbuildable for a downstream that cannot be had."""
+        """Get a repro ready for a candidate and its baseline.
+
+        Raises Unbuildable for a downstream that cannot be had.
+        """
+        candidate = sides[0]
         if isinstance(one, Repro):
             planner = self.parts.planner(one)
+            # The user asks in order to move that very pin.
+            if one.projects and any(caps_on(planner.repro, side) for side in sides):
+                planner = replace(planner, repro=replace(planner.repro, lifts_caps=True))
         else:
             try:
                 planner = self.parts.planner(load_downstream(one, day, self.options, self.parts))
@@ -194,12 +234,6 @@ class _Job:
         return Row(name, next(sides), next(sides))
 
 
-def _as_downstream(row: Row, repro: Repro) -> Row:
-    """Give it its title. A test command that fails on both before any test has tested nothing."""
-    is_stuck = row.change is Change.STILL_FAILING and not repro.expect
-    return replace(row, title=repro.title, by_tests=row.by_tests or is_stuck)
-
-
 def _tells(row: Row, has_expect: bool) -> bool:
     """Without `expect`, a repro that fails on both may only dislike its set-up."""
     has_passed = any(test.candidate == "pass" for test in row.tests)
@@ -219,31 +253,6 @@ def _without(script: Repro, written: Sequence[Path]) -> Repro:
     return replace(script, files=tuple(files)) if script.command else script
 
 
-def _baselines(candidates: list[Candidate], given: str | None, known: Releases) -> list[Candidate]:
-    """Go back a release, also for what comes along, or its regression would look old."""
-    main = candidates[0]
-    if given:
-        version = given.rpartition("==")[2]
-        first = find(known.of(main.package, version), version, "--baseline")
-    elif previous := _previous(main, known):
-        first = previous
-    else:
-        raise BadInput(f"{main.package} has no release before {main.version}. Pass --baseline.")
-    return [first, *(_previous(one, known) or one for one in candidates[1:])]
-
-
-def _previous(candidate: Candidate, known: Releases) -> Candidate | None:
-    try:
-        releases = eligible(known.of(candidate.package), pre=False)
-    except BadInput:
-        return None  # never released
-    version = Version(candidate.version)
-    # A local build may not have had its version raised yet.
-    same = Version(version.public) if candidate.wheel else None
-    earlier = [r for r in releases if Version(r.version) < version or Version(r.version) == same]
-    return next(reversed([release for release in earlier if not release.yanked] or earlier), None)
-
-
 def _label(side: Sequence[Candidate]) -> str:
     return " with ".join(
         f"{one.package} {one.version}" + (f" (wheel {one.files[:8]})" if one.wheel else "")
@@ -261,7 +270,7 @@ def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
 
 def _hint(result: Qualification, scripts: Sequence[Repro], options: Mapping[str, Any]) -> Hint:
     """Lead to the first row that is in doubt: to its cause, or for a downstream to its errors."""
-    row = next((row for row in result.rows if row.may_be_worse), result.rows[0])
+    row = next((row for row in result.rows if row.may_be_worse or row.is_owed), result.rows[0])
     script = next((one for one in scripts if one.name == row.repro), None)
     if not script or row.candidate.candidate.wheel:
         home = {"home": options.get("home"), "repro": row.repro, "tests": row.by_tests}
@@ -269,5 +278,8 @@ def _hint(result: Qualification, scripts: Sequence[Repro], options: Mapping[str,
     else:
         typed = Typed(script, None if script.command else script.origin, options)
         ends = {"good": row.baseline.version, "bad": row.candidate.version}
-        line = typed.line("why", package=row.candidate.package, **ends)
+        if row.candidate.evidence and row.baseline.outcome is row.candidate.outcome:
+            line = typed.line("run", package=row.candidate.package, version=ends["good"])
+        else:
+            line = typed.line("why", package=row.candidate.package, **ends)
     return Hint(tried(result.probes), line)

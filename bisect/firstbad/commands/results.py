@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -10,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from firstbad.commands.inputs.names import goes_by, program_of
 from firstbad.commands.inputs.settings import home_folder
 from firstbad.environments.versions import parse_version
 from firstbad.model.dates import end_of, start_of
@@ -23,6 +27,9 @@ from firstbad.trials.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_OUTCOMES = {"regressed": "fail", "broke": "other", "untestable": "skip"}
+"""What the matrix shows for a run that exited 0, by the change that `qualify` found."""
 
 
 def results(
@@ -43,15 +50,13 @@ def results(
     latest outcome of each repro (columns) on each release (rows). Without `tracebacks`, a large
     table takes half the memory. With `tests`, a suite has a row for each of its tests.
     """
-    wanted = {
-        "repro": [name for given in _many(repro) for name in (given, Path(given).stem)],
-        "package": [name_of(name) for name in _many(package)],
-    }
+    wanted = {"package": [name_of(name) for name in _many(package)]}
     outcomes = [_outcome(name) for name in _many(outcome)]
     start = since and start_of(since, "--since")
     end = until and end_of(until, "--until")
     with contextlib.closing(Store(home_folder(home), create=False)) as store:
-        table = _filtered(store.table(tracebacks and not matrix, trials=tests), wanted, start, end)
+        table = _named(store.table(tracebacks and not matrix, trials=tests), _many(repro))
+        table = _filtered(table, wanted, start, end)
         if tests:
             table = _by_test(table, store)
     table = table if matrix else _without_secrets(table)
@@ -68,6 +73,34 @@ def _without_secrets(table: pd.DataFrame) -> pd.DataFrame:
         clean = {t: masked(t, dict.fromkeys(some, "<token>")) for t, some in found.items() if some}
         table = table.assign(**{name: table[name].replace(clean)}) if clean else table
     return table
+
+
+def _named(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    """Keep the repros that are wanted. Commands that share a name go by their lines."""
+    pairs = table[["repro", "line"]].dropna().drop_duplicates()
+    commands = [(str(name), str(line)) for name, line in pairs.itertuples(index=False)]
+    counts = Counter(name for name, _ in commands)
+    apart = [line for name, line in commands if counts[name] > 1 and not _is_bare(name, line)]
+    named = table.assign(repro=table["repro"].mask(table["line"].isin(apart), table["line"]))
+    if not wanted:
+        return named
+    names = {*table["repro"].unique()}
+    kept: set[str] = set()
+    lines: set[str] = set()
+    for given in wanted:
+        own = names & {given, Path(given).stem}
+        kept |= own
+        for name, line in commands:
+            words = shlex.split(line)
+            is_its_program = given == program_of(words) and f"{name}.py" not in line
+            if given == line or is_its_program or (not own and goes_by(given, words)):
+                lines.add(line)
+    return named[table["repro"].isin(kept) | table["line"].isin(lines)]
+
+
+def _is_bare(name: str, line: str) -> bool:
+    """Whether a line does no more than run the script that it is named after."""
+    return bool(re.fullmatch(rf"python (\S*/)?{re.escape(name)}\.py", line))
 
 
 def _filtered(
@@ -108,6 +141,8 @@ def _matrix(table: pd.DataFrame, tests: bool) -> pd.DataFrame:
     table = table.assign(version=table["version"].mask(moved, table["version"] + " (transplanted)"))
     if tests:
         table = table.assign(repro=table["test"].fillna(table["repro"]))
+    else:
+        table = _with_conclusions(table)
     latest = table.drop_duplicates(["repro", "package", "version"], keep="last")
     pivot = latest.pivot(index=["package", "version"], columns="repro", values="outcome")
     places = dict(zip(latest["version"], latest["position"].fillna(0), strict=True))
@@ -117,6 +152,14 @@ def _matrix(table: pd.DataFrame, tests: bool) -> pd.DataFrame:
         return row[0], places[row[1]], version
 
     return pivot.reindex(sorted(pivot.index, key=order))
+
+
+def _with_conclusions(table: pd.DataFrame) -> pd.DataFrame:
+    """Order runs by when they were last judged, and let none pass that `qualify` did not."""
+    meant = table["change"].map(_OUTCOMES)
+    outcomes = table["outcome"].mask((table["outcome"] == "pass") & meant.notna(), meant)
+    when = table["concluded"].fillna(table["time"])
+    return table.assign(outcome=outcomes, time=when).sort_values("time", kind="stable")
 
 
 def _many(value: str | Sequence[str]) -> Sequence[str]:

@@ -1,15 +1,17 @@
 """Compare a suite on a baseline and a candidate test by test, and repeat each that has changed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.investigations import suites
 from firstbad.investigations.planner import Planner
 from firstbad.model.cases import CaseChange, CaseRow, SharedCause
-from firstbad.model.evidence import Ending, Evidence
+from firstbad.model.evidence import WITHIN, Ending, Evidence
 from firstbad.model.probe import Probe, Role
 from firstbad.model.qualification import Row
 from firstbad.model.text import one_line
+from firstbad.oracles.progress import stops_earlier
 from firstbad.oracles.tests import by_cause, cause_of, result_of
 
 _SECONDS, _FEWEST, _MOST = 5.0, 3, 6
@@ -33,7 +35,7 @@ def with_tests(row: Row, planner: Planner | None = None) -> Row:
         if any(_depends_on_others(test, alone) for test in changed):
             whole = _repeated(planner, row, (), whole)
     sides = {t: whole if _depends_on_others(t, alone) else alone for t in changed}
-    rows = tuple(_row(test, sides.get(test, ([before], [after]))) for test in ids)
+    rows = _blamed_once([_row(test, sides.get(test, ([before], [after]))) for test in ids])
     worse = [one.id for one in rows if one.change.disqualifies]
     doubtful = (one.id for one in rows if one.change is CaseChange.FLAKY)
     if planner:
@@ -57,7 +59,27 @@ def _ids(before: Evidence, after: Evidence) -> list[str]:
     groups = (
         c.id for run in (before, after) for c in run.cases if c.is_group and c.id not in covering
     )
-    return [*tests, *dict.fromkeys(groups)]
+    return [*tests, *dict.fromkeys(groups), *_changed_parts(before, after)]
+
+
+def _changed_parts(before: Evidence, after: Evidence) -> list[str]:
+    """List the subtests that end otherwise, of the tests that fail on both sides."""
+    failing = (case for case in before.cases if case.parts and case.failure is not None)
+    pairs = ((old, new) for old in failing if (new := after.case(old.id)) and new.parts)
+    ids = dict.fromkeys(part.id for pair in pairs for case in pair for part in case.parts)
+    return [id for id in ids if _is_news(id, before, after)]
+
+
+def _blamed_once(rows: Sequence[CaseRow]) -> tuple[CaseRow, ...]:
+    """Leave a test `still-failing` where one of its subtests stands for what got worse."""
+    worse = (row.id for row in rows if row.change.disqualifies and WITHIN in row.id)
+    told = {id[: found.start()] for id in worse for found in re.finditer(WITHIN, id)}
+    return tuple(
+        replace(row, change=CaseChange.STILL_FAILING)
+        if row.id in told and row.baseline == row.candidate == "fail"
+        else row
+        for row in rows
+    )
 
 
 def _is_news(test: str, old: Evidence, new: Evidence) -> bool:
@@ -68,15 +90,27 @@ def _is_news(test: str, old: Evidence, new: Evidence) -> bool:
 
 
 def _fails_otherwise(test: str, sides: Sides) -> bool:
-    """Whether an old failure has given way to another type of error, in every run."""
+    """Whether in every run an old failure has been joined by another, or has given way to one.
+
+    That one has another type of error, or comes at an earlier line of the test.
+    """
     old, new = (runs[0].case(test) for runs in sides)
     if old and new and old.is_group and not new.is_group:
         return False  # the baseline stopped short of where the candidate got
-    before, after = (
-        {one.real.type.rpartition(".")[2] for r in runs if (one := r.failure_of(r.case(test)))}
-        for runs in sides
-    )
-    return before.isdisjoint(after)
+    counts = [[_failing_parts(run, test) for run in runs] for runs in sides]
+    if min(counts[1]) > max(counts[0]):
+        return True
+    if old and new and old.parts and new.parts:
+        return False  # each part is compared by itself
+    before, after = ([one for r in runs if (one := r.failure_of(r.case(test)))] for runs in sides)
+    types = [{one.real.type.rpartition(".")[2] for one in side} for side in (before, after)]
+    is_earlier = all(stops_earlier(one.path, other.path) for one in after for other in before)
+    return is_earlier or types[0].isdisjoint(types[1])
+
+
+def _failing_parts(run: Evidence, test: str) -> int:
+    case = run.case(test)
+    return sum(part.failure is not None for part in case.parts or [case]) if case else 0
 
 
 def _repeated(planner: Planner, row: Row, only: Sequence[str], sides: Sides) -> Sides:

@@ -327,6 +327,12 @@ class Ledger:
                 rows[entry.id] = row_of(self._view(entry), entry.trial, oracle) | self._origin
             self.runner.store.set_rows(rows)
 
+    def conclude(self, probe: Probe, change: str, baseline: str, detail: str | None) -> None:
+        """Put in the table, beside each of its runs, what came of its comparison."""
+        entries = self._standing(probe.subject)
+        self.write_table(entries)
+        self.runner.store.conclude([entry.id for entry in entries], str(change), baseline, detail)
+
     def _of(self, repro: Repro) -> list[_Entry]:
         return [entry for entry in self._entries if entry.probe.repro == repro.name]
 

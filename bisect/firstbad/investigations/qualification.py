@@ -8,21 +8,39 @@ from firstbad.investigations.compare import both, compare, controlled
 from firstbad.investigations.ledger import Ledger
 from firstbad.investigations.measuring import measure_of, oracle_of, refer_to
 from firstbad.investigations.planner import Planner, pinning
+from firstbad.investigations.untested import untested
 from firstbad.model.candidate import Candidate
 from firstbad.model.cases import CaseChange
-from firstbad.model.evidence import RankEvidence
+from firstbad.model.errors import did_you_mean
+from firstbad.model.evidence import Ending, RankEvidence
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.qualification import Change, Row
+from firstbad.model.qualification import Change, Compared, Row
 from firstbad.model.text import one_line
 from firstbad.oracles.fingerprint import Fingerprint, steady
+from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness, likeness
 from firstbad.oracles.signature import Signature, failures, is_echo
 from firstbad.oracles.tests import cause_of, is_a_suite, newly_failing
 
 
-def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
+def qualify_on(
+    planner: Planner, candidates: list[Candidate], baselines: list[Candidate], is_required: bool
+) -> Row:
     """Make a repro's row. The first of each side is under test; the rest come along with it."""
+    row = replace(_row_of(planner, candidates, baselines), is_required=is_required)
+    if not row.change.disqualifies:
+        row = replace(row, untested=untested(row, planner.repro) or row.untested)
+    if not (name := planner.repro.compare):
+        return row
+    if not (row.measure or row.untested or row.change.disqualifies):
+        error = row.candidate.error or row.baseline.error
+        row = replace(row, untested=f"its {name} was not compared: {one_line(error, 300)}")
+    change = row.change if row.measure else Change.UNTESTABLE
+    return replace(row, compared=(Compared(name, change, row.measure),))
+
+
+def _row_of(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
     ledger = planner.ledger
     new, old = _along_with(planner, candidates[1:]), _along_with(planner, baselines[1:])
     after = new.dated(candidates[0], Role.SEARCH)
@@ -36,7 +54,8 @@ def qualify_on(planner: Planner, candidates: list[Candidate], baselines: list[Ca
         return _confirmed_row(new, before, after)
     oracle = oracle_of(ledger, planner.repro)
     if not (before.evidence and oracle.reads(before.evidence)):
-        reason = f"It has no {oracle.name}."
+        names = [*measures_in(before.evidence)] if before.evidence else []
+        reason = f"It has no {oracle.name}.{did_you_mean(oracle.name, names)}"
         return Row(planner.repro.name, replace(before, outcome=Outcome.SKIP, reason=reason), after)
     refer_to(ledger, planner.repro, before)
     row = _confirmed_row(planner, before, ledger.settled(after))
@@ -47,15 +66,23 @@ def _confirmed_row(planner: Planner, before: Probe, after: Probe) -> Row:
     ledger = planner.ledger
     if _tests_decide(before, after):
         return _row_of_a_suite(planner, before, after)
-    row = with_tests(_row(planner, controlled(ledger, before), controlled(ledger, after)))
+    row = with_tests(_row(planner, *(_as_run(controlled(ledger, one)) for one in (before, after))))
     if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
         _warn_if_doubtful(planner, row)
         return replace(row, not_run=_not_run(row))
     compared = compare(ledger, before, after, Checks(passes=2, failures=2))
-    row = with_tests(_row(planner, compared.before, compared.after))
+    row = with_tests(_row(planner, _as_run(compared.before), _as_run(compared.after)))
     return replace(
         row, flaky=compared.flaky or row.change in (Change.UNCHANGED, Change.STILL_FAILING)
     )
+
+
+def _as_run(probe: Probe) -> Probe:
+    """Take a failure for one, whatever it was put down to: here the other side will tell."""
+    run = probe.evidence
+    has_failed = run and failures(run) and all(one.ending is not Ending.SKIP for one in run.ranks)
+    is_excused = has_failed and probe.outcome is Outcome.SKIP
+    return replace(probe, outcome=Outcome.OTHER) if is_excused else probe
 
 
 def _tests_decide(before: Probe, after: Probe) -> bool:
@@ -63,8 +90,11 @@ def _tests_decide(before: Probe, after: Probe) -> bool:
     runs = [
         side.evidence for side in (before, after) if side.evidence and not side.evidence.invalid
     ]
-    is_sound = len(runs) == 2 and Outcome.SKIP not in (before.outcome, after.outcome)
-    return is_sound and any(map(is_a_suite, runs)) and any(run.failures for run in runs)
+    outcomes = [_as_run(side).outcome for side in (before, after)]
+    is_sound = len(runs) == 2 and Outcome.SKIP not in outcomes
+    has_parts = any(case.parts for run in runs for case in run.cases)
+    has_tests = has_parts or any(map(is_a_suite, runs))
+    return is_sound and has_tests and any(run.failures for run in runs)
 
 
 def _row_of_a_suite(planner: Planner, before: Probe, after: Probe) -> Row:

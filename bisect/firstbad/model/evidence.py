@@ -11,6 +11,8 @@ from firstbad.model.serial import Serial
 
 SKIP_CODE = 125
 MISMATCH = "Collective mismatch"
+WITHIN = " > "
+"""Stands between the id of a test and the label of one of its parts."""
 
 
 class Device(StrEnum):
@@ -94,6 +96,8 @@ class Case:
     """Its place in `Evidence.failures`."""
     is_group: bool = False
     """Whether it is a file or a class that failed or was skipped whole, in its tests' place."""
+    parts: tuple["Case", ...] = ()
+    """What can fail by itself in a test that failed: its subtests, its own body, a later run."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class RankEvidence:
     type: str = ""
     message: str = ""
     frames: tuple[Frame, ...] = ()
-    """Outermost first."""
+    """Outermost first. For one that ended well, those of the `exit` that cut the repro short."""
     traceback: str = ""
     time: float = 0.0
     recovered: bool = False
@@ -182,6 +186,10 @@ class Evidence(Serial):
     """Failures of Python processes that did not decide how it ended."""
     idle: bool = False
     """Whether it has tests of which none ran."""
+    imported: tuple[str, ...] | None = None
+    """The package's modules that it imported. None if that cannot tell whether it was used."""
+    unreached: tuple[str, ...] = ()
+    """The Python programs of its shell line that were not seen to start."""
     remarks: tuple[str, ...] = ()
     """What the user should hear of it, whatever the outcome."""
     setup_is_ours: bool = False
@@ -227,9 +235,12 @@ class Evidence(Serial):
         return bool(self.cases) and all(c.is_group or c.ending is Ending.SKIP for c in self.cases)
 
     def case(self, id: str) -> Case | None:
-        """Find a test, or else the innermost group around it that failed or was skipped."""
+        """Find a test or a part of one, or else what is around it and has ended as a whole."""
         if id in self._cases:
             return self._cases[id]
+        for found in re.finditer(WITHIN, id):
+            if test := self._cases.get(id[: found.start()]):
+                return None if test.parts and test.failure is not None else test
         ends = (found.start() for found in re.finditer(r"::|[./]", id))
         around = (self._cases.get(id[:end]) for end in sorted({0, *ends}, reverse=True))
         return next((case for case in around if case and case.is_group), None)
@@ -239,7 +250,8 @@ class Evidence(Serial):
 
     @functools.cached_property
     def _cases(self) -> dict[str, Case]:
-        return {"" if case.id == "." else case.id: case for case in self.cases}
+        parts = {part.id: part for case in self.cases for part in case.parts}
+        return parts | {"" if case.id == "." else case.id: case for case in self.cases}
 
     def holds_for(self, timeout: float) -> bool:
         """Whether a run with this timeout would have ended the same way."""

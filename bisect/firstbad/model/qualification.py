@@ -8,11 +8,12 @@ from typing import Any
 
 from firstbad.model.bisection import Bisection
 from firstbad.model.cases import CaseChange, CaseRow, SharedCause, share_of_old_failures
+from firstbad.model.evidence import SKIP_CODE
 from firstbad.model.hint import Hint
 from firstbad.model.measure import Measure
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.serial import SCHEMA, as_json
-from firstbad.model.text import counted
+from firstbad.model.text import counted, one_line
 
 
 class Change(StrEnum):
@@ -46,6 +47,22 @@ _CHANGES = {
 _MOST, _NEARLY_ALL = 0.5, 0.8
 """Shares of a suite that fail on both sides: above the first it is said, above the second the
 suite is untestable."""
+_STEPS_ASIDE = f"Exit: {SKIP_CODE}"
+"""How a repro itself says that it does not apply."""
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Compared:
+    """What came of one `--compare`."""
+
+    name: str
+    change: Change
+    measure: Measure | None = None
+    """None if the two sides could not be compared by it."""
+
+    def __str__(self) -> str:
+        return f"{self.measure}, {self.change}" if self.measure else "not compared"
 
 
 @dataclass(frozen=True)
@@ -73,6 +90,11 @@ class Row:
     """Whether an earlier `--new` has told all that is wrong with it."""
     is_expected: bool = False
     """Whether it is a suite that fails on both sides as its `expect` says."""
+    untested: str | None = None
+    """What its runs left out, such as all that comes after an old failure."""
+    is_required: bool = False
+    """Whether it is the user's own, and neither the catalogue's nor a downstream."""
+    compared: tuple[Compared, ...] = ()
 
     @functools.cached_property
     def test_counts(self) -> dict[str, int]:
@@ -101,7 +123,7 @@ class Row:
             return Change.STILL_FAILING
         if self.by_tests:
             return self._change_of_tests
-        if self.flaky or self._is_idle or self.not_run:
+        if self.flaky or self._is_idle or self.not_run or self.untested:
             return Change.UNTESTABLE
         change = _CHANGES.get((self.baseline.outcome, self.candidate.outcome), Change.UNTESTABLE)
         return Change.BROKE if self.new_failure and change is not Change.REGRESSED else change
@@ -117,7 +139,7 @@ class Row:
             return Change.BROKE
         if self.not_run or self.newly_flaky or self._lacks_tests(self.candidate):
             return Change.UNTESTABLE
-        if CaseChange.NOT_REACHED in counts or self._old_share > _NEARLY_ALL:
+        if CaseChange.NOT_REACHED in counts or self.untested or self._old_share > _NEARLY_ALL:
             return Change.UNTESTABLE
         if CaseChange.REPORTED in counts:
             return Change.STILL_FAILING
@@ -139,23 +161,48 @@ class Row:
             return not self._lacks_tests(before)
         if self.not_run or (after.evidence and after.evidence.invalid):
             return True
+        if self.untested and before.outcome is after.outcome is Outcome.PASS:
+            return True
         if after.outcome is Outcome.PASS:
             return self._is_idle and not (before.evidence and before.evidence.idle)
         return self.flaky or after.outcome is not before.outcome
 
     @property
+    def is_owed(self) -> bool:
+        """Whether it is untestable, and the candidate cannot qualify without it."""
+        if self.change is not Change.UNTESTABLE or not self.is_required:
+            return False
+        sides = (self.baseline, self.candidate)
+        if all(side.outcome is Outcome.SKIP and side.error == _STEPS_ASIDE for side in sides):
+            return False
+        has_passed = self.candidate.outcome is Outcome.PASS and not self._is_idle
+        return bool(self.untested) or self.by_tests or not has_passed
+
+    @property
+    def tests_nothing(self) -> bool:
+        """Whether it is untestable, or never imported the package."""
+        run = self.candidate.evidence
+        is_beside_it = bool(run and run.imported == ()) and not self.change.disqualifies
+        return is_beside_it or self.change is Change.UNTESTABLE
+
+    @property
     def detail(self) -> str | None:
         """The error that explains the change."""
-        if self.by_tests:
-            return self._detail_of_tests
+        said = self._detail_of_tests if self.by_tests else self._detail_of_runs
+        return said or (
+            f"it never imports {self.candidate.package}" if self.tests_nothing else None
+        )
+
+    @property
+    def _detail_of_runs(self) -> str | None:
         if self.flaky:
             return "flaky: a second run gave another outcome"
         if self._is_idle:
             return ": ".join(filter(None, ["no test ran", self.candidate.error]))
         if self.not_run and self.candidate.outcome.testable:
             return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
-        if self.new_failure:
-            return self.new_failure
+        if self.new_failure or self.untested:
+            return self.new_failure or self.untested
         if self.candidate.outcome.testable and not self.baseline.outcome.testable:
             return f"baseline: {self.baseline.error}"
         return self.candidate.error
@@ -177,10 +224,10 @@ class Row:
             return f"flaky on the candidate alone: {self.newly_flaky[0]}"
         if left := self.test_counts.get(CaseChange.NOT_REACHED):
             return f"the baseline's run ends early, with {counted(left, 'test')} still to run"
-        if self.caveat:
+        if self.caveat and (self._old_share > _NEARLY_ALL or not self.untested):
             old = (test.error for test in self.tests if test.change is CaseChange.STILL_FAILING)
             return f"{self.caveat}; most often with {Counter(old).most_common(1)[0][0]}"
-        return None
+        return self.untested
 
     @property
     def _is_idle(self) -> bool:
@@ -193,7 +240,7 @@ class Row:
 
     def to_dict(self) -> dict[str, Any]:
         outcomes = {"baseline": self.baseline.outcome, "candidate": self.candidate.outcome}
-        keys = "repro title change detail caveat measure tests test_counts causes"
+        keys = "repro title change detail caveat measure compared tests test_counts causes"
         return as_json(self, keys, version=self.candidate.version, **outcomes)
 
 
@@ -214,12 +261,11 @@ class Qualification:
 
     @property
     def status(self) -> QualificationStatus:
-        changes = [row.change for row in self.rows]
         if self.nothing_new:
             return QualificationStatus.QUALIFIED
-        if any(change.disqualifies for change in changes):
+        if any(row.change.disqualifies for row in self.rows):
             return QualificationStatus.REGRESSED
-        if self._open or all(change is Change.UNTESTABLE for change in changes):
+        if self._open or self._in_the_way or not self.rows:
             return QualificationStatus.INCONCLUSIVE
         return QualificationStatus.QUALIFIED
 
@@ -244,7 +290,25 @@ class Qualification:
         summary = f"{self.candidate} against {self.baseline}: {', '.join(counts)}."
         caveats = (f"In {row.repro}, {row.caveat}." for row in self.rows if row.caveat)
         doubt = [f"It may be worse in {', '.join(self._open)}."] if self._open else []
-        return " ".join([summary, *dict.fromkeys(caveats), *doubt])
+        return " ".join([summary, *dict.fromkeys(caveats), *self._untested, *doubt])
+
+    @property
+    def _untested(self) -> list[str]:
+        """Say how much was not tested, and why where that decides the answer."""
+        names = [row.repro for row in self.rows if row.tests_nothing]
+        if not names or self.status is QualificationStatus.REGRESSED:
+            return []
+        some = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
+        share = [f"Not tested: {len(names)} of {len(self.rows)} ({some})."] if self.rows[1:] else []
+        rows = (row for row in self._in_the_way[:3] if not row.caveat or row.untested)
+        return [*share, *(f"{r.repro}: {one_line(r.detail, 300).rstrip('.')}." for r in rows)]
+
+    @property
+    def _in_the_way(self) -> list[Row]:
+        """The rows that were not tested and had to be. If none was tested, that is all."""
+        if all(row.tests_nothing for row in self.rows):
+            return [*self.rows]
+        return [row for row in self.rows if row.is_owed]
 
     @property
     def _open(self) -> list[str]:

@@ -6,8 +6,9 @@ from itertools import islice
 from xml.etree import ElementTree
 
 from firstbad.model.cases import CaseChange, CaseRow
+from firstbad.model.measure import spelled
 from firstbad.model.probe import Probe
-from firstbad.model.qualification import Change, Qualification, Row
+from firstbad.model.qualification import Change, Compared, Qualification, Row
 from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
@@ -30,9 +31,16 @@ _SET_APART = {
 
 def public(result: Qualification, redactor: Redactor) -> Qualification:
     """Make a result safe to publish, with the worst rows first."""
+    rows = sorted(result.rows, key=lambda row: list(Change).index(row.change))
+    shown: Qualification = redactor.everything(bare(replace(result, rows=tuple(rows))))
+    return shown
 
-    def bare(probe: Probe) -> Probe:
-        """Leave out what no document shows, which may be large."""
+
+def bare(result: Qualification) -> Qualification:
+    """Leave out what no document shows, which may be large."""
+
+    def side(probe: Probe) -> Probe:
+        probe = replace(probe, logs=None, locked=probe.locked and replace(probe.locked, pins=()))
         if not (run := probe.evidence):
             return probe
         ran = (case for case in run.cases if case.ending != "skip" and not case.is_group)
@@ -40,14 +48,24 @@ def public(result: Qualification, redactor: Redactor) -> Qualification:
         run = replace(run, cases=cases, failures=(), series=(), output=(), opened={})
         return replace(probe, evidence=run)
 
-    rows = sorted(result.rows, key=lambda row: list(Change).index(row.change))
-    rows = [replace(r, baseline=bare(r.baseline), candidate=bare(r.candidate)) for r in rows]
+    rows = [replace(r, baseline=side(r.baseline), candidate=side(r.candidate)) for r in result.rows]
     notes = (*result.warnings, *(fact.text or "" for fact in bisected(result)))
     if any(probe.device == "cpu-emulated" for probe in result.probes):
         notes = (facts.EMULATED, *notes)
-    result = replace(result, rows=tuple(rows), warnings=notes, probes=(), bisections=())
-    shown: Qualification = redactor.everything(result)
-    return shown
+    return replace(result, rows=tuple(rows), warnings=notes, probes=(), bisections=())
+
+
+def compared(result: Qualification) -> list[tuple[str, ...]]:
+    """Lay out each `--compare` of each row under a header. Empty if there was none."""
+
+    def cells(one: Compared) -> tuple[str, ...]:
+        if not (found := one.measure):
+            return "", "", "not compared", one.change
+        good, bad = (spelled(value, found.unit) for value in (found.good, found.bad))
+        return good, bad, found.note, one.change
+
+    rows = [(label(result, r), one.name, *cells(one)) for r in result.rows for one in r.compared]
+    return [("repro", "compared", "baseline", "candidate", "note", "change"), *rows] if rows else []
 
 
 def label(result: Qualification, row: Row) -> str:
@@ -86,7 +104,7 @@ def junit(data: Qualification) -> str:
             elif not is_quiet:
                 _note(case, "skipped", test.change, test.error or test.candidate)
         told = row.causes if row.change.disqualifies else row.change is not Change.UNTESTABLE
-        if not (row.tests and told):
+        if row.compared or not (row.tests and told):
             _row_case(suite, data, row)
     if data.status == "inconclusive":
         # All skipped, or empty, would show as green.
@@ -110,7 +128,7 @@ def markdown(data: Qualification) -> str:
             r.baseline.outcome,
             r.candidate.outcome,
             r.change,
-            code(r.detail, 120),
+            code(r.detail, 300),
         )
         for r in data.rows
     ]
@@ -120,6 +138,9 @@ def markdown(data: Qualification) -> str:
     ]
     if cells:
         parts.append(table(["Repro", "Baseline", "Candidate", "Change", "Error"], cells))
+    if measured := compared(data):
+        lines = ([*map(code, row[:4]), *map(words, row[4:])] for row in measured[1:])
+        parts.append(table([name.capitalize() for name in measured[0]], lines))
     worse = [row for row in data.rows if row.change.disqualifies][:_MOST_TRACEBACKS]
     for row in (row for row in data.rows if row in worse or len(row.tests) > 1):
         parts.append(f"## {code(label(data, row))} {row.change}")
@@ -134,9 +155,8 @@ def html(data: Qualification) -> str:
     page = {"title": f"{data.candidate}: {data.status}", "message": data.summary}
     helpers = {"label": lambda row: label(data, row), "tally": tally, "set_apart": set_apart}
     cells = list(enumerate(sides))
-    return render(
-        "qualification.html", **page, **helpers, **vars(data), cells=cells, most=_MOST_TESTS
-    )
+    more = {"cells": cells, "most": _MOST_TESTS, "compared": compared(data)}
+    return render("qualification.html", **page, **helpers, **vars(data), **more)
 
 
 def _tests_in_markdown(row: Row) -> Iterator[str]:
@@ -162,6 +182,9 @@ def _row_case(suite: ElementTree.Element, data: Qualification, row: Row) -> None
         _note(case, "failure", change, row.detail, after.traceback)
     elif change in (Change.UNTESTABLE, Change.STILL_FAILING):
         _note(case, "skipped", change, row.detail)
+    if row.compared:
+        lines = (f"{one.name}: {one}" for one in row.compared)
+        ElementTree.SubElement(case, "system-out").text = printable("\n".join(lines))
 
 
 def _case(suite: ElementTree.Element, group: str, name: str) -> ElementTree.Element:

@@ -1,7 +1,7 @@
 """The store's layout, and the statements that lead to it from each older format."""
 
 APPLICATION_ID = int.from_bytes(b"1bad")
-FORMAT = 4
+FORMAT = 5
 
 # The runner writes `trials`, and the ledger writes its verdicts on them to `probes`.
 _SINCE_3 = (
@@ -16,7 +16,11 @@ _SINCE_3 = (
         run TEXT, command TEXT, test TEXT, environment TEXT, position INTEGER, measures TEXT)""",
     "CREATE INDEX probes_by_trial ON probes (trial)",
 )
-_FROM_3 = ("ALTER TABLE probes ADD COLUMN sandbox TEXT",)
+_FROM_4 = tuple(
+    f"ALTER TABLE probes ADD COLUMN {name} TEXT"
+    for name in ("line", "change", "baseline", "detail", "concluded")
+)
+_FROM_3 = ("ALTER TABLE probes ADD COLUMN sandbox TEXT", *_FROM_4)
 _NEW = (
     *_SINCE_3,
     *_FROM_3,
@@ -40,4 +44,4 @@ _FROM_2 = (
     *_FROM_3,
 )
 _FROM_1 = ("ALTER TABLE probes ADD COLUMN gpu TEXT", *_FROM_2)
-UPGRADES = {0: _NEW, 1: _FROM_1, 2: _FROM_2, 3: _FROM_3, 4: ()}
+UPGRADES = {0: _NEW, 1: _FROM_1, 2: _FROM_2, 3: _FROM_3, 4: _FROM_4, 5: ()}

@@ -26,12 +26,16 @@ COLUMNS = (
     "time", "repro", "package", "version", "role", "outcome", "error", "rank", "seconds", "device",
     "python", "lock", "released", "yanked", "signature", "logs", "traceback", "gpu",
     "run", "command", "test", "environment", "position", "sandbox",
+    "line", "change", "baseline", "detail", "concluded",
 )  # fmt: skip
 _AMOUNTS = {"work_time" if name == "time" else name.replace("-", "_"): name for name in COSTS}
 _TEXTS = ("series", "output", "kept")
 """With `_AMOUNTS`, the columns that are kept in `measures`."""
 _JUDGED = ("outcome", "error", "rank", "signature", "traceback", "test")
-_UNKNOWN = dict.fromkeys(("measures", "test", "environment", "position", "sandbox"))
+_CONCLUSION = ("change", "baseline", "detail", "concluded")
+_UNKNOWN = dict.fromkeys(
+    ("measures", "test", "environment", "position", "sandbox", "line", *_CONCLUSION)
+)
 _TABLES = {"probes", "tracebacks", "answers", "memos"}
 _PART = 10_000
 
@@ -44,6 +48,13 @@ class Result:
     evidence: Evidence | None
     logs: Path | None
     cached: bool
+
+
+@dataclass(frozen=True)
+class Answered:
+    repro: str
+    origin: str
+    command: str
 
 
 class Store:
@@ -115,6 +126,13 @@ class Store:
                 if not db.execute(update, row).rowcount:
                     db.execute(insert, row)
 
+    def conclude(self, ids: Sequence[int], change: str, baseline: str, detail: str | None) -> None:
+        """Add to the rows of these results what came of comparing them with a baseline."""
+        update = f"UPDATE probes SET ({', '.join(_CONCLUSION)}) = (?, ?, ?, ?) WHERE trial = ?"
+        now = datetime.now(UTC).isoformat()
+        with self._transaction(write=True) as db:
+            db.executemany(update, [(change, baseline, detail, now, id) for id in ids])
+
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         """Take stored JSON that does not fit its type for damage."""
@@ -151,6 +169,12 @@ class Store:
                 {"repro": repro, "origin": origin, "command": command},
             ).fetchone()
             return json.loads(row[0]) | {"time": row[1]} if row else None
+
+    def answered(self) -> list[Answered]:
+        """List what has answers, the latest first."""
+        with self._transaction() as db:
+            query = "SELECT repro, origin, command FROM answers GROUP BY repro, origin, command"
+            return [Answered(*row) for row in db.execute(f"{query} ORDER BY max(id) DESC")]
 
     def cases(self, trial: int) -> Evidence | None:
         """Return the evidence behind a row of the table, if it has tests."""
@@ -253,7 +277,7 @@ def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFr
     }
     kinds |= dict.fromkeys(_AMOUNTS, pa.float64())
     moment = pa.timestamp("us", "UTC")
-    casts = {"time": moment, "released": moment, "yanked": pa.bool_()}
+    casts = {"time": moment, "released": moment, "concluded": moment, "yanked": pa.bool_()}
     columns = {}
     for name, values in zip_longest(names, zip(*rows, strict=True)):
         column = pa.array(values or (), kinds.get(name, pa.large_string()))

@@ -1,15 +1,18 @@
-"""The candidate that a requirement, a wheel, a folder or a git URL names."""
+"""The candidate that a requirement, a wheel, a folder or a git URL names, and its baseline."""
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from firstbad.commands.wiring import Parts
 from firstbad.environments.git import Repository
+from firstbad.environments.releases import Releases
 from firstbad.environments.versions import eligible, find
 from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput
@@ -60,3 +63,39 @@ def _release(text: str, parts: Parts) -> Candidate:
     if not allowed:
         raise BadInput(f"No release matches {text}. The newest is {releases[-1].version}.")
     return allowed[-1]
+
+
+def baselines_of(
+    candidates: Sequence[Candidate],
+    given: str | None,
+    known: Releases,
+    limits: Sequence[SpecifierSet],
+) -> list[Candidate]:
+    """Go back a release, also for what comes along, or its regression would look old.
+
+    A project is moving from the newest release within its `limits`, so that is its baseline.
+    """
+    main = candidates[0]
+    if given:
+        version = given.rpartition("==")[2]
+        first = find(known.of(main.package, version), version, "--baseline")
+    elif previous := _previous(main, known, limits) or _previous(main, known):
+        first = previous
+    else:
+        raise BadInput(f"{main.package} has no release before {main.version}. Pass --baseline.")
+    return [first, *(_previous(one, known) or one for one in candidates[1:])]
+
+
+def _previous(
+    candidate: Candidate, known: Releases, limits: Sequence[SpecifierSet] = ()
+) -> Candidate | None:
+    try:
+        releases = eligible(known.of(candidate.package), pre=False)
+    except BadInput:
+        return None  # never released
+    version = Version(candidate.version)
+    # A local build may not have had its version raised yet.
+    same = Version(version.public) if candidate.wheel else None
+    earlier = [r for r in releases if Version(r.version) < version or Version(r.version) == same]
+    earlier = [r for r in earlier if all(limit.contains(r.version) for limit in limits)]
+    return next(reversed([release for release in earlier if not release.yanked] or earlier), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.catalog import shipped
@@ -108,6 +109,11 @@ def caps_on(repro: Repro, candidate: Candidate) -> list[str]:
         for need in _needs(repro, candidate.package)
         if not need.specifier.contains(candidate.version, prereleases=True)
     ]
+
+
+def limits_on(repro: Repro, candidate: Candidate) -> list[SpecifierSet]:
+    """List the ranges that a repro's built projects ask for of a candidate's package."""
+    return [need.specifier for need in _needs(repro, candidate.package)]
 
 
 def with_extras_of(repro: Repro, package: str) -> Repro:

@@ -154,7 +154,30 @@ def duration(value: object) -> float:
 
 
 def measure(value: object) -> str:
-    name = text(value).strip()
+    """Read the one measure that a search or a header follows."""
+    first, *others = measures(value) or [text(value)]
+    if others:
+        raise ValueError(
+            f"names {first} and {', '.join(others)}, but only one can be followed here. "
+            "Run it once for each; `qualify` and `diff` take several --compare."
+        )
+    return first
+
+
+def measures(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_measure, texts(value))))
+
+
+def measures_among(options: Mapping[str, Any]) -> tuple[str, ...]:
+    """Read each `--compare`, for a command that judges several."""
+    given = options.get("compare")
+    table = {"compare": () if given is None else given}
+    found: tuple[str, ...] = read(table, {"compare": measures}, flag)["compare"]
+    return found
+
+
+def _measure(value: str) -> str:
+    name = value.strip()
     known = name.lower().replace("_", "-").replace(" ", "-")
     if name == EVERYTHING:
         raise ValueError("must name one measure. `firstbad diff` shows them all.")

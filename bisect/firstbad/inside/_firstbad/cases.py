@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _EACH_IN_FULL, _MOST_IN_FULL = 200, 1000
 """After the first number of failures, those that look alike share one record. After the second,
 a record has only the error's first words."""
+_WITHIN = " > "  # as in model/evidence.py
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 IS_NESTED = "FIRSTBAD_TESTING" in os.environ
@@ -27,7 +28,9 @@ def chosen() -> set[str] | None:
     if IS_NESTED or "FIRSTBAD_TESTS" not in os.environ:
         return None
     with open(os.environ["FIRSTBAD_TESTS"], "rb") as file:
-        return set(loads(file.read()))
+        split = (id.split(_WITHIN) for id in loads(file.read()))
+    # A subtest runs with its test.
+    return {_WITHIN.join(parts[: n + 1]) for parts in split for n in range(len(parts))}
 
 
 def planned(tests: list[str]) -> None:
@@ -45,7 +48,18 @@ def ended(test: str, ending: str, is_group: bool = False) -> None:
     _write(test, ending, is_group)
 
 
-def raised(test: str | None, error: Any, runner: str) -> None:
+def subtest(test: str, label: str, ending: str) -> None:
+    """Note a subtest that did not fail."""
+    _write(test, "subtest", label[:200], ending)
+
+
+def label_of(subtest: Any) -> str:
+    """Describe one of unittest's by its message and its parameters."""
+    label: str = subtest.id()[len(subtest.test_case.id()) :].strip()
+    return label
+
+
+def raised(test: str | None, error: Any, runner: str, subtest: str | None = None) -> None:
     key: object = len(_numbers)
     if len(_numbers) >= _EACH_IN_FULL:
         key = type(error), _first_words(error).translate(_NO_DIGITS)
@@ -58,7 +72,7 @@ def raised(test: str | None, error: Any, runner: str) -> None:
             described = {"chains": [[link]], "traceback": ""}
         records.write("test", runner=runner, number=_numbers[key], **described)
     if test is not None:
-        _write(test, "raised", _numbers[key])
+        _write(test, "raised", _numbers[key], subtest and subtest[:200])
 
 
 def _first_words(error: BaseException) -> str:

@@ -20,6 +20,8 @@ before_end: list[Callable[[], None]] = []
 
 _asked: list[dict[str, Any]] = []
 """The latest call of `sys.exit`, which may yet be caught."""
+_left: dict[int, list[tuple[str, int, str]]] = {}
+"""Likewise for one with code 0: its stack, by the id of its SystemExit."""
 
 
 def install() -> None:
@@ -44,12 +46,15 @@ def _watch_sys_exit() -> None:
 
     def exit(status: Any = None) -> NoReturn:
         _asked.clear()
+        _left.clear()
         try:
             real(status)
         except SystemExit as error:
             if status:
                 _asked.append(_describe(status, sys._getframe(1), error.__context__))
                 _asked[-1]["of"] = id(error), id(status)
+            else:
+                _left[id(error)] = _stack(sys._getframe(1))
             raise
 
     builtin.replace(sys, "exit", exit)
@@ -69,6 +74,8 @@ def _watch_system_exit() -> None:
             behind = error.__cause__ or error.__context__
             asked = next((one for one in _asked if one["of"] == (id(error), id(status))), None)
             records.write("exit", **asked or _describe(status, None, behind))
+        elif sys._getframe().f_back is None:
+            records.write("left", frames=_left.get(id(error)) or _unwound(error))
         return status
 
     members["code"] = property(code, real.__set__, real.__delete__)
@@ -85,11 +92,32 @@ def _watch_hard_exit() -> None:
             if status:
                 handled = sys.exc_info()[1]
                 records.write("exit", **asked or _describe(status, sys._getframe(1), handled))
+            else:
+                records.write("left", frames=_stack(sys._getframe(1)))
             _end()
         finally:
             real(status)
 
     builtin.replace(os, "_exit", _exit)
+
+
+def _stack(frame: FrameType | None) -> list[tuple[str, int, str]]:
+    """List where each caller is, outermost first. No source is read, since most programs end so."""
+    found = []
+    while frame:
+        found.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
+        frame = frame.f_back
+    return found[::-1]
+
+
+def _unwound(error: BaseException) -> list[tuple[str, int, str]]:
+    """List the frames that a `raise SystemExit` went through, where Python has kept them."""
+    found, trace = [], error.__traceback__
+    while trace:
+        code = trace.tb_frame.f_code
+        found.append((code.co_filename, trace.tb_lineno or 0, code.co_name))
+        trace = trace.tb_next
+    return found
 
 
 def _describe(status: Any, caller: FrameType | None, handled: BaseException | None) -> Any:

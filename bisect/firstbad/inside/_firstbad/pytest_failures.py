@@ -18,6 +18,9 @@ _ENDINGS = {"passed": "ok", "failed": "exception", "skipped": "skip"}
 _configs: list[Any] = []
 """The outermost first: a test may run pytest in its own process."""
 _ran: list[bool] = []
+_relayed: list[BaseException] = []
+"""The first error of the running test's subtests, where pytest knows none and takes it for the
+test's own."""
 
 
 def install() -> None:
@@ -80,6 +83,21 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
 def pytest_collection_finish(session: Any) -> None:
     if _runs_the_tests():
         cases.planned([item.nodeid for item in session.items])
+        item = getattr(sys.modules.get("_pytest.unittest"), "TestCaseFunction", None)
+        if item and not hasattr(item, "addSubTest"):
+            item.addSubTest, item.failfast = _add_subtest, False
+
+
+def _add_subtest(item: Any, test: Any, subtest: Any, failure: Any) -> None:
+    """Let a test go on after a failing subtest. Before pytest 9, that would hide the others."""
+    id, label = item.nodeid if _is_outermost() else None, cases.label_of(subtest)
+    if failure:
+        cases.raised(id, failure[1], "pytest", label)
+        if not _relayed:
+            _relayed.append(failure[1])
+            item.addFailure(test, failure)
+    elif id:
+        cases.subtest(id, label, "ok")
 
 
 def pytest_collectreport(report: Any) -> None:
@@ -88,6 +106,7 @@ def pytest_collectreport(report: Any) -> None:
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
+    _relayed.clear()
     if _runs_the_tests():
         cases.started(nodeid)
 
@@ -95,7 +114,11 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 def pytest_runtest_logreport(report: Any) -> None:
     if report.outcome in _ENDINGS and (report.when == "call" or not report.passed):
         _ran[:] = [any(_ran) or not report.skipped]
-        if _runs_the_tests():
+        if not _runs_the_tests():
+            return
+        if (label := _label(report)) and not report.failed:
+            cases.subtest(report.nodeid, label, _ENDINGS[report.outcome])
+        else:
             cases.ended(report.nodeid, _ENDINGS[report.outcome])
 
 
@@ -103,7 +126,14 @@ def pytest_exception_interact(call: Any, report: Any) -> None:
     error = call.excinfo.value
     if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
         error = error.__cause__ or error
-    cases.raised(report.nodeid if _is_outermost() else None, error, "pytest")
+    if not any(error is one for one in _relayed):
+        cases.raised(report.nodeid if _is_outermost() else None, error, "pytest", _label(report))
+
+
+def _label(report: Any) -> str | None:
+    """Describe the subtest that a report is of, if it is of one."""
+    is_a_subtest = type(report).__name__.lower() == "subtestreport"
+    return report.head_line[len(report.location[2]) :].strip() if is_a_subtest else None
 
 
 def pytest_sessionfinish(session: Any) -> None:

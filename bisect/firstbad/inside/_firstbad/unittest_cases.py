@@ -55,14 +55,21 @@ def _watch_ending(result: Any, name: str, ending: str) -> None:
 
     def add(self: Any, *args: Any, **kwargs: Any) -> None:
         test, *rest = (*args, *kwargs.values())
-        if self in _results and (name != "addSubTest" or rest[-1]):
+        subtest = rest[0] if name == "addSubTest" else test
+        label = cases.label_of(subtest) if hasattr(subtest, "_subDescription") else None
+        if name == "addSubTest" and not rest[-1]:
+            if _results == [self] and label:
+                cases.subtest(test.id(), label, "ok")
+        elif self in _results:
             group = _GROUP.fullmatch(own := getattr(test, "test_case", test).id())
             id = (group[1] or group[2] if group else own) if _results == [self] else None
             _ran[:] = [any(_ran) or ending != "skip"]
             if id:
                 cases.ended(id, ending, bool(group))
             if ending == "exception":
-                cases.raised(id, rest[-1][1], "unittest")
+                cases.raised(id, rest[-1][1], "unittest", label)
+            elif id and label:
+                cases.subtest(id, label, ending)
         real(self, *args, **kwargs)
 
     setattr(result, name, add)

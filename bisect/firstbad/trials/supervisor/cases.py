@@ -1,14 +1,16 @@
 """Read how each test of a launch ended, with the failure behind it."""
 
 import contextlib
+import functools
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.evidence import Case, Ending, Evidence, RankEvidence
+from firstbad.model.evidence import WITHIN, Case, Ending, Evidence, RankEvidence
 from firstbad.trials.supervisor.chains import of_record
 from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.processes import Process
@@ -17,6 +19,10 @@ _WEIGHT = {Ending.STOPPED: -1, Ending.SKIP: 0, Ending.OK: 1}
 """A test may end several times: in its teardown, on each rank, in each launch. A failure wins.
 One that its process never got to is `STOPPED`."""
 _LONGEST_TRACEBACK = 6000
+_DRAWN = re.compile(r"\b0x[0-9a-f]+|\btmp\w{8}\b|\bpytest-\d+")
+_ITSELF = "itself"
+_Part = tuple[str | None, Ending, int | None]
+"""A subtest's label, or None for the test's own body; how it ended; and its record's number."""
 _OF_PYTEST = re.compile(r'^  File "site-packages/(_pytest|pluggy)/.*\n(    .*\n)*', re.MULTILINE)
 
 
@@ -26,17 +32,19 @@ class Cases:
 
     by_id: dict[str, Case] = field(default_factory=dict)
     failures: list[RankEvidence] = field(default_factory=list)
+    _runs: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    """How often each rank has run each test."""
 
     def add(self, processes: Sequence[Process], folder: Path, clean: Callable[[str], str]) -> None:
         for process in processes:
             for case in self._of(process, folder / f"{process.pid}.cases", clean):
-                known = self.by_id.get(case.id)
-                if not known or _WEIGHT.get(case.ending, 2) > _WEIGHT.get(known.ending, 2):
-                    self.by_id[case.id] = case
+                self._runs[case.id, process.rank] += 1
+                known, run = self.by_id.get(case.id), self._runs[case.id, process.rank]
+                self.by_id[case.id] = _merged(known, case, run) if known else case
 
     def _of(self, process: Process, path: Path, clean: Callable[[str], str]) -> Iterator[Case]:
         ended: dict[str, Case] = {}
-        raised: dict[str, int] = {}
+        parts: dict[str, list[_Part]] = defaultdict(list)
         running, planned = None, []
         for id, event, *more in _lines(path):
             if event == "started":
@@ -44,19 +52,30 @@ class Cases:
             elif event == "planned":
                 planned += more[0]
             elif event == "raised":
-                raised.setdefault(id, more[0])
-            elif id not in ended or _WEIGHT.get(event, 2) > _WEIGHT.get(ended[id].ending, 2):
+                parts[id].append((more[1], Ending.EXCEPTION, more[0]))
+            elif event == "subtest":
+                parts[id].append((more[0], Ending(more[1]), None))
+            elif id not in ended or _WEIGHT.get(event, 2) > _weight(ended[id]):
                 ended[id] = Case(clean(id), Ending(event), is_group=more[0])
         records = {record["number"]: record for record in process.all("test")}
-        places: dict[int | None, int] = {}
+
+        @functools.cache
+        def place(number: int | None) -> int:
+            found = of_record(records[number], process.rank) if number in records else []
+            unknown = RankEvidence(process.rank, Ending.EXCEPTION, "Failed", "it raised nothing")
+            return self._keep(next(iter(found), unknown))
+
         for id, case in ended.items():
-            if case.ending is Ending.EXCEPTION and (number := raised.get(id)) not in places:
-                found = of_record(records[number], process.rank) if number in records else []
-                unknown = RankEvidence(
-                    process.rank, Ending.EXCEPTION, "Failed", "it raised nothing"
-                )
-                places[number] = self._keep(next(iter(found), unknown))
-            yield replace(case, failure=places[number]) if case.ending is Ending.EXCEPTION else case
+            if case.ending is not Ending.EXCEPTION:
+                yield case
+                continue
+            first = next((number for _, _, number in parts[id] if number is not None), None)
+            own = tuple(
+                Case(case.id + WITHIN + label, ending, None if number is None else place(number))
+                for label, ending, number in _labelled(parts[id], clean)
+            )
+            has_parts = len(own) > 1 and not case.is_group
+            yield replace(case, failure=place(first), parts=own if has_parts else ())
         if running is not None and running not in ended:  # it took its process with it
             how = endings(replace(process, records=_without_tests(process)), clean)[0]
             if not how.failed:
@@ -71,6 +90,37 @@ class Cases:
     def _keep(self, failure: RankEvidence) -> int:
         self.failures.append(replace(failure, traceback=_without_runner(failure.traceback)))
         return len(self.failures) - 1
+
+
+def _weight(case: Case) -> int:
+    return _WEIGHT.get(case.ending, 2)
+
+
+def _labelled(
+    parts: Sequence[_Part], clean: Callable[[str], str]
+) -> Iterator[tuple[str, Ending, int | None]]:
+    """Give each part a label that it has in every run, and that no other part has."""
+    seen: Counter[str] = Counter()
+    body = [] if any(label is None for label, _, _ in parts) else [(None, Ending.OK, None)]
+    for given, ending, number in (*parts, *body):
+        label = _DRAWN.sub("...", clean(given or _ITSELF))
+        seen[label] += 1
+        yield label + (f" #{seen[label]}" if seen[label] > 1 else ""), ending, number
+
+
+def _merged(known: Case, case: Case, run: int) -> Case:
+    """Keep the worse ending. A rank's later runs of a test, as with other flags, are its parts."""
+    worse = max(known, case, key=_weight)
+    if run == 1 or worse.is_group:
+        return worse
+
+    def parts_of(one: Case) -> tuple[Case, ...]:
+        return one.parts or (replace(one, id=one.id + WITHIN + _ITSELF),)
+
+    parts = {part.id: part for part in parts_of(known)}
+    for part in (replace(part, id=f"{part.id} (run {run})") for part in parts_of(case)):
+        parts[part.id] = max(parts.get(part.id, part), part, key=_weight)
+    return replace(worse, parts=tuple(parts.values()))
 
 
 def _without_tests(process: Process) -> list[Any]:

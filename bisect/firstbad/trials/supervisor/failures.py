@@ -32,7 +32,9 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
     if ran_no_test(process) and code in _NO_TESTS:
         return [RankEvidence(rank, Ending.SKIP, "Skip", "no test ran")]
     if code == 0:
-        return [RankEvidence(rank, Ending.OK)]
+        frames = frames_of(process.last("left"))
+        is_the_repros = any(frame.in_repro for frame in frames)
+        return [RankEvidence(rank, Ending.OK, frames=frames if is_the_repros else ())]
     if code == SKIP_CODE:
         return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), frames_of(process.last("exit")))]
     if code and process.last("mismatch"):

@@ -32,6 +32,7 @@ from firstbad.trials.supervisor import (
     inherited,
     line,
     node,
+    reach,
     workplace,
 )
 from firstbad.trials.supervisor.cases import Cases
@@ -171,6 +172,7 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
     peak = int(costs.get("memory", 0))
     if parents:  # these are partly the parents'
         costs = {name: costs[name] for name in costs if name not in ("import-time", "memory")}
+    everyone = [process for one in steps for process in one.processes]
     evidence = Evidence(
         found.ranks,
         device,
@@ -188,6 +190,8 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
         setup_is_ours=job.trial.setup_is_ours,
         unheeded=tuple(failure for one in steps for failure in one.unheeded),
         idle=any(one.idle for one in steps),
+        imported=None if is_forked else reach.imported(job, everyone),
+        unreached=tuple(map(found.clean, reach.unreached(job, found.processes, work))),
         remarks=tuple(dict.fromkeys([*(said for one in steps for said in one.remarks), *remarks])),
         handled=tuple(failure for one in steps for failure in one.handled),
         cases=tuple(cases.by_id.values()),
