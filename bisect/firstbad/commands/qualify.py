@@ -126,7 +126,7 @@ class _Job:
         except Unbuildable as failure:
             return Qualification(without_credentials(text), None, (), str(failure)), {}
         scripts = self._concerned(candidates)
-        own = (one for one in scripts if isinstance(one, Repro) and one.projects)
+        own = (one for one in scripts if isinstance(one, Repro) and (one.projects or one.command))
         caps = [cap for one in own for cap in limits_on(parts.planner(one).repro, candidates[0])]
         baselines = baselines_of(candidates, self.baseline, parts.releases, caps)
         day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)

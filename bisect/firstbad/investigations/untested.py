@@ -47,12 +47,19 @@ def _less_than_the_baseline(
     old, new = row.baseline.witness, row.candidate.witness
     if old and new and not row.by_tests and stops_earlier(new.path, old.path):
         return f"it fails at an earlier line than on the baseline: {one_line(new.error)}"
-    exits = [rank.frames for rank in before.ranks if rank.ending is Ending.OK]
-    for rank in (rank for rank in after.ranks if rank.ending is Ending.OK):
-        as_before = any(
-            _own(one) == _own(rank.frames) or stops_earlier(one, rank.frames) for one in exits
-        )
-        if not as_before and (frame := cut_short_at(rank.frames, repro)):
+    return _exits_early(repro, before, after)
+
+
+def _exits_early(repro: Repro, before: Evidence, after: Evidence) -> str | None:
+    old, new = (
+        [rank.frames for rank in run.ranks if rank.ending is Ending.OK and rank.type]
+        for run in (before, after)
+    )
+    for frames in new:
+        if not (frames or old):  # before Python 3.12, a `raise SystemExit` leaves none
+            return "it raises SystemExit, where the baseline goes on to its end"
+        as_before = any(_own(one) == _own(frames) or stops_earlier(one, frames) for one in old)
+        if not as_before and (frame := cut_short_at(frames, repro)):
             return f"it exits at {frame.file}:{frame.line}, where the baseline goes on"
     return None
 

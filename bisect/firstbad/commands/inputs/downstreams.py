@@ -112,8 +112,11 @@ def caps_on(repro: Repro, candidate: Candidate) -> list[str]:
 
 
 def limits_on(repro: Repro, candidate: Candidate) -> list[SpecifierSet]:
-    """List the ranges that a repro's built projects ask for of a candidate's package."""
-    return [need.specifier for need in _needs(repro, candidate.package)]
+    """List the ranges of a candidate's package that a project, or a command's files, ask for."""
+    listed = (line for line in repro.dependencies if name_of(line) == candidate.package)
+    pins = [one for one in map(Requirement, listed) if not one.marker or one.marker.evaluate()]
+    needs = [*_needs(repro, candidate.package), *(pins if repro.command else ())]
+    return [need.specifier for need in needs]
 
 
 def with_extras_of(repro: Repro, package: str) -> Repro:

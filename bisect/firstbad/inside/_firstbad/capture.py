@@ -35,6 +35,7 @@ _HAS_PEERS = TOP and _WORLD.isdecimal() and int(_WORLD) > 1
 _FAILED = records.failed_flag(os.getppid())
 _STARTED_BY_US = os.environ.get("FIRSTBAD_SUPERVISOR") == str(os.getppid())
 _origins: dict[str, str] = {}
+_unseen = set(os.environ.get("FIRSTBAD_MODULES", "").split())
 
 
 def install() -> None:
@@ -45,8 +46,9 @@ def install() -> None:
     events.on("exec", _on_exec)
     for part in (errors, exits, children, caught, disk, sandboxed):
         part.install()
-    for name in os.environ.get("FIRSTBAD_MODULES", "").split():
+    for name in _unseen:
         imports.when_found(name, _record_origin)
+    exits.before_end.append(_record_unseen)
     imports.after_import("huggingface_hub.constants", _ignore_saved_login)
     if launching and TOP:
         from . import launcher
@@ -116,6 +118,13 @@ def _ignore_saved_login(constants: Any) -> None:
 def _record_origin(spec: Any) -> None:
     records.write("import", module=spec.name, origin=spec.origin)
     _origins[spec.origin] = spec.name
+    _unseen.discard(spec.name)
+
+
+def _record_unseen() -> None:
+    """Note what a finder ahead of ours has imported, as pytest's does its plugins."""
+    for name in _unseen.intersection(sys.modules):
+        records.write("import", module=name, origin=None)
 
 
 def _on_exec(code: Any) -> None:

@@ -32,9 +32,7 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
     if ran_no_test(process) and code in _NO_TESTS:
         return [RankEvidence(rank, Ending.SKIP, "Skip", "no test ran")]
     if code == 0:
-        frames = frames_of(process.last("left"))
-        is_the_repros = any(frame.in_repro for frame in frames)
-        return [RankEvidence(rank, Ending.OK, frames=frames if is_the_repros else ())]
+        return [_ended_well(process)]
     if code == SKIP_CODE:
         return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), frames_of(process.last("exit")))]
     if code and process.last("mismatch"):
@@ -52,6 +50,15 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
         output = clean(process.output)
         own = _without_exception(process, output)
     return [whole for one in own for whole in _with_others(one, process, output, clean)][:_MOST]
+
+
+def _ended_well(process: Process) -> RankEvidence:
+    """Keep where it exited if that was within the repro, or may have been."""
+    call = process.last("left")
+    frames = frames_of(call)
+    if call and (not frames or any(frame.in_repro for frame in frames)):
+        return RankEvidence(process.rank, Ending.OK, "Exit", "0", frames)
+    return RankEvidence(process.rank, Ending.OK)
 
 
 def ran_no_test(process: Process) -> bool:
