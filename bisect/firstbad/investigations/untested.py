@@ -65,18 +65,21 @@ def _exits_early(repro: Repro, before: Evidence, after: Evidence) -> str | None:
 
 
 def _went_on(before: Evidence, after: Evidence) -> str | None:
-    """Notice a failure of the repro's own code that its line hides, as `|| true` does."""
-    known = {steady(one.error) for one in before.handled}
-    new = (one for one in after.handled if steady(one.error) not in known and _own(one.path))
-    if failure := next(new, None):
-        return f"it goes on after a failure that is new: {one_line(failure.error)}"
-    return _behind_a_failure(after)
+    """Notice one more failure of the repro's own code, which its line hides as `|| true` does."""
+    old, own = ([one for one in run.handled if _own(one.path)] for run in (before, after))
+    if len(own) <= len(old):
+        return _behind_a_failure(after)
+    known = {steady(one.error) for one in old}
+    failure = next((one for one in own if steady(one.error) not in known), own[-1])
+    return f"it goes on after a failure that is new: {one_line(failure.error)}"
 
 
 def _behind_a_failure(run: Evidence) -> str | None:
     """Notice a line that exits 0 at a failure, as `a && b || true` does."""
-    if run.handled and run.unreached and not failures(run):
-        error = one_line(run.handled[0].error)
+    # In a suite, a process that fails is most likely one that a test wants to.
+    failed = run.failures if run.cases else [one for one in run.handled if _own(one.path)]
+    if failed and run.unreached and not failures(run):
+        error = one_line(failed[0].error)
         return f"the line never gets to {_quoted(run.unreached[0])}, after {error}"
     return None
 

@@ -5,10 +5,11 @@ import shlex
 
 from firstbad.model.repro import Repro
 from firstbad.model.secrets.vault import Vault
+from firstbad.model.text import printable
 
 
 @functools.lru_cache(maxsize=64)
 def spelled_line(words: tuple[str, ...]) -> str:
     """Join the words as a shell takes them, with a variable in the place of each secret."""
     vault = Vault(Repro("", "", "", "", command=words))
-    return shlex.join(map(vault.text, words))
+    return shlex.join(printable(vault.text(word)) for word in words)

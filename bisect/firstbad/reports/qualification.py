@@ -6,6 +6,7 @@ from itertools import islice
 from xml.etree import ElementTree
 
 from firstbad.model.cases import CaseChange, CaseRow
+from firstbad.model.lock import Lock
 from firstbad.model.measure import spelled
 from firstbad.model.probe import Probe
 from firstbad.model.qualification import Change, Compared, Qualification, Row
@@ -40,7 +41,7 @@ def bare(result: Qualification) -> Qualification:
     """Leave out what no document shows, which may be large."""
 
     def side(probe: Probe) -> Probe:
-        probe = replace(probe, logs=None, locked=probe.locked and replace(probe.locked, pins=()))
+        probe = replace(probe, logs=None, locked=probe.locked and Lock(probe.locked.python, ()))
         if not (run := probe.evidence):
             return probe
         ran = (case for case in run.cases if case.ending != "skip" and not case.is_group)
