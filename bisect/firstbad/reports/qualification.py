@@ -6,6 +6,7 @@ from itertools import islice
 from xml.etree import ElementTree
 
 from firstbad.model.cases import CaseChange, CaseRow
+from firstbad.model.evidence import Evidence
 from firstbad.model.lock import Lock
 from firstbad.model.measure import spelled
 from firstbad.model.probe import Probe
@@ -41,13 +42,15 @@ def bare(result: Qualification) -> Qualification:
     """Leave out what no document shows, which may be large."""
 
     def side(probe: Probe) -> Probe:
-        probe = replace(probe, logs=None, locked=probe.locked and Lock(probe.locked.python, ()))
+        lock = probe.locked and Lock(probe.locked.python, (), None)
+        probe = replace(probe, logs=None, locked=lock)
         if not (run := probe.evidence):
             return probe
         ran = (case for case in run.cases if case.ending != "skip" and not case.is_group)
         cases = tuple(islice(ran, 1)) or run.cases[:1]  # which tells whether any ran
-        run = replace(run, cases=cases, failures=(), series=(), output=(), opened={})
-        return replace(probe, evidence=run)
+        shown = Evidence(run.ranks, run.device, seconds=run.seconds, gpu=run.gpu, cases=cases)
+        shown = replace(shown, invalid=run.invalid, idle=run.idle, imported=run.imported)
+        return replace(probe, evidence=shown)
 
     rows = [replace(r, baseline=side(r.baseline), candidate=side(r.candidate)) for r in result.rows]
     notes = (*result.warnings, *(fact.text or "" for fact in bisected(result)))
