@@ -34,7 +34,9 @@ def app(lab, monkeypatch):
 
 
 @slow
-@pytest.mark.parametrize("names", [["score", "loss"], ["loss", "score"]])
+@pytest.mark.parametrize(
+    "names", [["score", "loss"], pytest.param(["loss", "score"], marks=pytest.mark.soak)]
+)
 def test_every_measure_is_judged_and_reaches_the_table(lab, names):
     lab.history("ab", a=PRINTS.format(0.5, 1.5), b=PRINTS.format(0.25, 1.5))
     result = qualify(lab, lab.script(), compare=names)
@@ -142,7 +144,7 @@ def test_commands_are_told_apart_and_found_by_their_programs(lab, app):
 
 def test_report_suggests_no_script_that_has_no_answer(lab, app):
     for given in ("train", "train.py"):
-        with pytest.raises(BadInput, match=r"No answer for train.* `firstbad why train.py` first"):
+        with pytest.raises(BadInput, match=r"No answer for train.* `firstbad bisect train.py`"):
             firstbad.report(given, home=lab.home)
     with pytest.raises(BadInput, match=r"name of an answer in \S+$"):
         firstbad.report("trian", home=lab.home)

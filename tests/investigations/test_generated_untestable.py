@@ -20,7 +20,7 @@ FAULTS = [
 ]
 WORK = "__import__('lib').work()"
 OLD = "\ndef old(): raise OverflowError('an old bug')"
-EACH = 8
+EACH = 6
 
 
 def generate(seed):

@@ -32,6 +32,7 @@ def qualify(lab, monkeypatch):
     return qualify
 
 
+@slow
 @pytest.mark.parametrize(
     ("body", "keys", "why"),
     [
@@ -82,6 +83,7 @@ def test_an_import_by_another_finder_counts(lab, qualify):
     assert qualify(lab.script(finder)).status == "qualified"
 
 
+@slow
 @pytest.mark.parametrize("leave", ["sys.exit()", "os._exit(0)", "raise SystemExit(0)"])
 def test_a_candidate_that_exits_early_has_not_done_the_work(lab, leave):
     lab.history(".E", E=f"import os, sys\ndef work(): {leave}")
@@ -92,9 +94,11 @@ def test_a_candidate_that_exits_early_has_not_done_the_work(lab, leave):
     assert result.status == "inconclusive" and "where the baseline goes on" in result.summary
 
 
-def test_the_expected_bug_at_an_earlier_line_is_not_the_old_one(lab, qualify):
-    result = qualify(lab.script(f"{CHECK}\n{BEHAVIOURS['B']}\nwork()", expect="the bug"))
-    assert result.status != "qualified"
+def test_the_expected_bug_at_an_earlier_line_is_not_the_old_one(lab):
+    lab.history("ab", a=f"{BEHAVIOURS['B']}\nload = int", b=f"{BEHAVIOURS['B']}\nload = work")
+    script = lab.script("import lib\nlib.load()\nlib.work()", expect="the bug")
+    result = firstbad.qualify("lib==1.0.1", script, **lab.options)
+    assert result.status == "inconclusive" and "at an earlier line" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -151,9 +155,9 @@ BEFORE_9 = "from _pytest.unittest import TestCaseFunction as T\ndel T.addSubTest
 @pytest.mark.parametrize(
     ("command", "conftest"),
     [
-        (UNITTEST, ""),
+        pytest.param(UNITTEST, "", marks=slow),
         pytest.param(PYTEST, "", marks=slow),
-        pytest.param(PYTEST, BEFORE_9, marks=slow),
+        pytest.param(PYTEST, BEFORE_9, marks=[slow, soak]),
         pytest.param(XDIST, "", marks=[slow, soak]),
     ],
 )
@@ -173,6 +177,7 @@ def test_an_old_failing_subtest_hides_no_new_one(lab, qualify, command, conftest
 
 
 @slow
+@soak
 @pytest.mark.parametrize(
     ("body", "command"),
     [

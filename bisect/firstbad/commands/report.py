@@ -186,7 +186,7 @@ def _no_answer(given: str, folder: Path, known: Sequence[str], is_a_script: bool
     """Suggest only what has an answer, or how to get one."""
     script = given if is_a_script else f"{given}.py"
     if is_a_script or os.path.isfile(script):
-        first = f"Run `firstbad why {shlex.quote(script)}` first."
+        first = f"Run `firstbad bisect {shlex.quote(script)}` first."
         return BadInput(f"No answer for {given} is stored in {folder}. {first}")
     names = list(dict.fromkeys(known))
     others = f" There are answers for: {', '.join(names[:_MOST_NAMED])}." if names else ""
