@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.catalog import shipped
@@ -108,6 +109,14 @@ def caps_on(repro: Repro, candidate: Candidate) -> list[str]:
         for need in _needs(repro, candidate.package)
         if not need.specifier.contains(candidate.version, prereleases=True)
     ]
+
+
+def limits_on(repro: Repro, candidate: Candidate) -> list[SpecifierSet]:
+    """List the ranges of a candidate's package that a project, or a command's files, ask for."""
+    listed = (line for line in repro.dependencies if name_of(line) == candidate.package)
+    pins = [one for one in map(Requirement, listed) if not one.marker or one.marker.evaluate()]
+    needs = [*_needs(repro, candidate.package), *(pins if repro.command else ())]
+    return [need.specifier for need in needs]
 
 
 def with_extras_of(repro: Repro, package: str) -> Repro:
