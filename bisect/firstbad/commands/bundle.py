@@ -2,17 +2,18 @@
 
 import contextlib
 import os
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import tomli_w
 
+from firstbad.commands.claim import claimed
 from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.options import Place
 from firstbad.commands.report import Stored, read_stored
 from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.hub.access import TOKEN_VARIABLES, users_token
+from firstbad.environments.temporary import temporary_folder
 from firstbad.model.bundle import Bundle
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
@@ -24,7 +25,6 @@ from firstbad.reports import recipes
 from firstbad.reports.answer import Bisected, ShownProbe
 from firstbad.reports.bundle import ONLY_INSTALL, SIDES, Contents, contents
 from firstbad.reports.markup import code
-from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.hub_server import NO_TOKEN
 from firstbad.trials.supervisor.job import UNCONFINED, Errand, Surroundings
@@ -56,23 +56,23 @@ def bundle(
     answer, path = stored.answer, typed_path(out).absolute()
     if not (isinstance(answer, Bisected) and {*SIDES} <= answer.sides.keys()):
         raise BadInput(f"A bundle needs a good side and a bad one. Run `firstbad why {repro}`.")
-    if not next(place for place in (path, *path.parents) if place.exists()).is_dir():
-        raise BadInput(f"--bundle: {out} is a file, or below one.")
-    if path.exists() and any(path.iterdir()):
-        raise BadInput(f"--bundle: {out} is not empty. Remove it, or name a new folder.")
+    options = {"home": home, "cache": cache, "index_url": index_url, "listener": listener}
+    rights = {"network": network, "writable": writable, "no_sandbox": no_sandbox}
+    with claimed(out, "--bundle"):
+        if any(path.iterdir()):
+            raise BadInput(f"--bundle: {out} is not empty. Remove it, or name a new folder.")
+        return _checked_and_written(stored, answer, path, listener, options | rights)
+
+
+def _checked_and_written(
+    stored: Stored, answer: Bisected, path: Path, listener: Listener, options: Mapping[str, object]
+) -> Bundle:
     found = contents(answer, stored.context, stored.public, stored.redactor)
     for one in found.left_out:
         listener.notice(f"{one.name} is left out: {one.reason}.")
     if found.data:
         listener.notice(f"{_about_data(found)} Look at it before you post the bundle.")
-    options: dict[str, object] = {
-        "home": home,
-        "cache": cache,
-        "index_url": index_url,
-        "listener": listener,
-    }
-    rights = {"network": network, "writable": writable, "no_sandbox": no_sandbox}
-    with wired("report", options | rights) as parts:
+    with wired("report", options) as parts:
         problem = _problem(parts, stored, answer, found)
     verified = not (problem or answer.measure)
     message = problem or "From a copy in an empty folder, good passed and bad showed the bug."
@@ -101,7 +101,7 @@ def _problem(parts: Parts, stored: Stored, answer: Bisected, found: Contents) ->
     if answer.sides["bad"].device != "cuda":
         variables["VIRTUAL_GPUS"] = "1"
     with (
-        cleanup.folder("firstbad-bundle-") as folder,
+        temporary_folder("bundle") as folder,
         contextlib.closing(Supervisors(parts.children, parts.hub)) as supervisors,
     ):
         _write([*found.files.values(), *found.borrowed.values()], folder / "bundle")
@@ -137,11 +137,11 @@ def _install(parts: Parts, side: ShownProbe, line: Sequence[str], folder: Path) 
     wanted = f"=={recipes.minor_of(side)}.*"
     pythons = [os.path.dirname(one.path) for one in parts.resolver.pythons.choices(wanted, [])]
     # These may hold logins to an index, so no run may find them.
-    with tempfile.NamedTemporaryFile("w", suffix=".toml") as settings:
-        settings.write(tomli_w.dumps(uv.indexes.uv_settings()))
-        settings.flush()
+    with temporary_folder("uv") as aside:
+        settings = aside / "uv.toml"
+        settings.write_text(tomli_w.dumps(uv.indexes.uv_settings()), "utf-8")
         variables = of_the_machine(os.environ, Rights(network=True))
-        variables |= uv.variables_for_a_script(Path(settings.name))
+        variables |= uv.variables_for_a_script(settings)
         path = os.pathsep.join([str(tools), *pythons, os.environ.get("PATH", os.defpath)])
         variables |= {"HOME": os.path.expanduser("~"), "PATH": path}
         done = parts.children.run([*line, ONLY_INSTALL], cwd=folder, env=variables)

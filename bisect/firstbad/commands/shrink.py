@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.claim import claimed
 from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs import keys, unparse
 from firstbad.commands.inputs.ends import Ends, stored_ends
@@ -51,7 +52,7 @@ def shrink(
         raise BadInput(f"--budget {error}") from None
     script = load_repro(repro, {**options, "out": out})
     typed = Typed(script, repro, options)
-    with wired("shrink", options) as parts:
+    with claimed(out, "--out"), wired("shrink", options) as parts:
         folder = ShrunkFolder(out, script, parts.store, options.get("requirements"))
         parts.written.append(folder.path)
         planner, answer, stored = stored_ends(parts, parts.planner(script), good, bad)

@@ -49,8 +49,6 @@ class ShrunkFolder:
         self._is_withheld: dict[str, bool] = {}
         names = [Path(name).name for name in keys.texts(listed or ()) if name.endswith(".txt")]
         self._requirements = next(iter(names), "requirements.txt")
-        if not next(place for place in (self.path, *self.path.parents) if place.exists()).is_dir():
-            raise BadInput(f"--out: {given} is a file, or below one.")
         if Path(script.folder).resolve().is_relative_to(self.path):
             raise BadInput(f"--out: {given} holds the program itself. Name a new folder.")
         memo = store.memo(self._key) or {"stamps": {}}

@@ -27,6 +27,8 @@ from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe
 from firstbad.reports.redact import Redactor
 from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.job import INSIDE
+from firstbad.trials.supervisor.runners.line import RUNNERS
+from firstbad.trials.supervisor.runners.stand_in import stand_in
 
 LARGEST = 10_000_000
 SIDES = ("good", "bad")
@@ -119,10 +121,11 @@ def contents(answer: Bisected, context: Context, public: Context, redactor: Reda
         for path in INSIDE.rglob("*.py"):
             found.add(f"support/{path.relative_to(INSIDE)}", path.read_text())
     if starts_its_ranks(script):
-        found.add("support/runners.py", Path(runners.__file__).read_text())
-        for name in runners.RUNNERS:
-            line = 'exec python -I -S "$(dirname "$0")/../runners.py" "$0" "$@"'
-            found.add(f"support/bin/{name}", f"#!/bin/sh\n{line}\n", executable=True)
+        for path in Path(runners.__file__).parent.glob("*.py"):
+            found.add(f"support/bin/runners/{path.name}", path.read_text())
+        for name in RUNNERS:
+            text = stand_in("python", '"$(dirname "$0")"')
+            found.add(f"support/bin/{name}", text, executable=True)
     if _tests(answer):
         found.add("support/tests.json", json.dumps(_tests(answer)))
     found.add(

@@ -1,5 +1,6 @@
 """The shell commands that reproduce a stored answer with uv alone."""
 
+import os
 import re
 import shlex
 import textwrap
@@ -11,6 +12,9 @@ from firstbad.model.repro import Launcher, Repro
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.reports.answer import Bisected, Context, ShownProbe
 
+_NOT_COPIED = ("", ".", "..", ".venv")
+"""How the names begin of what is outside the project, of no file, and of its own environment."""
+
 
 def with_uv(answer: Bisected, context: Context, name: str) -> str:
     """Write them for the side `good` or `bad`, in a folder of that name, with the versions run."""
@@ -20,20 +24,27 @@ def with_uv(answer: Bisected, context: Context, name: str) -> str:
     if repo:
         url = repo if "://" in repo else f"file://{repo}"
         pins[side.package] = f"{side.package}@git+{url.removeprefix('git+')}@{side.version}"
+    paths = [os.path.normpath(one) for one in (script.filename, *(f.name for f in context.files))]
+    tops = dict.fromkeys(path.split("/")[0] for path in paths)
+    while name in tops:  # the project has a folder or a file of that name
+        name += "_"
     install = ["uv", "pip", "install", "--python", f"{name}/.venv", "--no-deps"]
     if backend := context.machine.torch_backend:
         install.append(f"--torch-backend={backend}")
     line = shlex.join([*install, *pins.values()])
-    tops = [script.filename, *(file.name.split("/")[0] for file in context.files)]
+    copied = [f"./{top}" for top in tops if top not in _NOT_COPIED]
+    lay_out = [["cp", "-R", *copied, f"{name}/"]] if copied else []
+    if folders := [f"{name}/{one}" for one in script.empty_folders]:
+        lay_out.append(["mkdir", "-p", *folders])
     steps = launches(script, side, answer.sides["bad"].error == "Timeout", None)
+    if re.search(r"\buv run\b", " ".join([*script.command, *(f.text for f in context.files)])):
+        steps = chain(["export UV_NO_SYNC=1"], steps)  # or uv puts the project's own versions in
     if marked := [file.name for file in context.files if MARKER.search(file.text)]:
         steps = chain([fill_line(".venv/bin/python", marked)], steps)
     line = " \\\n  ".join(textwrap.wrap(line, 96, break_on_hyphens=False, break_long_words=False))
-    return (
-        f"uv venv --no-project --python {python} {name}/.venv\n{line}\n"
-        f"cp -R {shlex.join(f'./{top}' for top in dict.fromkeys(tops))} {name}/\n"
-        f"(cd {name} && {' && '.join(steps)})"
-    )
+    start = f"uv venv --no-project --python {python} {name}/.venv"
+    end = f"(cd {name} && {' && '.join(steps)})"
+    return "\n".join([start, line, *map(shlex.join, lay_out), end])
 
 
 def minor_of(side: ShownProbe) -> str:

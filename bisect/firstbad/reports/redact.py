@@ -33,7 +33,7 @@ _PATTERNS = [
             r"(?=[\w+/-]*\d)[\w+/-]{20,}=*",
             r"\1<token>",
         ),
-        (r"(?<![\w/.-])[\w/.-]*/firstbad-\w{8}\b", "<scratch>"),
+        (r"(?<![\w/.-])[\w/.-]*/firstbad-\w{8}(_\w{6})?\b", "<scratch>"),
     ]
 ]
 _HOME = re.compile(

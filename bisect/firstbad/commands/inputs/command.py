@@ -9,20 +9,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in, launch_line_in
+from firstbad.commands.inputs.uv_run import UvRun
 from firstbad.model import shell
 from firstbad.model.errors import BadInput
-from firstbad.model.launch import LAUNCHERS, dropped_note, module_in
+from firstbad.model.launch import dropped_note, module_in
 from firstbad.model.repro import SHELLS, Launcher
-from firstbad.trials.supervisor.runners import runner_note, split_runner
+from firstbad.model.shell_syntax import VARIABLE, Command
+from firstbad.trials.supervisor.prefixes import PREFIXES, own_program, text_behind, unwrapped
+from firstbad.trials.supervisor.runners.line import Run, run_in
+from firstbad.trials.supervisor.runners.tasks import BadTask, task_text, with_env_files
 
 # With pipefail, `| tee log` hides no failure.
 SHELL_LINE = ("bash", "-o", "pipefail", "-c")
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _HOME = re.compile(r"(?<!\\)\$(HOME\b|\{HOME\})")
-_IDLE_PREFIXES = ("env", "time", "nohup", "exec", "command")
-"""Without flags, these make no difference to a probe."""
-_PREFIXES = (*_IDLE_PREFIXES, "timeout", "stdbuf", "nice", "taskset", "numactl", "xvfb-run")
 _OF_THE_SHELL = re.compile(r"\d+|PWD|OLDPWD|PATH|RANDOM|SECONDS|TMPDIR|USER|PIPESTATUS|BASH\w*|UID")
 
 
@@ -43,11 +44,23 @@ class CommandLine:
     """What was dropped or changed."""
     gpu_ids: tuple[str, ...] = ()
     """The GPUs that its launchers and its shell scripts choose."""
+    launch: LaunchLine | None = None
+    """The launcher's own line, if firstbad writes it anew."""
+    uv_runs: tuple[UvRun, ...] = ()
+    script: str = ""
+    """The Python file that it runs, where a shell line has come to hide that."""
+    named: tuple[str, ...] = ()
+    """The words of it and of its scripts, any of which may name a file."""
 
 
 def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
-    if not isinstance(text, str):
-        return _simple(list(text), folder)
+    try:
+        return _parsed(text, folder, {}) if isinstance(text, str) else _simple([*text], folder)
+    except RecursionError:
+        raise BadInput("--command runs itself without end, or is nested too deeply.") from None
+
+
+def _parsed(text: str, folder: Path, env: dict[str, str]) -> CommandLine:
     text = text.replace("\\\r\n", " ").replace("\\\n", " ").replace("\r\n", "\n").strip()
     text = _with_home(text)
     try:
@@ -55,11 +68,11 @@ def parse_command(text: str | Sequence[str], folder: Path) -> CommandLine:
     except ValueError as error:
         if "#" not in text:  # a comment may have an apostrophe
             raise BadInput(f"--command cannot be split into arguments: {error}.") from None
-        return _for_a_shell(text, folder)
+        return _for_a_shell(text, folder, env)
     expands = re.search(r"(?<!\\)[$`]", _expandable(text))
-    if expands or re.search(r"[;&|<>*\n]|\s#", _QUOTED.sub("", text)):
-        return _for_a_shell(text, folder)
-    return _simple(words, folder)
+    if expands or re.search(r"[;&|<>*\n]|\s#|^\(", _QUOTED.sub("", text)):
+        return _for_a_shell(text, folder, env)
+    return _simple([*map("=".join, env.items()), *words], folder)
 
 
 def _expandable(text: str) -> str:
@@ -80,20 +93,22 @@ def _with_home(text: str) -> str:
 
 
 def _simple(typed: list[str], folder: Path) -> CommandLine:
-    line = _unwrapped(typed)
+    env, bare = unwrapped(typed)
+    line = CommandLine(bare, env=tuple(env.items()))
     if not line.words:
         raise BadInput("--command is empty.")
-    if os.path.basename(line.words[0]) in _PREFIXES:
-        return _for_a_shell(shlex.join(typed) + ' "$@"', folder)
+    if (run := run_in(line.words)) and run.rest:
+        return _behind(run, line, folder)
+    if os.path.basename(line.words[0]) in PREFIXES:
+        return _for_a_shell(shlex.join(typed) + ' "$@"', folder, {})
     words = [_within(word, folder) for word in line.words]
     notes = [*line.notes]
-    program = re.sub(r"^python[\d.]*$", "python", os.path.basename(words[0]))
+    program = own_program(words[0])
     if program.endswith(".py"):
-        words = ["python", *words]
-    elif program in ("python", "pytest", *SHELLS, *LAUNCHERS):
-        if words[0] not in (program, "python3") and program not in SHELLS:
-            notes.append(f"`{line.words[0]}` is replaced by the probe's own {program}.")
-        words[0] = program
+        words.insert(0, program := "python")
+    elif words[0] not in (program, "python3") and program not in SHELLS:
+        notes.append(f"`{line.words[0]}` is replaced by the probe's own {program}.")
+    words[0] = program
     line = replace(line, words=tuple(words), notes=tuple(notes))
     launch = launch_line_in(words)
     if launch and launch.ours:
@@ -101,25 +116,40 @@ def _simple(typed: list[str], folder: Path) -> CommandLine:
     return _scanned(line, folder)
 
 
-def _unwrapped(words: Sequence[str]) -> CommandLine:
-    """Take off the variables and the programs that only lead up to a command."""
-    rest, env, needs, notes = list(words), [], [], []
-    while rest:
-        runner, after = split_runner(rest)
-        if setting := shell.ASSIGNMENT.fullmatch(rest[0]):
-            env.append((setting[1], setting[2]))
-            del rest[0]
-        elif os.path.basename(rest[0]) in _IDLE_PREFIXES and rest[1:] and rest[1][:1] != "-":
-            del rest[0]
-        elif runner:
-            flags = [part for word in runner for part in re.split(r"(?<=^--with)=", word)]
-            listed = (flags[n + 1] for n, flag in enumerate(flags[:-1]) if flag in ("--with", "-w"))
-            needs += [one for some in listed for one in re.split(r",(?=\s*\w)(?![^[]*\])", some)]
-            notes.append(runner_note(runner))
-            rest = after
-        else:
-            break
-    return CommandLine(tuple(rest), env=tuple(env), needs=tuple(needs), notes=tuple(notes))
+def _behind(run: Run, outer: CommandLine, folder: Path) -> CommandLine:
+    """Read what `uv run` or one of its kin would run, in the folder and with the variables."""
+    directory = _within(run.directory, folder)
+    try:
+        task, open_task = (task_text(run, folder / directory, more) for more in ("", ' "$@"'))
+    except BadTask as error:
+        raise BadInput(f"--command: {error}.") from None
+    if not os.path.isdir(folder / directory):
+        raise BadInput(f"--command: {run.name} is to run in {directory}, which is no folder.")
+    for name in (name for name in run.env_files if not os.path.exists(folder / directory / name)):
+        raise BadInput(f"--command: --env-file names {name}, which is not there.")
+    env = dict(outer.env)
+    if run.env_files or directory not in ("", "."):
+        words = [_within(word, folder / directory) for word in run.command]
+        words[0] = own_program(words[0])
+        text = with_env_files(open_task or f'{shlex.join(words)} "$@"', run.env_files)
+        text = f"cd {shlex.quote(directory)} && {text}" if directory else text
+        script = next((os.path.join(directory, w) for w in words[:3] if w.endswith(".py")), "")
+        line = replace(_for_a_shell(text, folder, env), script=script)
+    elif task:
+        line = _parsed(task, folder, env)
+        if line.words[:-2] == SHELL_LINE:
+            line = _for_a_shell(_with_home(open_task), folder, env)
+    else:
+        line = _simple([*map("=".join, outer.env), *run.command], folder)
+    typed = shlex.join([*run.typed, run.rest[0]])
+    note = f"`{typed}` runs as `{task}`, in the probe's own environment."
+    own = [UvRun(run, folder)] if run.name == "uv" else []
+    return replace(
+        line,
+        needs=(*(name for one in own for name in one.packages), *line.needs),
+        notes=(note if task else run.note, *line.notes),
+        uv_runs=(*own, *line.uv_runs),
+    )
 
 
 def _within(word: str, folder: Path) -> str:
@@ -143,19 +173,20 @@ def _launched(line: CommandLine, launch: LaunchLine, folder: Path) -> CommandLin
         notes.append(f"`{shlex.join(lost)}` is left out: it was for the launcher's own Python.")
     ranks, needs = launch.ranks(folder, dict(line.env)), (*line.needs, launch.package)
     line = replace(line, words=launch.script, launcher=launch.ours, launcher_args=tuple(kept))
+    line = replace(line, launch=launch, named=launch.script)
     return replace(
         line, ranks=ranks, needs=needs, notes=tuple(notes), gpu_ids=launch.gpu_ids(folder)
     )
 
 
-def _for_a_shell(text: str, folder: Path) -> CommandLine:
-    named = (found[1] or found[2] for found in shell.VARIABLE.finditer(_expandable(text)))
+def _for_a_shell(text: str, folder: Path, env: dict[str, str]) -> CommandLine:
+    named = (found[1] or found[2] for found in VARIABLE.finditer(_expandable(text)))
     assigned = re.findall(r"(\w+)=|\b(?:for|read) (\w+)", text)
     own = {name for pair in assigned for name in pair}
     variables = (name for name in named if name not in own and not _OF_THE_SHELL.fullmatch(name))
     # The last word is the shell's $0.
     line = CommandLine((*SHELL_LINE, text, "bash"), variables=tuple(dict.fromkeys(variables)))
-    return _scanned(line, folder)
+    return _scanned(replace(line, env=tuple(env.items())), folder)
 
 
 def _scanned(line: CommandLine, folder: Path) -> CommandLine:
@@ -163,30 +194,37 @@ def _scanned(line: CommandLine, folder: Path) -> CommandLine:
     needs, notes, counts, variables = [*line.needs], [*line.notes], [1], dict(line.env)
     known = variables | {name: os.environ[name] for name in line.variables if name in os.environ}
     gpu_ids: list[str] = []
-    for command in _commands(line.words, folder, known):
-        variables |= command.env
-        gpu_ids += gpu_ids_in(dict(command.env).get(VISIBLE, ""))
-        needs += [*command.needs, *_test_packages(command.words)]
-        if launch := launch_line_in(command.words):
+    uv_runs: list[UvRun] = []
+    found = shell.scripts(line.words, folder, known, text_behind)
+    for command in found:
+        (env, words), here = unwrapped(command.words), folder / command.folder
+        variables |= env
+        gpu_ids += gpu_ids_in(env.get(VISIBLE, ""))
+        needs += _test_packages(words)
+        if (run := run_in(words)) and run.name == "uv":
+            uv_runs.append(UvRun(run, here, is_sure=False))
+            needs += uv_runs[-1].packages
+        if launch := launch_line_in(words):
             needs.append(launch.package)
             count = None
             with contextlib.suppress(BadInput):  # the script may write its config first
-                count = launch.ranks(folder, variables)
-                gpu_ids += launch.gpu_ids(folder)
+                count = launch.ranks(here, variables)
+                gpu_ids += launch.gpu_ids(here)
             counts.append(count or 1)
             if not count:
                 notes.append(
                     f"The line does not tell how many ranks {launch.name} starts; see --ranks."
                 )
-    line = replace(line, gpu_ids=tuple(dict.fromkeys(gpu_ids)))
+    line = replace(line, gpu_ids=tuple(dict.fromkeys(gpu_ids)), uv_runs=tuple(uv_runs))
+    line = replace(line, named=tuple(word for one in found for word in _file_names(one)))
     return replace(line, ranks=max(counts), needs=tuple(dict.fromkeys(needs)), notes=tuple(notes))
 
 
-def _commands(line: Sequence[str], folder: Path, known: dict[str, str]) -> Iterator[CommandLine]:
-    for command in shell.scripts(line, folder, known):
-        yield (bare := _unwrapped(command.words))
-        if bare.words and os.path.basename(bare.words[0]) in _PREFIXES:
-            yield from (_unwrapped(bare.words[at:]) for at in range(1, min(len(bare.words), 8)))
+def _file_names(command: Command) -> Iterator[str]:
+    for word in (*command.words, *command.reads):
+        yield word
+        if command.folder != "." and not word.startswith("-"):
+            yield os.path.join(command.folder, word)
 
 
 def _test_packages(words: Sequence[str]) -> list[str]:

@@ -5,17 +5,20 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
+from typing import Any
 
 from firstbad.commands.inputs.text import read_text
 from firstbad.model.errors import BadInput
 from firstbad.model.launch import launcher_in
 from firstbad.model.repro import Launcher
-from firstbad.model.text import one_line
+from firstbad.model.text import counted, one_line
+from firstbad.trials.gpus.survey import survey
 
 _COUNTS = ("nproc_per_node", "num_processes", "num_gpus", "num_accelerators")
 _CHOICES = ("include", "gpu_ids")
+_ABBREVIATED = ("nproc_per_node", "include")
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _CONFIGS = ("config_file", "accelerate_config")
 # Where and how many is firstbad's to say: one machine, on loopback, on a free port.
@@ -23,6 +26,12 @@ _PLACES = re.compile(
     r"rdzv_\w+|master_(addr|port)|main_process_(ip|port)|nnodes|num_machines|(node|machine)_rank"
 )
 _AS_IT_IS = {"nnodes": "1", "num_machines": "1", "node_rank": "0", "machine_rank": "0"}
+# The launchers' flags that take no value. Any other takes the next word, unless that is a script.
+_SWITCHES = re.compile(
+    r"[mqh]|module|standalone|run_path|quiet|debug|cpu|tpu|ipex|fp16|multi_gpu|same_network"
+    r"|(no|use|dynamo_use)_\w+|downcast_bf16|tpu_cluster|tpu_use_sudo|enable_cpu_affinity"
+    r"|force_multi|save_pid|elastic_training|bind_cores_to_rank|virtual_local_rank"
+)
 _OURS = {"torchrun": Launcher.TORCHRUN, "accelerate": Launcher.ACCELERATE}
 _PACKAGES = {"torchrun": "torch", "torch.distributed.launch": "torch"}
 
@@ -45,7 +54,7 @@ class LaunchLine:
         return _OURS.get(self.name) if runs_python else None
 
     def value(self, *names: str) -> str | None:
-        given = {name: value for name, value, _ in _read_flags(self.flags)}
+        given = {name: value for name, value, _ in _read_flags(self.flags, self.name == "trl")}
         return next((given[name] for name in names if name in given), None)
 
     def ranks(self, folder: Path, variables: Mapping[str, str]) -> int | None:
@@ -55,6 +64,8 @@ class LaunchLine:
             count = str(config.get("num_processes"))
         if count is None and self.package in ("torch", "trl") and not self.value(*_CONFIGS):
             count = "1"
+        if count is None and self.name == "accelerate" and self.value("cpu") is not None:
+            count = "1"
         if count and count.isdecimal():
             return int(count)
         return len(self.gpu_ids(folder) or gpu_ids_in(variables.get(VISIBLE, ""))) or None
@@ -62,7 +73,12 @@ class LaunchLine:
     def gpu_ids(self, folder: Path) -> tuple[str, ...]:
         """List the GPUs that its flags or its config choose."""
         named = self.value(*_CHOICES) or self._config(folder).get("gpu_ids")
-        return gpu_ids_in(re.sub(r"^localhost:|[][ ]", "", str(named)))
+        return gpu_ids_in(re.sub(r"^[\w.-]+:|[][ ]", "", str(named)))
+
+    def takes_every_gpu(self) -> bool:
+        """Whether, with no count given, it starts a rank on each GPU of the machine."""
+        count = self.value(*_COUNTS)
+        return count in ("gpu", "auto") or (count is None and not self.value(*_CONFIGS))
 
     def kept_and_dropped(self, folder: Path) -> tuple[list[str], list[str]]:
         """Split the flags into those to pass on, and those that say where to run."""
@@ -97,6 +113,28 @@ class LaunchLine:
             raise BadInput(f"--command: {path} is not a valid config: {said}") from None
 
 
+def usual_ranks(launch: LaunchLine, options: Mapping[str, Any]) -> tuple[int, str]:
+    """Count the ranks of a line that leaves that to this machine, and say so."""
+    unsaid = "--command does not say how many processes to start"
+    cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    home = os.path.expanduser(os.environ.get("HF_HOME", f"{cache}/huggingface"))
+    saved = Path(home, "accelerate", "default_config.yaml")
+    if launch.name == "accelerate" and not launch.value(*_CONFIGS) and saved.exists():
+        raise BadInput(
+            f"{unsaid}, and a probe does not read your saved config. "
+            f"Add --config_file {saved} to the line, or pass --ranks."
+        )
+    is_here = not (options.get("ray") or options.get("exec_prefix"))
+    gpus = len(survey().offered) if is_here else 0
+    # Without GPUs, accelerate starts one process, unless it is asked for several.
+    count = max(gpus, int(launch.name == "accelerate"))
+    least = 1 if launch.value("multi_gpu") is None else 2
+    if not (is_here and launch.takes_every_gpu() and count >= least):
+        raise BadInput(f"{unsaid}. Pass --ranks.")
+    said = f"{counted(count, 'rank')}, as {launch.name} would on this machine"
+    return count, f"{unsaid}, so it gets {said}; see --ranks."
+
+
 def gpu_ids_in(text: str) -> tuple[str, ...]:
     """Read a list such as `6,7`, up to the first entry that is no GPU."""
     words = (word.strip() for word in text.split(","))
@@ -107,27 +145,27 @@ def launch_line_in(words: Sequence[str]) -> LaunchLine | None:
     if not (found := launcher_in(words)):
         return None
     name, rest = found
-    start = next((n for n in range(len(rest)) if _starts_script(rest, n)), len(rest))
-    return LaunchLine(name, tuple(rest[:start]), tuple(rest[start:]))
+    if name == "trl":  # it has commands of its own, and no script
+        return LaunchLine(name, tuple(rest), ())
+    start = sum(len(typed) for _, _, typed in _read_flags(rest))
+    script = dropwhile(lambda word: word == "--", rest[start:])
+    return LaunchLine(name, tuple(rest[:start]), tuple(script))
 
 
-def _starts_script(words: Sequence[str], position: int) -> bool:
-    after_module_flag = position > 0 and words[position - 1] in ("-m", "--module")
-    word = words[position]
-    return not word.startswith("-") and (word.endswith(".py") or after_module_flag)
-
-
-def _read_flags(words: Sequence[str]) -> list[tuple[str, str, list[str]]]:
-    """List each flag's name, its value if it is one that we read, and its words as typed."""
-    flags, rest = [], iter(words)
-    for word in rest:
-        flag, equals, value = word.partition("=")
-        name = flag.lstrip("-").replace("-", "_") if flag.startswith("--") else ""
-        if len(name) > 4 and _COUNTS[0].startswith(name):  # argparse takes `--nproc`
-            name = _COUNTS[0]
-        if not equals and (_PLACES.fullmatch(name) or name in (*_COUNTS, *_CONFIGS, *_CHOICES)):
-            value = next(rest, "")
-            flags.append((name, value, [word, value]))
-        else:
-            flags.append((name, value, [word]))
+def _read_flags(words: Sequence[str], to_the_end: bool = False) -> list[tuple[str, str, list[str]]]:
+    """List each flag's name, its value and its words as typed, up to the script or module."""
+    flags, rest = [], [*words]
+    while rest and (to_the_end or (rest[0].startswith("-") and rest[0] != "--")):
+        typed = [rest.pop(0)]
+        flag, equals, value = typed[0].partition("=")
+        if short := re.fullmatch(r"-i(=?)(.*)", typed[0]):  # deepspeed's
+            flag, equals, value = "--include", short[1] or short[2], short[2]
+        name = flag.lstrip("-").replace("-", "_")
+        if len(name) > 3:  # argparse takes `--nproc`
+            name = next((one for one in _ABBREVIATED if one.startswith(name)), name)
+        following = rest[0] if rest else "-"
+        is_value = not (following.endswith(".py") or re.match(r"-\D|-$", following))
+        if is_value and flag[:1] == "-" and not equals and not _SWITCHES.fullmatch(name):
+            typed.append(value := rest.pop(0))
+        flags.append((name, value, typed))
     return flags

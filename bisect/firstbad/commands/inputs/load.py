@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -15,11 +16,10 @@ from firstbad.commands.inputs.catalog import locate, shipped
 from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.dependencies import with_dependencies, with_uv_table
 from firstbad.commands.inputs.header import Header, parse_header
-from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in
+from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in, usual_ranks
 from firstbad.commands.inputs.names import name_of_command
 from firstbad.commands.inputs.settings import own_folders
-from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
-from firstbad.model import shell
+from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import Launcher, Repro, name_of
 
@@ -31,7 +31,7 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     if repro is None:
         return load_command(options, Path.cwd())
     path = locate(repro)
-    script = read_text(path, MAX_SCRIPT_BYTES)
+    script = read_script(path, MAX_SCRIPT_BYTES)
     if not script.strip():
         raise BadInput(f"{repro} is empty.")
     header = parse_header(script, str(repro))
@@ -69,7 +69,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     """Load a command, to run in a copy of a folder. A header in its script still counts."""
     line = parse_command(options["command"], folder)
     shell_text = line.words[-2] if line.words[:-2] == SHELL_LINE else None
-    paths = (word.partition("::")[0] for word in line.words)
+    paths = (word.partition("::")[0] for word in (line.script, *line.words))
     word = next((path for path in paths if path.endswith(".py")), "")
     if word and not shell_text and not (folder / word).is_file() and word in line.words[:2]:
         raise BadInput(
@@ -77,15 +77,17 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
             + did_you_mean(word, os.listdir(folder))
         )
     path = folder / word if os.path.isfile(folder / word) else None
-    script = read_text(path, MAX_SCRIPT_BYTES) if path else ""
+    script = read_script(path, MAX_SCRIPT_BYTES) if path else ""
     fields = _from_header(parse_header(script, word), word, path.parent if path else folder)
     for key in ("args", "steps", "files"):
         fields.pop(key, None)
     fields |= {"launcher": line.launcher, "launcher_args": line.launcher_args, "ranks": line.ranks}
     fields["env"] = tuple(sorted(dict([*fields.get("env", ()), *line.env]).items()))
-    fields = _with_options(fields, options, folder)
+    fields = _with_options(_with_uv_runs(fields, line, options, folder), options, folder)
     if fields["ranks"] is None:
-        raise BadInput("--command does not say how many processes to start. Pass --ranks.")
+        assert line.launch
+        fields["ranks"], note = usual_ranks(line.launch, options)
+        fields["notes"] += (note,)
     keys.read(
         {"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes"
     )
@@ -102,8 +104,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
         chosen = snapshot.below(folder, own_folders(options))
     else:
         chosen = snapshot.named(folder, fields["files"])
-    typed = (word for command in shell.scripts(line.words, folder, {}) for word in command.words)
-    on_line = list(snapshot.mentioned(folder, [*typed, *_words(fields)]))
+    on_line = list(snapshot.mentioned(folder, [*line.named, *_words(fields)]))
     for program in filter(snapshot.is_of_an_environment, on_line):
         if program.is_relative_to(folder):
             note = f"{program.relative_to(folder)} is not used: each probe has its own environment."
@@ -114,6 +115,25 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     fields["folder"] = str(folder)
     name = name_of_command(line.words, path)
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def _with_uv_runs(
+    fields: dict[str, Any], line: CommandLine, options: Mapping[str, Any], folder: Path
+) -> dict[str, Any]:
+    """Add what the flags of `uv run` ask for. firstbad's own flags come later, and so stand."""
+    pythons: list[str] = []
+    for one in line.uv_runs:
+        typed = f"`{shlex.join(one.run.typed)}`"
+        try:
+            fields = with_dependencies(fields, one.options, folder)
+            pythons += filter(None, [] if options.get("python") else [one.python])
+        except BadInput as error:
+            if one.is_sure:
+                raise BadInput(f"--command: {typed}: {error}") from None
+            fields["notes"] = (*fields.get("notes", ()), f"{typed} is not heeded: {error}")
+    if len({*pythons}) > 1:
+        raise BadInput("--command asks uv for several Pythons, and a probe has one. Pass --python.")
+    return fields | ({"requires_python": pythons[0]} if pythons else {})
 
 
 def _with_variables(fields: dict[str, Any], line: CommandLine) -> dict[str, Any]:

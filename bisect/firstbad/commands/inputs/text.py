@@ -1,14 +1,16 @@
 """Text files as people save them, and paths as they type them."""
 
-import codecs
-import io
+import contextlib
 import os
-import tokenize
+import re
+from importlib.util import decode_source
 from pathlib import Path
 
 from firstbad.model.errors import BadInput
 
 MAX_SCRIPT_BYTES = 1 << 20
+
+_CODING = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -23,28 +25,38 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """Read UTF-8, UTF-16, a declared coding or Windows-1252, and make each line end `\\n`."""
+    """Read a file in whatever encoding it was saved, and make each line end `\\n`."""
+    if path.suffix == ".py":
+        return read_script(path, limit)
+    return _decoded(read_bytes(path, limit), path)
+
+
+def read_script(path: Path, limit: int) -> str:
+    """Read code as Python does. It is written out as UTF-8, so its coding line then says that."""
     data = read_bytes(path, limit)
     try:
-        text = data.decode(_encoding(data)).encode().decode()
-    except (UnicodeError, LookupError):
-        text = data.decode("cp1252", errors="replace")
+        # Python reads no UTF-16, which is what PowerShell writes.
+        text = _decoded(data, path) if b"\0" in data else decode_source(data)
+        is_unchanged = text.isascii() or text.encode() in data.replace(b"\r\n", b"\n")
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise BadInput(
+            f"Python cannot read {path}: {error}. Save it as UTF-8, or name its encoding in a "
+            "first line such as `# coding: cp1252`."
+        ) from None
+    return text if is_unchanged else _CODING.sub(r"\1utf-8", text)
+
+
+def _decoded(data: bytes, path: Path) -> str:
+    text = "\0"
+    with contextlib.suppress(UnicodeError):  # a short text in UTF-8 can be guessed wrong
+        text = data.decode("utf-8-sig")
+    if "\0" in text:
+        import charset_normalizer
+
+        text = str(charset_normalizer.from_bytes(data).best() or text)
     if "\0" in text:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data[1:2] == b"\0":
-        return "utf-16-le"
-    if data[:1] == b"\0":
-        return "utf-16-be"
-    try:
-        return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
-    except SyntaxError:
-        return "utf-8-sig"
 
 
 def typed_path(given: str | Path) -> Path:

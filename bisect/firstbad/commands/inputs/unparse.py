@@ -40,6 +40,9 @@ def _line(command: str, context: Context, own_flags: list[str]) -> str:
     added = [one for one in script.dependencies if one not in declared]
     added = [one for one in added if not (script.projects and _BUILT.search(one))]
     words += [w for one in (*added, *(p.typed for p in script.projects)) for w in ("--with", one)]
+    python = re.fullmatch(r"==([\d.]*\d)(\.\*)?", script.requires_python)
+    if python and script.requires_python != table.get("requires-python"):  # from `uv run --python`
+        words += ["--python", python[1]]
     words += own_flags
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
     return with_variables(shlex.join(["firstbad", command, *words, *flags]), script.pass_env)

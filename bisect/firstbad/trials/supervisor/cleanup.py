@@ -1,15 +1,11 @@
-"""End every process of a probe, and no other, and remove its folders."""
+"""End every process of a probe, and no other."""
 
 import contextlib
 import ctypes
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import IO
 
 import psutil
@@ -57,27 +53,6 @@ def end_spared(pid: int) -> None:
     send(pid, signal.SIGKILL)
     with contextlib.suppress(ChildProcessError):
         os.waitpid(pid, 0)
-
-
-@contextlib.contextmanager
-def folder(prefix: str) -> Iterator[Path]:
-    """Lend a temporary one. Before Python 3.11.8, `tempfile` would chmod through a link in it."""
-    path = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
-    try:
-        yield path
-    finally:
-        remove(path)
-
-
-def remove(path: Path) -> None:
-    """Remove a folder, also where it is closed to its own owner. No link is followed."""
-    shutil.rmtree(path, ignore_errors=True)
-    for parent, names, _ in () if path.is_symlink() else os.walk(path):
-        for closed in (os.path.join(parent, name) for name in (".", *names)):
-            with contextlib.suppress(OSError):
-                if not os.path.islink(closed):
-                    os.chmod(closed, 0o700)
-    shutil.rmtree(path, ignore_errors=True)
 
 
 def exists(pid: int) -> bool:

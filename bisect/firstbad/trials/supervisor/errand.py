@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from firstbad.trials.supervisor import cleanup
+from firstbad.environments.temporary import temporary_folder
 from firstbad.trials.supervisor.job import Errand
 from firstbad.trials.supervisor.launch import launch
 from firstbad.trials.supervisor.launchers import Command
@@ -18,7 +18,7 @@ def run_errand(errand: Errand) -> dict[str, Any]:
     plan = Plan(os.path.realpath(errand.folder))
     with (
         opened_workplace(plan, errand.rights, errand.around, errand.is_shipped) as place,
-        cleanup.folder("firstbad-") as records,
+        temporary_folder() as records,
     ):
         variables = {**errand.variables, **hub_variables(place.hub), "FIRSTBAD_PROBE": errand.token}
         log = Log(records / "log", {})

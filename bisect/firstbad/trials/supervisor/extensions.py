@@ -3,12 +3,13 @@
 Each run gets a copy, so a kill can leave no lock behind. ninja then rebuilds what has changed.
 """
 
+import atexit
 import contextlib
 import functools
 import shutil
-import tempfile
 from pathlib import Path
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.trials.supervisor.job import Job
 
 _IN_HOME = "home/.cache/torch_extensions"
@@ -31,10 +32,12 @@ def lend(job: Job, scratch: Path) -> bool:
 
 
 def _place(job: Job) -> Path:
-    return Path(_folder().name, f"{job.trial.lock.id}-{job.trial.gpus_seen}")
+    return _folder() / f"{job.trial.lock.id}-{job.trial.gpus_seen}"
 
 
 @functools.cache
-def _folder() -> tempfile.TemporaryDirectory[str]:
+def _folder() -> Path:
     """Make one that goes when the supervisor does."""
-    return tempfile.TemporaryDirectory(prefix="firstbad-extensions-")
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_folder("extensions"))

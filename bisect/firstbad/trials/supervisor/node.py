@@ -7,10 +7,10 @@ import shutil
 import subprocess
 from collections.abc import Callable, Mapping
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.model.evidence import Evidence
 from firstbad.model.text import one_line
 from firstbad.trials.gpus.holding import Holder
-from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.launch import Abandoned, launch
 from firstbad.trials.supervisor.launchers import Command
@@ -60,7 +60,7 @@ def unusable_gpus(job: Job, place: Workplace, variables: Mapping[str, str]) -> s
             ["nvidia-modprobe", "-u", "-c=0"], capture_output=True, stdin=subprocess.DEVNULL
         )
     argv = (str(job.interpreter.python), "-c", _USE_EVERY_GPU)
-    with cleanup.folder("firstbad-") as aside:
+    with temporary_folder() as aside:
         log, unobserved = Log(aside / "log", {}), {**variables, "FIRSTBAD_INSTRUMENTS": ""}
         ran = launch(
             place, [Command(0, argv)], unobserved, place.scratch, aside, lambda _: log, _PATIENCE

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import psutil
 
+from firstbad.environments.temporary import remove
 from firstbad.model.digests import digest
 from firstbad.model.launch import starts_its_ranks
 from firstbad.model.repro import Repro
@@ -116,7 +117,7 @@ class Parents:
         """Remove what a run has left."""
         for path in self.scratch.iterdir():
             if path.is_dir() and not path.is_symlink() and path != self.folder:
-                cleanup.remove(path)
+                remove(path)
             elif path != self.folder:
                 path.unlink()
 

@@ -8,15 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.model.paths import is_below, lineage
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.secrets.logins import saved_logins
 from firstbad.model.secrets.markers import filled
 from firstbad.trials import opened
-from firstbad.trials.supervisor import cleanup, inherited, runners
+from firstbad.trials.supervisor import inherited
 from firstbad.trials.supervisor.hub_server import HubServer
 from firstbad.trials.supervisor.job import INSIDE, Job, Surroundings
+from firstbad.trials.supervisor.runners.stand_in import write_stand_ins
 from firstbad.trials.supervisor.sandbox.box import Box, best_box
 from firstbad.trials.supervisor.sandbox.plan import Plan
 
@@ -47,7 +49,7 @@ class Workplace:
         if repro.only:
             (scratch / "tests.json").write_text(json.dumps(repro.only))
         if repro.command:
-            runners.write_stand_ins(scratch / "bin")
+            write_stand_ins(scratch / "bin")
         real = _within(repro.folder, job.trial.rights.writable)
         script = [] if repro.command else [File(repro.filename, repro.script.encode())]
         variables = {**job.trial.passed, **dict(repro.env)}
@@ -79,7 +81,7 @@ def workplace_for(job: Job, watches: bool = True) -> Iterator[Workplace]:
     known = [library, INSIDE, interpreter.site]
     known += [interpreter.python.parents[1], interpreter.bytecode] if interpreter.bytecode else []
     named = [repro.folder, *(file.name for file in repro.files if os.path.isdir(file.source or ""))]
-    with cleanup.folder("firstbad-") as scratch:
+    with temporary_folder() as scratch:
         plan = Plan(
             str(scratch),
             writable=(str(interpreter.bytecode),) if interpreter.bytecode else (),

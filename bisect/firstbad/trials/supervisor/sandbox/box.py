@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.model.launch import LOOPBACK
 from firstbad.model.paths import is_below
 from firstbad.model.sandbox import Abilities, Sandbox
@@ -110,7 +111,7 @@ class Box:
                 os.unlink(name, dir_fd=self._memory)
 
     def _open(self, layout: Layout | None, held: contextlib.ExitStack) -> list[int]:
-        layers = str(held.enter_context(cleanup.folder("firstbad-layers-"))) if layout else ""
+        layers = str(held.enter_context(temporary_folder("layers"))) if layout else ""
         self._channel, theirs = socket.socketpair()
         held.enter_context(self._channel)
         with theirs:
@@ -151,7 +152,7 @@ def best_box(plan: Plan, confined: bool = True) -> Iterator[Box]:
 @functools.cache
 def abilities() -> Abilities:
     """Find out by opening a sandbox."""
-    with cleanup.folder("firstbad-") as scratch, best_box(Plan(str(scratch))) as box:
+    with temporary_folder() as scratch, best_box(Plan(str(scratch))) as box:
         why_not = _ruled_out.get(Sandbox.COPY_ON_WRITE, "")
         return Abilities(box.kind, box.is_watched, landlock.version(), why_not)
 
