@@ -139,7 +139,7 @@ def test_requirements_give_the_dependencies_and_what_cannot_be_rebuilt_is_named(
     ("command", "message"),
     [
         ("python trian.py", "Did you mean train.py"),
-        ("accelerate launch train.py", "Pass --ranks"),
+        ("torchrun --nproc_per_node cpu train.py", "Pass --ranks"),
         ("torchrun --nnodes 1", "which word is the script"),
         ("python 'train.py", "cannot be split"),
     ],

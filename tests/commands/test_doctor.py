@@ -43,7 +43,7 @@ def test_the_device_of_each_torch_in_the_catalogue(machine, doctor, kinds, drive
 
 
 def test_it_names_a_busy_gpu_and_downloads_no_file(lab, machine, doctor, cli):
-    machine.has(*["H100"] * 8).change(3, {"program": "vllm"})
+    machine.has(*["H100"] * 8).change(3, {"program": "vllm", "memory.used": 71_000})
     asked = []
     lab.index.sabotage = asked.append
     code, out, _ = cli("doctor", *lab.flags)

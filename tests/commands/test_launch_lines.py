@@ -3,7 +3,10 @@
 import pytest
 
 import firstbad
+from firstbad import BadInput
 from firstbad.commands.inputs.command import parse_command
+from firstbad.commands.inputs.load import load_repro
+from firstbad.model import shell
 from support.launchers import add_launchers
 
 # Rank 0 waits for a peer that has failed, and then loses it.
@@ -19,6 +22,14 @@ export PYTHONPATH=.  # it's where the models are
 GPUS=${GPUS:-2}
 torchrun --nproc_per_node=$GPUS \\
     --nnodes 4 job.py 2>&1 | tee log
+"""
+MAKEFILE = """N ?= 6
+.PHONY: train
+train:
+\t@torchrun --nproc_per_node $(N) \\
+\t  t.py
+test: ; pytest
+all: train test
 """
 LINES = [
     "python -u -m torch.distributed.run --nproc_per_node 2 job.py",
@@ -89,13 +100,91 @@ def test_a_launchers_own_error_is_never_learned(lab, project, command):
         ("make train", 6, ("torch",)),
         ("echo torchrun --nproc_per_node 8; python t.py # torchrun isn't needed", 1, ()),
         ("accelerate env && pytest -n 2", 1, ("pytest", "pytest-xdist")),
+        ("deepspeed -i localhost:0,1 t.py", 2, ("deepspeed",)),
+        ("deepspeed --no_local_rank -i=box:0,1,3 --module a.b -i localhost:0", 3, ("deepspeed",)),
+        ("accelerate launch --cpu -m a.b --num_processes 3", 1, ("accelerate",)),
+        ("trl sft --packing --dataset_name a b --num_processes 3", 3, ("trl",)),
+        ("make", 6, ("torch",)),
+        ("make test", 1, ("pytest",)),
+        ("make all N=7", 7, ("torch", "pytest")),
+        ("timeout -k 5 60 nice uv run bash go.sh 5", 5, ("torch",)),
+        ("cat > notes <<EOF\ntorchrun --nproc_per_node 8 t.py\nEOF\npython t.py", 1, ()),
+        ("python - <<'EOF' | tee log\npytest\nEOF", 1, ()),
+        ("echo 'a\ntorchrun --nproc_per_node 8 t.py' > notes", 1, ()),
+        ("cat <<EOF > j.sh\ntorchrun --nproc_per_node 8 t.py\nEOF\nsh j.sh", 8, ("torch",)),
+        ("bash <<EOF\ntorchrun --nproc_per_node 8 t.py\nEOF", 8, ("torch",)),
+        ('A=(\n --nnodes 1 # one\n --nproc_per_node 4\n); torchrun "${A[@]}" t.py', 4, ("torch",)),
+        ('C="torchrun --nproc_per_node 4"; eval "$C t.py"', 4, ("torch",)),
+        ("out=$(torchrun > log --nproc_per_node 3 t.py)", 3, ("torch",)),
     ],
 )
 def test_the_count_and_the_packages_are_read_from_the_line(tmp_path, line, ranks, needs):
     (tmp_path / "go.sh").write_text('torchrun --nproc_per_node "$1" t.py')
-    (tmp_path / "Makefile").write_text("train:\n\t@torchrun --nproc_per_node 6 t.py\n")
+    (tmp_path / "Makefile").write_text(MAKEFILE)
     parsed = parse_command(line, tmp_path)
     assert (parsed.ranks, parsed.needs) == (ranks, needs)
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [
+        ("torchrun --module --nproc_per_node 2 a.b --lr 1", "--module"),
+        ("torchrun -m --nproc-per-node=2 -r 3 --log_dir out a.b --lr 1", "-m -r 3 --log_dir out"),
+        ("torchrun --nproc 2 --standalone -m -- a.b --lr 1", "-m"),
+        ("accelerate launch -m --num_processes 2 --use_fsdp a.b --lr 1", "-m --use_fsdp"),
+        ("accelerate launch --num_processes 2 -q -m --role x a.b --lr 1", "-q -m --role x"),
+    ],
+)
+def test_a_module_is_found_wherever_its_flag_stands(tmp_path, line, flags):
+    parsed = parse_command(line, tmp_path)
+    assert (parsed.ranks, parsed.words) == (2, ("a.b", "--lr", "1"))
+    assert parsed.launcher_args == tuple(flags.split())
+
+
+def test_a_launcher_without_a_count_gets_the_one_that_it_would_choose(lab, machine):
+    def ranks(line, **options):
+        return load_repro(None, {"command": f"{line} -m a.b", **options}).ranks
+
+    machine.has()
+    assert ranks("accelerate launch") == 1
+    for line in ("accelerate launch --multi_gpu", "torchrun --nproc_per_node gpu"):
+        with pytest.raises(BadInput, match="Pass --ranks"):
+            ranks(line)
+    machine.has("T4", "T4", "T4")
+    assert ranks("accelerate launch") == ranks("torchrun --nproc_per_node gpu") == 3
+    assert ranks("accelerate launch", ranks=2) == 2
+    with pytest.raises(BadInput, match="Pass --ranks"):
+        ranks("accelerate launch", exec_prefix="srun")
+    (lab.folder / ".hf/accelerate").mkdir(parents=True)
+    (lab.folder / ".hf/accelerate/default_config.yaml").touch()
+    with pytest.raises(BadInput, match="Add --config_file"):
+        ranks("accelerate launch")
+
+
+@pytest.mark.parametrize(
+    ("text", "fate"),
+    [
+        ("python t.py; echo done", ""),
+        ("python t.py && a > log || b", "handled"),
+        ("a || python t.py", ""),
+        ("(python t.py; b) || c", ""),
+        ("python t.py <<EOF || true\nx\nEOF", "handled ignored"),
+        ("python t.py <<EOF | tee log\nx\nEOF", "piped"),
+        ("python t.py\ncat <<EOF\n|| true\nEOF", ""),
+        ("if a; then python t.py; fi", ""),
+        ("if a; then b; elif python t.py; then c; fi", "handled"),
+        ("until python t.py; do a; done", "handled"),
+        ("python t.py\n# so?\nif [ $? -ne 0 ]; then a; fi", "handled"),
+        ("python t.py; echo $?", ""),
+        ("x=$(python t.py) || :", "handled ignored"),
+        ("python t.py & a; kill %1", "ignored"),
+        pytest.param("a && " * 3000 + "python t.py | cat", "piped", id="long"),
+    ],
+)
+def test_what_a_script_does_about_a_failure_is_read_from_its_grammar(tmp_path, text, fate):
+    found = shell.scripts(["bash", "-c", text], tmp_path, {})
+    [command] = [one for one in found if one.words == ("python", "t.py")]
+    assert [one for one in ("handled", "piped", "ignored") if getattr(command, one)] == fate.split()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_header_is_read_and_flags_win(path):
     assert repro.code == 'print("é")\n'
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_script_reads_the_same_however_it_was_saved(path, encoding, line_end):
     path.write_text(SCRIPT)

@@ -57,6 +57,25 @@ def test_a_newest_release_that_says_nothing_does_not_narrow_the_requirement(lab,
     assert (result.requirement, len(result.warnings)) == ("lib!=1.0.1", warnings)
 
 
+@pytest.mark.parametrize(
+    ("with_new_torch", "requirement", "said"),
+    [
+        (".", "lib!=1.0.1", "passes with torch 2 but does not run with torch==1"),
+        ("x", "lib!=1.0.1,<1.0.3", "is untestable"),
+        ("B", "lib!=1.0.1,<1.0.3", "has the bug with torch 2"),
+    ],
+)
+def test_a_newest_release_is_not_left_out_only_for_a_pin(lab, with_new_torch, requirement, said):
+    needy = "import torch\nif torch.VERSION == '1': raise ImportError('torch is too old')\n"
+    lab.history(".B.n", n=needy + BEHAVIOURS[with_new_torch])
+    for version in "12":
+        lab.index.add("torch", version)
+    script = lab.script(dependencies=["lib", "torch==1"], expect="the bug")
+    result = lab.bisect(script, good="1.0.0", bad="1.0.1", fix=True)
+    assert (result.first_fixed, result.requirement) == ("1.0.2", requirement)
+    assert [said in warning for warning in result.warnings] == [True]
+
+
 def test_a_release_from_before_the_fix_is_avoided_though_its_version_is_higher(lab):
     script = publish(lab, "1.0.0:.:0 1.1.0:B:10 1.1.1:.:30 1.2.0:B:20 1.2.1:.:30")
     result = lab.bisect(script, good="1.0.0", bad="1.1.0", fix=True)

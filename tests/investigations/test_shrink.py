@@ -6,8 +6,10 @@ import pytest
 
 import firstbad
 from firstbad import BadInput
+from firstbad.commands.claim import claimed
 from firstbad.investigations.shrinking.code import Code
 from firstbad.investigations.shrinking.data import Json, Lines
+from firstbad.investigations.shrinking.outline import Outline
 from firstbad.search.reduce import Cut, after_failing, next_group
 
 ENDS = {"good": "1.0.0", "bad": "1.0.1"}
@@ -185,6 +187,43 @@ def test_a_changed_value_is_kept_too(lab):
     script = lab.script("import lib\nprint('lr=1')\nprint(f'loss={lib.work()}')", compare="loss")
     assert shrink(lab, script, **ENDS).lines_after == 2
     assert lab.bisect("small/bug.py").first_bad == "1.0.1"
+
+
+def chain(length):
+    return "v0 = 1\n" + "".join(f"v{n + 1} = dict(a=v{n}, b=[{n}, 2])\n" for n in range(length))
+
+
+@pytest.mark.slow
+def test_thousands_of_lines_go_in_a_few_tries(lab):
+    lab.history(".B")
+    inner = textwrap.indent(f"{chain(2000)}lib.work()", "    ")
+    result = shrink(lab, lab.script(f"import lib\n{chain(2000)}def f():\n{inner}\nf()"), **ENDS)
+    assert (result.lines_after, result.finished) == (4, True) and result.tries < 5
+
+
+@pytest.mark.slow
+def test_long_code_is_not_read_closely_where_that_would_outlast_the_budget(lab, monkeypatch):
+    monkeypatch.delattr("firstbad.investigations.shrinking.code.Code.__init__")
+    lab.history(".B")
+    script = lab.script(f"import lib\nprint(1)\n{chain(12_000)}v12000 and lib.work()")
+    result = shrink(lab, script, budget=35, **ENDS)
+    assert (result.status, result.finished) == ("shrunk", False)
+
+
+def test_a_folder_that_another_firstbad_writes_to_is_refused(lab):
+    with claimed("small", "--out"), pytest.raises(BadInput, match="--out: another firstbad"):
+        shrink(lab, lab.script(), **ENDS)
+
+
+def test_an_outline_keeps_what_the_failing_line_needs_and_stays_valid():
+    idle = "    a = 1; b = 2\n" * 40
+    text = (
+        f"import m, n\nimport o\n\n@o.x\ndef f(): pass\nif m.x:\n{idle}else:\n    m.fail()\nf()\n"
+    )
+    assert (
+        cut(Outline(text, [48], ()), "") == "import m, n\nif m.x:\n    pass\nelse:\n    m.fail()\n"
+    )
+    assert "import o\n\n@o.x\ndef f" in cut(Outline(text, [48], ["f"]), "")
 
 
 def cut(found, *words):

@@ -8,6 +8,7 @@ from uv import find_uv_bin
 
 import firstbad
 from firstbad import BadInput
+from firstbad.commands.claim import claimed
 from firstbad.oracles.printed import shows
 from support.repository import Repository
 
@@ -158,3 +159,11 @@ def test_the_report_says_what_breaks_where_and_is_short(lab, bad, title):
 )
 def test_a_failure_is_known_by_what_is_printed(error, output, code, expected):
     assert shows(error, output, code) == expected
+
+
+def test_a_folder_that_another_firstbad_writes_to_is_refused_in_words(lab):
+    lab.history(".B")
+    lab.bisect(script := lab.script(good="1.0.0", bad="1.0.1"))
+    with claimed("new/bundle", "--bundle"), pytest.raises(BadInput, match="another firstbad"):
+        firstbad.bundle(script, "new/bundle", **lab.options)
+    assert not (lab.folder / "new").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from firstbad.trials.supervisor import cleanup
+from firstbad.environments import temporary
 from support import kernels
 from support.lab import Lab
 
@@ -66,7 +66,7 @@ def desk(index):
     top = Path(tempfile.mkdtemp(prefix="desk")).resolve()  # pytest's own folders are closed
     top.chmod(0o755)
     yield Desk(top, index)
-    cleanup.remove(top)
+    temporary.remove(top)
 
 
 @pytest.fixture(params=["user", "root"])

@@ -102,7 +102,7 @@ class Machine:
             dict(zip(("name", "memory.total", "compute_cap"), KINDS[kind], strict=True))
             | {"index": n, "uuid": f"GPU-{n}{n}{n}", "memory.used": 1, "compute_mode": "Default"}
             | {"mig.mode.current": "[N/A]", "display_active": "Disabled"}
-            | {"program": None, "slices": []}
+            | {"program": None, "utilization.gpu": 0, "slices": []}
             for n, kind in enumerate(kinds)
         ]
         return self.change()

@@ -1,5 +1,6 @@
 """Which real GPUs a probe gets, on machines that stand-ins describe."""
 
+import contextlib
 import shutil
 import subprocess
 import threading
@@ -8,6 +9,7 @@ import pytest
 
 import firstbad
 from firstbad import BadInput, Listener
+from firstbad.environments.flocks import try_lock
 from firstbad.model.repro import Repro
 from firstbad.trials.gpus.choice import choose
 from firstbad.trials.gpus.inventory import Gpu, Inventory
@@ -102,7 +104,7 @@ def test_the_users_choice_stands_wherever_it_is_written(lab, machine, run, comma
     probe = run(command=command)
     assert (used(probe), probe.warnings) == ("6,7", ())
     # The GPUs that it chose are those that were looked at.
-    machine.change(7, {"program": "python"})
+    machine.change(7, {"program": "python", "utilization.gpu": 90})
     assert "GPU 7: python (pid 4242)" in freeing(machine, 7, run, command=command, rerun=True)[0]
 
 
@@ -125,7 +127,9 @@ def impatient(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sign", [{"program": "vllm"}, {"memory.used": 71_000}])
+@pytest.mark.parametrize(
+    "sign", [{"program": "vllm", "utilization.gpu": 90}, {"memory.used": 71_000}]
+)
 def test_a_busy_gpu_is_passed_over_or_waited_for(machine, run, sign):
     machine.has(*["H100"] * 8).change(0, sign)
     assert used(run(ranks=2)) == "1,2"
@@ -133,6 +137,49 @@ def test_a_busy_gpu_is_passed_over_or_waited_for(machine, run, sign):
     machine.has("T4", "T4").change(1, sign)
     said, probe = freeing(machine, 1, run, ranks=2)
     assert "Waiting for busy GPUs (GPU 1: " in said and used(probe) == "0,1"
+
+
+DESKTOP = {"program": "gnome-remote-desktop-daemon", "memory.used": 420}
+SCREEN = {"display_active": "Enabled", "memory.used": 2100, "program": "chrome"}
+
+
+@pytest.mark.parametrize(
+    ("state", "why"),
+    [
+        (DESKTOP, ""),
+        (DESKTOP | {"utilization.gpu": "[N/A]"}, ""),
+        (SCREEN | {"utilization.gpu": 35}, ""),
+        ({"utilization.gpu": 100}, ""),
+        (SCREEN | {"utilization.gpu": 97}, "chrome (pid 4242), and it is at work 97% of the time"),
+        (SCREEN | {"memory.used": 9000}, "chrome (pid 4242), and 9000 MiB are in use"),
+        (DESKTOP | {"compute_mode": "Exclusive_Process"}, "its compute mode is Exclusive_Process"),
+    ],
+)
+def test_a_program_makes_a_gpu_busy_only_by_what_it_takes(machine, state, why):
+    machine.has("4090").change(0, state)
+    busy = survey().gpus[0].busy
+    assert busy.endswith(why) if why else not busy
+
+
+def test_a_gpu_with_an_idle_program_is_taken_last_and_never_waited_for(machine, run):
+    machine.has("4090", "4090").change(0, DESKTOP)
+    assert (used(run()), used(run(ranks=2))) == ("1", "0,1")
+
+
+def test_waiting_for_another_firstbad_is_said(lab, machine, run, monkeypatch):
+    monkeypatch.setattr("firstbad.trials.gpus.holding._QUIET", 0)
+    machine.has("T4")
+    said = []
+
+    class Waiting(Listener):
+        def notice(self, message):
+            said.append(message)
+            other.close()
+
+    with contextlib.ExitStack() as other:
+        assert other.enter_context(try_lock(lab.cache / "locks" / "GPU-000.lock"))
+        assert used(run(listener=Waiting())) == "0"
+    assert "GPU 0: another probe has it" in said[0]
 
 
 def test_gpus_that_the_machine_lacks_are_not_replaced_by_others(machine, run):

@@ -1,25 +1,35 @@
 """Write the requirement that keeps clear of a bug, and run the release that it would install."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
+from firstbad.environments.uv import Unbuildable
 from firstbad.environments.versions import requirement_avoiding
 from firstbad.investigations.compare import controlled
+from firstbad.investigations.mixtures import loosened
 from firstbad.investigations.planner import Planner
 from firstbad.model.candidate import Candidate
 from firstbad.model.probe import Outcome, Role
+from firstbad.model.repro import name_of
 from firstbad.model.text import one_line
+from firstbad.oracles import symptoms
 from firstbad.oracles.oracle import Checks, weight
 
 _MOST_TRIES = 4
+_WITH_OTHERS = {Outcome.PASS: "passes", Outcome.FAIL: "has the bug"}
+_TELLING = (Outcome.PASS, Outcome.FAIL, Outcome.OTHER)
 
 
 def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> str | None:
     """Return a requirement over `releases`, oldest first, from all that the command has seen."""
     ledger = planner.ledger
     for tries in range(_MOST_TRIES + 1):
+        _try_without_pins(planner, releases, checks)
         seen = _outcomes(planner)
         avoided = _avoided(releases, seen)
         if tries == _MOST_TRIES:  # end it at the last pass
@@ -50,12 +60,51 @@ def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> s
 
 def warn_of_newest(planner: Planner, releases: Sequence[Candidate]) -> None:
     """Explain a requirement's upper bound, where an untestable release is the reason."""
+    _try_without_pins(planner, releases, Checks())
     probes = [p for p in planner.ledger.probes(planner.repro) if p.candidate == releases[-1]]
     if probes and all(probe.outcome is Outcome.OTHER for probe in probes):
         planner.ledger.warn(
             f"The newest {probes[-1].package}, {probes[-1].version}, is untestable, so the "
             f"requirement ends at the last one seen to pass: {one_line(probes[-1].error)}"
         )
+
+
+def _try_without_pins(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> None:
+    """Run the newest again with the pinned packages free, if after a fix it fails in another way.
+
+    That it needs a newer torch than the repro pins says nothing against it.
+    """
+    ledger, repro, seen = planner.ledger, planner.repro, _outcomes(planner)
+    ran = [one for one in releases if seen.get(one.version) in _TELLING]
+    verdicts = [seen[one.version] for one in ran if seen[one.version] is not Outcome.OTHER]
+    if verdicts[-1:] != [Outcome.PASS] or seen[ran[-1].version] is not Outcome.OTHER:
+        return
+    newest = ran[-1]
+    failed = next(
+        p for p in ledger.probes(repro) if p.candidate == newest and p.outcome is Outcome.OTHER
+    )
+    pins = [
+        one
+        for one in repro.dependencies
+        if name_of(one) != newest.package and Requirement(one).specifier
+    ]
+    if not pins or symptoms.clears(failed, map(name_of, pins)):
+        return
+    free = tuple(loosened(one) if one in pins else one for one in repro.dependencies)
+    lock = replace(planner, repro=replace(repro, dependencies=free, hold=())).first_lock(newest)
+    if not (lock and failed.locked) or lock.versions == failed.locked.versions:
+        return
+    with contextlib.suppress(Unbuildable):
+        probe = planner.in_lock(newest, lock, Role.ADVICE)
+        ledger.confirm((probe, checks))
+        before, now = failed.locked.versions, lock.versions
+        moved = [one for one in pins if now.get(name_of(one)) != before.get(name_of(one))][:5]
+        others = ", ".join(f"{name} {now.get(name)}" for name in map(name_of, moved or pins[:5]))
+        if said := _WITH_OTHERS.get(ledger.current(probe).outcome):
+            ledger.warn(
+                f"{newest.package} {newest.version} {said} with {others} but does not run with "
+                f"{', '.join(moved or pins[:5])}: {one_line(failed.error)}"
+            )
 
 
 def _outcomes(planner: Planner) -> dict[str, Outcome]:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from firstbad.model.makefile import recipes_for
 from firstbad.model.repro import SHELLS
-from firstbad.model.shell_syntax import ASSIGNMENT, Command, commands_in
+from firstbad.model.shell_syntax import Command, commands_in
+
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 _MOST_SCRIPTS = 100
 _LARGEST = 1 << 18

@@ -126,6 +126,9 @@ def _with_uv_runs(
         typed = f"`{shlex.join(one.run.typed)}`"
         try:
             fields = with_dependencies(fields, one.options, folder)
+            for table, home in reversed([*one.tables(folder)]):
+                if own := with_uv_table({}, table, home, str).get("sources"):
+                    fields["sources"] = own + lower if (lower := fields.get("sources")) else own
             pythons += filter(None, [] if options.get("python") else [one.python])
         except BadInput as error:
             if one.is_sure:

@@ -10,6 +10,8 @@ from firstbad.model.errors import BadInput
 
 MAX_SCRIPT_BYTES = 1 << 20
 
+_UNHEARD_OF = ["utf_32", "utf_32_be", "utf_32_le"]
+"""As text, but short binary files pass for them."""
 _CODING = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
 
 
@@ -34,10 +36,12 @@ def read_text(path: Path, limit: int) -> str:
 def read_script(path: Path, limit: int) -> str:
     """Read code as Python does. It is written out as UTF-8, so its coding line then says that."""
     data = read_bytes(path, limit)
+    if b"\0" in data:  # Python reads no UTF-16, which is what PowerShell writes
+        return _CODING.sub(r"\1utf-8", _decoded(data, path))
+    data = re.sub(rb"\r\n?", b"\n", data)
     try:
-        # Python reads no UTF-16, which is what PowerShell writes.
-        text = _decoded(data, path) if b"\0" in data else decode_source(data)
-        is_unchanged = text.isascii() or text.encode() in data.replace(b"\r\n", b"\n")
+        text = decode_source(data)
+        is_unchanged = text.encode() in data
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise BadInput(
             f"Python cannot read {path}: {error}. Save it as UTF-8, or name its encoding in a "
@@ -53,7 +57,7 @@ def _decoded(data: bytes, path: Path) -> str:
     if "\0" in text:
         import charset_normalizer
 
-        text = str(charset_normalizer.from_bytes(data).best() or text)
+        text = str(charset_normalizer.from_bytes(data, cp_exclusion=_UNHEARD_OF).best() or text)
     if "\0" in text:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -23,6 +23,16 @@ _OF_THE_PROJECT = (
     "--extra", "--all-extras", "--group", "--all-groups", "--dev", "--package", "--all-packages",
     "--project",
 )  # fmt: skip
+_LISTS = (
+    "extra-index-url",
+    "find-links",
+    "allow-insecure-host",
+    "no-binary-package",
+    "no-build-package",
+)
+_SWITCHES = ("no-index", "offline", "no-binary", "no-build", "native-tls", "system-certs")
+_CHOICES = ("index-strategy", "keyring-provider", "torch-backend")
+"""With the two above, the flags that have a setting of the same name."""
 _VERSION = re.compile(r"(?:c?python|cp|py)?[-@]?(3)(?:\.?(\d+)(\.\d+)?)?(?:-.*)?")
 
 
@@ -67,6 +77,28 @@ class UvRun:
             "requirements": [*map(self._path, self._values("--with-requirements"))],
         }
 
+    def tables(self, folder: Path) -> Iterator[tuple[dict[str, Any], Path]]:
+        """Say where packages come from, in tables like `[tool.uv]`, each with its folder.
+
+        The first stands over the others. The project of the command's `folder` is read anyway.
+        """
+        table: dict[str, Any] = {key: self._values(f"--{key}") for key in _LISTS}
+        table |= {key: self.run.has(f"--{key}") for key in _SWITCHES}
+        table |= {key: "".join(self._values(f"--{key}")[-1:]) for key in _CHOICES}
+        table["index-url"] = "".join(self._values("--index-url")[-1:])
+        table["index"] = [
+            {"url": re.sub(r"^[\w.-]+=", "", url), "default": flag == "--default-index"}
+            | ({"name": url.partition("=")[0]} if re.match(r"[\w.-]+=", url) else {})
+            for flag in ("--index", "--default-index")
+            for url in self._values(flag)
+        ]
+        yield {key: value for key, value in table.items() if value}, self.folder
+        for path in (Path(self._path(one)) for one in self._values("--config-file")):
+            yield _toml(path), path.parent
+        if self.folder != folder or self.run.has("--project"):
+            for home in (one for one in self._above()[:1] if not folder.is_relative_to(one)):
+                yield _uv(_table(home)), home
+
     @property
     def python(self) -> str:
         """The versions that `--python` admits."""
@@ -74,9 +106,8 @@ class UvRun:
         if not request or request in ("any", "default"):
             return ""
         if found := re.fullmatch(r"(?:c?python)?([<>=~!].*)", request):
-            return str(
-                keys.read({"python": found[1]}, {"python": keys.specifier}, keys.flag)["python"]
-            )
+            read = keys.read({"python": found[1]}, {"python": keys.specifier}, keys.flag)
+            return str(read["python"])
         path = self.folder / typed_path(
             request if "/" in request else shutil.which(request) or request
         )
@@ -131,11 +162,14 @@ class UvRun:
             groups = self._groups(table, is_alone, len(projects) > 1)
             yield from _installed(home, table, None if is_alone else own, groups_of(home, groups))
 
-    def _homes(self) -> list[Path]:
+    def _above(self) -> list[Path]:
+        """List the projects that it is in, the nearest first."""
         start = Path(self._path("".join(self._values("--project")[-1:]) or "."))
-        homes = [one for one in (start, *start.parents) if os.path.isfile(one / "pyproject.toml")]
-        if not homes:
-            raise BadInput(f"There is no pyproject.toml in {start}, or above it.")
+        return [one for one in (start, *start.parents) if os.path.isfile(one / "pyproject.toml")]
+
+    def _homes(self) -> list[Path]:
+        if not (homes := self._above()):
+            raise BadInput("There is no pyproject.toml in its folder, or above that.")
         wanted = self._names("--package")
         if not (wanted or self.run.has("--all-packages")):
             return homes[:1]
@@ -189,7 +223,14 @@ def _installed(
 
 
 def _table(home: Path) -> dict[str, Any]:
-    return tomllib.loads(read_text(home / "pyproject.toml", 1 << 20))
+    return _toml(home / "pyproject.toml")
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, 1 << 20))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}.") from None
 
 
 def _project(table: dict[str, Any]) -> Any:

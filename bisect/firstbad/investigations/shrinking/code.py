@@ -1,5 +1,6 @@
 """Cut statements, arguments, elements and sizes out of Python code, and keep its layout."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -28,18 +29,20 @@ class Code(cst.CSTVisitor):
         Raises ValueError if it is not Python.
         """
         try:
-            wrapper = metadata.MetadataWrapper(cst.parse_module(text))
+            wrapper = metadata.MetadataWrapper(cst.parse_module(text), unsafe_skip_copy=True)
         except cst.ParserSyntaxError as error:
             raise ValueError(error.message) from None
         self._module, self._failing, self._shared = wrapper.module, failing, shared
         self._places = wrapper.resolve(metadata.PositionProvider)
-        self._uses: list[tuple[str, int, list[int]]] = []
-        """Each use of a name: its line, and the lines that bind it."""
+        self._top, self._used = {*self._module.body}, set[str]()
+        self._uses: dict[int, set[tuple[int, int]]] = defaultdict(set)
+        """By the first line that binds a name: the last that does, and a line that uses it."""
         for scope in filter(None, set(wrapper.resolve(metadata.ScopeProvider).values())):
             for use in scope.accesses:
                 own = [one for one in use.referents if isinstance(one, metadata.Assignment)]
-                bound = [self._lines(one.node).start for one in own]
-                self._uses += [(one.name, self._lines(use.node).start, bound) for one in own]
+                self._used |= {one.name for one in own}
+                if bound := [self._lines(one.node).start for one in own]:
+                    self._uses[min(bound)].add((max(bound), self._lines(use.node).start))
         self._stop = min(
             (self._lines(s).stop for s in self._module.body if self._fails_at_top(s)), default=None
         )
@@ -69,9 +72,8 @@ class Code(cst.CSTVisitor):
             for element in node.elements:
                 self._offer(element, min(cuts.LIKELY_NEEDED, 1 / len(node.elements)))
         elif isinstance(node, cst.ImportFrom) and isinstance(node.names, Sequence):
-            used = {name for name, _, _ in self._uses}
             for alias in node.names if len(node.names) > 1 else ():
-                if (alias.evaluated_alias or alias.evaluated_name) not in used:
+                if (alias.evaluated_alias or alias.evaluated_name) not in self._used:
                     self._offer(alias, cuts.UNUSED)
         # What the program checks and says of its bug stays as its author wrote it.
         return not isinstance(node, cst.Assert | cst.Raise | cst.Subscript | cst.FormattedString)
@@ -83,10 +85,11 @@ class Code(cst.CSTVisitor):
         is_docstring = node is self._module.body[0] and self._module.get_docstring()
         if is_docstring or text == "pass" or any(line in lines for line in self._failing):
             return
-        if any(at not in lines and all(b in lines for b in bound) for _, at, bound in self._uses):
+        uses = (use for line in lines for use in self._uses.get(line, ()))
+        if any(last in lines and at not in lines for last, at in uses):
             return  # it can go once its uses have
         risk = cuts.STATEMENT
-        if isinstance(node, cst.FunctionDef | cst.ClassDef) and node in self._module.body:
+        if isinstance(node, cst.FunctionDef | cst.ClassDef) and node in self._top:
             if node.name.value in self._shared:
                 return
             risk = cuts.STATEMENT if node.decorators else cuts.UNUSED

@@ -11,6 +11,7 @@ from firstbad.investigations.shrinking import cuts
 from firstbad.investigations.shrinking.code import Code
 from firstbad.investigations.shrinking.cuts import Offers, smaller
 from firstbad.investigations.shrinking.data import CONFIGS, ROWS, Json, Lines
+from firstbad.investigations.shrinking.outline import Outline
 from firstbad.model.evidence import Frame
 from firstbad.model.launch import starts_its_ranks
 from firstbad.model.repro import SHELLS, File, Repro
@@ -18,26 +19,36 @@ from firstbad.search.reduce import Cut
 
 _Change = Callable[[Repro], Repro]
 _Words = tuple[str, ...]
+_Pass = Code | Outline | Lines | Json
+
+_LONG_CODE = 20_000
+"""Characters, which `Code` takes a second or two to read."""
 
 
 class Passes:
     def __init__(
-        self, repro: Repro, needed: Collection[str], path: Sequence[Frame], spare: Collection[str]
+        self,
+        repro: Repro,
+        needed: Collection[str],
+        path: Sequence[Frame],
+        spare: Collection[str],
+        is_fine: bool,
     ) -> None:
         """`needed` are the files that it opens, `path` its traceback, `spare` the dependencies
-        that no other brings along."""
+        that no other brings along. Without `is_fine`, long code loses only whole statements."""
         self._repro = repro
         self._whole: Offers[_Change] = Offers()
         self._offer_the_setup(spare)
         texts = {n: text for n, text in texts_of(repro).items() if n in (*needed, repro.filename)}
         self._offer_files(needed, texts)
-        self._texts: dict[str, Code | Lines | Json] = {}
+        self._texts: dict[str, _Pass] = {}
         for name, text in texts.items():
             failing = frozenset(frame.line for frame in path if frame.file == name)
             others = (texts[other] for other in texts if other != name and other.endswith(".py"))
             shared = _taken_from(os.path.basename(name).removesuffix(".py"), "\n".join(others))
-            is_script = name == repro.filename
-            if found := _pass_for(text, ".py" if is_script else _suffix(name), failing, shared):
+            suffix = ".py" if name == repro.filename else _suffix(name)
+            is_outlined = not is_fine and len(text) > _LONG_CODE
+            if found := _pass_for(text, suffix, failing, shared, is_outlined):
                 self._texts[name] = found
         self._lists = {name: _Arguments(words) for name, words in _argument_lists(repro).items()}
 
@@ -138,6 +149,13 @@ def texts_of(repro: Repro) -> dict[str, str]:
     return texts | ({repro.filename: repro.script} if has_script else {})
 
 
+def long_code(repro: Repro, needed: Collection[str]) -> int:
+    """Count the characters of the files that are cut coarsely at first."""
+    names = {repro.filename, *(name for name in needed if name.endswith(".py"))}
+    sizes = (len(text) for name, text in texts_of(repro).items() if name in names)
+    return sum(size for size in sizes if size > _LONG_CODE)
+
+
 def with_text(repro: Repro, name: str, text: str) -> Repro:
     files = (replace(f, content=text.encode()) if f.name == name else f for f in repro.files)
     return replace(repro, files=(*files,), script=text if name == repro.filename else repro.script)
@@ -156,11 +174,11 @@ def _suffix(name: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _pass_for(
-    text: str, suffix: str, failing: frozenset[int], shared: frozenset[str]
-) -> Code | Lines | Json | None:
+    text: str, suffix: str, failing: frozenset[int], shared: frozenset[str], is_outlined: bool
+) -> _Pass | None:
     with contextlib.suppress(ValueError, RecursionError):  # then it stays, or goes whole
         if suffix == ".py":
-            return Code(text, failing, shared)
+            return (Outline if is_outlined else Code)(text, failing, shared)
         if suffix == ".json":
             return Json(text)
     return Lines(text, suffix) if suffix in (*ROWS, *CONFIGS, ".sh") else None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.shrinking import cuts
-from firstbad.investigations.shrinking.passes import Passes, texts_of
+from firstbad.investigations.shrinking.passes import Passes, long_code, texts_of
 from firstbad.investigations.shrinking.sides import Shown, Sides
 from firstbad.model.digests import digest
 from firstbad.model.errors import MachineFault
@@ -22,6 +22,8 @@ _SLOWER = 5
 """A try that takes this many times as long as the original has hung."""
 _LEAST_TIMEOUT = 10
 _FAULTS_IN_A_ROW = 3
+_READ_A_SECOND = 10_000
+"""Characters of code, for the fine cuts."""
 _TWICE = Checks(passes=2, failures=2)
 
 
@@ -52,6 +54,7 @@ class Shrinker:
     """Of the latest run."""
     _steps: list[tuple[Repro, _Verdict]] = field(default_factory=list)
     _is_warm: bool = True
+    _is_fine: bool = False
     _faults: int = 0
     _reserve: float = 0.0
     """Seconds for one more try, and for the runs that confirm the result."""
@@ -64,6 +67,9 @@ class Shrinker:
                 return None
         learned: dict[str, float] = {}
         with contextlib.suppress(_TimeIsUp):
+            if long_code(start, self._steps[0][1].needed):
+                self._round(learned)
+            self._is_fine = True
             while self._round(learned):
                 # What was needed may be spare now. So each is tried once more, nearly alone.
                 learned = dict.fromkeys(learned, cuts.LIKELY_NEEDED)
@@ -88,17 +94,29 @@ class Shrinker:
 
     def _passes(self) -> Passes:
         best, verdict = self._steps[-1]
-        return Passes(best, verdict.needed, verdict.path, self.sides.spare(best))
+        if self._is_fine and (size := long_code(best, verdict.needed)):
+            # An earlier command's steps are always followed, or its result would be lost.
+            runner, key = self.sides.planner.ledger.runner, digest(self._key(best), "read")
+            if not runner.memos.recall(key):
+                self._check_time(size / _READ_A_SECOND)
+                runner.store.set_memo(key, {"size": size})
+        return Passes(best, verdict.needed, verdict.path, self.sides.spare(best), self._is_fine)
+
+    def _check_time(self, seconds: float = 0.0) -> None:
+        if time.monotonic() + seconds + self._reserve > self.deadline:
+            raise _TimeIsUp
+
+    def _key(self, repro: Repro) -> str:
+        return digest("shrink", self.sides.good.subject, self.sides.bad.subject, asdict(repro))
 
     def _keeps_the_bug(self, repro: Repro) -> bool:
         """Try an edited repro, and take it for the best if it does."""
-        sides, runner = self.sides, self.sides.planner.ledger.runner
-        key = digest("shrink", sides.good.subject, sides.bad.subject, asdict(repro))
+        runner, key = self.sides.planner.ledger.runner, self._key(repro)
         if memo := runner.memos.recall(key):
             verdict = _Verdict.from_dict(memo)
-        elif self._steps and time.monotonic() + self._reserve > self.deadline:
-            raise _TimeIsUp
         else:
+            if self._steps:
+                self._check_time()
             verdict = _Verdict(shows=False)
             if shown := self._try(repro, Checks() if self._steps else _TWICE, self._is_warm):
                 needed = needed_files(repro, [shown.good.evidence, shown.bad.evidence])

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +17,8 @@ from firstbad.trials.supervisor.job import HeldGpus, Job
 
 _LOOK_EVERY = 2.0
 """Seconds between two looks at GPUs that another program is using."""
+_QUIET = 10.0
+"""Seconds of waiting for another probe that are not worth a word."""
 _MOST_CHOICES = 4
 
 
@@ -49,28 +53,34 @@ class Holder:
     @contextlib.contextmanager
     def _hold(self, pool: Pool, count: int, machine: Inventory | None) -> Iterator[Pool]:
         """Wait for `count` of the pool. `machine` is a survey that is still fresh."""
-        told = False
+        told, began = "", time.monotonic()
         while True:
             with contextlib.ExitStack() as stack:
                 unlocked = [gpu for gpu in pool if self._is_unlocked(gpu.id)]
                 busy = {}
                 if len(unlocked) >= count:
-                    now = {gpu.id: gpu.busy for gpu in (machine or survey()).gpus}
+                    now = {gpu.id: gpu for gpu in (machine or survey()).gpus}
                     if lost := [gpu for gpu in pool if gpu.id not in now]:
                         raise OSError(f"nvidia-smi no longer lists the GPU {lost[0].id}")
-                    busy = {gpu: now[gpu.id] for gpu in unlocked if now[gpu.id]}
+                    busy = {gpu: now[gpu.id].busy for gpu in unlocked if now[gpu.id].busy}
                     held: Pool = ()
-                    for gpu in (gpu for gpu in unlocked if gpu not in busy):
+                    # A program that is idle now may be about to start.
+                    free = (gpu for gpu in unlocked if gpu not in busy)
+                    for gpu in sorted(free, key=lambda gpu: bool(now[gpu.id].programs)):
                         if len(held) < count and stack.enter_context(try_lock(self._lock(gpu.id))):
                             held += (gpu,)
                     if len(held) == count:
-                        yield held
+                        yield tuple(gpu for gpu in pool if gpu in held)
                         return
             # A survey from before a probe let go of its GPUs has those for busy.
-            if busy and not told and not machine:
-                said = "; ".join(f"GPU {gpu.index or gpu.id}: {why}" for gpu, why in busy.items())
-                self.notice(f"Waiting for busy GPUs ({said}). --device cpu takes virtual ones.")
-                told = True
+            if (busy and not machine) or time.monotonic() - began > _QUIET:
+                locked = {gpu: "another probe has it" for gpu in pool if gpu not in unlocked}
+                said = "; ".join(
+                    f"GPU {g.index or g.id}: {why}" for g, why in (busy | locked).items()
+                )
+                if said and told != (gist := re.sub(r"\d+(%| MiB)", "", said)):
+                    self.notice(f"Waiting for busy GPUs ({said}). --device cpu takes virtual ones.")
+                    told = gist
             # Nothing is held while waiting, and waiters fall out of step, so none blocks another.
             self.pause((_LOOK_EVERY if told and busy else 0.05) + os.urandom(1)[0] / 1000)
             machine = None

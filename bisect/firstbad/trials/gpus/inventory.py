@@ -20,7 +20,9 @@ class Gpu:
     """In MiB."""
     capability: tuple[int, ...] = ()
     busy: str = ""
-    """What is using it, if anything is."""
+    """Why a probe cannot have it now, if that is so."""
+    programs: str = ""
+    """Those that have it open for computing, at work or not."""
 
     @property
     def is_slice(self) -> bool:

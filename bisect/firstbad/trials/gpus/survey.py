@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,13 +15,15 @@ from firstbad.trials.gpus.inventory import Gpu, Inventory
 
 _FIELDS = (
     "index", "uuid", "name", "memory.total", "memory.used", "driver_version", "compute_cap",
-    "mig.mode.current", "compute_mode", "display_active",
+    "mig.mode.current", "compute_mode", "display_active", "utilization.gpu",
 )  # fmt: skip
 _PATIENCE = 20
 _IDLE_MIB = 1024
 _IDLE_SLICE_MIB = 256
 _DISPLAYS_SHARE = 0.25
 """Of its memory, what a GPU that may drive a screen can use and still be idle."""
+_IDLE_PERCENT, _DISPLAYS_PERCENT = 10, 50
+"""Likewise of its time: without a screen, and with one."""
 
 _CUDA_ORDER = """
 import ctypes, uuid
@@ -77,7 +80,9 @@ def _gpus(rows: Sequence[dict[str, str]]) -> Iterator[Gpu]:
         capability = tuple(map(int, re.findall(r"\d+", row.get("compute_cap", ""))))
         memory = _number(row.get("memory.total"))
         gpu = Gpu(row["uuid"], row["name"], row["index"], row["index"], memory, capability)
-        gpu = replace(gpu, busy=programs.get(gpu.id) or _signs_of_use(row))
+        named = programs.get(gpu.id, "")
+        busy = _signs_of_use(row, bool(named))
+        gpu = replace(gpu, busy=f"{named}, and {busy}" if named and busy else busy, programs=named)
         if row.get("mig.mode.current") == "Enabled":
             yield from _slices(gpu)
         else:
@@ -85,22 +90,32 @@ def _gpus(rows: Sequence[dict[str, str]]) -> Iterator[Gpu]:
 
 
 def _programs() -> dict[str, str]:
-    """Name a program that computes on each GPU. A container sees none of the host's."""
+    """Name the programs that compute on each GPU. A container sees none of the host's."""
     try:
         listing = _ask("--query-compute-apps=gpu_uuid,pid,process_name", "--format=csv,noheader")
     except _Failed:
         return {}
     found = re.findall(r"^(GPU-\S+), (\S+), (.*)", listing, re.MULTILINE)
-    return {gpu: f"{one_line(name, 60)} (pid {pid})" for gpu, pid, name in found}
+    named: dict[str, list[str]] = defaultdict(list)
+    for gpu, pid, name in found:
+        named[gpu].append(f"{one_line(name, 60)} (pid {pid})")
+    return {gpu: ", ".join(names[:3]) + ", ..." * bool(names[3:]) for gpu, names in named.items()}
 
 
-def _signs_of_use(row: dict[str, str]) -> str:
-    if row.get("compute_mode") == "Prohibited":
-        return "its compute mode is Prohibited"
+def _signs_of_use(row: dict[str, str], has_programs: bool) -> str:
+    """A browser or a remote desktop computes too, so a program counts only by what it takes."""
+    mode, may_display = row.get("compute_mode", ""), row.get("display_active") != "Disabled"
+    if mode == "Prohibited" or (has_programs and mode.startswith("Exclusive")):
+        return f"its compute mode is {mode}"
     used, idle = _number(row.get("memory.used")), float(_IDLE_MIB)
-    if row.get("display_active") != "Disabled":
+    if may_display:
         idle = max(idle, _DISPLAYS_SHARE * _number(row.get("memory.total")))
-    return f"{used} MiB are in use" if used > idle else ""
+    if used > idle:
+        return f"{used} MiB are in use"
+    # Without a program, the figure may still be that of the probe before.
+    percent = _number(row.get("utilization.gpu")) * has_programs
+    is_at_work = percent > (_DISPLAYS_PERCENT if may_display else _IDLE_PERCENT)
+    return f"it is at work {percent}% of the time" if is_at_work else ""
 
 
 def _slices(parent: Gpu) -> Iterator[Gpu]:
@@ -108,7 +123,7 @@ def _slices(parent: Gpu) -> Iterator[Gpu]:
     listed = re.findall(r"MIG (\S+) +Device +(\d+): \(UUID: (\S+)\)", own[1] if own else "")
     used = _used_by_slice(parent)
     for profile, number, uuid in listed:
-        busy = parent.busy
+        busy = parent.busy or parent.programs
         if number in used:
             busy = f"{used[number]} MiB are in use" if used[number] > _IDLE_SLICE_MIB else ""
         memory = 1024 * _number(profile.rpartition("g.")[2])

@@ -7,7 +7,7 @@ import queue
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from firstbad.environments.children import Children
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.hub.messages import Request
 from firstbad.model.errors import MachineFault
-from firstbad.trials.supervisor.job import QUESTION, REPLY, Errand, Job
+from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, Errand, Job
 
 _START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
 
@@ -46,10 +46,13 @@ class Supervisor:
             self.process.stdin.write(pickle.dumps(request))
             self.process.stdin.flush()
 
-    def reply(self, hub: Hub) -> Any:
+    def reply(self, hub: Hub, notice: Callable[[str], None] = lambda message: None) -> Any:
         """Answer its questions until it replies. Returns None if it ended without that."""
-        while (message := self._message()) and QUESTION in message:
-            self.send(hub.answer(Request.from_dict(message[QUESTION])))
+        while (message := self._message()) and message.keys() & {QUESTION, NOTICE}:
+            if NOTICE in message:
+                notice(message[NOTICE])
+            else:
+                self.send(hub.answer(Request.from_dict(message[QUESTION])))
         return message
 
     def _message(self) -> Any:

@@ -22,6 +22,8 @@ ABILITIES = "abilities"
 """Likewise, to ask which sandbox that machine allows."""
 QUESTION, UNCONFINED = "question", "unconfined"
 """The keys of a supervisor's question about the Hub, and of its refusal to run unconfined."""
+NOTICE = "notice"
+"""The key of what it has to tell the user while a job runs."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import threading
 from typing import Any
 
 from firstbad.environments.hub.messages import Reply, Request
-from firstbad.trials.supervisor.job import QUESTION, REPLY
+from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY
 
 _LONGEST = 900
 """`srun --label` cuts a longer line in two."""
@@ -45,6 +45,11 @@ def ask(request: Request) -> Reply:
     with _asking:
         _say({QUESTION: request.to_dict()})
         return _replies.get()
+
+
+def notice(message: str) -> None:
+    """For the main thread, before a job's first launch."""
+    _say({NOTICE: message})
 
 
 def answer(reply: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from firstbad.environments.temporary import temporary_folder
 from firstbad.model.evidence import Evidence
 from firstbad.model.text import one_line
 from firstbad.trials.gpus.holding import Holder
+from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.launch import Abandoned, launch
 from firstbad.trials.supervisor.launchers import Command
@@ -40,7 +41,7 @@ def run_here(job: Job, run: Callable[[Job], Evidence]) -> Evidence:
     if not job.interpreter.python.exists():
         raise OSError(f"this node does not see {job.interpreter.python}, or what it links to")
     if job.trial.gpu and job.gpu_locks:
-        return Holder(job.gpu_locks, _pause).run(job, run)
+        return Holder(job.gpu_locks, _pause, line.notice).run(job, run)
     return run(job)
 
 
@@ -74,7 +75,7 @@ def unusable_gpus(job: Job, place: Workplace, variables: Mapping[str, str]) -> s
         why = mismatch[0].rpartition("Warning: ")[2].strip()
         return f"torch {version} cannot drive the {job.trial.gpu} ({one_line(why)})"
     if failed:
-        errors = [line for line in said.splitlines() if "Error" in line] or ["it does not answer"]
+        errors = [one for one in said.splitlines() if "Error" in one] or ["it does not answer"]
         raise OSError(f"the GPU is faulty, or in use by another program ({errors[-1]})")
     _driven.add(checked)
     return None
