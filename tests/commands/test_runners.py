@@ -74,7 +74,7 @@ FILES = {
     "pyproject.toml": PYPROJECT,
     "pixi.toml": PIXI,
     "Pipfile": '[scripts]\nplain = "show a"',
-    "vars.env": "A=from file\n",
+    "vars.env": "A='from file'\n",
     "r.txt": "listed==1\n",
     "t.py": "",
     "sub/r.txt": "inner\n",
@@ -235,8 +235,8 @@ def test_a_task_does_the_same_on_the_line_and_in_a_script(project, tmp_path, lin
 
 def test_a_file_of_variables_is_read_as_people_write_it():
     text = "# a=b\nexport A = 'x #$y'\nB=\"1\\n2\" # two\n\n"
-    text += "C=http://h/?a&b#c # d\nD=${E}/${F:-g}\nG=\n"
-    assert dict(settings_in(text, {"E": "e"})) == {
+    text += "C=http://h/?a&b#c # d\nD=${E}/${F:-g}\nG=\nG=2"
+    assert settings_in(text, {"E": "e"}) == {
         "A": "x #$y", "B": "1\n2", "C": "http://h/?a&b#c", "D": "e/g", "G": "",
     }  # fmt: skip
 

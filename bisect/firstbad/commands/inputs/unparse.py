@@ -36,6 +36,8 @@ def _line(command: str, context: Context, own_flags: list[str]) -> str:
     if script.command:
         line = [*_LAUNCHERS.get(script.launcher, []), *script.launcher_args, *script.command]
         words = ["--command", shlex.join(line)]
+        if script.launcher is Launcher.ACCELERATE and script.ranks == 1:
+            words += ["--ranks", "1"]  # or it takes every GPU
     declared = keys.requirements(table.get("dependencies", []))
     added = [one for one in script.dependencies if one not in declared]
     added = [one for one in added if not (script.projects and _BUILT.search(one))]

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from .line import RUNNERS, Run, run_in
@@ -69,23 +69,24 @@ def _entered(run: Run) -> list[str]:
     read: dict[str, str] = {}
     for name in run.env_files:
         text = Path(name).read_text("utf-8-sig", "surrogateescape")
-        for variable, value in settings_in(text, read):
-            read[variable] = value
+        read.update(settings_in(text, read))
     os.environ.update({**read, **os.environ})
     text = task_text(run, Path.cwd())
     return ["bash", "-c", text] if text else [*run.command] or ["true"]
 
 
-def settings_in(text: str, earlier: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Read a `.env` file. A value may refer to the environment, and to `earlier` ones."""
+def settings_in(text: str, earlier: Mapping[str, str]) -> dict[str, str]:
+    """Read a `.env` file as uv does. A value may refer to the environment and to earlier ones."""
+    read: dict[str, str] = {}
 
     def filled(found: re.Match[str]) -> str:
         if found[1]:
             return "\n" if found[1] == "n" else found[1]
         name = found[2] or found[4]
-        return os.environ.get(name) or earlier.get(name) or found[3] or ""
+        return os.environ.get(name) or read.get(name) or earlier.get(name) or found[3] or ""
 
     for found in _SETTING.finditer(text):
         value = found[3] or found[4] or ""
         value = re.sub(r"""\\([n"'$\\ ])|\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)""", filled, value)
-        yield found[1], value if found[2] is None else found[2]
+        read.setdefault(found[1], value if found[2] is None else found[2])
+    return read
