@@ -79,7 +79,7 @@ FILES = {
     "t.py": "",
     "sub/r.txt": "inner\n",
     "sub/own.py": '# /// script\n# dependencies = ["declared"]\n# ///\n',
-    "libs/one/pyproject.toml": '[project]\nname = "one"\noptional-dependencies.x = []\n'
+    "libs/one/pyproject.toml": '[project]\nname = "one"\nversion = "1"\noptional-dependencies.x = []\n'
     "[build-system]\nrequires = []\n",
     "env/pyvenv.cfg": "version_info = 3.9.2\n",
     "bin/show": '#!/bin/sh\nIFS=,\necho "${PWD##*/}:$A:$B:$*"',

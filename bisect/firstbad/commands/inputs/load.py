@@ -130,10 +130,11 @@ def _with_uv_runs(
                 if own := with_uv_table({}, table, home, str).get("sources"):
                     fields["sources"] = own + lower if (lower := fields.get("sources")) else own
             pythons += filter(None, [] if options.get("python") else [one.python])
-        except BadInput as error:
+        except (BadInput, ValueError, TypeError, AttributeError) as error:
+            said = error if isinstance(error, BadInput) else f"The project is not valid: {error}"
             if one.is_sure:
-                raise BadInput(f"--command: {typed}: {error}") from None
-            fields["notes"] = (*fields.get("notes", ()), f"{typed} is not heeded: {error}")
+                raise BadInput(f"--command: {typed}: {said}") from None
+            fields["notes"] = (*fields.get("notes", ()), f"{typed} is not heeded: {said}")
     if len({*pythons}) > 1:
         raise BadInput("--command asks uv for several Pythons, and a probe has one. Pass --python.")
     return fields | ({"requires_python": pythons[0]} if pythons else {})

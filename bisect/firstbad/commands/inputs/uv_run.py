@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,12 +66,7 @@ class UvRun:
     def options(self) -> dict[str, list[str]]:
         """The rest, as firstbad's own `--with` and `--requirements`."""
         folders = [*filter(looks_like_a_folder, self._with), *self._values("--with-editable")]
-        try:
-            own = [*self._of_the_project()]
-        except BadInput:
-            raise
-        except (ValueError, TypeError, AttributeError) as error:
-            raise BadInput(f"The project's pyproject.toml is not valid: {error}") from None
+        own = [line for chosen in self._chosen() for line in _installed(*chosen)]
         return {
             "dependencies": [*own, *map(self._path, folders)],
             "requirements": [*map(self._path, self._values("--with-requirements"))],
@@ -95,6 +90,9 @@ class UvRun:
         yield {key: value for key, value in table.items() if value}, self.folder
         for path in (Path(self._path(one)) for one in self._values("--config-file")):
             yield _toml(path), path.parent
+        for home, project, extras, groups in self._chosen():
+            if sources := _sources_for(project, {"extra": extras or (), "group": groups}):
+                yield {"sources": sources}, home
         if self.folder != folder or self.run.has("--project"):
             for home in (one for one in self._above()[:1] if not folder.is_relative_to(one)):
                 yield _uv(_table(home)), home
@@ -141,8 +139,11 @@ class UvRun:
         is_a_path = "://" not in word and " @ " not in word
         return os.path.normpath(self.folder / typed_path(word)) if is_a_path else word
 
-    def _of_the_project(self) -> Iterator[str]:
-        """Take the project along once a flag speaks of it, with the groups that uv would."""
+    def _chosen(self) -> Iterator[tuple[Path, dict[str, Any], list[str] | None, list[str]]]:
+        """List the projects that a flag speaks of, each with its table, extras and groups.
+
+        The extras are None where only the groups are wanted.
+        """
         run = self.run
         is_alone = run.has("--only-group", "--only-dev")
         if run.has("--no-project") or not (is_alone or run.has(*_OF_THE_PROJECT)):
@@ -160,7 +161,7 @@ class UvRun:
             own = [*_extras_of(table)] if run.has("--all-extras") else own
             own = [one for one in own if one not in self._names("--no-extra")]
             groups = self._groups(table, is_alone, len(projects) > 1)
-            yield from _installed(home, table, None if is_alone else own, groups_of(home, groups))
+            yield home, table, None if is_alone else own, groups
 
     def _above(self) -> list[Path]:
         """List the projects that it is in, the nearest first."""
@@ -202,13 +203,13 @@ class UvRun:
 
 
 def _installed(
-    home: Path, table: dict[str, Any], extras: Sequence[str] | None, grouped: Sequence[str]
+    home: Path, table: dict[str, Any], extras: Sequence[str] | None, groups: Sequence[str]
 ) -> Iterator[str]:
     """uv builds only a project that has a build system. Of another it takes the dependencies."""
     name = name_of(_project(table).get("name", ""))
     is_built = _uv(table).get("package", "build-system" in table) and "project" in table
     own = [] if extras is None or not name else [f"{name}[{','.join(extras)}]"]
-    lines = [*own, *grouped]
+    lines = [*own, *groups_of(home, groups)]
     taken: set[str] = set()
     for line in lines:  # it grows, as an extra may ask for another
         if name_of(line) != name:
@@ -220,6 +221,16 @@ def _installed(
         lines += [] if is_built else [one for extra in sorted(new) for one in listed.get(extra, ())]
     if is_built and taken:
         yield f"{home}[{','.join(sorted(taken - {''}))}]".removesuffix("[]")
+
+
+def _sources_for(table: dict[str, Any], chosen: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Pick the sources that hold only for an extra or a group, as a build of torch often does."""
+    found: dict[str, Any] = {}
+    for name, given in _uv(table).get("sources", {}).items():
+        for source in given if isinstance(given, list) else [given]:
+            if any(name_of(source.get(kind, "")) in names for kind, names in chosen.items()):
+                found.setdefault(name, []).append({k: source[k] for k in source.keys() - chosen})
+    return found
 
 
 def _table(home: Path) -> dict[str, Any]:
