@@ -79,8 +79,8 @@ FILES = {
     "t.py": "",
     "sub/r.txt": "inner\n",
     "sub/own.py": '# /// script\n# dependencies = ["declared"]\n# ///\n',
-    "libs/one/pyproject.toml": '[project]\nname = "one"\nversion = "1"\noptional-dependencies.x = []\n'
-    "[build-system]\nrequires = []\n",
+    "libs/one/pyproject.toml": '[project]\nname = "one"\nversion = "1"\n'
+    "optional-dependencies.x = []\n[build-system]\nrequires = []\n",
     "env/pyvenv.cfg": "version_info = 3.9.2\n",
     "bin/show": '#!/bin/sh\nIFS=,\necho "${PWD##*/}:$A:$B:$*"',
 }
