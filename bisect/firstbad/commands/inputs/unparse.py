@@ -36,10 +36,15 @@ def _line(command: str, context: Context, own_flags: list[str]) -> str:
     if script.command:
         line = [*_LAUNCHERS.get(script.launcher, []), *script.launcher_args, *script.command]
         words = ["--command", shlex.join(line)]
+        if script.launcher is Launcher.ACCELERATE and script.ranks == 1:
+            words += ["--ranks", "1"]  # or it takes every GPU
     declared = keys.requirements(table.get("dependencies", []))
     added = [one for one in script.dependencies if one not in declared]
     added = [one for one in added if not (script.projects and _BUILT.search(one))]
     words += [w for one in (*added, *(p.typed for p in script.projects)) for w in ("--with", one)]
+    python = re.fullmatch(r"==([\d.]*\d)(\.\*)?", script.requires_python)
+    if python and script.requires_python != table.get("requires-python"):  # from `uv run --python`
+        words += ["--python", python[1]]
     words += own_flags
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
     return with_variables(shlex.join(["firstbad", command, *words, *flags]), script.pass_env)
