@@ -11,6 +11,11 @@ from support.lab import Lab
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# No test depends on what this machine has set up for pip.
+for name in [name for name in os.environ if name.startswith("PIP_")]:
+    del os.environ[name]
+os.environ["PIP_CONFIG_FILE"] = os.devnull
+
 
 @pytest.fixture(scope="session")
 def caches(tmp_path_factory):

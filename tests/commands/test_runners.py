@@ -1,6 +1,7 @@
 """`uv run` and its flags, and the tasks of pixi, PDM, Hatch and Pipenv."""
 
 import ast
+import contextlib
 import os
 import re
 import subprocess
@@ -18,6 +19,7 @@ from firstbad.commands.inputs.unparse import in_folder
 from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.runners.line import run_in
 from firstbad.trials.supervisor.runners.stand_in import settings_in, write_stand_ins
+from support.index import Index
 
 PYPROJECT = """
 [project]
@@ -260,3 +262,34 @@ def test_a_line_with_all_of_it_is_bisected_and_bundled_without_its_variables(lab
     assert bundle.verified, bundle.message
     files = (path for path in bundle.path.rglob("*") if path.is_file())
     assert not any(b"an-unusual-word" in path.read_bytes() for path in files)
+
+
+def test_an_index_on_the_line_stands_before_the_default_one(lab, project):
+    lab.history(".")
+    lab.index.add("private", "1", "raise SystemExit('the namesake')")
+    (project / "t.py").write_text("import private")
+    with contextlib.closing(Index()) as own:
+        own.add("private", "1")
+        line = f"uv run --index own={own.url} --with private t.py"
+        assert lab.run(None, command=line, package="lib").outcome == "pass"
+
+
+def test_a_failure_that_a_task_handles_fails_nothing(lab, project):
+    lab.history(".")
+    (project / "t.py").write_text("1 / 0")
+    (project / "pixi.toml").write_text('[tasks]\ntry = "python t.py || true"')
+    assert lab.run(None, command="pixi run try && echo done", package="lib").outcome == "pass"
+
+
+def test_a_source_that_holds_for_an_extra_is_taken_with_it(lab, project):
+    lab.history(".")
+    lab.index.add("private", "1", "raise SystemExit('the namesake')")
+    (project / "t.py").write_text("import private")
+    with contextlib.closing(Index()) as own:
+        own.add("private", "1")
+        (project / "pyproject.toml").write_text(
+            '[project]\nname = "app"\nversion = "1"\noptional-dependencies.gpu = ["private"]\n'
+            '[tool.uv]\nsources.private = [{ index = "own", extra = "gpu" }]\n'
+            f'index = [{{ name = "own", url = "{own.url}", explicit = true }}]'
+        )
+        assert lab.run(None, command="uv run --extra gpu t.py", package="lib").outcome == "pass"

@@ -393,3 +393,20 @@ def test_what_goes_on_from_an_answer_has_the_indexes_of_its_ends(two):
     with wired("shrink", two.options) as parts:
         planner, _, ends = stored_ends(parts, parts.planner(load_repro("t.py", {})), None, None)
         assert ends.probe(planner, "good").outcome == "pass"
+
+
+@pytest.mark.slow
+def test_a_candidate_is_looked_up_in_the_sources_of_a_header(two):
+    two.private.add("corp", "2", day=20)
+    two.declare("a header's source")
+    result = firstbad.qualify("corp", "t.py", dependencies=["lib"], **two.options)
+    assert (result.status, result.rows[0].candidate.version) == ("qualified", "2")
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_a_bundle_is_checked_with_the_sources_of_its_answer(two):
+    two.public.add("lib", "2", "import corp\nassert corp.WHOSE != 'ours'", 20, requires=["corp"])
+    options = two.options | two.declare("r.txt")
+    assert firstbad.bisect("t.py", package="lib", good="1", bad="2", **options).first_bad == "2"
+    assert firstbad.bundle("t.py", "out", **two.options).verified

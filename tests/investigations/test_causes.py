@@ -38,7 +38,8 @@ def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app, writ
     assert answers(result) == [(["c"], "1.0.1"), (["a", "b"], "1.0.3")]
     assert (result.status, result.first_bad, result.requirement) == ("found", "1.0.1", "lib<1.0.1")
     assert log.read_text().split() == ["1.0.3", "1.0.0"]
-    assert [short(warning.split()[1]) for warning in result.warnings] == ["old", "skipped"]
+    named = [warning.partition(": ")[2].split()[0] for warning in result.warnings]
+    assert [*map(short, named)] == ["old", "skipped"]
 
     table = lab.results()
     assert (table["run"].nunique(), set(table["command"])) == (1, {"bisect"})

@@ -126,6 +126,12 @@ def test_what_a_child_of_one_of_several_ranks_prints_is_compared(lab):
     assert "got 0.75" in compared(lab, body, "output", ranks=2).rows[0].measure.bad
 
 
+@pytest.mark.slow
+def test_what_another_program_prints_on_standard_error_is_compared(lab):
+    result = compared(lab, "print('ready')\nos.system(f'echo got {lib.value} >&2')", "output")
+    assert result.rows[0].measure.bad == "[stderr] got 0.75"
+
+
 def test_no_secret_is_on_a_page(lab):
     lab.history(".")
     body = "password = 'hunter2-' 'Xq81'\nprint(f'it is {password}')"

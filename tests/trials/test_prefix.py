@@ -180,3 +180,19 @@ def test_ray_without_its_extra_says_how_to_get_it(lab, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(BadInput, match="`ray` extra"):
         lab.run(lab.script(), ray="127.0.0.1:1")
+
+
+@pytest.mark.slow
+def test_a_job_that_waits_for_a_gpu_says_so(lab, machine):
+    machine.has("T4").change(0, {"program": "vllm", "memory.used": 9000})
+    lab.history(".")
+    said = []
+
+    class Waiting(firstbad.Listener):
+        def notice(self, message):
+            if "Waiting" in message:
+                said.append(message)
+                machine.has("T4")
+
+    probe = lab.run(lab.script(), exec_prefix="env", device="cuda", listener=Waiting())
+    assert probe.outcome == "pass" and "GPU 0: vllm (pid 4242), and 9000 MiB" in said[0]

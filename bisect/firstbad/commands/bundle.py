@@ -73,6 +73,7 @@ def _checked_and_written(
     if found.data:
         listener.notice(f"{_about_data(found)} Look at it before you post the bundle.")
     with wired("report", options) as parts:
+        parts.sources.recall(stored.context.script, parts.store)
         problem = _problem(parts, stored, answer, found)
     verified = not (problem or answer.measure)
     message = problem or "From a copy in an empty folder, good passed and bad showed the bug."

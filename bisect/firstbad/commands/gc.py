@@ -11,6 +11,7 @@ from firstbad.environments.cache import Cache, size
 from firstbad.environments.children import Children
 from firstbad.environments.hub.shelves import remove_downloads
 from firstbad.environments.indexes import discover
+from firstbad.environments.temporary import sweep
 from firstbad.environments.uv import Uv
 from firstbad.model.errors import BadInput
 from firstbad.model.serial import SCHEMA
@@ -41,6 +42,7 @@ def gc(
     if max_disk is None:
         max_disk = 0 if older_than is None else float("inf")
     settings = read_settings({"cache": cache, "max_disk": max_disk})
+    sweep()
     uv = Uv(discover(None, os.environ, Path.cwd()), Children(), settings.cache)
     environments = Cache(settings.cache, uv)
     age = None if older_than is None else older_than * 86_400

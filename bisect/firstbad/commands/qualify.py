@@ -82,6 +82,8 @@ def qualify(
     with wired("qualify", options) as parts:
         parts.written += [Path(os.path.abspath(path)) for path, _ in outputs]
         scripts = [_without(script, parts.written) for script in scripts]
+        for script in scripts:  # the candidate is looked up before any of them is planned
+            parts.sources.add(script)
         # What says how to install the user's own command is not for other people's projects.
         shared = {k: v for k, v in options.items() if not (own and k in _OF_ONE_PROJECT)}
         job = _Job(parts, scripts, own or bool(downstream), downstreams, baseline, shared, measures)

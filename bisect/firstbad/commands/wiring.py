@@ -18,6 +18,7 @@ from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.releases import Releases
 from firstbad.environments.resolver import Resolver
+from firstbad.environments.temporary import sweep
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.environments.wheels import Wheels, metadata_of
 from firstbad.investigations.ledger import Ledger
@@ -150,6 +151,7 @@ class Parts:
 def wired(command: str, options: Mapping[str, Any], learn: bool = False) -> Iterator[Parts]:
     """Open a command's parts. With `learn`, a repro without `expect` learns its signature."""
     try:
+        sweep()
         with ExitStack() as stack:
             parts = Parts(command, options, learn, stack)
             yield parts

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from typing import Any, TypeVar
 from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
 from firstbad.environments.indexes import Indexes
+from firstbad.environments.temporary import temporary_folder
 from firstbad.model.errors import MachineFault
 from firstbad.model.sources import Index
 from firstbad.model.text import without_credentials
@@ -124,7 +124,7 @@ class Uv:
         }
         settings = self.indexes.as_toml()
         with self._at_once, contextlib.ExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="firstbad-uv-"))
+            folder = stack.enter_context(temporary_folder("uv"))
             for name, text in {"uv.toml": settings, "stdin": "", **(files or {})}.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_text(text, encoding="utf-8")

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +21,7 @@ from firstbad.environments.git import Repository, git
 from firstbad.environments.indexes import RULES
 from firstbad.environments.memos import Memos
 from firstbad.environments.pythons import OWN
+from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.uv import Uv, limits
 from firstbad.model.candidate import Candidate
 from firstbad.model.digests import digest
@@ -84,7 +84,7 @@ class Wheels:
         python = self.python or OWN
 
         def build(out: Path) -> None:
-            with tempfile.TemporaryDirectory(prefix="firstbad-source-") as scratch:
+            with temporary_folder("source") as scratch:
                 tree = Path(scratch, "source")
                 lay_out(tree)
 

@@ -21,7 +21,7 @@ PAGES = "pages"
 class Transcript:
     stream: str
     rank: int | None
-    """None for what no rank's Python wrote, in a launch of several."""
+    """None for what no rank's Python wrote."""
     lines: int
     pages: tuple[str, ...] = ()
     rest: str = ""

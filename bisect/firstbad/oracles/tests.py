@@ -75,7 +75,9 @@ def failing(run: Evidence) -> list[str]:
 
 
 def newly_failing(good: Evidence, bad: Evidence) -> list[str]:
-    passed = (case.id for case in good.cases if case.ending is Ending.OK)
+    # A test that already fails may have subtests that do not.
+    parts = (part for case in good.cases if case.failure is not None for part in case.parts)
+    passed = (case.id for case in (*good.cases, *parts) if case.ending is Ending.OK)
     return [test for test in passed if result_of(bad, test) == "fail"]
 
 

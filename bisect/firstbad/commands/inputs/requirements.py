@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from firstbad.environments.children import Children
 from firstbad.environments.configured import for_pip
 from firstbad.environments.git import GitError, git
 from firstbad.environments.indexes import discover
+from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.uv import Uv
 from firstbad.environments.versions import parse_version
 from firstbad.model.errors import BadInput
@@ -73,7 +73,7 @@ def read_listed(
     if not is_at_a_revision(given):
         return read_requirements(typed_path(given), chosen, folder)
     revision, name = str(given).split(":")
-    with tempfile.TemporaryDirectory(prefix="firstbad-") as scratch:
+    with temporary_folder() as scratch:
         top = Path(scratch)
 
         def check_out(name: str) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from . import cases, records
+from . import cases, imports, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,6 +48,23 @@ def watch(runner: Any) -> None:
 
     result.startTestRun, result.stopTestRun, result.startTest = startTestRun, stopTestRun, startTest
     _plan_runs(runner.TextTestRunner, cases.chosen())
+    imports.after_import("unittest.loader", _name_in_full)
+
+
+def _name_in_full(loader: Any) -> None:
+    """Call `a.b` that fails to import by that name, as its tests are. unittest calls it `b`."""
+    real = loader.TestLoader.loadTestsFromName
+
+    def loadTestsFromName(self: Any, name: str, module: Any = None) -> Any:
+        loaded, parts = real(self, name, module), name.split(".")
+        for test in _each(loaded) if module is None else ():
+            last = getattr(test, "_testMethodName", "")
+            if type(test).__name__ == "_FailedTest" and last in parts:
+                full = ".".join(parts[: parts.index(last) + 1])
+                test.id = lambda full=full: f"unittest.loader._FailedTest.{full}"
+        return loaded
+
+    loader.TestLoader.loadTestsFromName = loadTestsFromName
 
 
 def _watch_ending(result: Any, name: str, ending: str) -> None:

@@ -46,10 +46,11 @@ class Target:
         if not failing:
             return None
         groups, own = tests.by_cause(run, failing), suites.surveying(planner)
-        probe = own.in_lock(probe.candidate, probe.locked, Role.SEARCH)
+        lock = probe.locked
+        probe = own.in_lock(probe.candidate, lock, Role.SEARCH)
         if probe.seconds > _SLOW_SUITE and not any(case.is_group for case in run.cases):
             few = replace(own, repro=replace(own.repro, only=tuple(failing)))
-            alone = few.in_lock(probe.candidate, probe.locked, Role.SEARCH)
+            alone = few.in_lock(probe.candidate, lock, Role.SEARCH)
             if alone.evidence and {*tests.failing(alone.evidence)} == {*failing}:
                 return cls(few, alone, groups)
         return cls(own, probe, groups)

@@ -55,7 +55,7 @@ class Prefixed(Local):
             with tempfile.TemporaryFile() as errors, contextlib.ExitStack() as stack:
                 supervisor = Supervisor(self._children, stack, prefix, errors.fileno())
                 supervisor.send(request)
-                reply = supervisor.reply(self._hub)
+                reply = supervisor.reply(self._hub, self._notice)
                 # Evidence from a job that then failed may show ranks that were being preempted.
                 how = supervisor.finish()
                 if reply and not how:

@@ -12,7 +12,6 @@ import pickle
 import signal
 import socket
 import sys
-import tempfile
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from firstbad.environments.hub.access import users_cache
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import Pythons
+from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, FirstbadError, MachineFault
 from firstbad.model.trial import Trial
@@ -44,7 +44,7 @@ def main() -> None:
     children = Children()
     threading.Thread(target=_stop_when_alone, args=(children,), daemon=True).start()
     try:
-        with tempfile.TemporaryDirectory(prefix="firstbad-sent-") as name:
+        with temporary_folder("sent") as name:
             of_uv = {key: value for key, value in os.environ.items() if not key.startswith("PIP_")}
             own = discover(None, of_uv | {"PIP_CONFIG_FILE": os.devnull}, Path(name))
             trial, indexes = parcel.unpack(sent, Path(name), own)

@@ -17,6 +17,7 @@ from firstbad.trials.supervisor.chains import of_record
 from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.job import INSIDE, Job
 from firstbad.trials.supervisor.launch import Launch
+from firstbad.trials.supervisor.prefixes import text_behind
 from firstbad.trials.supervisor.processes import Process, read_processes
 
 _MOST_UNHEEDED = 20
@@ -107,7 +108,7 @@ def _counted(job: Job, tops: Sequence[Process], work: Path) -> list[Process]:
     failed = [p for p in tops if p.code and not p.own_log]
     if not failed:
         return list(tops)
-    scripts = shell.scripts(job.repro.command, work, dict(job.repro.env))
+    scripts = shell.scripts(job.repro.command, work, dict(job.repro.env), text_behind)
     shell_failed = any(p.code for p in tops if p.own_log and not p.last("start"))
     handled: set[Process] = set()
     meant: set[Process] = set()

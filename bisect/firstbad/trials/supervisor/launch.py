@@ -78,11 +78,13 @@ def launch(
     compiler: Command | None = None,
     stdout: Log | None = None,
     parents: Parents | None = None,
+    stderr: Log | None = None,
 ) -> Launch:
     """Run commands to their end. `compiler` joins them once they have files to compile.
 
     `stdout` gets a copy of standard output alone. That takes a pipe of its own, so the logs may
     then have lines of the two streams out of order. If `parents` are ready, they start the ranks.
+    `stderr` gets a copy of standard error.
     """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Child] = []
@@ -114,7 +116,7 @@ def launch(
             for command, process in zip(commands, processes, strict=True):
                 logs.append(open_log(command))
                 output.follow(process.stdout, logs[-1], *filter(None, [stdout]))
-                output.follow(process.stderr, logs[-1])
+                output.follow(process.stderr, logs[-1], *filter(None, [stderr]))
             ended, timed_out, lost = _wait(processes, output, records, began + timeout, help_out)
             seconds = time.monotonic() - began - lost
             if parents:

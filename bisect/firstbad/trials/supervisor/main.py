@@ -146,10 +146,20 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
                 nothing = Evidence((), device, invalid=missing, gpu=job.trial.gpu)
                 return replace(nothing, sandbox=place.box.kind)
             starts = forks(job, arguments, port) if is_forked else starts
-            copy = prepare_to_compare(records, hidden) if repro.compare else None
+            out, err = prepare_to_compare(records, hidden) if repro.compare else (None, None)
             helper, timeout = compiler(job), repro.timeout
             ran = launch(
-                place, starts, variables, work, records, open_log, timeout, helper, copy, parents
+                place,
+                starts,
+                variables,
+                work,
+                records,
+                open_log,
+                timeout,
+                helper,
+                out,
+                parents,
+                err,
             )
         found = collect(job, ran, records, work, hidden)
         if chosen := found.chosen_gpus:
@@ -157,7 +167,7 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
             return replace(_refused(reason, place), chosen_gpus=chosen)
         times.append(ran.seconds)
         steps.append(found)
-        measures.add(found, ran.memory, records, copy)
+        measures.add(found, ran.memory, records, out, err)
         cases.add(found.processes, records, found.clean)
         keep_records(job, step, found.processes, records)
         for file, number in executed_lines(records):

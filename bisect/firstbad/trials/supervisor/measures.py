@@ -42,8 +42,10 @@ class Measures:
         self._clean: Callable[[str], str] = str
         self._has_failed = False
 
-    def add(self, found: Collected, memory: Memory, folder: Path, stdout: Log | None) -> None:
-        """Add a launch. `stdout` is its standard output, if that was kept apart."""
+    def add(
+        self, found: Collected, memory: Memory, folder: Path, stdout: Log | None, stderr: Log | None
+    ) -> None:
+        """Add a launch. The logs have its two streams, if those were kept apart."""
         own = {p: record for p in found.processes if (record := p.last("measured"))}
         peaks = Counter({"memory": memory.peak({p.pid: one["peak"] for p, one in own.items()})})
         self._clean = found.clean
@@ -61,6 +63,11 @@ class Measures:
         self._peaks |= peaks
         self._add_times([p for p in own if p.top and p.rank is not None])
         self._add_printed(by_rank, folder, Stream.logged(stdout) if stdout else None)
+        if stderr:  # native code and other programs write past Python's copy
+            whole = Stream.logged(stderr)
+            copies = [Stream.copied(processes, folder, STDERR) for processes in by_rank.values()]
+            if whole.size != sum(copy.size for copy in copies):
+                self._read(whole.without(copies), STDERR, None)
 
     def costs(self) -> dict[str, float]:
         costs = {name: value for name, value in (self._sums | self._peaks).items() if value}

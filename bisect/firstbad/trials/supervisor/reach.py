@@ -17,7 +17,6 @@ _ONLY_NAME_FILES = {
     "chmod", "grep", "sed", "find", "git", "for", "cd", "mkdir", "sh", "bash", "source", "export",
 }  # fmt: skip
 _LOOP = re.compile(r"\b(?:for|while|until)\b[^\n]{0,500}?[;\n]\s*do\b(.*?)\bdone\b", re.DOTALL)
-_RULE = re.compile(r"^([^\s:=#][^:=\n]*):(?!=)(.*)\n((?:\t.*\n|\n|#.*\n)*)", re.MULTILINE)
 _LARGEST = 1 << 18
 
 
@@ -37,10 +36,7 @@ def unreached(job: Job, processes: Sequence[Process], work: Path) -> list[str]:
     """Name the Python programs of a shell line, and of its scripts, that were not seen to start."""
     variables, programs = dict(job.repro.env), _programs(job)
     _, *commands = shell.scripts(job.repro.command, work, variables)
-    others = _of_other_targets(job.repro.command, commands, work)
-    wanted = [
-        one for one in commands if one.words not in others and _is_python(one.words, programs, work)
-    ]
+    wanted = [one for one in commands if _is_python(one.words, programs, work)]
     children = {child for process in processes for child in process.children}
     started = [one for one in processes if one.records and one not in children]
     left = list(wanted)
@@ -82,26 +78,6 @@ def _named(words: Words) -> str:
     module = rest[:2] if rest[:1] == ["-m"] else []
     files = (word for word in rest if re.fullmatch(r"[\w./-]+\.py|tests?([_./][\w./]*)?", word))
     return " ".join(dict.fromkeys([os.path.basename(program), *module, next(files, "")])).strip()
-
-
-def _of_other_targets(line: Words, commands: Sequence[shell.Command], work: Path) -> set[Words]:
-    """List the commands of a Makefile that the targets which were asked for do not lead to."""
-    calls = [words for words in (line, *(one.words for one in commands)) if words[:1] == ("make",)]
-    rules = _RULE.findall(_text(work / "Makefile") + "\n") if calls else []
-    known = [name for names, _, _ in rules for name in names.split() if name[0] != "."]
-    goals = [goal for call in calls for goal in [w for w in call if w in known] or known[:1]]
-    for goal in goals:  # it grows
-        for names, needs, recipe in rules:
-            if goal in names.split():
-                more = [*needs.split(), *(recipe.split() if "MAKE" in recipe else ())]
-                goals += [name for name in dict.fromkeys(more) if name not in goals]
-
-    def of(is_asked: bool) -> set[Words]:
-        recipes = (r for names, _, r in rules if is_asked != set(goals).isdisjoint(names.split()))
-        text = re.sub(r"(?m)^\t[@-]*", "", "".join(recipes))
-        return {one.words for one in shell.scripts(("sh", "-c", text), work, {})}
-
-    return of(False) - of(True) if rules else set()
 
 
 def _texts(lines: Sequence[Words], work: Path) -> Iterator[str]:

@@ -17,10 +17,11 @@ _LABEL = re.compile(r"^\[\w+\]:", re.MULTILINE)
 """What `torchrun --tee` puts before a rank's line."""
 
 
-def prepare_to_compare(records: Path, hidden: Mapping[str, str]) -> Log:
-    """Have each process keep all that it prints, and open the copy of standard output."""
+def prepare_to_compare(records: Path, hidden: Mapping[str, str]) -> tuple[Log, Log]:
+    """Have each process keep all that it prints, and open copies of its two streams."""
     (records / "compared").touch()
-    return Log(records / "stdout", hidden, MOST_COMPARED)
+    stdout, stderr = (Log(records / name, hidden, MOST_COMPARED) for name in ("stdout", "stderr"))
+    return stdout, stderr
 
 
 @dataclass(frozen=True)
