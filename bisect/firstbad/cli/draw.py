@@ -9,14 +9,14 @@ from dataclasses import replace
 import click
 
 from firstbad.cli.columns import table
-from firstbad.model.bisection import Bisection, Suspect
+from firstbad.model.bisection import Bisection, Status, Suspect
 from firstbad.model.bundle import Bundle
 from firstbad.model.checkup import Checkup
 from firstbad.model.culprits import Culprits
 from firstbad.model.diff import Diff
 from firstbad.model.explanation import Explanation
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Probe, Role
 from firstbad.model.qualification import Qualification
 from firstbad.model.shrunk import Shrunk
 from firstbad.model.sweep import Sweep
@@ -70,6 +70,8 @@ def bisection(result: Bisection) -> None:
     say(*facts.finding(answer, result.repro))
     if answer.learned:
         say(Fact("learned", answer.signature))
+    if result.status is Status.FOUND:  # any other message lists them
+        say(*(Fact("fails in", str(way)) for way in result.errors))
     say(facts.control(answer))
     say(*facts.swap(answer, _MOST_NAMED) if answer.confirmed else facts.swap(answer))
     if answer.requirement:
@@ -102,6 +104,8 @@ def culprits(result: Culprits) -> None:
             line += f", first bad {one.first_bad or 'one of ' + facts.listed(one.candidates)}"
         say(Fact("culprit", line), Fact("moves with", facts.listed(one.along)))
         say(Fact("breaks", facts.some_of(one.tests)))
+        if one.status is Status.FOUND:  # any other message lists them
+            say(*(Fact("fails in", str(way)) for way in one.errors))
     say(*facts.causes([one for one in result.causes if not one.status.located]))
     say(*facts.figures(result.measure))
     if result.bad:
@@ -114,8 +118,7 @@ def explanation(result: Explanation) -> None:
     say(Fact("shows with", result.shows), Fact("works with", result.works))
     followed = result.measure and result.measure.name
     say(*facts.figures(*(one for one in result.differences if one.name != followed)))
-    if result.cures or result.status.located:
-        say(*facts.cures(result.cures))
+    say(*facts.cures(result.cures, any(probe.role is Role.FIX for probe in result.probes)))
     _suspects(result.suspects[:3])
     if result.next:
         heading("To report it, with a smaller repro or with this one:")

@@ -140,6 +140,8 @@ def _between_ends(
     except (MachineFault, Unbuildable) as error:  # the answer stands without this
         planner.ledger.warn(f"The two ends could not be compared: {error}")
         return ()
+    for doubt in found.doubts:
+        planner.ledger.warn(doubt)
     asked = replace(script, good=good.version, bad=bad.version)
     return tuple(with_command(one, asked, typed, options) for one in (*found.worse, *found.better))
 

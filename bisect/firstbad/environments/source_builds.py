@@ -1,12 +1,11 @@
 """Build a source release with chosen build tools, apart from the wheels that uv has kept."""
 
 import shutil
-import tempfile
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path
 
 from firstbad.environments import sources
+from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.wheels import Wheels
 from firstbad.model.candidate import Candidate
 from firstbad.model.lock import Python
@@ -24,8 +23,8 @@ def build_requirements(release: Candidate, wheels: Wheels) -> list[str]:
 def build(release: Candidate, python: Python, tools: Sequence[str], wheels: Wheels) -> Candidate:
     """Build its wheel under some constraints on its build tools. Raises Unbuildable."""
     source = sources.of_release(release, wheels.cache, wheels.uv)
-    with tempfile.TemporaryDirectory(prefix="firstbad-source-") as scratch:
-        tree, out = Path(scratch, "source"), Path(scratch, "out")
+    with temporary_folder("source") as scratch:
+        tree, out = scratch / "source", scratch / "out"
         shutil.copytree(source, tree)
         wheels.uv.run(
             *("build", "--wheel", "--no-sources", "--build-constraints=tools.txt"),

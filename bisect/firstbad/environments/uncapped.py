@@ -1,7 +1,6 @@
 """Copy the wheel of a user's project without its limits on versions, which a search must cross."""
 
 import re
-import tempfile
 import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -9,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.wheels import Wheels
 from firstbad.model.candidate import Candidate
 
@@ -20,11 +20,11 @@ def uncapped(url: str | None, wheels: Wheels) -> Candidate | None:
     path = Path(unquote(urlsplit(url or "").path))
     if not path.is_relative_to(wheels.cache / "wheels"):
         return None
-    with zipfile.ZipFile(path) as wheel, tempfile.TemporaryDirectory() as scratch:
+    with zipfile.ZipFile(path) as wheel, temporary_folder("wheel") as scratch:
         (name,) = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, wheel.namelist())
         if (metadata := _REQUIRES.sub(_without_limit, wheel.read(name))) == wheel.read(name):
             return None
-        with zipfile.ZipFile(copied := Path(scratch, path.name), "w") as copy:
+        with zipfile.ZipFile(copied := scratch / path.name, "w") as copy:
             for member in wheel.infolist():
                 copy.writestr(member, metadata if member.filename == name else wheel.read(member))
         return wheels.from_file(copied)

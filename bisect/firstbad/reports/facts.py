@@ -238,9 +238,22 @@ def glimpse(diff: str) -> list[str]:
     return [*shown[:_DIFF_LINES], "..."]
 
 
-def cures(found: Sequence[Cure]) -> Iterator[Fact]:
-    for cure in found:
-        along = f", which also moves {some_of([*map(str, cure.along)], 3)}" if cure.along else ""
-        yield Fact(f"{cure.kind} to", cure.requirement + along)
-    if not any(cure.kind == "upgrade" for cure in found):
+def cures(found: Sequence[Cure], tried_upgrades: bool) -> Iterator[Fact]:
+    """List each upgrade, which cures it alone, and then the pins, which do so together."""
+
+    def with_along(text: str, some: Sequence[Cure]) -> str:
+        along = [str(change) for cure in some for change in cure.along]
+        return f"{text}, which also moves {some_of(along, 3)}" if along else text
+
+    upgrades = [cure for cure in found if cure.kind == "upgrade"]
+    yield from (Fact("upgrade to", with_along(one.requirement, [one])) for one in upgrades)
+    if pins := [cure for cure in found if cure not in upgrades]:
+        words = {
+            "python": "Python {0.version}",
+            "remove": "no {0.package}",
+            "build": "{0.requirement} as a build constraint",
+        }
+        said = [words.get(one.kind, "{0.requirement}").format(one) for one in pins]
+        yield Fact("pin to", with_along(" and ".join(said), pins))
+    if tried_upgrades and not upgrades:
         yield Fact("upgrade", "no newer release that was tried cures it")

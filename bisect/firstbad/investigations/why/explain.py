@@ -211,18 +211,21 @@ class Why:
             good = self._run(replace(bad, planner=planner), place)
             if good.outcome is not Outcome.PASS or good.lock == lock.id:
                 continue
-            names = [repro.compare]
+            names, verdict = [repro.compare], "It does no worse than with"
             if not repro.compare:
                 after = probe_side(planner, bad.place.side, "bad")
                 found = differences(planner, good, after, _SECONDS_TO_COMPARE)
                 result = replace(result, differences=(*found.worse, *found.better))
+                for doubt in found.doubts:
+                    planner.ledger.warn(doubt)
+                    verdict = "Not all of it could be compared with"
                 names = [one.name for one in found.worse if one.name not in _NOT_FOLLOWED]
             if names:
                 own = replace(bad.planner, repro=replace(repro, compare=names[0]))
                 own, answer = self._culprits(place, replace(bad, planner=own))
                 if answer.status is not Status.NOT_REPRODUCED:
                     return own, replace(answer, differences=result.differences)
-            result = replace(result, message=f"{message} It does no worse than with {place.words}.")
+            result = replace(result, message=f"{message} {verdict} {place.words}.")
         return bad.planner, result
 
     def _culprits(self, good: Place, bad: Seen) -> tuple[Planner, Explanation]:

@@ -67,7 +67,11 @@ class Rounds:
                 break
             if not self._causes:  # what `expect` does not name is not asked about
                 asked = {test for group in target.groups for test in group}
-                ignored |= {*_failing(probe)} - asked if target.is_a_suite else set()
+                ignored |= (
+                    {*_failing(probe)} - asked
+                    if planner.repro.expect and target.is_a_suite
+                    else set()
+                )
             if not (cause := self._next_cause(planner, target)):
                 break
             self._causes.append(cause)

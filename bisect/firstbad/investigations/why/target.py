@@ -40,7 +40,8 @@ class Target:
         signature = Signature(repro.expect, repro.expect_in)
         failing = [
             case.id
-            for case in run.cases
+            for whole in run.cases
+            for case in whole.parts or [whole]
             if case.id not in ignored and (one := run.failure_of(case)) and signature.matches(one)
         ]
         if not failing:
@@ -51,7 +52,7 @@ class Target:
         if probe.seconds > _SLOW_SUITE and not any(case.is_group for case in run.cases):
             few = replace(own, repro=replace(own.repro, only=tuple(failing)))
             alone = few.in_lock(probe.candidate, lock, Role.SEARCH)
-            if alone.evidence and {*tests.failing(alone.evidence)} == {*failing}:
+            if alone.evidence and all(tests.failure_in(alone.evidence, t) for t in failing):
                 return cls(few, alone, groups)
         return cls(own, probe, groups)
 
