@@ -172,8 +172,8 @@ def loosened(requirement: str) -> str:
 def free_to_move(planner: Planner, kept: Iterable[str] = ()) -> Planner:
     """Leave the versions to the locks, and have some more packages stay whatever moves."""
     own = [one if " @ " in one else loosened(one) for one in planner.repro.dependencies]
-    more = [name for name in dict.fromkeys(kept) if name not in planner.repro.packages]
-    return replace(planner, repro=replace(planner.repro, dependencies=(*own, *more)))
+    repro = replace(planner.repro, dependencies=tuple(own))
+    return replace(planner, repro=repro, kept=planner.kept | {*kept})
 
 
 class Mixtures:

@@ -15,6 +15,7 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.ledger import Ledger
 from firstbad.model.candidate import Candidate, WholeEnvironment
 from firstbad.model.dates import end_of
+from firstbad.model.errors import MachineFault
 from firstbad.model.listener import Stage
 from firstbad.model.lock import Lock, Python
 from firstbad.model.probe import Outcome, Probe, Role
@@ -34,6 +35,8 @@ class Planner:
     """A Python that these all admit is preferred throughout."""
     supplied: set[str] = field(default_factory=set)
     """What a probe has found missing that every environment had before Python 3.12."""
+    kept: frozenset[str] = frozenset()
+    """Packages that stay, even where a transplanted release no longer requires them."""
 
     def dated(self, candidate: Candidate, role: Role) -> Probe:
         """Probe it with the other packages as of its date, and without `hold` if need be."""
@@ -184,6 +187,7 @@ class Planner:
         its_own = self.required_by(candidate.package, into) - {
             *self.repro.packages,
             *self.supplied,
+            *self.kept,
         }
         staying = (pin for pin in others if pin.url or pin.name not in its_own)
         extra = [p.requirement if p.url and p.name not in declared else p.name for p in staying]
@@ -207,6 +211,10 @@ class Planner:
             return {*self.resolver.lock(request, WholeEnvironment.named(""), quiet=True).versions}
         except Unbuildable:
             return set()
+        except MachineFault:
+            if self.resolver.memos.offline:  # what is stored may do without this
+                return set()
+            raise
 
     def _request(self, candidate: Candidate, python: Python, extra: Sequence[str]) -> Request:
         requirements = (*pinning(self.repro.dependencies, candidate), *extra)

@@ -47,7 +47,7 @@ class Culprits:
     boundaries: tuple[Boundary, ...] = field(default=(), repr=False)
     """For each culprit, the runs just before and after its change."""
     hint: Hint | None = None
-    swaps: tuple[Swap, ...] = field(default=(), repr=False)
+    swaps: tuple[Swap, ...] = field(default=(), repr=False, kw_only=True)
     """For each culprit, what its swap test showed."""
 
     def to_dict(self) -> dict[str, Any]:

@@ -60,8 +60,7 @@ class Rounds:
         """Return the answer, and the planner that knows its first cause for the bug."""
         assert self.first.locked
         imported = Clues(self.planner.repro, self.first.locked, self.builder).imported()
-        kept = [name for name in imported if name in self.first.locked.versions]
-        planner, probe, ignored = free_to_move(self.planner, kept), self.first, set[str]()
+        planner, probe, ignored = free_to_move(self.planner, imported), self.first, set[str]()
         for _ in range(_MOST_CAUSES):
             if not (target := Target.of(planner, probe, ignored)):
                 break
