@@ -3,8 +3,9 @@
 import pytest
 
 import firstbad
+from firstbad.environments.pythons import OWN
 from firstbad.model.listener import Listener
-from support.index import sdist
+from support.index import sdist, wheel
 from support.suites import PYTEST, UNITTEST, add_pytest, project, short, suite, write
 
 pytestmark = pytest.mark.slow
@@ -157,3 +158,19 @@ def test_the_stored_answer_claims_only_the_swap_test_that_ran(lab, why):
     assert named(result) == [("plug", None, "1")]
     assert result.swaps[0].confirmed is None
     assert "confirmed" not in firstbad.report("t.py", home=lab.home).lower()
+
+
+@soak
+def test_it_does_not_jump_over_releases_that_need_another_python(lab, why):
+    """The oldest works too, but the bug that the user has came with 4."""
+    minor = OWN.minor - 1
+    releases(lab, "lib", "a = 1", "")
+    try:
+        lab.run(lab.script("pass"), "1", python=f"3.{minor}")
+    except firstbad.BadInput:
+        pytest.skip("this machine lacks the Python before")
+    name, data = wheel("lib", "3", "a = 1")
+    lab.index.upload("lib", (name.replace("py3-none", f"cp3{minor}-none"), data), day=300)
+    lab.index.add("lib", "4", day=400)
+    result = why("lib==4", {"t.py": "from lib import a"}, "python t.py")
+    assert named(result) == [("lib", "3", "4")]

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -157,9 +158,10 @@ class Working:
                     yield from self._take_back(package, lead, base)
 
     def _imported(self) -> Tries:
-        """Take back the package that the user names, and those that the program imports."""
+        """Take back the package that the user names, and without other clues those imported."""
         base, lead = self.target.probe, self.target.leads[0]
-        imported = self._clues(base).imported(self.target.failure(lead))
+        has_clues = all(self._suspects(one, base) for one in self.target.leads[:_MOST_LEADS])
+        imported = [] if has_clues else self._clues(base).imported(self.target.failure(lead))
         names = self._movable([self.target.planner.repro.package or "", *imported], self._lock)
         fresh = [name for name in names if (name, self._lock.id) not in self._taken_back]
         for package in fresh[:_MOST_IMPORTED]:
@@ -268,21 +270,30 @@ class Working:
         return [name for name in dict.fromkeys(names) if name not in fixed and not dear(name)]
 
     def _older(self, package: str, lock: Lock) -> list[Candidate]:
-        """List the releases before a lock's that its Python takes without a compiler."""
+        """List the releases before a lock's that its Python takes without a compiler.
+
+        They end at a line that has none, or the search would skip what lies nearest.
+        """
         now, python, releases = lock.versions.get(package), lock.python, []
         with contextlib.suppress(BadInput):
             releases = eligible(self.releases.of(package), self.pre)
-        return [
+        before = [
             one
-            for one in releases
+            for one in reversed(releases)
             if not one.yanked
             and not (now and Version(one.version) >= Version(Version(now).public))
             and SpecifierSet(one.requires_python).contains(python.version.rstrip("+"), True)
-            and installs_as_it_is(one, releases, python.minor)
         ]
+        found: list[Candidate] = []
+        for _, line in groupby(before, lambda one: Version(one.version).release[:2]):
+            usable = [one for one in line if _installs_as_it_is(one, releases, python.minor)]
+            if not usable:
+                break
+            found += usable
+        return found[::-1]
 
 
-def installs_as_it_is(release: Candidate, releases: Sequence[Candidate], minor: int) -> bool:
+def _installs_as_it_is(release: Candidate, releases: Sequence[Candidate], minor: int) -> bool:
     """Whether it has a wheel, or is a source release of a package that was never compiled."""
     if release.wheel_pythons:
         return release.has_wheel_for(minor)
