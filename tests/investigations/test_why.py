@@ -73,6 +73,8 @@ def test_without_any_packages_it_asks_for_them(lab, monkeypatch):
     (lab.folder / "bug.py").write_text("import lib")
     with pytest.raises(BadInput, match="--in-env"):
         why(lab, "bug.py")
+    with pytest.raises(BadInput, match="--in-env: gone is not"):
+        why(lab, "bug.py", in_env="gone")
 
 
 @pytest.mark.slow

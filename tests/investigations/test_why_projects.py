@@ -64,6 +64,8 @@ def test_two_causes_get_one_set_of_pins_and_the_first_is_told_at_once(lab, why):
     assert named(result) == [("lib", "2", "3"), ("dep", "1", "2")]
     assert [[*map(short, one.tests)] for one in result.culprits] == [["a"], ["b"]]
     assert [one.requirement for one in result.cures] == ["lib==2", "dep==1"]
+    assert [change.package for change in result.changes] == ["lib", "dep"]
+    assert not result.works, "with lib 2 alone, one test still fails"
     assert "bystander" not in {probe.package for probe in result.probes}
     assert len({probe.python for probe in result.probes}) == 1
     assert told.index("Found: lib 3 is the first bad one.") < told.index(

@@ -61,7 +61,8 @@ def why(
         if not (planner.repro.dependencies or ends["bad"]):
             ends["bad"] = _own_environment(script)
         day = parts.settings.as_of
-        first, last = (_read(end, f"--{name}", parts, planner) for name, end in ends.items())
+        first = _read(ends["good"], "--good", parts, planner)
+        last = _read(ends["bad"], "--in-env" if in_env else "--bad", parts, planner)
         known = Known(day or end_of("today", ""), bool(day), first, last)
         if day and not last:
             known = replace(known, yanked=tuple(_yanked_since(day, parts, planner.repro)))

@@ -35,7 +35,8 @@ class _Cause:
     answer: Culprits
     tests: tuple[str, ...]
     error: str
-    works: str
+    works: str | None
+    """Where all of it passes. None if the search started from where only a part does."""
     held: Held | None
 
 
@@ -115,7 +116,8 @@ class Rounds:
             notice(f"Found: {answer.message}")
         held = hold(own, self.releases, self.pre, bad, answer, passing) if answer.culprits else None
         broken = _broken_by(target, answer, mended) if target.is_a_suite else ()
-        return _Cause(own, answer, broken, one_line(bad.error, 400), good.words, held)
+        works = good.words if good.probe.outcome is Outcome.PASS else None
+        return _Cause(own, answer, broken, one_line(bad.error, 400), works, held)
 
     def _working(self, target: Target, working: Working) -> Tried | None:
         """Find where the target works. Otherwise note what is left unexplained."""
@@ -195,7 +197,9 @@ class Rounds:
             if one.tests or len(causes) > 1
         )
         result = Explanation(**vars(answers[0]), shows=shows, works=causes[0].works)
+        changes = {change.package: change for one in answers for change in one.changes}
         result = replace(result, status=status, culprits=_culprits(causes), causes=findings + left)
+        result = replace(result, changes=tuple(changes.values()))
         if names := self._held_names(last):
             assert self.first.locked and last.locked
             result = replace(result, **pins_between(self.first.locked, last.locked, names))

@@ -222,12 +222,12 @@ class Working:
             if can_be_had(planner, place.side, None if minor < own else self._lock):
                 yield (one := self._run(place))
                 older += [one.probe] if minor < own else []
-        for probe in [one for one in older if self._mark(lead, one) is Mark.BAD][-1:]:
-            assert probe.locked
-            for package in self._suspects(lead, probe)[:_MOST_NAMED]:
-                there, here = (self._older(package, lock) for lock in (probe.locked, self._lock))
-                if {*there} - {*here}:
-                    yield from self._take_back(package, lead, probe)
+        alike = [one for one in older if self._mark(lead, one) is Mark.BAD]
+        for package in self._suspects(lead, alike[-1])[:_MOST_NAMED] if alike else ():
+            here = {*self._older(package, self._lock)}
+            more = [len({*self._older(package, one.locked)} - here) for one in alike if one.locked]
+            if any(more):
+                yield from self._take_back(package, lead, alike[more.index(max(more))])
         others = [one for one in older if self._mark(lead, one) is Mark.UNTESTABLE]
         yield from self._behind(lead, others, ["python"])
 
