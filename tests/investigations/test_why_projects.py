@@ -24,6 +24,17 @@ def why(lab, monkeypatch):
     return run
 
 
+@pytest.fixture
+def minor_before(lab):
+    lab.index.add("any", "1")
+    script = lab.script("pass", dependencies=["any"], package="any")
+    try:
+        lab.run(script, "1", python=f"3.{OWN.minor - 1}")
+    except firstbad.BadInput:
+        pytest.skip("this machine lacks the Python before")
+    return OWN.minor - 1
+
+
 def releases(lab, name, *codes, requires=None):
     """Releases 1, 2... of a package, a hundred days apart."""
     for number, code in enumerate(codes, 1):
@@ -163,16 +174,32 @@ def test_the_stored_answer_claims_only_the_swap_test_that_ran(lab, why):
 
 
 @soak
-def test_it_does_not_jump_over_releases_that_need_another_python(lab, why):
+def test_it_does_not_jump_over_releases_that_need_another_python(lab, why, minor_before):
     """The oldest works too, but the bug that the user has came with 4."""
-    minor = OWN.minor - 1
     releases(lab, "lib", "a = 1", "")
-    try:
-        lab.run(lab.script("pass"), "1", python=f"3.{minor}")
-    except firstbad.BadInput:
-        pytest.skip("this machine lacks the Python before")
     name, data = wheel("lib", "3", "a = 1")
-    lab.index.upload("lib", (name.replace("py3-none", f"cp3{minor}-none"), data), day=300)
+    lab.index.upload("lib", (name.replace("py3-none", f"cp3{minor_before}-none"), data), day=300)
     lab.index.add("lib", "4", day=400)
     result = why("lib==4", {"t.py": "from lib import a"}, "python t.py")
     assert named(result) == [("lib", "3", "4")]
+
+
+@soak
+def test_what_only_a_newer_release_brought_in_does_not_block_the_way_back(lab, why):
+    releases(lab, "lib", "a = 1", "")
+    lab.index.add("helper", "1", day=200, requires=["lib>=2"])
+    releases(lab, "tool", "", "", requires={2: ["helper"]})
+    result = why("lib==2 tool==2 helper==1", {"t.py": "import tool, lib\nlib.a"}, "python t.py")
+    assert named(result) == [("lib", "1", "2")]
+    assert sorted(result.pins) == ["lib==1", "tool==1"]
+    assert result.works.startswith("lib 1")
+
+
+@soak
+def test_a_cause_among_releases_that_are_too_old_for_its_python(lab, why, minor_before):
+    too_old = f"import sys\nif sys.version_info[1] > {minor_before}: import gone_from_python\n"
+    for version, code in {"1.0": f"{too_old}a = 1", "2.0": too_old, "2.1": "", "2.2": ""}.items():
+        lab.index.add("lib", version, code)  # all on one day, so no earlier date helps
+    result = why("lib==2.2", {"t.py": "from lib import a"}, "python t.py")
+    assert named(result) == [("lib", "1.0", "2.0")]
+    assert [cure.kind for cure in result.cures] == ["pin", "python"]

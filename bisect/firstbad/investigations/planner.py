@@ -1,6 +1,7 @@
 """Choose the environment in which a candidate is probed."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -22,6 +23,9 @@ from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro, name_of
 from firstbad.oracles import symptoms
 from firstbad.oracles.lacks import lacks_an_own_module
+
+_BLOCKER = re.compile(r"([A-Za-z][\w.-]*)(?:[<>=!]\S+)? depends? on")
+_MOST_BLOCKERS = 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Planner:
     ) -> Probe:
         """Probe it in another environment, in which only what it strictly requires is changed.
 
-        With `back`, no other package may become newer for it.
+        With `back`, no other package may become newer for it, and one that rules it out may go.
         """
         others = (
             pin for pin in into.pins if back and pin.name != candidate.package and not pin.url
@@ -73,9 +77,26 @@ class Planner:
         limits = tuple(f"{pin.name}<={Version(pin.version).public}" for pin in others)
         try:
             request = replace(self._transplant_request(candidate, into), constraints=limits)
+            request = self._unblocked(candidate, request) if back else request
             return self.ledger.learn(self._resolved(candidate, request, role, "transplanted"))
         except Unbuildable as failure:
             return self.ledger.unbuildable(self.repro, candidate, role, str(failure))
+
+    def _unblocked(self, candidate: Candidate, request: Request) -> Request:
+        """Stop asking for what conflicts and the program does not import, if that resolves."""
+        needed, eased = {candidate.package, *self.repro.packages, *self.kept}, request
+        for _ in range(_MOST_BLOCKERS + 1):
+            try:
+                self.resolver.lock(eased, candidate, quiet=True)
+                return eased
+            except Unbuildable as failure:
+                named = map(name_of, _BLOCKER.findall(str(failure)))
+                blockers = [one for one in named if one in eased.requirements and one not in needed]
+                if not blockers:
+                    break
+                rest = tuple(one for one in eased.requirements if one != blockers[0])
+                eased = replace(eased, requirements=rest)
+        return request
 
     def forced(self, probe: Probe, like: Lock, names: Collection[str]) -> Probe:
         """Probe it again with some packages as another lock has them, whatever is required."""

@@ -14,6 +14,7 @@ from firstbad.investigations.planner import Planner
 from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import Held, hold
+from firstbad.investigations.why.past import Past
 from firstbad.investigations.why.target import Target
 from firstbad.investigations.why.working import Tried, Working
 from firstbad.model.bisection import Finding, Status
@@ -93,7 +94,7 @@ class Rounds:
         notice(f"It {'still fails' if self._causes else 'fails'}: {one_line(failure.error)}")
         if not target.lacks_something:
             accepted(target.planner.ledger, target.probe)
-        working = Working(target, self._place_now(), self.releases, self.builder, self.pre)
+        working = Working(target, self._place_now(), Past(self.releases, self.pre), self.builder)
         if not (good := self._working(target, working)):
             return None
         self._good.append(good)

@@ -1,17 +1,13 @@
 """Look for an environment in which a failure is gone, where a person would look first."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from firstbad.environments.build import Builder
 from firstbad.environments.pythons import minor_of_day
-from firstbad.environments.releases import Releases
-from firstbad.environments.versions import eligible, new_lines
+from firstbad.environments.versions import new_lines
 from firstbad.investigations.circumstances import (
     OF_TORCH,
     Place,
@@ -22,9 +18,9 @@ from firstbad.investigations.circumstances import (
 )
 from firstbad.investigations.mixtures import Side, can_be_had, probe_side
 from firstbad.investigations.why.clues import Clues
+from firstbad.investigations.why.past import Past, ends_of_majors
 from firstbad.investigations.why.target import Target
 from firstbad.model.candidate import Candidate
-from firstbad.model.errors import BadInput
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.lock import Lock
 from firstbad.model.modules import package_for
@@ -36,7 +32,7 @@ from firstbad.oracles.tests import cause_of
 from firstbad.search.back import next_back, strides
 from firstbad.search.steps import Mark
 
-_MOST_LEADS, _MOST_NAMED, _MOST_IMPORTED = 3, 3, 3
+_MOST_LEADS, _MOST_NAMED, _MOST_IMPORTED, _MOST_MAJORS = 3, 3, 3, 2
 _DEEPEST = 3
 """How many packages to take back together, where each brings the next one's error to light."""
 _WEEK, _HALF_A_YEAR = 7, 182
@@ -59,11 +55,14 @@ class Working:
     target: Target
     place: Place
     """Where the target fails."""
-    releases: Releases
+    past: Past
     builder: Builder
-    pre: bool
     tried: list[Tried] = field(default_factory=list)
     _taken_back: set[tuple[str, str]] = field(default_factory=set)
+    _too_old: list[str] = field(default_factory=list)
+    """Packages whose older releases do not import on the failing Python."""
+    _alike: list[Probe] = field(default_factory=list)
+    """The same failure on older Pythons, the nearest first."""
 
     def find(self, trusted: Tries, may_change_python: bool) -> Tried | None:
         ways = [trusted, self._named(self.target.probe)]
@@ -72,7 +71,8 @@ class Working:
         # Each Python has a torch of its own to download.
         is_likely = not has_torch or symptoms.looks_incompatible(self.target.probe)
         ways += [by_python] if is_likely else []
-        ways += [self._imported(), self._back_in_time(_WEEK, self._keeps_torch)]
+        ways += [self._imported(), self._on_the_oldest_python()]
+        ways += [self._back_in_time(_WEEK, self._keeps_torch)]
         if may_change_python:
             ways += (
                 [self._back_in_time(_HALF_A_YEAR, False)] if self._keeps_torch and has_torch else []
@@ -119,7 +119,7 @@ class Working:
             return
         clues = self._clues(self.target.probe)
         names = self._movable([*clues.named_by(failure), *clues.imported(failure)], self._lock)
-        for older in (self._older(name, self._lock) for name in names[:_MOST_IMPORTED]):
+        for older in (self.past.older(name, self._lock) for name in names[:_MOST_IMPORTED]):
             for at in (
                 strides({len(older) - 1, *(start - 1 for start in new_lines(older))})
                 if older
@@ -171,7 +171,7 @@ class Working:
         """Stride back through a package's releases, inside the environment of a failure."""
         assert base.locked
         lock, planner = base.locked, self.target.planner
-        if (package, lock.id) in self._taken_back or not (older := self._older(package, lock)):
+        if (package, lock.id) in self._taken_back or not (older := self.past.older(package, lock)):
             return
         self._taken_back.add((package, lock.id))
         planner.ledger.listener.notice(f"Does an older {package} do?")
@@ -180,7 +180,7 @@ class Working:
         if Version(older[-1].version).release[:2] != _line_of(package, lock):
             stops.add(len(older) - 1)
         seen: dict[int, Mark] = {}
-        while (at := next_back(len(older) + 1, stops, seen)) is not None:
+        for at in _positions(older, stops, seen):
             tried[at] = probe = planner.transplanted(older[at], lock, Role.SEARCH, back=True)
             yield Tried(f"{package} {probe.version}, on Python 3.{lock.python.minor}", probe)
             seen[at] = self._mark(lead, probe, had)
@@ -189,6 +189,8 @@ class Working:
                     yield one
                     tried[at], seen[at] = one.probe, self._mark(lead, one.probe, had)
         others = [tried[at] for at in sorted(seen, reverse=True) if seen[at] is Mark.UNTESTABLE]
+        if any(symptoms.looks_incompatible(one) for one in others[:1]):
+            self._too_old.append(package)
         yield from self._behind(lead, others, [*moved, package])
 
     def _with_its_own(self, release: Candidate, lead: str, probe: Probe) -> Tries:
@@ -200,7 +202,7 @@ class Working:
                 return
             required = planner.required_by(release.package, lock) - {release.package}
             name = next((one for one in self._suspects(lead, probe)[:1] if one in required), None)
-            older = self._older(name, lock) if name else []
+            older = self.past.older(name, lock) if name else []
             if not (then := [one for one in older if one.date and one.date <= release.date]):
                 return
             probe = planner.transplanted(then[-1], lock, Role.SEARCH, back=True)
@@ -222,14 +224,20 @@ class Working:
             if can_be_had(planner, place.side, None if minor < own else self._lock):
                 yield (one := self._run(place))
                 older += [one.probe] if minor < own else []
-        alike = [one for one in older if self._mark(lead, one) is Mark.BAD]
+        alike = self._alike = [one for one in older if self._mark(lead, one) is Mark.BAD]
         for package in self._suspects(lead, alike[-1])[:_MOST_NAMED] if alike else ():
-            here = {*self._older(package, self._lock)}
-            more = [len({*self._older(package, one.locked)} - here) for one in alike if one.locked]
+            here = {*self.past.older(package, self._lock)}
+            more = [
+                len({*self.past.older(package, one.locked)} - here) for one in alike if one.locked
+            ]
             if any(more):
                 yield from self._take_back(package, lead, alike[more.index(max(more))])
         others = [one for one in older if self._mark(lead, one) is Mark.UNTESTABLE]
         yield from self._behind(lead, others, ["python"])
+
+    def _on_the_oldest_python(self) -> Tries:
+        for package in self._too_old[:_MOST_NAMED] if self._alike else ():
+            yield from self._take_back(package, self.target.leads[0], self._alike[-1])
 
     def _back_in_time(self, days: int, keep_torch: bool) -> Tries:
         """Stride back through dates, in steps of so many days."""
@@ -238,7 +246,7 @@ class Working:
         seen: dict[int, Mark] = {}
         while (at := next_back(last + 1, range(last), seen)) is not None:
             place = earlier(repro, self.place, self._lock, (last - at) * days, keep_torch)
-            for one in self.at(place):
+            for one in self.at(replace(place, side=self.past.without_the_young(place.side))):
                 yield one
                 seen[at] = self._mark(lead, one.probe)
 
@@ -269,35 +277,13 @@ class Working:
         dear: Callable[[str], object] = OF_TORCH.match if self._keeps_torch else lambda _: False
         return [name for name in dict.fromkeys(names) if name not in fixed and not dear(name)]
 
-    def _older(self, package: str, lock: Lock) -> list[Candidate]:
-        """List the releases before a lock's that its Python takes without a compiler.
 
-        They end at a line that has none, or the search would skip what lies nearest.
-        """
-        now, python, releases = lock.versions.get(package), lock.python, []
-        with contextlib.suppress(BadInput):
-            releases = eligible(self.releases.of(package), self.pre)
-        before = [
-            one
-            for one in reversed(releases)
-            if not one.yanked
-            and not (now and Version(one.version) >= Version(Version(now).public))
-            and SpecifierSet(one.requires_python).contains(python.version.rstrip("+"), True)
-        ]
-        found: list[Candidate] = []
-        for _, line in groupby(before, lambda one: Version(one.version).release[:2]):
-            usable = [one for one in line if _installs_as_it_is(one, releases, python.minor)]
-            if not usable:
-                break
-            found += usable
-        return found[::-1]
-
-
-def _installs_as_it_is(release: Candidate, releases: Sequence[Candidate], minor: int) -> bool:
-    """Whether it has a wheel, or is a source release of a package that was never compiled."""
-    if release.wheel_pythons:
-        return release.has_wheel_for(minor)
-    return not any(tag.startswith("cp") for one in releases for tag in one.wheel_pythons)
+def _positions(older: Sequence[Candidate], stops: set[int], seen: dict[int, Mark]) -> Iterator[int]:
+    """Stride back, and then try the ends of the nearest major versions that this stepped over."""
+    while (at := next_back(len(older) + 1, stops, seen)) is not None:
+        yield at
+    bad = min((at for at in seen if seen[at] is Mark.BAD), default=len(older))
+    yield from [at for at in ends_of_majors(older) if at < bad and at not in seen][:_MOST_MAJORS]
 
 
 def _of_its_day(side: Side) -> Side:
