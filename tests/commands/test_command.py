@@ -111,6 +111,7 @@ def test_a_shell_line_must_say_where_the_control_goes(lab, project):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_failing_pytest_tests_exception_is_its_signature(lab, project):
     tests = "import lib\ndef test_other(): assert lib.VERSION == '1.0.0'\ndef test_it(): lib.work()"
     (project / "test_lib.py").write_text(tests)

@@ -27,6 +27,7 @@ def qualify(lab, *projects, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_ref_and_a_source_release_are_each_tested_whatever_becomes_of_another(lab):
     lab.history(".B")
     repository = repository_of(lab, TESTS | {".gitmodules": ""})
@@ -59,6 +60,7 @@ def test_a_ref_and_a_source_release_are_each_tested_whatever_becomes_of_another(
 
 
 @slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("lifts", "status"), [(False, "inconclusive"), (True, "regressed")])
 def test_a_cap_is_lifted_only_where_asked_and_its_extras_stay(lab, lifts, status):
     lab.index.add("extra", "1")
@@ -73,6 +75,7 @@ def test_a_cap_is_lifted_only_where_asked_and_its_extras_stay(lab, lifts, status
 
 
 @slow
+@pytest.mark.soak
 def test_its_requirements_install_itself_and_not_the_project_in_the_current_folder(lab):
     lab.history(".B")
     write(lab.folder, project(lab, "mine"))

@@ -29,6 +29,7 @@ def project(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_every_spelling_gives_the_same_probes_as_the_clean_one(project, cli, monkeypatch):
     def bisect(folder, name, good, bad, freeze, encoding, end):
         folder = project.folder / folder

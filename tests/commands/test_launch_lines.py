@@ -227,6 +227,7 @@ def test_a_script_that_activates_its_own_environment_gets_the_probes(lab, projec
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_report_starts_a_shells_launcher_once(lab, project):
     lab.bisect(None, command="bash run.sh", package="lib", good="1.0.0")
     text = firstbad.report("bash", home=lab.home)

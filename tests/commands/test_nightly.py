@@ -36,6 +36,7 @@ def test_each_release_is_judged_once_and_a_finding_is_bisected(lab, cli):
 
 
 @slow
+@pytest.mark.soak
 def test_against_a_fixed_baseline_only_what_is_new_counts(lab):
     tests = suite(a="lib.work()", b="lib.VERSION == '1.0.3' and self.skipTest('')")
     script = lab.script(f"{tests}unittest.main()")

@@ -32,6 +32,7 @@ def builds(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_it_is_installed_with_extras_and_groups_and_built_once_for_each_content(lab, app):
     for options, more in [
         ({"dependencies": ["."]}, set()),
@@ -55,6 +56,7 @@ def test_for_qualify_it_is_no_candidate_and_reports_do_not_rebuild_it(lab, app, 
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_lock_at_a_revision_is_compared_with_the_working_copys(lab, app):
     repository = Repository(lab.folder / "locks")
     write(repository.folder, {"all.txt": "-r more/pins.txt", "more/pins.txt": "lib==1.0.0"})

@@ -250,6 +250,7 @@ def test_the_stand_ins_are_written_for_the_oldest_python_of_a_bundle():
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_line_with_all_of_it_is_bisected_and_bundled_without_its_variables(lab, project):
     lab.history(".B")
     for name in ("base", "lint", "plots"):

@@ -33,6 +33,7 @@ def wrap_uv(lab, monkeypatch, change):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("ahead", [False, True])
 def test_a_sweep_stays_within_its_disk_in_uvs_cache_too_and_keeps_what_it_shares(
     lab, monkeypatch, ahead

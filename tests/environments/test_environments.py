@@ -64,6 +64,7 @@ def test_the_probed_version_replaces_the_scripts_own_pin_and_keeps_its_extras(la
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_hold_is_tried_first_and_dropped_where_it_makes_a_release_untestable(lab):
     lab.index.add("big", "1")
     lab.index.add("big", "2")
@@ -116,6 +117,7 @@ def test_late_wheels_are_used_but_do_not_move_the_day(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_python_is_our_own_unless_the_release_or_script_refuses_it(lab, older):
     lab.index.add("lib", "1", python=f"<3.{OWN}")
     lab.index.add("lib", "2")
@@ -127,6 +129,7 @@ def test_python_is_our_own_unless_the_release_or_script_refuses_it(lab, older):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_one_python_serves_a_whole_search(lab, older):
     lab.history("..BB")
     lab.index.add("lib", "1.0.0", "def work(): pass", python=f"<3.{OWN}")

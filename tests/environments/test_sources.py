@@ -350,6 +350,7 @@ def test_a_file_that_two_wheels_ship_is_not_taken_for_an_edited_one(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_two_real_locks_with_a_member_and_builds_from_two_indexes(two, monkeypatch):
     two.member("corp", "import lib, torch", requires=["torch"])
     two.public.add("lib", "2", "raise ValueError('the bug')", day=20)

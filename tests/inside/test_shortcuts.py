@@ -204,6 +204,7 @@ def test_the_good_end_is_built_while_the_bad_one_runs(own):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_work_ahead_that_fails_or_is_large_leaves_no_trace(own):
     own.history("..B.B")
     for file in own.index.projects["lib"].values():

@@ -67,6 +67,7 @@ def test_repeats_import_nothing_and_are_otherwise_like_fresh_runs(lab, noted, la
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_only_what_comes_before_the_first_statement_is_imported_ahead(lab, noted):
     history(lab)
     body = "import os\nos.environ['SETTING'] = 'on'\nimport lib\nassert lib.SETTING\nlib.work()"
@@ -76,6 +77,7 @@ def test_only_what_comes_before_the_first_statement_is_imported_ahead(lab, noted
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_warm_run_that_disagrees_is_discarded(lab, noted):
     history(lab, "PID = os.getpid()")
     result = lab.bisect(script(lab, "import os, lib\nassert lib.PID == os.getpid()\nlib.work()"))
@@ -85,6 +87,7 @@ def test_a_warm_run_that_disagrees_is_discarded(lab, noted):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_an_import_that_fails_has_the_traceback_of_a_fresh_run(lab, noted):
     lab.history(".B", **{".": HEAVY, "B": f"{HEAVY}raise ValueError('the bug')"})
     result = lab.bisect(script(lab, "import lib"))
@@ -114,6 +117,7 @@ def test_shrink_runs_each_edit_from_the_same_parents_and_outlives_their_loss(lab
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
     history(lab)
     body = """

@@ -20,6 +20,7 @@ def admitted(lab, requirement):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("history", "first_bad"),
     [
@@ -50,6 +51,8 @@ def test_the_fix_is_checked_against_the_newest_release(lab, letters, returned, k
     assert ("came back in" if returned else "is untestable") in result.warnings[0]
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("letter", "warnings"), [("s", 1), ("u", 0)])
 def test_a_newest_release_that_says_nothing_does_not_narrow_the_requirement(lab, letter, warnings):
     lab.history(f".B.{letter}")
@@ -57,6 +60,8 @@ def test_a_newest_release_that_says_nothing_does_not_narrow_the_requirement(lab,
     assert (result.requirement, len(result.warnings)) == ("lib!=1.0.1", warnings)
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("with_new_torch", "requirement", "said"),
     [

@@ -36,11 +36,13 @@ def test_untestable_releases_at_the_boundary_give_a_range(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_untestable_ends_move_inward(lab):
     assert bisect(lab, "ux.Bxu", bad="1.0.5").first_bad == "1.0.3"
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_passing_bad_end_is_retried_before_not_reproduced(lab):
     result = bisect(lab, "..")
     assert (result.status, result.candidates, result.fix_status) == ("not-reproduced", (), None)
@@ -57,6 +59,7 @@ def test_a_script_and_a_package_name_are_enough(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_learned_signature_tells_two_checks_of_one_script_apart(lab):
     lab.history(".1.122", **{".": "A = B = 0", "1": "A, B = 1, 0", "2": "A, B = 0, 1"})
     for check in ("assert not {}", "if {}: sys.exit(1)", "[0][{}]"):
@@ -98,6 +101,7 @@ def test_the_bad_ends_own_line_comes_first_and_other_boundaries_are_mentioned(la
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_yanked_and_post_releases_count_and_pre_releases_only_when_asked(lab):
     lab.history(".")
     bug = "def work(): raise ValueError('the bug')"
@@ -112,6 +116,7 @@ def test_yanked_and_post_releases_count_and_pre_releases_only_when_asked(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_jobs_give_the_same_answer(lab):
     assert bisect(lab, "...x..BBBB", jobs=3).first_bad == "1.0.6"
 

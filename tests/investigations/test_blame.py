@@ -51,6 +51,7 @@ def test_a_companion_that_the_release_insists_on_is_named_with_the_blame(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("when", "fix_status", "first_fixed"),
     [("not NEW", "found", "2"), ("not dep.NEW", "unknown", None)],
@@ -64,6 +65,7 @@ def test_a_fix_is_swap_tested_too(lab, when, fix_status, first_fixed):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_companion_that_only_hid_the_fix_is_not_credited_with_it(lab):
     lab.history(".B..")
     for version, day, code in [("1", 0, ""), ("2", 15, "raise KeyError"), ("3", 25, "")]:
@@ -91,6 +93,7 @@ CONTROLLED = {
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("letters", "status", "candidates"),
     [
@@ -159,6 +162,7 @@ def work():
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("first", ["0", "VERSION == '1.0.6'"], ids=["passes", "fails"])
 def test_an_ordinary_search_notices_flakiness_whatever_the_bad_end_does_first(lab, first):
     script = every_other_time(lab, first)
@@ -169,6 +173,7 @@ def test_an_ordinary_search_notices_flakiness_whatever_the_bad_end_does_first(la
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_lucky_pass_is_not_a_flaky_bugs_fix(lab):
     script = every_other_time(lab, "0")
     lab.index.add("lib", "1.0.7", "def work(): pass", day=70)

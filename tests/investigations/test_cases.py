@@ -119,6 +119,7 @@ def test_an_old_crash_does_not_clear_the_tests_after_it(qualify, command):
 
 
 @slow
+@pytest.mark.soak
 def test_an_old_hang_does_not_clear_the_tests_after_it(qualify):
     result = qualify(suite(a="pass", hang="__import__('time').sleep(60)", z="pass"), timeout=3)
     assert (result.status, changes(result)["z"]) == ("inconclusive", "not-reached")
@@ -138,6 +139,7 @@ def test_a_new_crash_is_the_failure_of_its_test(qualify):
 
 
 @slow
+@pytest.mark.soak
 @pytest.mark.parametrize("command", [f"{UNITTEST} -f", f"{PYTEST} -x"])
 def test_stopping_at_the_first_failure_hides_nothing(qualify, command):
     result = qualify(suite(a=OLD, b="lib.work()"), command)
@@ -146,6 +148,7 @@ def test_stopping_at_the_first_failure_hides_nothing(qualify, command):
 
 
 @slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("condition", "status"), [("NEW and n == 1", "qualified"), ("NEW and n % 2", "inconclusive")]
 )
@@ -164,12 +167,14 @@ def test_an_old_failure_breaks_by_another_type_of_error_and_not_by_other_words(q
 
 
 @slow
+@pytest.mark.soak
 def test_a_test_that_fails_only_after_another_is_not_taken_for_flaky(qualify):
     result = qualify(suite(a="lib.used = 1", b="hasattr(lib, 'used') and lib.work()"))
     assert changes(result) == {"a": "unchanged", "b": "regressed"}
 
 
 @slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("command", "files"),
     [

@@ -24,6 +24,7 @@ def answers(result):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app, writable):
     lab.history("...B")
     log = lab.folder / "old.log"
@@ -55,6 +56,7 @@ def test_each_cause_gets_its_release_and_only_its_tests_run_again(lab, app, writ
 
 
 @slow
+@pytest.mark.soak
 def test_one_error_that_two_releases_bring_gets_two_answers(lab, app):
     lab.history("WWWW", W="def work(since):\n    if VERSION >= since: raise ValueError('the bug')")
     app(a="lib.work('1.0.1')", b="lib.work('1.0.3')")

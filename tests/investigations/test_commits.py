@@ -35,6 +35,7 @@ def merge(repository, branch, code):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_bug_inside_a_merged_branch_past_a_broken_stretch(lab, repository):
     repository.commit("Break the build", GOOD, NO_BUILD)
     repository.commit("Break it otherwise", BROKEN)
@@ -62,6 +63,8 @@ def test_a_bug_inside_a_merged_branch_past_a_broken_stretch(lab, repository):
     assert all(p.cached for p in bisect(lab, repository, good="v1.0", bad=bad, fix=True).probes)
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("code", "status"), [(GOOD, "found"), (BROKEN, "range")])
 def test_a_merge_is_blamed_only_if_what_it_merged_is_cleared(lab, repository, code, status):
     repository.git("checkout", "--quiet", "-b", "feature")
@@ -72,6 +75,7 @@ def test_a_merge_is_blamed_only_if_what_it_merged_is_cleared(lab, repository, co
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_the_tags_of_the_release_boundary_are_the_default_ends_even_across_branches(
     lab, repository
 ):
@@ -135,6 +139,8 @@ def test_a_report_names_a_relative_repository_by_its_whole_path(lab, repository)
     assert re.search(r"git\+file://[/~]\S+/upstream@", firstbad.report("bug.py", home=lab.home))
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
 def test_a_partial_clone_is_searched_and_left_as_it_is(lab, repository, kind):
     culprit = repository.commit("Break it", BUG)
@@ -175,6 +181,7 @@ def test_the_table_orders_commits_as_their_history_does(lab, repository):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_package_in_a_folder_of_a_blobless_clone(lab, repository):
     def commit(subject, code):
         write(repository.folder, project(lab, "tool") | {"inner/README": ""})
@@ -194,6 +201,7 @@ def test_a_package_in_a_folder_of_a_blobless_clone(lab, repository):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_each_commit_gets_its_own_state_of_a_submodule(lab, repository):
     inner = Repository(lab.folder / "inner")
     write(inner.folder, {"__init__.py": GOOD})
@@ -211,6 +219,7 @@ def test_each_commit_gets_its_own_state_of_a_submodule(lab, repository):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("option", ["fix", "fix_only"])
 def test_a_fix_is_followed_into_its_merge(lab, repository, option):
     bad = repository.commit("Break it", BUG)

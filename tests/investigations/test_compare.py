@@ -41,6 +41,7 @@ def test_output_is_compared_without_what_differs_from_run_to_run(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_identical_releases_are_never_blamed(lab):
     lab.history("aaa", a=prints(*NOISE, "print('total', 7, {'x', 'y'})", "print('loss 0.5')"))
     script = lab.script(good="1.0.0", bad="1.0.2")
@@ -64,6 +65,7 @@ def test_each_kind_of_change_in_the_output_counts(lab, before, after):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_what_a_shell_line_filters_out_is_not_compared(lab):
     lines = {"a": (1, 1), "b": (2, 1), "c": (2, 2)}
     lab.history("abc", **{k: prints(f"print({x}); print({y})") for k, (x, y) in lines.items()})
@@ -79,6 +81,7 @@ def test_rounding_is_no_change_unless_the_tolerance_says_so(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_nan_is_a_value_and_the_json_stays_json(lab, cli):
     sides = {"a": "def loss(n): return 0.5", "b": "def loss(n): return 0.5 if n < 2 else 'nan'"}
     lab.history("aab", **sides)
@@ -90,6 +93,7 @@ def test_nan_is_a_value_and_the_json_stays_json(lab, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_the_first_of_two_changes_in_a_series_is_first_bad_and_both_are_named(lab):
     sides = {k: f"def loss(n): return {v}" for k, v in {"a": 4.0, "b": 3.99, "c": 3.0}.items()}
     result = bisect(lab, "aabbcc", "loss", TRAINS, **sides)
@@ -98,12 +102,15 @@ def test_the_first_of_two_changes_in_a_series_is_first_bad_and_both_are_named(la
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_change_that_was_taken_back_is_not_blamed(lab):
     sides = {k: f"def loss(n): return {v}" for k, v in {"a": 4.0, "b": 3.5, "c": 3.0}.items()}
     result = bisect(lab, "abbbbac", "loss", TRAINS, **sides)
     assert (result.first_bad, result.shares) == ("1.0.6", ())
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("measure", ["loss", "output"])
 def test_without_a_seed_nothing_is_blamed(lab, measure):
     body = "import lib\nprint('loss', lib.loss())"
@@ -112,6 +119,7 @@ def test_without_a_seed_nothing_is_blamed(lab, measure):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_change_far_above_the_noise_needs_no_seed(lab):
     noisy = "from random import gauss\ndef loss(n): return gauss({}, 0.01)"
     result = bisect(lab, "aab", "loss", TRAINS, a=noisy.format(0.3), b=noisy.format(2))
@@ -151,6 +159,7 @@ def test_a_slowdown_is_told_from_a_slower_import(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_memory_is_that_of_the_whole_tree(lab):
     child = "import subprocess, sys\ndef work(): subprocess.run([sys.executable, '-c', {!r}])"
     sides = {"a": child.format("pass"), "b": child.format("b'x' * 200_000_000")}
@@ -159,6 +168,7 @@ def test_memory_is_that_of_the_whole_tree(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_companion_gets_the_blame_for_its_own_change(lab):
     lab.history("aaa", a="from dep import work")
     lab.index.add("dep", "1", prints("print(1)"))
@@ -171,6 +181,7 @@ def test_a_companion_gets_the_blame_for_its_own_change(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("shared", "status"), [(True, "control-failed"), (False, "found")])
 def test_the_control_is_compared_with_the_references_control(lab, shared, status):
     after = f"print(2 if {shared} or not sys.argv[1:] else 1, sys.argv[1:])"
@@ -179,6 +190,7 @@ def test_the_control_is_compared_with_the_references_control(lab, shared, status
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_commits_are_compared_also_inside_a_merged_branch(lab):
     repository = Repository(lab.folder / "upstream")
     start = repository.commit("Start", prints("print(1)"))
@@ -193,6 +205,7 @@ def test_commits_are_compared_also_inside_a_merged_branch(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_sweep_and_qualify_take_their_own_reference(lab):
     lab.history("abba", a=prints("print('score 0.5')"), b=prints("print('score 0.25')"))
     script = lab.script(compare="score")
@@ -212,6 +225,7 @@ def test_a_candidate_that_takes_less_qualifies(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_plain_bisection_lists_the_differences_with_commands_that_work(lab, cli):
     lab.history("aab", a=prints("print('loss 1.5')"), b=prints("print('loss 2.5')"))
     code, out, _ = cli("bisect", lab.script(), "--good", "1.0.0", "--bad", "1.0.2", *lab.flags)
@@ -227,6 +241,7 @@ def test_a_plain_bisection_lists_the_differences_with_commands_that_work(lab, cl
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_diff_names_the_function_that_grew_and_the_line_that_allocates(lab):
     code = "import time\ndef wait(): time.sleep({})\ndef fill(): return b'x' * {}\n"
     code += "def work(): wait(); fill()"

@@ -52,6 +52,8 @@ def test_several_steps_are_each_named_with_their_share():
     assert result.first_bad == "9"
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("seed", range(6))
 def test_of_two_like_steps_the_earlier_is_first(seed):
     result, _ = search([1.0] * 3 + [2.0] * 6 + [3.0] * 5, quiet, seed)

@@ -61,6 +61,7 @@ def freeze(lab, name, text):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_one_culprit_between_two_dates(world):
     result, found = world("v['e'] >= 3")
     assert (result.status, found, len(result.changes)) == ("found", [("e", "2", "3")], 6)
@@ -68,6 +69,7 @@ def test_one_culprit_between_two_dates(world):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_two_that_only_fail_together(world):
     assert world("v['b'] >= 2 and v['e'] >= 4")[1] == [("b", "1", "2"), ("e", "3", "4")]
 
@@ -78,6 +80,7 @@ def test_a_package_that_drags_the_culprit_along_is_not_blamed(world):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_nor_is_one_that_drags_along_two_that_only_fail_together(world):
     found = world("v['b'] >= 2 and v['c'] >= 3", {"a": ["b>={}", "c>={}"]})[1]
     assert found == [("b", "1", "2"), ("c", "2", "3")]
@@ -94,6 +97,7 @@ def test_freeze_lines_that_the_index_lacks_are_named_and_the_search_goes_on(lab,
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_group_that_moves_as_one_is_named_by_its_leader(world):
     result, found = world("v['d'] >= 3", {"d": ["a=={}", "f=={}"]})
     assert found == [("d", "2", "3")]
@@ -101,6 +105,7 @@ def test_a_group_that_moves_as_one_is_named_by_its_leader(world):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("when", "found"),
     [
@@ -122,6 +127,7 @@ def test_ends_that_do_not_differ_blame_nothing(world, when, status):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_virtual_environments_as_the_ends_on_the_command_line(lab, cli):
     lab.history("..BB")
     script = lab.script()

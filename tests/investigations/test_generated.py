@@ -63,11 +63,19 @@ def check_requirement(history, answer):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "shard", [0, *(pytest.param(shard, marks=pytest.mark.soak) for shard in range(1, SHARDS))]
+    "seeds",
+    [
+        range(10),
+        *(
+            pytest.param(range(start, start + EACH), marks=pytest.mark.soak)
+            for start in range(0, SHARDS * EACH, EACH)
+        ),
+    ],
+    ids=str,
 )
-def test_no_answer_is_wrong(lab, monkeypatch, shard):
+def test_no_answer_is_wrong(lab, monkeypatch, seeds):
     counts, answered = Counter(), 0
-    for seed in range(shard * EACH, (shard + 1) * EACH):
+    for seed in seeds:
         history, own = generate(seed), Lab(lab.folder / str(seed), lab.cache, Index())
         own.folder.mkdir()
         monkeypatch.chdir(own.folder)
@@ -88,7 +96,7 @@ def test_no_answer_is_wrong(lab, monkeypatch, shard):
             key for key in ("first_fixed", "returned_in", "requirement") if answer.get(key)
         )
     print(dict(counts))
-    assert answered >= 0.9 * EACH
+    assert answered >= 0.9 * len(seeds)
 
 
 @pytest.mark.slow

@@ -62,6 +62,7 @@ def test_a_timeout_that_proved_too_short_is_no_failure(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.usefixtures("writable")
 def test_a_package_is_no_culprit_of_a_flaky_bug_that_it_has_no_part_in(lab):
     code = f"""

@@ -20,6 +20,7 @@ def devices(result):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("no_jit", [True, False])
 def test_on_two_5090s_an_old_torch_searches_on_virtual_gpus(lab, machine, script, no_jit):
     machine.has("5090", "5090", no_jit=no_jit).add_torch()
@@ -47,6 +48,7 @@ def test_both_ends_must_be_able_to(lab, machine, script, jobs):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_later_torch_that_cannot_is_only_skipped(lab, machine, script):
     machine.has("T4", "T4").add_torch()
     machine.add_torch("2.11.0", driver=580, day=15)
@@ -56,6 +58,7 @@ def test_a_later_torch_that_cannot_is_only_skipped(lab, machine, script):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_repro_that_uses_no_gpu_runs_and_another_kind_is_tried_first(lab, machine, script):
     machine.has("5090").add_torch()
     lab.history(".B")
@@ -102,6 +105,7 @@ def test_a_faulty_gpu_is_found_before_the_probe(lab, machine, script):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_one_release_that_fills_the_gpu_does_not_end_the_search(lab, machine, script):
     machine.has("T4", "T4").add_torch()
     lab.history("..M.B", M="def work(): raise RuntimeError('CUDA out of memory.')")

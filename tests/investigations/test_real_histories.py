@@ -36,6 +36,7 @@ def test_with_expect_and_without(folders, name, good, bad, expect, first_bad, fi
         assert (result.first_bad, result.first_fixed) == (first_bad, first_fixed)
 
 
+@pytest.mark.soak
 def test_a_sweep_shows_a_backport_as_a_range_of_its_own(folders):
     versions = "5.0.12,5.0.13,5.0.14,5.1,5.1.6,5.1.7,5.1.8,5.1.9"
     result = firstbad.sweep(script("django_wordwrap"), versions=versions, **folders)

@@ -51,6 +51,7 @@ def test_a_repro_that_fails_for_want_of_gpus_gets_them(lab, script):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("when", "keys", "said"),
     [
@@ -73,6 +74,7 @@ def test_a_number_that_the_user_gave_stands(lab, script):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_release_is_not_blamed_for_the_lack_of_a_gpu_unless_the_user_asks(lab, script):
     lab.history(".G", G="import torch\ndef work(): torch.use(0)")
     path = script("lib.work()", good="1.0.0", bad="1.0.1", ranks=2)

@@ -91,6 +91,7 @@ def test_a_script_loses_all_but_its_bug_and_the_result_runs_with_no_flag(lab, tw
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_project_loses_files_rows_keys_and_arguments(lab, two, monkeypatch):
     project = lab.folder / "project"
     files = {
@@ -126,6 +127,7 @@ def test_a_project_loses_files_rows_keys_and_arguments(lab, two, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_it_keeps_the_best_so_far_and_goes_on_where_it_stopped(lab, two):
     script = lab.script("import lib\nprint(1)\nx = 2\nlib.work([1, 2, 3], 'fast')")
 
@@ -182,6 +184,7 @@ def test_without_a_change_between_the_ends_nothing_is_written(lab, letters, stat
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_changed_value_is_kept_too(lab):
     lab.history("ab", a="def work(): return 0.5", b="def work(): return 0.7")
     script = lab.script("import lib\nprint('lr=1')\nprint(f'loss={lib.work()}')", compare="loss")
@@ -194,6 +197,7 @@ def chain(length):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_thousands_of_lines_go_in_a_few_tries(lab):
     lab.history(".B")
     inner = textwrap.indent(f"{chain(2000)}lib.work()", "    ")
@@ -202,6 +206,7 @@ def test_thousands_of_lines_go_in_a_few_tries(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_long_code_is_not_read_closely_where_that_would_outlast_the_budget(lab, monkeypatch):
     monkeypatch.delattr("firstbad.investigations.shrinking.code.Code.__init__")
     lab.history(".B")

@@ -46,6 +46,7 @@ def test_the_user_names_the_wrong_package(lab, dep_broke_it):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_with_only_a_date_it_goes_back_in_time(lab, dep_broke_it):
     assert named(why(lab, dep_broke_it, as_of="2024-04-15")) == [("dep", "2", "3")]
 
@@ -58,6 +59,7 @@ def test_a_pin_does_not_keep_it_from_going_back_and_nothing_goes_forward(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_program_without_a_header_is_run_in_the_environment_beside_it(lab, dep_broke_it):
     uv = find_uv_bin()
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, ".venv"], check=True)
@@ -78,6 +80,7 @@ def test_without_any_packages_it_asks_for_them(lab, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_another_failure_of_today_does_not_take_the_place_of_the_users(lab):
     lab.index.add("lib", "1.0.0", f"import dep\n{FINE}", requires=["dep"])
     lab.index.add("lib", "1.0.1", f"import dep\n{BROKEN}", day=10, requires=["dep"])
@@ -89,6 +92,7 @@ def test_another_failure_of_today_does_not_take_the_place_of_the_users(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_release_that_has_been_yanked_since_is_tried_and_none_such_is_advised(lab):
     lab.index.add("lib", "1", FINE)
     lab.index.add("lib", "2", FINE, day=10, yanked=True)
@@ -110,6 +114,7 @@ def other_python(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_it_tries_other_pythons(lab):
     minor = other_python(lab)
     lab.history("..P", P=f"import sys\ndef work(): assert sys.version_info[1] != {minor}")
@@ -119,6 +124,7 @@ def test_it_tries_other_pythons(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_python_on_which_it_never_worked_is_not_blamed(lab):
     minor = other_python(lab)
     lab.history("..")
@@ -135,6 +141,7 @@ def test_the_users_python_is_blamed_where_no_package_is(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_where_nothing_fails_it_follows_a_difference(lab):
     lab.history("aabb", a="def work(): print('loss=0.5')", b="def work(): print('loss=0.7')")
     result = why(lab, lab.script(), good="1.0.0")
@@ -145,6 +152,7 @@ def test_where_nothing_fails_it_follows_a_difference(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_mistake_in_the_program_blames_nothing(lab):
     lab.history("...")
     result = why(lab, lab.script("import lib\nlib.wrok()"))
@@ -153,6 +161,7 @@ def test_a_mistake_in_the_program_blames_nothing(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_suite_with_an_old_failure(lab):
     lab.history("..B")
     (lab.folder / "test_it.py").write_text(
@@ -166,6 +175,7 @@ def test_a_suite_with_an_old_failure(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_dead_end_says_what_was_tried_and_its_next_command_finds_the_cause(
     lab, cli, dep_broke_it
 ):
@@ -179,6 +189,7 @@ def test_a_dead_end_says_what_was_tried_and_its_next_command_finds_the_cause(
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_the_other_commands_name_their_next_step_too(lab):
     lab.history("su")
     script = lab.script(args=["--api_key", "s3cr3t-value"])

@@ -51,7 +51,7 @@ def named(result):
     [
         (PYTEST, "conftest.py"),
         pytest.param(PYTEST, "tests/test_it.py", marks=soak),
-        ("python -m unittest tests.test_it", "tests/test_it.py"),
+        pytest.param("python -m unittest tests.test_it", "tests/test_it.py", marks=soak),
     ],
 )
 def test_a_suite_that_dies_of_an_import(lab, why, command, file):
@@ -84,6 +84,7 @@ def test_two_causes_get_one_set_of_pins_and_the_first_is_told_at_once(lab, why):
     )
 
 
+@soak
 def test_a_cause_that_hides_behind_another(lab, why):
     releases(lab, "lib", "a = 1", "")
     releases(lab, "dep", "b = 1", "")
@@ -102,6 +103,7 @@ def test_what_only_the_old_release_needs_is_pinned_and_not_blamed(lab, why):
     assert sorted(one.requirement for one in result.cures) == ["dep==1", "lib==1"]
 
 
+@soak
 def test_releases_that_fail_in_two_ways_are_each_listed(lab, why):
     other, bug = "def work(): raise KeyError('other')", "def work(): raise ValueError('the bug')"
     releases(lab, "lib", "def work(): pass", *[other] * 9, bug)
@@ -112,6 +114,7 @@ def test_releases_that_fail_in_two_ways_are_each_listed(lab, why):
     assert "2 to 10: KeyError" in result.message and len(culprit.errors[0].releases) < 9
 
 
+@soak
 @pytest.mark.parametrize("has_a_good_end", [False, True])
 def test_a_release_that_drops_a_dependency_is_the_cause(lab, why, has_a_good_end):
     releases(lab, "lib", "", "", "", "", requires={1: ["dep"], 2: ["dep"]})

@@ -51,9 +51,10 @@ HEADER = """\
 
 
 @pytest.mark.slow
-@each_release
-def test_flags_exit_codes_json_keys_names_and_attributes_are_only_added_to(lab, commit):
-    promised = set((HERE / commit / "interface.txt").read_text().splitlines())
+def test_flags_exit_codes_json_keys_names_and_attributes_are_only_added_to(lab):
+    files = HERE.glob("*/interface.txt")
+    promised = {line for file in files for line in file.read_text().splitlines()}
+    assert promised
     assert sorted(promised - set(release.interface(lab))) == []
 
 

@@ -102,6 +102,7 @@ def test_one_that_does_not_show_the_bug_is_not_verified(lab, project, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_shell_script_with_a_runner(lab, project):
     (project / "go.sh").write_text("set -e\nuv run python train.py\n")
     assert bundled(lab, "bash go.sh", "bash").verified
@@ -127,6 +128,8 @@ def test_the_wheels_of_two_commits_come_along(lab):
     assert "Break it" in made.report.partition("## Reproduction")[0]
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("bad", "title"),
     [

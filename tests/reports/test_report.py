@@ -140,6 +140,7 @@ def test_redaction_leaves_ordinary_words_alone(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_report_fits_a_github_issue(lab):
     lab.history(".B", B="def work(): raise ValueError('long ' * 100_000)")
     for size, whole in [(50_000, True), (500_000, False)]:
@@ -163,6 +164,8 @@ def test_each_cell_of_a_sweeps_page_opens_its_traceback(lab):
     assert not any("src" in attributes or tag == "link" for tag, attributes in page.tags)
 
 
+@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("letters", ["..", "BB", "uu", ".xB"])
 def test_an_answer_that_blames_no_single_release_says_so_first(lab, letters):
     lab.history(letters)

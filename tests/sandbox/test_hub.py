@@ -120,6 +120,7 @@ def test_a_part_is_fetched_alone_and_a_broken_download_goes_on(lab, hub):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_download_shows_progress_and_does_not_count_against_the_timeout(lab, hub, cli):
     hub.pause = 4
     hub.push("org/model", weights=bytes(11_000_000))
@@ -129,6 +130,7 @@ def test_a_download_shows_progress_and_does_not_count_against_the_timeout(lab, h
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_the_real_client_downloads_lists_and_links(lab, hub):
     hub.push("org/rows", train=b"rows")
     body = (
@@ -147,6 +149,7 @@ def test_the_real_client_downloads_lists_and_links(lab, hub):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("state", ["online", "offline", "down"])
 def test_the_users_cache_is_used_and_left_as_it_is(lab, hub, monkeypatch, state):
     repo = fill_the_users_cache(lab, hub)

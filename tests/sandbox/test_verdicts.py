@@ -77,6 +77,7 @@ def test_a_bug_after_a_webhook_that_was_refused_is_still_the_bug(lab, service):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_waiting_for_a_service_is_no_hang_but_a_hang_after_one_try_is(lab, service):
     tries = f"import socket, time\nwhile socket.socket().connect_ex({service}): time.sleep(%s)"
     assert lab.probe(tries % 0.2, timeout=2).outcome == "skip"
@@ -139,6 +140,7 @@ def test_a_run_that_spoke_to_a_service_is_made_again(lab, service):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_unwatched_a_search_resumes_and_runs_again_what_its_answer_rests_on(desk):
     desk.forbidden = f"{kernels.FORBIDDEN['copy-on-write']},seccomp"
     desk.history("." * 12)

@@ -62,6 +62,7 @@ def test_probes_with_one_port_and_one_lock_file_do_not_collide(lab, runs):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     "options", [{"jobs": 1}, {"plain": True}, {"network": True}, {"no_sandbox": True}]
 )

@@ -284,6 +284,7 @@ def test_a_rank_that_crashes_leaves_no_detached_child(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_gigabytes_of_output_and_a_huge_error_cost_firstbad_no_memory(lab):
     lab.history(".")
     body = """

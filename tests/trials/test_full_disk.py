@@ -48,6 +48,7 @@ def twice(lab):
     return run
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("where", "free"),
     [

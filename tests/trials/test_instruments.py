@@ -24,6 +24,7 @@ def edit(lab, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_an_edit_voids_only_the_probes_in_which_that_code_ran(lab, edit):
     lab.history(".")
     lab.index.add("torch", "1")

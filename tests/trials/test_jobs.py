@@ -98,6 +98,7 @@ def test_probes_fit_in_the_memory(lab, machine):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("ending", ["time.sleep(600)", "os.kill(os.getpid(), 9)"])
 @pytest.mark.usefixtures("writable")
 def test_a_probe_that_its_neighbours_starved_runs_again_alone(lab, machine, ending):
