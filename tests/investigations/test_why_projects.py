@@ -206,3 +206,12 @@ def test_a_cause_among_releases_that_are_too_old_for_its_python(lab, why, minor_
     result = why("lib==2.2", {"t.py": "from lib import a"}, "python t.py")
     assert named(result) == [("lib", "1.0", "2.0")]
     assert [cure.kind for cure in result.cures] == ["pin", "python"]
+
+
+@soak
+def test_where_nothing_works_it_names_the_error_that_older_releases_have(lab, why):
+    releases(lab, "lib", "def a(): raise OSError('no driver')", "")
+    result = why("lib==2", {"t.py": "import lib\nlib.a()"}, "python t.py")
+    assert result.status == "no-good"
+    assert result.message.endswith("it fails in another way: OSError: no driver")
+    assert "With lib 1, " in result.message

@@ -57,6 +57,7 @@ class Rounds:
     _good: list[Tried] = field(default_factory=list)
     _left: list[Finding] = field(default_factory=list)
     """What fails for no cause that was found."""
+    _other_error: str = ""
 
     def explain(self) -> tuple[Planner, Explanation]:
         """Return the answer, and the planner that knows its first cause for the bug."""
@@ -137,6 +138,7 @@ class Rounds:
                 self._leave(target, Status.UNTESTABLE)
                 return None
         if not (good := working.find(known, self.may_change_python)):
+            self._other_error = working.nearest_other_error(target.leads[0])
             self._leave(target, Status.NO_GOOD)
         return good
 
@@ -180,6 +182,8 @@ class Rounds:
                 f"It fails with {shows}, and works with no older release, on no earlier date and "
                 "on no other Python that was tried. The bug is old, or the program has a mistake."
             )
+            if self._other_error:
+                message += f" Or another fault hides the cause. {self._other_error}"
             if self._left and all(one.status is Status.UNTESTABLE for one in self._left):
                 status, message = Status.UNTESTABLE, self._left[0].message
             return self.planner, Explanation(

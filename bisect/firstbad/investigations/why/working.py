@@ -26,6 +26,7 @@ from firstbad.model.lock import Lock
 from firstbad.model.modules import package_for
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
+from firstbad.model.text import one_line
 from firstbad.oracles import symptoms
 from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.tests import cause_of
@@ -140,6 +141,21 @@ class Working:
             return gap, len([*lock.changes_to(probe.locked)])
 
         return min([*reversed(alike), self.target.probe], key=distance)
+
+    def nearest_other_error(self, test: str) -> str:
+        """Say where a test failed in another way with the fewest changes, or nothing."""
+        others = [
+            (one, len([*self._lock.changes_to(one.probe.locked)]), failure.error)
+            for one in reversed(self.tried)
+            if one.probe.locked
+            and (failure := self.target.failure(test, one.probe))
+            and self._mark(test, one.probe) is not Mark.BAD
+        ]
+        if not others:
+            return ""
+        # A release tells the user more than a date does.
+        one, _, error = min(others, key=lambda o: (o[1], o[0].probe.package == "environment"))
+        return f"With {one.words}, it fails in another way: {one_line(error, 200)}"
 
     @property
     def _lock(self) -> Lock:
