@@ -71,8 +71,11 @@ def test_one_that_cannot_be_built_is_left_out_and_named(lab, site, reason):
 @pytest.mark.slow
 def test_why_runs_the_project_of_the_broken_environment_and_not_its_namesake(lab, site):
     lab.history(".B")
-    lab.index.add("app", "1", "def work(): pass")
+    for version in "12":
+        lab.index.add("app", version, "def work(): pass")
+    write(lab.folder / "my app", {"src/app/__init__.py": "import lib\ndef work(): lib.work()"})
     install(site, "egg-link", lab.folder / "my app")
     write(lab.folder, {"use.py": "import app\napp.work()"})
     result = firstbad.why("use.py", in_env=".venv", **lab.options)
     assert [(one.package, one.first_bad) for one in result.culprits] == [("lib", "1.0.1")]
+    assert "app" not in {probe.package for probe in result.probes}

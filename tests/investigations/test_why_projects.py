@@ -215,3 +215,12 @@ def test_where_nothing_works_it_names_the_error_that_older_releases_have(lab, wh
     assert result.status == "no-good"
     assert result.message.endswith("it fails in another way: OSError: no driver")
     assert "With lib 1, " in result.message
+
+
+@soak
+def test_of_two_that_move_as_one_the_one_that_the_error_names_is_the_cause(lab, why):
+    releases(lab, "lib", "a = 1", "")
+    releases(lab, "tool", "", "", requires={1: ["lib<2"], 2: ["lib>=2"]})
+    result = why("lib==2 tool==2", {"t.py": "import tool\nfrom lib import a"}, "python t.py")
+    assert named(result) == [("lib", "1", "2")]
+    assert sorted(result.pins) == ["lib==1", "tool==1"]

@@ -193,7 +193,8 @@ def _between(
     guesses = [changed[name] for name in (*likely, "python") if name in changed][:2]
     guessed = next(([one] for one in guesses if _fails(mixtures, [one])), None)
     needed = _without_indirect(mixtures, guessed or _smallest(mixtures, mixtures.changes))
-    needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
+    if needed != guessed:  # what the error names is not excused for moving as one with another
+        needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
     examined = [
         _examine(mixtures, change, needed, _releases_between(releases, pre, change))
         for change in needed

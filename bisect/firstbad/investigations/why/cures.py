@@ -99,8 +99,9 @@ class Upgrades:
         return Cure("upgrade", probe.package, probe.version, requirement, tuple(along))
 
     def _from(self, package: str, version: str | None) -> list[Candidate]:
-        """List a release and those after it. Empty if the index lacks it."""
-        if not version or package == "python":
+        """List a release and those after it. Empty unless it comes from an index."""
+        is_own = any(pin.url for pin in self._lock.pins if pin.name == package)
+        if not version or package == "python" or is_own:
             return []
         try:
             releases = self._releases.of(package, version)
