@@ -224,3 +224,12 @@ def test_of_two_that_move_as_one_the_one_that_the_error_names_is_the_cause(lab, 
     result = why("lib==2 tool==2", {"t.py": "import tool\nfrom lib import a"}, "python t.py")
     assert named(result) == [("lib", "1", "2")]
     assert sorted(result.pins) == ["lib==1", "tool==1"]
+
+
+@soak
+def test_the_python_that_a_bad_release_requires_is_no_culprit(lab, why, minor_before):
+    lab.index.add("lib", "1", "a = 1")
+    lab.index.add("lib", "2", day=100, python=f">=3.{minor_before + 1}")
+    result = why("lib==2", {"t.py": "from lib import *\na"}, "python t.py")
+    assert (result.status, named(result)) == ("found", [("lib", "1", "2")])
+    assert result.pins == ("lib==1",)

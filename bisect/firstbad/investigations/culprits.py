@@ -198,6 +198,7 @@ def _between(
     examined = [
         _examine(mixtures, change, needed, _releases_between(releases, pre, change))
         for change in needed
+        if not _is_only_required(mixtures, change, needed)
     ]
     culprits = tuple(culprit for culprit, _, _ in examined)
     statuses = {one.status for one in culprits}
@@ -257,6 +258,12 @@ def _leader(mixtures: Mixtures, change: PackageChange, needed: Changes) -> Packa
             if _fails(mixtures, [*others, leader]):
                 return leader
     return change
+
+
+def _is_only_required(mixtures: Mixtures, change: PackageChange, needed: Changes) -> bool:
+    """Whether it is the Python without which the other changes cannot be installed."""
+    others = [one for one in needed if one != change]
+    return change.package == "python" and bool(others) and not mixtures.probe(others).locked
 
 
 def _moves(mixtures: Mixtures, one: PackageChange, other: PackageChange) -> bool:
