@@ -9,7 +9,7 @@ import pytest
 import firstbad
 from support.suites import PYTEST, UNITTEST, XDIST, add_pytest, short, suite, write
 
-slow = pytest.mark.slow
+slow, soak = pytest.mark.slow, pytest.mark.soak
 OLD, CRASH = "raise OSError('old')", "os.abort()"
 
 
@@ -41,9 +41,8 @@ def failing_when(lab, condition):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "command", [UNITTEST, pytest.param(PYTEST, marks=slow), pytest.param(XDIST, marks=slow)]
+    "command", [pytest.param(UNITTEST, marks=soak), pytest.param(PYTEST, marks=soak), XDIST]
 )
-@pytest.mark.soak
 def test_each_test_has_its_change_and_its_case_in_junit(lab, qualify, command):
     tests = suite(
         a="lib.work()",

@@ -23,6 +23,7 @@ _DRAWN = re.compile(r"\b0x[0-9a-f]+|\btmp\w{8}\b|\bpytest-\d+")
 _ITSELF = "itself"
 _Part = tuple[str | None, Ending, int | None]
 """A subtest's label, or None for the test's own body; how it ended; and its record's number."""
+_OnRank = tuple[int | None, Case]
 _OF_PYTEST = re.compile(r'^  File "site-packages/(_pytest|pluggy)/.*\n(    .*\n)*', re.MULTILINE)
 
 
@@ -36,11 +37,15 @@ class Cases:
     """How often each rank has run each test."""
 
     def add(self, processes: Sequence[Process], folder: Path, clean: Callable[[str], str]) -> None:
-        for process in processes:
-            for case in self._of(process, folder / f"{process.pid}.cases", clean):
-                self._runs[case.id, process.rank] += 1
-                known, run = self.by_id.get(case.id), self._runs[case.id, process.rank]
-                self.by_id[case.id] = _merged(known, case, run) if known else case
+        found = [
+            (process.rank, case)
+            for process in processes
+            for case in self._of(process, folder / f"{process.pid}.cases", clean)
+        ]
+        for rank, case in _stopped_once(found):
+            self._runs[case.id, rank] += 1
+            known, run = self.by_id.get(case.id), self._runs[case.id, rank]
+            self.by_id[case.id] = _merged(known, case, run) if known else case
 
     def _of(self, process: Process, path: Path, clean: Callable[[str], str]) -> Iterator[Case]:
         ended: dict[str, Case] = {}
@@ -90,6 +95,15 @@ class Cases:
     def _keep(self, failure: RankEvidence) -> int:
         self.failures.append(replace(failure, traceback=_without_runner(failure.traceback)))
         return len(self.failures) - 1
+
+
+def _stopped_once(found: Sequence[_OnRank]) -> Iterator[_OnRank]:
+    """Call a test stopped only if no process of its rank ran it: each worker of xdist plans all."""
+    seen = {(rank, case.id) for rank, case in found if case.ending is not Ending.STOPPED}
+    for rank, case in found:
+        if case.ending is not Ending.STOPPED or (rank, case.id) not in seen:
+            seen.add((rank, case.id))
+            yield rank, case
 
 
 def _weight(case: Case) -> int:
