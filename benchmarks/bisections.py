@@ -15,10 +15,10 @@ from benchmarks.loop import Loop
 from benchmarks.measure import firstbad, row, scratch, times_as_fast
 from firstbad.commands.inputs.load import load_repro
 from firstbad.environments.children import Children
-from firstbad.environments.fetch import fetch_releases
 from firstbad.environments.indexes import Indexes
+from firstbad.environments.listing.fetch import fetch_releases
+from firstbad.environments.listing.versions import matching
 from firstbad.environments.uv import Uv
-from firstbad.environments.versions import matching
 
 _CASES = Path(__file__).resolve().parent.parent / "tests" / "cases"
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from firstbad.model.candidate import Candidate
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Launcher, Repro, name_of
 from firstbad.trials.supervisor.job import INSIDE
 

@@ -6,9 +6,9 @@ import time
 from statistics import median
 
 from benchmarks.measure import row, scratch, times_as_fast
+from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import release_named
-from firstbad.commands.wiring import Parts, wired
+from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.model.probe import Probe, Role
 
 _REPRO, _VERSION = "grad_accum_ddp", "4.46.1"

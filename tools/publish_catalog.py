@@ -12,8 +12,8 @@ import click
 
 import firstbad
 from firstbad.cli.progress import Lines
-from firstbad.commands.wiring import wired
-from firstbad.environments.versions import eligible
+from firstbad.commands.parts.wiring import wired
+from firstbad.environments.listing.versions import eligible
 from firstbad.reports.markup import table, words
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -25,36 +25,35 @@ if TYPE_CHECKING:
     from firstbad.commands.shrink import shrink as shrink
     from firstbad.commands.sweep import sweep as sweep
     from firstbad.commands.why import why as why
-    from firstbad.model.bisection import Bisection as Bisection
-    from firstbad.model.bisection import Status as Status
-    from firstbad.model.bundle import Bundle as Bundle
-    from firstbad.model.candidate import Candidate as Candidate
-    from firstbad.model.checkup import Checkup as Checkup
-    from firstbad.model.culprits import Culprits as Culprits
-    from firstbad.model.diff import Diff as Diff
+    from firstbad.model.answers.bisection import Bisection as Bisection
+    from firstbad.model.answers.bisection import Status as Status
+    from firstbad.model.answers.bundle import Bundle as Bundle
+    from firstbad.model.answers.checkup import Checkup as Checkup
+    from firstbad.model.answers.culprits import Culprits as Culprits
+    from firstbad.model.answers.diff import Diff as Diff
+    from firstbad.model.answers.explanation import Explanation as Explanation
+    from firstbad.model.answers.qualification import Qualification as Qualification
+    from firstbad.model.answers.shrunk import Shrunk as Shrunk
+    from firstbad.model.answers.sweep import Sweep as Sweep
     from firstbad.model.errors import BadInput as BadInput
     from firstbad.model.errors import FirstbadError as FirstbadError
     from firstbad.model.errors import MachineFault as MachineFault
-    from firstbad.model.explanation import Explanation as Explanation
     from firstbad.model.listener import Listener as Listener
     from firstbad.model.measure import Measure as Measure
+    from firstbad.model.packages.candidate import Candidate as Candidate
     from firstbad.model.probe import Outcome as Outcome
     from firstbad.model.probe import Probe as Probe
     from firstbad.model.probe import Role as Role
-    from firstbad.model.qualification import Qualification as Qualification
     from firstbad.model.repro import Repro as Repro
-    from firstbad.model.shrunk import Shrunk as Shrunk
-    from firstbad.model.sweep import Sweep as Sweep
 
 _COMMANDS = "bisect bundle culprit diff doctor gc list_repros new qualify report results run "
 _COMMANDS += "shrink sweep why"
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
-_TYPES = (
-    "Bisection Bundle Candidate Checkup Culprits Diff Explanation Listener Measure Probe "
-    "Qualification Repro Shrunk Sweep"
-)
-_HOMES |= {name: f"model.{name.lower()}" for name in _TYPES.split()}
-_HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.bisection"}
+_ANSWERS = "Bisection Bundle Checkup Culprits Diff Explanation Qualification Shrunk Sweep"
+_HOMES |= {name: f"model.answers.{name.lower()}" for name in _ANSWERS.split()}
+_HOMES |= {name: f"model.{name.lower()}" for name in ("Listener", "Measure", "Probe", "Repro")}
+_HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.answers.bisection"}
+_HOMES |= {"Candidate": "model.packages.candidate"}
 _HOMES |= dict.fromkeys(["BadInput", "FirstbadError", "MachineFault"], "model.errors")
 
 if not TYPE_CHECKING:

@@ -7,8 +7,8 @@ import pytest
 
 import firstbad
 from firstbad import BadInput
-from firstbad.commands.inputs.command import SHELL_LINE
-from firstbad.commands.inputs.names import name_of_command
+from firstbad.commands.inputs.lines.command import SHELL_LINE
+from firstbad.commands.inputs.lines.names import name_of_command
 from support.suites import UNITTEST, project, suite, write
 
 slow = pytest.mark.slow

@@ -9,7 +9,7 @@ from firstbad import BadInput
 from firstbad.commands.inputs.header import parse_header
 from firstbad.commands.inputs.issue import read_issue
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.skeleton import skeleton
+from firstbad.commands.parts.skeleton import skeleton
 
 ISSUE = """\
 # Saving "hangs" after an upgrade

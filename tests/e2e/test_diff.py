@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import firstbad
-from firstbad.investigations import diff, differences
+from firstbad.investigations.measures import diff, differences
 
 pytestmark = pytest.mark.e2e
 SCRIPT = Path(__file__).parent / "scripts" / "planted.py"

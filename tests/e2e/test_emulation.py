@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import firstbad
-from firstbad.commands.wiring import wired
-from firstbad.environments.versions import eligible
+from firstbad.commands.parts.wiring import wired
+from firstbad.environments.listing.versions import eligible
 
 pytestmark = pytest.mark.e2e
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 import firstbad
-from firstbad.commands.inputs.sides import release_named
-from firstbad.commands.wiring import wired
-from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.commands.inputs.lists.sides import release_named
+from firstbad.commands.parts.wiring import wired
+from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.model.probe import Role
 from firstbad.oracles.fingerprint import Fingerprint
 

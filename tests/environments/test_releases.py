@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from firstbad import BadInput
-from firstbad.environments.versions import find, line_start, matching, requirement_avoiding
-from firstbad.model.candidate import Candidate
+from firstbad.environments.listing.versions import find, line_start, matching, requirement_avoiding
+from firstbad.model.packages.candidate import Candidate
 
 VERSIONS = ["1.9", "1.9.1", "1.10.0rc1", "1.10.0", "1.10.0.post1", "1.10.1", "2.0.0"]
 RELEASES = [Candidate("lib", version) for version in VERSIONS]

@@ -4,9 +4,9 @@ import pytest
 
 from firstbad.environments.indexes import Indexes
 from firstbad.environments.pythons import OWN
-from firstbad.environments.resolve import Request
-from firstbad.environments.rules import ruled
-from firstbad.model.lock import Pin
+from firstbad.environments.resolving.resolve import Request
+from firstbad.environments.resolving.rules import ruled
+from firstbad.model.packages.lock import Pin
 from support.sources import PROJECT, Two, header
 
 LIMIT, OVERRIDE = 'constraint-dependencies = ["dep<2"]', 'override-dependencies = ["dep==1"]'

@@ -10,17 +10,17 @@ from uv import find_uv_bin
 
 import firstbad
 from firstbad import BadInput, MachineFault
-from firstbad.commands.inputs.ends import stored_ends
+from firstbad.commands.inputs.lists.sides import read_side
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import read_side
-from firstbad.commands.wiring import wired
+from firstbad.commands.parts.ends import stored_ends
+from firstbad.commands.parts.wiring import wired
 from firstbad.environments import contents
 from firstbad.environments.configured.places import public_url
 from firstbad.environments.indexes import discover
 from firstbad.environments.pythons import OWN
-from firstbad.environments.resolve import Request
+from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.uv import Unbuildable
-from firstbad.model.candidate import WholeEnvironment
+from firstbad.model.packages.candidate import WholeEnvironment
 from firstbad.model.repro import Repro
 from support.index import Index, metadata, sdist, wheel
 from support.sources import LISTS, PROJECT, SETTINGS, Two, header

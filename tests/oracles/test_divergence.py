@@ -2,7 +2,7 @@
 
 import pytest
 
-from firstbad.model.diff import Diff, DiffStatus
+from firstbad.model.answers.diff import Diff, DiffStatus
 from firstbad.oracles import divergence
 from firstbad.oracles.divergence import Place, Summary, first_divergence, tensors_of
 from firstbad.reports import diff

@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 import firstbad
-from firstbad.environments.resolve import Request
-from firstbad.environments.resolver import request_text
-from firstbad.model.lock import Pin, Python
+from firstbad.environments.resolving.resolve import Request
+from firstbad.environments.resolving.resolver import request_text
+from firstbad.model.packages.lock import Pin, Python
 from support import release
 
 HERE = Path(__file__).parent

@@ -8,7 +8,7 @@ from uv import find_uv_bin
 
 import firstbad
 from firstbad import BadInput
-from firstbad.commands.claim import claimed
+from firstbad.commands.parts.claim import claimed
 from firstbad.oracles.printed import shows
 from support.repository import Repository
 

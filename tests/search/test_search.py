@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstbad.model.bisection import FixStatus, Status
+from firstbad.model.answers.bisection import FixStatus, Status
 from firstbad.search.boundary import PATIENCE, Span, boundaries, next_step
 from firstbad.search.fix import next_fix_step
 from firstbad.search.flaky import Goal, next_flaky_step

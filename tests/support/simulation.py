@@ -5,15 +5,15 @@ import random
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from firstbad.investigations.axis import Axis
-from firstbad.investigations.bisection import conclude
-from firstbad.investigations.boundary import BoundarySearch
-from firstbad.investigations.ledger import Ledger
-from firstbad.investigations.planner import Planner
-from firstbad.model.candidate import Candidate
+from firstbad.investigations.core.axis import Axis
+from firstbad.investigations.core.boundary import BoundarySearch
+from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.releases.bisection import conclude
 from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.listener import Listener, Warnings
-from firstbad.model.lock import Lock, Pin, Python
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock, Pin, Python
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Trial
 from firstbad.search.boundary import Span

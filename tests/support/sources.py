@@ -6,10 +6,10 @@ import os
 import tomli_w
 
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.wiring import wired
+from firstbad.commands.parts.wiring import wired
 from firstbad.environments.pythons import OWN
-from firstbad.environments.resolve import DAY, Request
-from firstbad.investigations.planner import pinning
+from firstbad.environments.resolving.resolve import DAY, Request
+from firstbad.investigations.core.planner import pinning
 from support.index import Index
 from support.suites import project, write
 

@@ -5,7 +5,7 @@ import pytest
 
 import firstbad
 from firstbad import MachineFault
-from firstbad.model.launch import launcher_arguments
+from firstbad.model.launching.launch import launcher_arguments
 from firstbad.model.repro import Launcher
 from firstbad.trials.supervisor.logs import KEPT_BYTES, Log
 from support.lab import TORCHRUN, alive

@@ -233,7 +233,7 @@ def test_an_index_that_is_down_is_a_fault(lab):
 @pytest.mark.parametrize("where", ["/simple/lib", "/simple/dep", "/files/"])
 def test_an_index_that_is_too_slow_is_a_fault(lab, monkeypatch, where):
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
-    monkeypatch.setattr("firstbad.environments.pages._RETRY.total", 0)
+    monkeypatch.setattr("firstbad.environments.listing.pages._RETRY.total", 0)
     lab.index.add("lib", "1.0.0", f"# slow at {where}", requires=["dep"])
     lab.index.add("dep", "1")
     release = threading.Event()

@@ -9,9 +9,9 @@ import zipfile
 from uv import find_uv_bin
 
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.wiring import wired
+from firstbad.commands.parts.wiring import wired
 from firstbad.environments.indexes import Indexes
-from firstbad.model.sources import Index, Route
+from firstbad.model.packages.sources import Index, Route
 from firstbad.trials.machines.parcel import Parcel, kit
 from support.index import wheel
 

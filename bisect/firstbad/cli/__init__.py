@@ -12,8 +12,8 @@ from typing import NoReturn
 import click
 
 from firstbad.cli.commands import Exit, firstbad
+from firstbad.model.basics.text import printable
 from firstbad.model.errors import BadInput, MachineFault
-from firstbad.model.text import printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

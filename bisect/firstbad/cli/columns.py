@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from firstbad.model.text import one_line
+from firstbad.model.basics.text import one_line
 
 
 def table(rows: Sequence[Sequence[object]]) -> None:

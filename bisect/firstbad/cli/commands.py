@@ -12,7 +12,7 @@ from firstbad.cli import flags as shared
 from firstbad.cli.columns import table
 from firstbad.cli.flags import Sectioned, flag, flags, repeatable, switch
 from firstbad.cli.progress import Lines, progress
-from firstbad.model.text import counted
+from firstbad.model.basics.text import counted
 
 
 class Exit(IntEnum):

@@ -9,18 +9,18 @@ from dataclasses import replace
 import click
 
 from firstbad.cli.columns import table
-from firstbad.model.bisection import Bisection, Status, Suspect
-from firstbad.model.bundle import Bundle
-from firstbad.model.checkup import Checkup
-from firstbad.model.culprits import Culprits
-from firstbad.model.diff import Diff
-from firstbad.model.explanation import Explanation
+from firstbad.model.answers.bisection import Bisection, Status, Suspect
+from firstbad.model.answers.bundle import Bundle
+from firstbad.model.answers.checkup import Checkup
+from firstbad.model.answers.culprits import Culprits
+from firstbad.model.answers.diff import Diff
+from firstbad.model.answers.explanation import Explanation
+from firstbad.model.answers.qualification import Qualification
+from firstbad.model.answers.shrunk import Shrunk
+from firstbad.model.answers.sweep import Sweep
+from firstbad.model.basics.text import counted, one_line, printable
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
 from firstbad.model.probe import Probe, Role
-from firstbad.model.qualification import Qualification
-from firstbad.model.shrunk import Shrunk
-from firstbad.model.sweep import Sweep
-from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import diff as diff_report
 from firstbad.reports import facts, plots
 from firstbad.reports import qualification as documents

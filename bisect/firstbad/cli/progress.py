@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from firstbad.model.candidate import Candidate, short
+from firstbad.model.basics.text import one_line, printable
 from firstbad.model.listener import Listener, Stage
-from firstbad.model.text import one_line, printable
+from firstbad.model.packages.candidate import Candidate, short
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firstbad.cli.columns import columns
+from firstbad.model.basics.text import printable
 from firstbad.model.errors import BadInput
-from firstbad.model.text import printable
 
 _SHOWN = ["time", "repro", "package", "version", "role", "outcome", "device", "seconds", "error"]
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")

@@ -8,31 +8,31 @@ from typing import Unpack
 
 from packaging.version import Version
 
-from firstbad.commands.hints import Typed
+from firstbad.commands.inputs.lines.unparse import with_command
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.unparse import with_command
-from firstbad.commands.needs import with_what_it_needs
 from firstbad.commands.options import Options
-from firstbad.commands.wiring import Parts, wired
-from firstbad.environments.git import Repository
-from firstbad.environments.history import resolve_end
+from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.needs import with_what_it_needs
+from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.environments.listing.versions import eligible, find
+from firstbad.environments.source.git import Repository
+from firstbad.environments.source.history import resolve_end
 from firstbad.environments.uv import Unbuildable
-from firstbad.environments.versions import eligible, find
-from firstbad.investigations.advice import advise, warn_of_newest
-from firstbad.investigations.axis import DatedReleases, span_of
-from firstbad.investigations.bisection import Wanted, conclude, fix_alone, unless_too_new
-from firstbad.investigations.boundary import BoundarySearch
-from firstbad.investigations.causes import for_each_cause
-from firstbad.investigations.commits import Commits, bisect_commits
-from firstbad.investigations.differences import differences, measured_again, measuring
-from firstbad.investigations.needs import is_of_the_set_up
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.investigations.suites import following
-from firstbad.model.bisection import Bisection, Status
-from firstbad.model.candidate import Candidate
+from firstbad.investigations.code.commits import Commits, bisect_commits
+from firstbad.investigations.core.axis import DatedReleases, span_of
+from firstbad.investigations.core.boundary import BoundarySearch
+from firstbad.investigations.core.needs import is_of_the_set_up
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.measures.differences import differences, measured_again, measuring
+from firstbad.investigations.releases.advice import advise, warn_of_newest
+from firstbad.investigations.releases.bisection import Wanted, conclude, fix_alone, unless_too_new
+from firstbad.investigations.suites.causes import for_each_cause
+from firstbad.investigations.suites.following import following
+from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.measure import Measure
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Role
 from firstbad.model.repro import Repro
 from firstbad.model.secrets.given import without_secrets
@@ -97,7 +97,7 @@ def bisect(
         if all_pass and not (script.compare or repo or fix_only):
             result = replace(result, differences=_between_ends(planner, parts, repro, options))
         if suspects and result.candidates and result.good and result.bad:
-            from firstbad.investigations.suspects.find import find_suspects
+            from firstbad.investigations.code.suspects import find_suspects
 
             if result.causes:
                 planner = following(planner, result.causes[0].tests[0], result.causes[0].tests)

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import tomli_w
 
-from firstbad.commands.claim import claimed
 from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.options import Place
+from firstbad.commands.parts.claim import claimed
+from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.commands.report import Stored, read_stored
-from firstbad.commands.wiring import Parts, wired
 from firstbad.environments.hub.access import TOKEN_VARIABLES, users_token
 from firstbad.environments.temporary import temporary_folder
-from firstbad.model.bundle import Bundle
+from firstbad.model.answers.bundle import Bundle
+from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
 from firstbad.model.listener import Listener
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, refusal
-from firstbad.model.text import one_line
 from firstbad.oracles.printed import shows
 from firstbad.reports import recipes
 from firstbad.reports.answer import Bisected, ShownProbe

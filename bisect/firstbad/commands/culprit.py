@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import TypeVar, Unpack
 
-from firstbad.commands.hints import Typed
+from firstbad.commands.inputs.lists.sides import End, read_side
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import End, read_side
-from firstbad.commands.needs import missing_packages
 from firstbad.commands.options import Place, ScriptOptions
-from firstbad.commands.wiring import wired
-from firstbad.investigations.culprits import find_culprits
-from firstbad.investigations.mixtures import Side
-from firstbad.investigations.needs import is_of_the_set_up
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.bisection import Status
-from firstbad.model.culprits import Culprits
+from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.needs import missing_packages
+from firstbad.commands.parts.wiring import wired
+from firstbad.investigations.core.needs import is_of_the_set_up
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.mixtures.culprits import find_culprits
+from firstbad.investigations.mixtures.mixing import Side
+from firstbad.model.answers.bisection import Status
+from firstbad.model.answers.culprits import Culprits
+from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
-from firstbad.model.text import one_line
 from firstbad.reports.facts import some_of
 
 Found = TypeVar("Found", bound=Culprits)

@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs import keys
-from firstbad.commands.inputs.ends import Ends
+from firstbad.commands.inputs.lines.unparse import with_command
+from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import End
 from firstbad.commands.inputs.text import writable
-from firstbad.commands.inputs.unparse import with_command
 from firstbad.commands.options import Place, ScriptOptions
-from firstbad.commands.wiring import wired
-from firstbad.investigations.diff import diff_of
-from firstbad.investigations.differences import measuring
-from firstbad.investigations.measuring import measure_of, side_by_side
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.diff import Diff, DiffStatus
+from firstbad.commands.parts.ends import Ends
+from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.wiring import wired
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.measures.diff import diff_of
+from firstbad.investigations.measures.differences import measuring
+from firstbad.investigations.measures.measuring import measure_of, side_by_side
+from firstbad.model.answers.diff import Diff, DiffStatus
+from firstbad.model.answers.hint import Hint
 from firstbad.model.errors import BadInput, did_you_mean
-from firstbad.model.hint import Hint
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.measures.choice import measures_in, oracle_for
 from firstbad.reports.comparisons import Diffed

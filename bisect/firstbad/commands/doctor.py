@@ -14,24 +14,24 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from firstbad.commands.drawn_on import configured, for_others
 from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.list_repros import list_repros
 from firstbad.commands.options import Place
+from firstbad.commands.parts.drawn_on import configured, for_others
 from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
-from firstbad.environments.fetch import fetch_releases
 from firstbad.environments.hub.hub import Hub
+from firstbad.environments.listing.fetch import fetch_releases
 from firstbad.environments.pythons import Pythons
 from firstbad.environments.uv import Uv
-from firstbad.model.candidate import Candidate
-from firstbad.model.checkup import Check, Checkup, Health, Outlook
+from firstbad.model.answers.checkup import Check, Checkup, Health, Outlook
+from firstbad.model.basics.text import counted
 from firstbad.model.errors import MachineFault
 from firstbad.model.evidence import Device
 from firstbad.model.listener import Listener
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Abilities
-from firstbad.model.text import counted
 from firstbad.trials.gpus.builds import cannot_drive
 from firstbad.trials.gpus.choice import choose, shortfall
 from firstbad.trials.gpus.inventory import Inventory

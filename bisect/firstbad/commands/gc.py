@@ -7,14 +7,14 @@ from typing import Any
 
 from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.options import Place
-from firstbad.environments.cache import Cache, size
+from firstbad.environments.building.cache import Cache, size
 from firstbad.environments.children import Children
 from firstbad.environments.hub.shelves import remove_downloads
 from firstbad.environments.indexes import discover
 from firstbad.environments.temporary import sweep
 from firstbad.environments.uv import Uv
+from firstbad.model.basics.serial import SCHEMA
 from firstbad.model.errors import BadInput
-from firstbad.model.serial import SCHEMA
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 from firstbad.commands.inputs.issue import Stated, read_issue
 from firstbad.commands.inputs.text import read_text, typed_path
-from firstbad.commands.skeleton import skeleton
+from firstbad.commands.parts.skeleton import skeleton
+from firstbad.model.basics.serial import SCHEMA
 from firstbad.model.errors import BadInput
-from firstbad.model.serial import SCHEMA
 
 MAX_ISSUE_BYTES = 1 << 20
 

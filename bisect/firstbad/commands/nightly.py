@@ -7,16 +7,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from firstbad.commands.bisect import over_releases
-from firstbad.commands.wiring import Parts
-from firstbad.environments.versions import eligible
-from firstbad.investigations.bisection import Wanted
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.bisection import Bisection
-from firstbad.model.cases import CaseChange
-from firstbad.model.digests import digest
+from firstbad.commands.parts.wiring import Parts
+from firstbad.environments.listing.versions import eligible
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.releases.bisection import Wanted
+from firstbad.model.answers.bisection import Bisection
+from firstbad.model.answers.cases import CaseChange
+from firstbad.model.answers.qualification import Qualification, Row
+from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput
-from firstbad.model.qualification import Qualification, Row
 from firstbad.model.repro import name_of
 from firstbad.oracles.fingerprint import steady
 from firstbad.reports.answer import Bisected

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from firstbad.commands import nightly
-from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.candidates import baselines_of, candidate_named
 from firstbad.commands.inputs.catalog import catalog
@@ -21,23 +20,24 @@ from firstbad.commands.inputs.downstreams import (
     read_downstreams,
     with_extras_of,
 )
+from firstbad.commands.inputs.lists.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.load import load_repros
-from firstbad.commands.inputs.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import Place, ScriptOptions
-from firstbad.commands.wiring import Parts, wired
+from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.local_copy import without_local_copy
-from firstbad.investigations.planner import Planner, day_of
-from firstbad.investigations.qualification import qualify_on
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.candidate import Candidate
+from firstbad.investigations.code.local_copy import without_local_copy
+from firstbad.investigations.core.planner import Planner, day_of
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.suites.qualification import qualify_on
+from firstbad.model.answers.hint import Hint
+from firstbad.model.answers.qualification import Change, Qualification, QualificationStatus, Row
+from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import BadInput
-from firstbad.model.hint import Hint
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Role
-from firstbad.model.qualification import Change, Qualification, QualificationStatus, Row
 from firstbad.model.repro import Repro
-from firstbad.model.text import without_credentials
 from firstbad.reports import qualification as documents
 from firstbad.reports.comparisons import Qualified
 from firstbad.reports.redact import Redactor

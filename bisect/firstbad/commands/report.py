@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from firstbad.commands.inputs.catalog import locate
-from firstbad.commands.inputs.names import goes_by
+from firstbad.commands.inputs.lines.names import goes_by
 from firstbad.commands.inputs.settings import home_folder
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.commands.options import Place
-from firstbad.model.candidate import short
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.listener import Listener
+from firstbad.model.packages.candidate import short
 from firstbad.model.secrets.given import given_to, without_secrets
 from firstbad.reports import html, upstream
 from firstbad.reports.answer import Bisected, Context, Swept, read_answer
@@ -86,7 +86,7 @@ class Stored:
         return upstream.markdown(self.redactor.everything(self.answer), self.public, self._again)
 
     def _again(self, answer: Bisected) -> list[str]:
-        from firstbad.commands.inputs import unparse  # slow to import, and rarely needed
+        from firstbad.commands.inputs.lines import unparse  # slow to import, and rarely needed
 
         lines = [unparse.bisect_line(self.public, bool(answer.fix_status))]
         if answer.measure and not self.public.repo:

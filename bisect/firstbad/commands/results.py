@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from firstbad.commands.inputs.names import goes_by, program_of
+from firstbad.commands.inputs.lines.names import goes_by, program_of
 from firstbad.commands.inputs.settings import home_folder
-from firstbad.environments.versions import parse_version
-from firstbad.model.dates import end_of, start_of
+from firstbad.environments.listing.versions import parse_version
+from firstbad.model.basics.dates import end_of, start_of
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.probe import Outcome
 from firstbad.model.repro import name_of

@@ -4,19 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from firstbad.commands.hints import Typed
+from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import release_named
-from firstbad.commands.needs import missing_packages
 from firstbad.commands.options import Options, Place
-from firstbad.commands.wiring import Parts, wired
-from firstbad.environments.existing import inspect
-from firstbad.investigations.compare import controlled
-from firstbad.investigations.needs import is_of_the_set_up
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.candidate import Candidate
+from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.needs import missing_packages
+from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.environments.building.existing import inspect
+from firstbad.investigations.core.compare import controlled
+from firstbad.investigations.core.needs import is_of_the_set_up
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.model.errors import BadInput
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Probe, Role
 
 

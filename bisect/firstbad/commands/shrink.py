@@ -6,26 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from firstbad.commands.claim import claimed
-from firstbad.commands.hints import Typed, tried
-from firstbad.commands.inputs import keys, unparse
-from firstbad.commands.inputs.ends import Ends, stored_ends
+from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.lines import unparse
+from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import End
 from firstbad.commands.options import Place, ScriptOptions
-from firstbad.commands.shrunk_folder import ShrunkFolder, editable
-from firstbad.commands.wiring import Parts, wired
-from firstbad.investigations import suites
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.commands.parts.claim import claimed
+from firstbad.commands.parts.ends import Ends, stored_ends
+from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.shrunk_folder import ShrunkFolder, editable
+from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.shrinking.shrinker import Shrinker, lines_of
 from firstbad.investigations.shrinking.sides import Shown, Sides
+from firstbad.investigations.suites import following as suites
+from firstbad.model.answers.hint import Hint
+from firstbad.model.answers.shrunk import ShrinkStatus, Shrunk
+from firstbad.model.basics.text import counted, one_line
 from firstbad.model.errors import BadInput
-from firstbad.model.hint import Hint
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Repro
-from firstbad.model.shrunk import ShrinkStatus, Shrunk
-from firstbad.model.text import counted, one_line
 from firstbad.oracles.tests import by_cause, is_a_suite
 from firstbad.reports.answer import Bisected, ShownProbe
 

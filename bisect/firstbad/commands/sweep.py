@@ -6,25 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from firstbad.commands.hints import Typed, tried
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.options import Options
-from firstbad.commands.wiring import wired
-from firstbad.environments.versions import eligible, find, matching
-from firstbad.investigations.advice import advise
-from firstbad.investigations.changes import spread_of
-from firstbad.investigations.compare import controlled
-from firstbad.investigations.ledger import Ledger
-from firstbad.investigations.measuring import measure_of, oracle_of, refer_to
-from firstbad.investigations.planner import Planner
-from firstbad.investigations.setups import in_a_fitting_setup
-from firstbad.model.candidate import Candidate
+from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.wiring import wired
+from firstbad.environments.listing.versions import eligible, find, matching
+from firstbad.investigations.core.compare import controlled
+from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.measures.changes import spread_of
+from firstbad.investigations.measures.measuring import measure_of, oracle_of, refer_to
+from firstbad.investigations.releases.advice import advise
+from firstbad.model.answers.hint import Hint
+from firstbad.model.answers.sweep import Sweep
+from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
-from firstbad.model.hint import Hint
 from firstbad.model.measure import Measure, Spread
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.sweep import Sweep
-from firstbad.model.text import one_line
 from firstbad.oracles.oracle import Checks
 from firstbad.reports.answer import Swept
 

@@ -9,26 +9,26 @@ from typing import Unpack
 from packaging.requirements import Requirement
 
 from firstbad.commands.culprit import about_the_rebuilt
-from firstbad.commands.hints import Typed
+from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.sides import End, is_side, read_side, release_named
-from firstbad.commands.needs import missing_packages, own_environments, with_what_it_needs
 from firstbad.commands.options import Place, ScriptOptions
-from firstbad.commands.wiring import Parts, wired
-from firstbad.environments.versions import eligible
-from firstbad.investigations import circumstances
-from firstbad.investigations.circumstances import Known
-from firstbad.investigations.needs import accepted, too_new
-from firstbad.investigations.planner import Planner, pinning
-from firstbad.investigations.suites import following
-from firstbad.investigations.suspects.find import find_suspects
+from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.needs import missing_packages, own_environments, with_what_it_needs
+from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.environments.listing.versions import eligible
+from firstbad.investigations.code.suspects import find_suspects
+from firstbad.investigations.core.needs import accepted, too_new
+from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.mixtures import circumstances
+from firstbad.investigations.mixtures.circumstances import Known
+from firstbad.investigations.suites.following import following
 from firstbad.investigations.why.cures import Upgrades
 from firstbad.investigations.why.explain import Why
-from firstbad.model.bisection import Bisection, Fix, Status
-from firstbad.model.candidate import Candidate, WholeEnvironment
-from firstbad.model.dates import end_of
+from firstbad.model.answers.bisection import Bisection, Fix, Status
+from firstbad.model.answers.explanation import Explanation
+from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
-from firstbad.model.explanation import Explanation
+from firstbad.model.packages.candidate import Candidate, WholeEnvironment
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import Repro, name_of
 from firstbad.oracles.lacks import may_be_too_new

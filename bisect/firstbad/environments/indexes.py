@@ -9,8 +9,8 @@ import tomli_w
 
 from firstbad.environments.configured import for_pip, for_poetry, for_uv
 from firstbad.environments.configured.places import located, project_above
-from firstbad.model.digests import digest
-from firstbad.model.sources import Index, Sources
+from firstbad.model.basics.digests import digest
+from firstbad.model.packages.sources import Index, Sources
 
 RULES = ("override-dependencies", "exclude-dependencies")
 """The settings that are for a resolution alone."""

@@ -17,9 +17,9 @@ from packaging.version import Version
 
 from firstbad.environments.children import Children
 from firstbad.environments.uv import Unbuildable, Uv
-from firstbad.model.candidate import Candidate
 from firstbad.model.errors import BadInput, MachineFault
-from firstbad.model.lock import Python
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Python
 
 OLDEST_MINOR = 8
 """The code injected into a probe needs Python 3.8."""

@@ -17,9 +17,9 @@ from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
 from firstbad.environments.indexes import Indexes
 from firstbad.environments.temporary import temporary_folder
+from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import MachineFault
-from firstbad.model.sources import Index
-from firstbad.model.text import without_credentials
+from firstbad.model.packages.sources import Index
 
 T = TypeVar("T")
 Cutoffs = Mapping[str, datetime | None]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
 
+from firstbad.model.basics.serial import Serial
 from firstbad.model.sandbox import Sandbox
-from firstbad.model.serial import Serial
 from firstbad.model.transcript import Transcript
 
 SKIP_CODE = 125

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from firstbad.model.candidate import Candidate
+    from firstbad.model.packages.candidate import Candidate
     from firstbad.model.probe import Probe, Role
 
 

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from firstbad.model.candidate import short
-from firstbad.model.serial import as_json
-from firstbad.model.text import counted
+from firstbad.model.basics.serial import as_json
+from firstbad.model.basics.text import counted
+from firstbad.model.packages.candidate import short
 
 OUTPUT = "output"
 EVERYTHING = "*"

@@ -5,12 +5,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.candidate import Candidate
+from firstbad.model.answers.hint import Hint
+from firstbad.model.basics.serial import as_json
 from firstbad.model.evidence import Device, Evidence, RankEvidence
-from firstbad.model.hint import Hint
-from firstbad.model.lock import Lock
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
 from firstbad.model.sandbox import Sandbox
-from firstbad.model.serial import as_json
 
 
 class Outcome(StrEnum):

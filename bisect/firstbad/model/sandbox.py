@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from firstbad.model.serial import Serial
+from firstbad.model.basics.serial import Serial
 
 
 class Sandbox(StrEnum):

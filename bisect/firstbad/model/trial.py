@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from firstbad.model.candidate import Candidate
-from firstbad.model.digests import digest
-from firstbad.model.lock import Lock
+from firstbad.model.basics.digests import digest
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Rights
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from firstbad.model.diff import Divergence, Tensors
+from firstbad.model.answers.diff import Divergence, Tensors
 
 PHASES = ("batch", "initial weights", "forward", "loss", "gradients", "update")
 

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from firstbad.model.bisection import Bisection, Finding, FixStatus, Status, Suspect
-from firstbad.model.digests import digest
+from firstbad.model.answers.bisection import Bisection, Finding, FixStatus, Status, Suspect
+from firstbad.model.answers.sweep import Sweep
+from firstbad.model.basics.digests import digest
+from firstbad.model.basics.serial import Serial
+from firstbad.model.basics.text import without_credentials
 from firstbad.model.evidence import Device, Evidence, Frame
-from firstbad.model.lock import PackageChange
 from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.needed import FileKind, kind_of, needed_files, with_needed_folders
+from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import File, Repro, name_of
 from firstbad.model.secrets.vault import Vault, text_of
-from firstbad.model.serial import Serial
-from firstbad.model.sweep import Sweep
-from firstbad.model.text import without_credentials
 from firstbad.oracles.signature import is_echo
 from firstbad.trials.opened import files_read
 

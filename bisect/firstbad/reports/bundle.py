@@ -11,17 +11,17 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from firstbad.model.bundle import LeftOut
-from firstbad.model.digests import digest
+from firstbad.model.answers.bundle import LeftOut
+from firstbad.model.basics.digests import digest
+from firstbad.model.basics.text import counted, one_line, without_credentials
 from firstbad.model.evidence import MISMATCH
-from firstbad.model.launch import starts_its_ranks
+from firstbad.model.launching.launch import starts_its_ranks
 from firstbad.model.measure import spelled
 from firstbad.model.needed import FileKind, kind_of
 from firstbad.model.repro import File
 from firstbad.model.secrets.given import lines_of
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.model.secrets.vault import Vault, text_of
-from firstbad.model.text import counted, one_line, without_credentials
 from firstbad.reports import recipes
 from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe
 from firstbad.reports.redact import Redactor

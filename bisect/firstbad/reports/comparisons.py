@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from firstbad.model.diff import Diff
-from firstbad.model.qualification import Qualification, Row
+from firstbad.model.answers.diff import Diff
+from firstbad.model.answers.qualification import Qualification, Row
 from firstbad.reports import diff, facts, qualification
 from firstbad.reports.answer import Answer
 from firstbad.reports.markup import code, table, words

@@ -1,8 +1,8 @@
 """The answer of `diff` as a table of two sides, and as an HTML page."""
 
-from firstbad.model.diff import Diff, Tensors
+from firstbad.model.answers.diff import Diff, Tensors
+from firstbad.model.basics.text import counted
 from firstbad.model.measure import COSTS, Curves, Measure, spelled
-from firstbad.model.text import counted
 from firstbad.reports import facts, plots
 from firstbad.reports.html import render
 

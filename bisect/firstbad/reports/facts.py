@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from firstbad.model.bisection import Finding
-from firstbad.model.candidate import short
-from firstbad.model.diff import Divergence, Lead
+from firstbad.model.answers.bisection import Finding
+from firstbad.model.answers.diff import Divergence, Lead
+from firstbad.model.answers.explanation import Cure
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import MISMATCH
-from firstbad.model.explanation import Cure
 from firstbad.model.measure import Curves, Measure, Spread, spelled
+from firstbad.model.packages.candidate import short
 from firstbad.model.repro import Repro
-from firstbad.model.text import one_line
 from firstbad.reports.answer import Bisected, ShownCommit, ShownProbe, Swept
 
 EMULATED = (

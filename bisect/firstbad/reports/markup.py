@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from firstbad.model.text import one_line
+from firstbad.model.basics.text import one_line
 
 
 def words(text: str, width: int = 1000) -> str:

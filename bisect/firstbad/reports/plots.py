@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from firstbad.model.basics.text import one_line
 from firstbad.model.measure import Curves, Spread
-from firstbad.model.text import one_line
 
 _GOOD, _BAD, _DIM = "#1b7f3b", "#c2233a", "#59636e"
 _MOST_LABELS = 16

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import islice
 from xml.etree import ElementTree
 
-from firstbad.model.cases import CaseChange, CaseRow
+from firstbad.model.answers.cases import CaseChange, CaseRow
+from firstbad.model.answers.qualification import Change, Compared, Qualification, Row
+from firstbad.model.basics.text import counted, one_line, printable
 from firstbad.model.evidence import Evidence
-from firstbad.model.lock import Lock
 from firstbad.model.measure import spelled
+from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Probe
-from firstbad.model.qualification import Change, Compared, Qualification, Row
-from firstbad.model.text import counted, one_line, printable
 from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
 from firstbad.reports.facts import Fact

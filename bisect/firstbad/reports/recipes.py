@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
+from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.reports.answer import Bisected, Context, ShownProbe

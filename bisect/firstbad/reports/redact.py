@@ -11,11 +11,11 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from firstbad.model.basics.text import printable, without_credentials
 from firstbad.model.needed import FileKind, kind_of
 from firstbad.model.secrets.given import SECRET_NAME, is_secret, masked, spellings
 from firstbad.model.secrets.scanner import secrets_in
 from firstbad.model.secrets.vault import Vault
-from firstbad.model.text import printable, without_credentials
 from firstbad.reports.answer import Context, ShownFile
 
 # These identify nobody, and are words that errors use: "Non-root FSDP instance".

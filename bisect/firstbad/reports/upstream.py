@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, zip_longest
 from statistics import median
 
-from firstbad.model.bisection import Suspect
+from firstbad.model.answers.bisection import Suspect
+from firstbad.model.basics.text import counted
 from firstbad.model.measure import Curves, Spread, spelled
 from firstbad.model.repro import Repro
-from firstbad.model.text import counted
 from firstbad.reports import facts, recipes
 from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe, Swept
 from firstbad.reports.facts import Fact

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from firstbad.model.bisection import Status
+from firstbad.model.answers.bisection import Status
 from firstbad.search.steps import Conclusion, Mark, Seen, Try, gaps, spread, where
 
 PATIENCE = 16

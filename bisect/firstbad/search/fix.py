@@ -5,7 +5,7 @@ Position 0 is the bad end. Only a pass is a fix: a release that fails in another
 
 from dataclasses import dataclass
 
-from firstbad.model.bisection import FixStatus
+from firstbad.model.answers.bisection import FixStatus
 from firstbad.search.steps import Mark, Seen, Try, gaps, spread, where
 
 ONE_BY_ONE = 3

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from firstbad.model.bisection import Status
+from firstbad.model.answers.bisection import Status
 from firstbad.search.boundary import PATIENCE, Span
 from firstbad.search.steps import Conclusion, Mark, Try
 

@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import groupby
 from typing import Self
 
-from firstbad.model.bisection import Status
+from firstbad.model.answers.bisection import Status
 
 
 class Mark(Enum):

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Collection
 from pathlib import Path
 
-from firstbad.model.digests import digest
-from firstbad.model.lock import Lock
+from firstbad.model.basics.digests import digest
+from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Instrument
 from firstbad.trials.supervisor.job import INSIDE

@@ -10,12 +10,12 @@ from pathlib import Path
 from firstbad.environments.hub.access import users_token
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.memos import Memos
-from firstbad.model.candidate import Candidate
-from firstbad.model.digests import digest, safe_name
+from firstbad.model.basics.digests import digest, safe_name
 from firstbad.model.errors import BadInput, MachineFault, OutOfMemory
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Listener, Stage
-from firstbad.model.lock import Lock
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings

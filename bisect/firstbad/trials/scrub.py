@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 from firstbad.model.evidence import Evidence
 from firstbad.model.needed import FileKind, kind_of, needed_files
 from firstbad.model.repro import File, Repro

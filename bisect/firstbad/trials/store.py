@@ -13,7 +13,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.evidence import Evidence
 from firstbad.model.measure import COSTS, storable

@@ -10,14 +10,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from firstbad.commands.wiring import Parts
-from firstbad.environments.git import Repository
-from firstbad.environments.releases import Releases
-from firstbad.environments.versions import eligible, find
-from firstbad.model.candidate import Candidate
+from firstbad.commands.parts.wiring import Parts
+from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible, find
+from firstbad.environments.source.git import Repository
+from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import BadInput
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import name_of
-from firstbad.model.text import without_credentials
 
 _GIT_URL = re.compile(
     r"(?P<url>(?:git\+\w+://[^/]*|(?:https?|ssh|git)://[^/]*|\w+@[\w.-]+:)[^@#]*)"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.commands.inputs import keys
-from firstbad.commands.inputs.projects import (
+from firstbad.commands.inputs.lists.projects import (
     groups_of,
     looks_like_a_folder,
     required_project,
@@ -15,8 +15,8 @@ from firstbad.commands.inputs.projects import (
 )
 from firstbad.environments.configured import for_uv
 from firstbad.environments.configured.places import in_the_format_of
+from firstbad.model.packages.sources import Route, Sources
 from firstbad.model.repro import name_of
-from firstbad.model.sources import Route, Sources
 
 
 def with_uv_table(
@@ -51,7 +51,7 @@ def with_dependencies(
     sources = fields.get("sources")
     paths = given.get("requirements", ())
     for path in [paths] if isinstance(paths, str | Path) else paths:
-        from firstbad.commands.inputs.requirements import read_listed
+        from firstbad.commands.inputs.lists.requirements import read_listed
 
         listed = read_listed(path, chosen, folder)
         dependencies = _replacing(dependencies, listed.requirements)

@@ -15,14 +15,14 @@ from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.catalog import shipped
 from firstbad.commands.inputs.load import load_command
 from firstbad.commands.inputs.text import read_text, typed_path
-from firstbad.commands.wiring import Parts
-from firstbad.environments import sources
-from firstbad.environments.git import Repository
-from firstbad.environments.history import resolve_end
-from firstbad.environments.versions import eligible, find
-from firstbad.environments.wheels import metadata_of
-from firstbad.model.candidate import Candidate
+from firstbad.commands.parts.wiring import Parts
+from firstbad.environments.listing.versions import eligible, find
+from firstbad.environments.source import checkouts as sources
+from firstbad.environments.source.git import Repository
+from firstbad.environments.source.history import resolve_end
+from firstbad.environments.source.wheels import metadata_of
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Repro, name_of
 
 _OWN_KEYS: dict[str, keys.Reader] = {

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from firstbad.commands.inputs import pasted
-from firstbad.environments.versions import parse_version
+from firstbad.commands.inputs.lists import pasted
+from firstbad.environments.listing.versions import parse_version
 
 STACK = ("transformers", "accelerate", "trl", "peft", "datasets", "wandb", "deepspeed", "torch")
 

@@ -13,11 +13,11 @@ from typing import Any
 
 from firstbad.commands.inputs import keys, snapshot
 from firstbad.commands.inputs.catalog import locate, shipped
-from firstbad.commands.inputs.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.dependencies import with_dependencies, with_uv_table
 from firstbad.commands.inputs.header import Header, parse_header
-from firstbad.commands.inputs.launchers import VISIBLE, LaunchLine, gpu_ids_in, usual_ranks
-from firstbad.commands.inputs.names import name_of_command
+from firstbad.commands.inputs.lines.command import SHELL_LINE, CommandLine, parse_command
+from firstbad.commands.inputs.lines.launchers import VISIBLE, LaunchLine, gpu_ids_in, usual_ranks
+from firstbad.commands.inputs.lines.names import name_of_command
 from firstbad.commands.inputs.settings import own_folders
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script
 from firstbad.model.errors import BadInput, did_you_mean

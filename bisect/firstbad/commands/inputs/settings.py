@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 from firstbad.commands.inputs.catalog import clone, is_clone
 from firstbad.commands.inputs.text import typed_path
 from firstbad.commands.options import Options
-from firstbad.model.dates import end_of
+from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.sandbox import Rights
 from firstbad.model.settings import MAX_JOBS, Settings

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from firstbad.commands.inputs.text import read_bytes, typed_path
+from firstbad.model.basics.paths import is_below
 from firstbad.model.errors import BadInput, did_you_mean
-from firstbad.model.paths import is_below
 from firstbad.model.repro import File
 from firstbad.model.secrets.logins import saved_logins
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from firstbad.environments.configured.places import is_public, is_set, located
 from firstbad.model.errors import BadInput
-from firstbad.model.sources import Index, Sources
+from firstbad.model.packages.sources import Index, Sources
 
 OPTIONS = (
     "index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "only-binary",

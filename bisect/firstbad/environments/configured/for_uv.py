@@ -23,8 +23,8 @@ from firstbad.environments.configured.places import (
     tool_table,
 )
 from firstbad.model.errors import BadInput
+from firstbad.model.packages.sources import Index, Route, Sources
 from firstbad.model.repro import name_of
-from firstbad.model.sources import Index, Route, Sources
 
 OF_ACCESS = (
     "allow-insecure-host", "cache-dir", "concurrent-downloads", "http-proxy", "https-proxy",

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import BadInput
-from firstbad.model.sources import Route
-from firstbad.model.text import without_credentials
+from firstbad.model.packages.sources import Route
 
 
 def located(url: str, folder: Path) -> str:

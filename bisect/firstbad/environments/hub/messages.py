@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
-from firstbad.model.serial import Serial
+from firstbad.model.basics.serial import Serial
 
 ABSENT, UNSURE = "absent", "unsure"
 """In a commit's place: the repo could not be had, or some file of it."""

@@ -13,7 +13,7 @@ from firstbad.environments.hub.listings import from_files
 from firstbad.environments.hub.messages import ABSENT, UNSURE, Reply, Repo, Request, Route
 from firstbad.environments.hub.shelves import COMMIT, Shelf, UsersCache, etag_of
 from firstbad.environments.hub.upstream import About, Unavailable, Upstream
-from firstbad.model.digests import digest, safe_name
+from firstbad.model.basics.digests import digest, safe_name
 
 _JSON = {"Content-Type": "application/json"}
 _SMALL_PART = 1 / 20

@@ -12,7 +12,7 @@ from typing import Any
 
 from firstbad.environments import flocks
 from firstbad.environments.hub.messages import Repo
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 

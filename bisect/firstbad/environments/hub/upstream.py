@@ -8,7 +8,7 @@ from typing import Any
 import requests
 
 from firstbad.environments.hub.access import Access
-from firstbad.model.text import one_line, without_credentials
+from firstbad.model.basics.text import one_line, without_credentials
 
 _SECONDS = (10, 120)
 """To connect, and between two bytes."""

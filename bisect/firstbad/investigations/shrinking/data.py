@@ -9,7 +9,7 @@ import yaml
 
 from firstbad.investigations.shrinking import cuts
 from firstbad.investigations.shrinking.cuts import Offers, smaller
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 
 ROWS = (".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 CONFIGS = (".yaml", ".yml", ".toml", ".ini", ".cfg")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from firstbad.investigations.shrinking.cuts import Offers
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 
 _MOST_BLOCKS = 64
 _LONG = 30

@@ -13,7 +13,7 @@ from firstbad.investigations.shrinking.cuts import Offers, smaller
 from firstbad.investigations.shrinking.data import CONFIGS, ROWS, Json, Lines
 from firstbad.investigations.shrinking.outline import Outline
 from firstbad.model.evidence import Frame
-from firstbad.model.launch import starts_its_ranks
+from firstbad.model.launching.launch import starts_its_ranks
 from firstbad.model.repro import SHELLS, File, Repro
 from firstbad.search.reduce import Cut
 

@@ -9,12 +9,12 @@ from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.shrinking import cuts
 from firstbad.investigations.shrinking.passes import Passes, long_code, texts_of
 from firstbad.investigations.shrinking.sides import Shown, Sides
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
+from firstbad.model.basics.serial import Serial
 from firstbad.model.errors import MachineFault
 from firstbad.model.evidence import Frame
 from firstbad.model.needed import needed_files
 from firstbad.model.repro import Repro
-from firstbad.model.serial import Serial
 from firstbad.oracles.oracle import Checks
 from firstbad.search.reduce import after_failing, next_group
 

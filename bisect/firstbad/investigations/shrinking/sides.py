@@ -3,13 +3,13 @@
 import contextlib
 from dataclasses import dataclass, replace
 
-from firstbad.environments.resolve import Request
+from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.ledger import Ledger
-from firstbad.investigations.measuring import oracle_of, refer_to
-from firstbad.investigations.mixtures import loosened
-from firstbad.investigations.planner import Planner
-from firstbad.model.lock import Lock
+from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.measures.measuring import oracle_of, refer_to
+from firstbad.investigations.mixtures.mixing import loosened
+from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro, name_of
 from firstbad.oracles.oracle import Checks

@@ -4,26 +4,26 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from firstbad.environments import source_builds
+from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible, find, new_lines
 from firstbad.environments.pythons import OWN
-from firstbad.environments.releases import Releases
-from firstbad.environments.resolve import Request
+from firstbad.environments.resolving.resolve import Request
+from firstbad.environments.source import builds as source_builds
+from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.uv import Unbuildable
-from firstbad.environments.versions import eligible, find, new_lines
-from firstbad.environments.wheels import Wheels
-from firstbad.investigations.axis import span_of
-from firstbad.investigations.circumstances import Place
-from firstbad.investigations.mixtures import probe_side
-from firstbad.investigations.planner import Planner, pinning
-from firstbad.model.bisection import Status
-from firstbad.model.candidate import Candidate
-from firstbad.model.culprits import Culprit
+from firstbad.investigations.core.axis import span_of
+from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.mixtures.circumstances import Place
+from firstbad.investigations.mixtures.mixing import probe_side
+from firstbad.model.answers.bisection import Status
+from firstbad.model.answers.culprits import Culprit
+from firstbad.model.answers.explanation import Cure, Explanation
+from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
-from firstbad.model.explanation import Cure, Explanation
-from firstbad.model.lock import Python
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Python
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import name_of
-from firstbad.model.text import one_line
 from firstbad.oracles.fingerprint import steady
 from firstbad.search.back import next_back
 from firstbad.search.boundary import next_step

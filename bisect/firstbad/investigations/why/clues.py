@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from firstbad.environments.build import Builder
+from firstbad.environments.building.build import Builder
 from firstbad.model.evidence import Frame, RankEvidence
-from firstbad.model.lock import Lock
-from firstbad.model.modules import imports_in, package_for, sources_of
+from firstbad.model.packages.lock import Lock
+from firstbad.model.packages.modules import imports_in, package_for, sources_of
 from firstbad.model.repro import Repro
 
 _RUNNERS = ("pytest", "pluggy", "coverage")

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from firstbad.environments.releases import Releases
-from firstbad.environments.versions import eligible, find
-from firstbad.investigations.axis import TransplantedReleases
-from firstbad.investigations.bisection import fix_alone
-from firstbad.investigations.boundary import BoundarySearch
-from firstbad.investigations.mixtures import free_to_move
-from firstbad.investigations.planner import Planner
-from firstbad.model.bisection import Fix
-from firstbad.model.candidate import Candidate
-from firstbad.model.culprits import Culprit
+from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible, find
+from firstbad.investigations.core.axis import TransplantedReleases
+from firstbad.investigations.core.boundary import BoundarySearch
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.mixtures.mixing import free_to_move
+from firstbad.investigations.releases.bisection import fix_alone
+from firstbad.model.answers.bisection import Fix
+from firstbad.model.answers.culprits import Culprit
+from firstbad.model.answers.explanation import Cure
 from firstbad.model.errors import BadInput
-from firstbad.model.explanation import Cure
-from firstbad.model.lock import Lock, PackageChange
-from firstbad.model.modules import package_for
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock, PackageChange
+from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span

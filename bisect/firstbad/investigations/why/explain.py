@@ -4,12 +4,16 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from firstbad.environments.build import Builder
+from firstbad.environments.building.build import Builder
+from firstbad.environments.listing.releases import Releases
 from firstbad.environments.pythons import OWN
-from firstbad.environments.releases import Releases
-from firstbad.environments.uncapped import uncapped
-from firstbad.environments.wheels import Wheels
-from firstbad.investigations.circumstances import (
+from firstbad.environments.source.uncapped import uncapped
+from firstbad.environments.source.wheels import Wheels
+from firstbad.investigations.core.needs import is_in_doubt, is_of_the_set_up
+from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.core.setups import in_a_fitting_setup
+from firstbad.investigations.measures.differences import differences, measuring
+from firstbad.investigations.mixtures.circumstances import (
     Known,
     Place,
     dated_like,
@@ -17,20 +21,16 @@ from firstbad.investigations.circumstances import (
     other_pythons,
     other_setups,
 )
-from firstbad.investigations.culprits import find_culprits
-from firstbad.investigations.differences import differences, measuring
-from firstbad.investigations.mixtures import free_to_move, probe_side
-from firstbad.investigations.needs import is_in_doubt, is_of_the_set_up
-from firstbad.investigations.planner import Planner, pinning
-from firstbad.investigations.setups import in_a_fitting_setup
+from firstbad.investigations.mixtures.culprits import find_culprits
+from firstbad.investigations.mixtures.mixing import free_to_move, probe_side
 from firstbad.investigations.why.builds import explain_build, failed_build
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import hold
 from firstbad.investigations.why.rounds import Rounds
-from firstbad.model.bisection import Status
-from firstbad.model.explanation import Explanation
+from firstbad.model.answers.bisection import Status
+from firstbad.model.answers.explanation import Explanation
+from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.text import one_line
 from firstbad.oracles import symptoms, tests
 from firstbad.oracles.lacks import lacks_an_own_module
 from firstbad.oracles.oracle import Checks

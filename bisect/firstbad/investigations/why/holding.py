@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from firstbad.environments.releases import Releases
-from firstbad.environments.versions import eligible, find
-from firstbad.investigations.mixtures import Mixtures
-from firstbad.investigations.planner import Planner
-from firstbad.model.candidate import Candidate
-from firstbad.model.culprits import Culprit, Culprits
+from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible, find
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.mixtures.mixing import Mixtures
+from firstbad.model.answers.culprits import Culprit, Culprits
 from firstbad.model.errors import BadInput
-from firstbad.model.lock import PackageChange
-from firstbad.model.modules import package_for
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import PackageChange
+from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.symptoms import fails_on_import

@@ -8,12 +8,12 @@ from itertools import groupby
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from firstbad.environments.releases import Releases
-from firstbad.environments.versions import eligible
-from firstbad.investigations.mixtures import Side
-from firstbad.model.candidate import Candidate
+from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible
+from firstbad.investigations.mixtures.mixing import Side
 from firstbad.model.errors import BadInput
-from firstbad.model.lock import Lock
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import name_of
 
 

@@ -3,26 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from firstbad.environments.build import Builder
-from firstbad.environments.releases import Releases
-from firstbad.investigations import suites
-from firstbad.investigations.circumstances import Place, dated_like
-from firstbad.investigations.culprits import between
-from firstbad.investigations.mixtures import free_to_move
-from firstbad.investigations.needs import accepted, is_rid_of, of_the_set_up
-from firstbad.investigations.planner import Planner
+from firstbad.environments.building.build import Builder
+from firstbad.environments.listing.releases import Releases
+from firstbad.investigations.core.needs import accepted, is_rid_of, of_the_set_up
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.mixtures.circumstances import Place, dated_like
+from firstbad.investigations.mixtures.culprits import between
+from firstbad.investigations.mixtures.mixing import free_to_move
+from firstbad.investigations.suites import following as suites
 from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import Held, hold
 from firstbad.investigations.why.past import Past
 from firstbad.investigations.why.target import Target
 from firstbad.investigations.why.working import Tried, Working
-from firstbad.model.bisection import Finding, Status
-from firstbad.model.culprits import Culprit, Culprits
-from firstbad.model.explanation import Explanation
-from firstbad.model.lock import PackageChange
+from firstbad.model.answers.bisection import Finding, Status
+from firstbad.model.answers.culprits import Culprit, Culprits
+from firstbad.model.answers.explanation import Explanation
+from firstbad.model.basics.text import one_line
+from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.text import one_line
 from firstbad.oracles import tests
 from firstbad.oracles.tests import WHOLE
 

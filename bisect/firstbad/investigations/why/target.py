@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from firstbad.investigations import suites
-from firstbad.investigations.needs import accepted
-from firstbad.investigations.planner import Planner
+from firstbad.investigations.core.needs import accepted
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.suites import following as suites
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles import tests

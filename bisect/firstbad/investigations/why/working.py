@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from firstbad.environments.build import Builder
+from firstbad.environments.building.build import Builder
+from firstbad.environments.listing.versions import new_lines
 from firstbad.environments.pythons import minor_of_day
-from firstbad.environments.versions import new_lines
-from firstbad.investigations.circumstances import (
+from firstbad.investigations.mixtures.circumstances import (
     OF_TORCH,
     Place,
     days_back,
@@ -16,17 +16,17 @@ from firstbad.investigations.circumstances import (
     on_python,
     other_minors,
 )
-from firstbad.investigations.mixtures import Side, can_be_had, probe_side
+from firstbad.investigations.mixtures.mixing import Side, can_be_had, probe_side
 from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.past import Past, ends_of_majors
 from firstbad.investigations.why.target import Target
-from firstbad.model.candidate import Candidate
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import RankEvidence
-from firstbad.model.lock import Lock
-from firstbad.model.modules import package_for
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
+from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
-from firstbad.model.text import one_line
 from firstbad.oracles import symptoms
 from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.tests import cause_of

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
+from firstbad.model.basics.text import one_line
 from firstbad.model.measure import Measure, Value
 from firstbad.model.secrets.given import masked, spellings
 from firstbad.model.secrets.scanner import secrets_in
-from firstbad.model.text import one_line
 from firstbad.oracles.measures.cells import Cell, Kind, Row, numbers_in
 from firstbad.oracles.measures.tables import Section, Source, Tables
 from firstbad.oracles.measures.windows import TOKEN

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self, TypeVar
 
+from firstbad.model.basics.text import counted
 from firstbad.model.evidence import Evidence
 from firstbad.model.measure import ANYTHING, OUTPUT, Measure
 from firstbad.model.probe import Outcome
-from firstbad.model.text import counted
 from firstbad.oracles.measures import shown
 from firstbad.oracles.measures.base import Decision, Measured
 from firstbad.oracles.measures.cells import Cell, Kind, Row, differ, numbers_in, varies

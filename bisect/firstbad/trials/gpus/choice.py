@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from firstbad.model.basics.text import counted
 from firstbad.model.repro import Repro
-from firstbad.model.text import counted
 from firstbad.trials.gpus.inventory import Inventory, Pool
 
 

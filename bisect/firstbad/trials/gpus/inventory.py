@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from firstbad.model.basics.serial import Serial
 from firstbad.model.repro import Repro
-from firstbad.model.serial import Serial
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.model.text import one_line
+from firstbad.model.basics.text import one_line
 from firstbad.trials.gpus.inventory import Gpu, Inventory
 
 _FIELDS = (

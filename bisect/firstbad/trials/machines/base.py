@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from firstbad.environments.build import Environment
-from firstbad.model.candidate import WholeEnvironment
+from firstbad.environments.building.build import Environment
 from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
-from firstbad.model.lock import Lock
+from firstbad.model.packages.candidate import WholeEnvironment
+from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import refusal
 from firstbad.model.trial import Interpreter, Trial

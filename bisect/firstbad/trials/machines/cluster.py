@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.environments.hub.hub import Hub
-from firstbad.environments.routing import indexes_of
+from firstbad.environments.listing.routing import indexes_of
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.evidence import Evidence

@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from firstbad.environments.build import Builder
+from firstbad.environments.building.build import Builder
 from firstbad.environments.children import Children
 from firstbad.environments.hub.hub import Hub
 from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
 from firstbad.model.listener import Stage
-from firstbad.model.lock import Lock
+from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Abilities, Sandbox, refusal
 from firstbad.model.settings import Settings

@@ -18,9 +18,9 @@ from firstbad.environments.hub.access import Access
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import Indexes
 from firstbad.model.errors import BadInput
-from firstbad.model.lock import Lock, Pin
+from firstbad.model.packages.lock import Lock, Pin
+from firstbad.model.packages.sources import Index
 from firstbad.model.repro import name_of
-from firstbad.model.sources import Index
 from firstbad.model.trial import Trial
 
 _LIST_IMPORTS = """

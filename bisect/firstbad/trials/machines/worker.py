@@ -19,8 +19,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from firstbad.environments.build import Builder
-from firstbad.environments.cache import Cache
+from firstbad.environments.building.build import Builder
+from firstbad.environments.building.cache import Cache
 from firstbad.environments.children import Children
 from firstbad.environments.hub.access import users_cache
 from firstbad.environments.hub.hub import Hub

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from firstbad.model.digests import digest
+from firstbad.model.basics.digests import digest
 
 
 def host() -> str:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from firstbad.model import shell
 from firstbad.model.evidence import Device, Ending, RankEvidence
+from firstbad.model.launching import shell
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets.given import masked
 from firstbad.trials.supervisor import collectives, remarks, virtual

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Case, Ending, Evidence, RankEvidence
 from firstbad.model.sandbox import Sandbox
-from firstbad.model.text import one_line
 from firstbad.trials.supervisor.sandbox.box import Box
 from firstbad.trials.supervisor.sandbox.seen import Barrier, Denial
 

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from firstbad.environments.hub.messages import UNSURE, Reply, Request
-from firstbad.model.launch import LOOPBACK
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
+from firstbad.model.launching.launch import LOOPBACK
 from firstbad.trials import opened
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.sandbox.box import Box

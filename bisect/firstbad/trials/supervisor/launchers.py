@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from firstbad.model.launch import in_environment, launch_line, starts_its_ranks
+from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher
 from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.job import Job

@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from firstbad.model.basics.paths import is_below, lineage
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
-from firstbad.model.launch import LOOPBACK
-from firstbad.model.paths import is_below, lineage
+from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.sandbox import Sandbox
 from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values

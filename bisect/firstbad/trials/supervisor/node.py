@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Callable, Mapping
 
 from firstbad.environments.temporary import temporary_folder
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Evidence
-from firstbad.model.text import one_line
 from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Job

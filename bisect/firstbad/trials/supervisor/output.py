@@ -10,8 +10,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from firstbad.model.basics.text import printable
 from firstbad.model.measure import ANYTHING, NUMBER, TIMED_WORDS, cost_named
-from firstbad.model.text import printable
 
 _FIELDS, _LONGEST_LINE = 5000, 4 << 20
 _FOLD = re.compile(rf"(?>.*?(?:[,;]|(?<=\d) )){{{_FIELDS}}}(?=.)")

@@ -19,8 +19,8 @@ from pathlib import Path
 import psutil
 
 from firstbad.environments.temporary import remove
-from firstbad.model.digests import digest
-from firstbad.model.launch import starts_its_ranks
+from firstbad.model.basics.digests import digest
+from firstbad.model.launching.launch import starts_its_ranks
 from firstbad.model.repro import Repro
 from firstbad.trials.supervisor import capacity, cleanup
 from firstbad.trials.supervisor.cleanup import Adopted

@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from firstbad.model.launch import LAUNCHERS, launcher_in
+from firstbad.model.launching.launch import LAUNCHERS, launcher_in
+from firstbad.model.launching.shell import ASSIGNMENT
 from firstbad.model.repro import SHELLS
-from firstbad.model.shell import ASSIGNMENT
 from firstbad.trials.supervisor.runners.line import RUNNERS, run_in
 from firstbad.trials.supervisor.runners.tasks import BadTask, task_text
 

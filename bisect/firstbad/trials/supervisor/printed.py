@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from firstbad.model.basics.text import printable
 from firstbad.model.evidence import Cause, Frame, Via
-from firstbad.model.text import printable
 
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _FATAL = {

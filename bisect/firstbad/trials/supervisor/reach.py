@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from pathlib import Path
 
-from firstbad.model import shell
+from firstbad.model.launching import shell
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.processes import Process
 

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from firstbad.model.launch import dropped_note
-from firstbad.model.text import counted
+from firstbad.model.basics.text import counted
+from firstbad.model.launching.launch import dropped_note
 from firstbad.trials.supervisor.failures import ran_no_test
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.processes import Process

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from firstbad.environments.hub.access import TOKEN_VARIABLES
-from firstbad.model.launch import LOOPBACK
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
+from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.trial import Trial

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Cause, Ending, RankEvidence
-from firstbad.model.text import one_line
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.processes import Process
 

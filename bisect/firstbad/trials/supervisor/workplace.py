@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firstbad.environments.temporary import temporary_folder
-from firstbad.model.paths import is_below, lineage
+from firstbad.model.basics.paths import is_below, lineage
 from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.secrets.logins import saved_logins

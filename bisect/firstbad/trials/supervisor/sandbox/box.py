@@ -16,8 +16,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from firstbad.environments.temporary import temporary_folder
-from firstbad.model.launch import LOOPBACK
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
+from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.sandbox import Abilities, Sandbox
 from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.cleanup import Adopted, Child

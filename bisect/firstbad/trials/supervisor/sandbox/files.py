@@ -7,7 +7,7 @@ import stat
 import struct
 from collections.abc import Callable
 
-from firstbad.model.paths import is_below, lineage
+from firstbad.model.basics.paths import is_below, lineage
 from firstbad.model.sandbox import Sandbox
 from firstbad.trials import opened
 from firstbad.trials.supervisor.sandbox.calls import Act

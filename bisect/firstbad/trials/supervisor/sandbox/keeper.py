@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from firstbad.model.launch import LOOPBACK
+from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.sandbox import Sandbox
 from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.loopback import raise_loopback

@@ -7,7 +7,7 @@ import struct
 import sys
 from collections.abc import Collection, Iterator
 
-from firstbad.model.paths import lineage
+from firstbad.model.basics.paths import lineage
 from firstbad.trials.supervisor.sandbox import kernel
 from firstbad.trials.supervisor.sandbox.plan import Plan
 

@@ -13,7 +13,7 @@ from collections import deque
 from enum import Enum, auto
 from pathlib import Path
 
-from firstbad.model.paths import is_below, lineage
+from firstbad.model.basics.paths import is_below, lineage
 from firstbad.trials.supervisor.sandbox.plan import Plan
 
 OF_THE_KERNEL = ("/proc", "/sys", "/dev")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
 from firstbad.trials import opened
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.sandbox.seen import Barrier, Denial, Seen

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
 from firstbad.trials.supervisor.sandbox import kernel
 from firstbad.trials.supervisor.sandbox.layout import Layout, Shown
 from firstbad.trials.supervisor.sandbox.plan import Plan

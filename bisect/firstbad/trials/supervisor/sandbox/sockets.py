@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from firstbad.model.paths import is_below
+from firstbad.model.basics.paths import is_below
 from firstbad.model.sandbox import Sandbox
 from firstbad.trials.supervisor.sandbox.calls import Act
 from firstbad.trials.supervisor.sandbox.files import Files

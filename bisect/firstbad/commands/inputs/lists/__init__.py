@@ -1,0 +1,1 @@
+"""Read lists of packages: requirements, locks, projects and environments."""

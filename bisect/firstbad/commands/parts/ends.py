@@ -1,0 +1,79 @@
+"""The two ends of `diff` and `shrink`: releases, environments, or the sides of a stored answer."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
+from firstbad.commands.parts.wiring import Parts
+from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.mixtures.mixing import Side, probe_side
+from firstbad.model.basics.dates import end_of
+from firstbad.model.errors import BadInput
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.probe import Probe, Role
+from firstbad.reports.answer import Bisected, ShownProbe, read_answer
+
+
+@dataclass(frozen=True)
+class Ends:
+    by_name: dict[str, Candidate | Side]
+    """`good` and `bad`."""
+
+    @classmethod
+    def read(cls, parts: Parts, planner: Planner, good: End | None, bad: End | None) -> Self:
+        if not (good and bad):
+            raise BadInput("It takes --good and --bad: two releases, or two environments.")
+
+        def one(end: End, flag: str) -> Candidate | Side:
+            if is_side(end):
+                return read_side(end, flag, parts, planner.repro)
+            return release_named(str(end), flag, parts, planner.repro)
+
+        return cls({"good": one(good, "--good"), "bad": one(bad, "--bad")})
+
+    @property
+    def releases(self) -> list[Candidate]:
+        return [end for end in self.by_name.values() if isinstance(end, Candidate)]
+
+    def probe(self, planner: Planner, name: str) -> Probe:
+        end = self.by_name[name]
+        if isinstance(end, Side):
+            return probe_side(planner, end, name)
+        return planner.dated(end, Role.SEARCH)
+
+
+def stored_ends(
+    parts: Parts, planner: Planner, good: End | None, bad: End | None
+) -> tuple[Planner, Bisected | None, Ends | None]:
+    """Take the two sides of the latest answer, in its set-up, unless other ends are given."""
+    script = planner.repro
+    stored = parts.store.latest_answer(script.name, script.origin, "bisect")
+    if not stored:
+        return planner, None, None
+    with parts.store.reading():
+        answer, context = read_answer(stored)
+    if not (isinstance(answer, Bisected) and answer.status.located):
+        return planner, None, None
+    asked, sides = context.script, [answer.sides[name] for name in ("good", "bad")]
+    is_the_same = [good, bad] == [
+        side.version for side in sides
+    ] and script.package == asked.package
+    if (good or bad) and not is_the_same:
+        return planner, None, None
+    versions = " and ".join(side.version for side in sides)
+    parts.ledger.listener.notice(f"The ends are those last found: {answer.package} {versions}.")
+    repro = replace(script, package=asked.package, compare=script.compare or asked.compare)
+    if script.ranks == 1 and script.gpus is None:
+        repro = replace(repro, ranks=asked.ranks, gpus=asked.gpus)
+    if not script.projects and set(script.packages) <= set(asked.packages):
+        repro = replace(repro, dependencies=asked.dependencies)
+    parts.sources.recall(script, parts.store)
+    ends = Ends({"good": _side(sides[0]), "bad": _side(sides[1])})
+    return replace(planner, repro=replace(repro, setup=asked.setup)), answer, ends
+
+
+def _side(probe: ShownProbe) -> Side:
+    urls = probe.urls
+    pins = (f"{n} @ {urls[n]}" if n in urls else f"{n}=={v}" for n, v in probe.pins.items())
+    side = Side(tuple(pins), end_of("today", ""), int(str(probe.python).split(".")[1]))
+    return replace(side, candidate=Candidate(probe.package, probe.version))

@@ -1,0 +1,1 @@
+"""From requirements and a date to a lock."""

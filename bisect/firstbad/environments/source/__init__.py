@@ -1,0 +1,1 @@
+"""From repositories, folders and source releases to wheels."""

@@ -1,0 +1,1 @@
+"""Look inside a release: its commits, and the functions that changed."""

@@ -1,0 +1,187 @@
+"""Search an axis for the boundary between good and bad, and check it before it is believed."""
+
+from dataclasses import replace
+
+from firstbad.investigations.core.axis import Axis
+from firstbad.investigations.core.compare import both, controlled
+from firstbad.investigations.core.ledger import MORE_TIME
+from firstbad.investigations.core.swap import fails_alone, prefetch_swap
+from firstbad.model.answers.bisection import Status
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.fingerprint import steady
+from firstbad.oracles.lacks import lack_of
+from firstbad.oracles.oracle import Checks
+from firstbad.oracles.resemblance import Likeness
+from firstbad.search.boundary import Span, boundaries, following, next_step
+from firstbad.search.flaky import Goal, next_flaky_step, runs_for_a_pass
+from firstbad.search.steps import Conclusion, Mark, Seen, Try, where
+
+# (seconds to spend, fewest repeats, most). Quick repros can afford a closer look for flakiness.
+_RETRY_PASSING_BAD_END = (15.0, 2, 8)
+_REPEAT_LAST_GOOD = (5.0, 2, 6)
+_REPEAT_FIRST_BAD = (2.0, 1, 2)
+
+
+class BoundarySearch:
+    def __init__(self, axis: Axis, span: Span, goal: Goal) -> None:
+        self.axis = axis
+        self.span = span
+        self.goal = goal
+        self._planner = axis.planner
+        self._ledger = axis.planner.ledger
+
+    def find(self) -> Conclusion:
+        """Search, and search again for as long as a check overturns the conclusion."""
+        while True:
+            found = self.narrow()
+            if self._ledger.doubt(self._grounds(found)):
+                continue
+            if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
+                continue
+            if self._planner.repro.compare and self._next_step() != found:
+                continue  # its repeats have moved a release to the other side
+            if not found.status.located:
+                return found
+            bad, newest = found.candidates[-1], self.newest_bad()
+            if self._is_another_bug(bad, newest):
+                continue
+            if not self._control_fails(bad):
+                return found
+            if bad == newest or self._control_fails(newest):
+                return Conclusion(Status.CONTROL_FAILED, None, range(bad, bad + 1))
+
+    def newest_bad(self) -> int:
+        return where(self.seen, Mark.BAD)[-1]
+
+    @property
+    def seen(self) -> Seen:
+        return self.axis.marks(0, self.span.count)
+
+    @property
+    def checks(self) -> Checks:
+        """Where the bug is flaky, a pass counts once a failure would very likely have shown."""
+        if not self.goal.flaky:
+            return Checks()
+        runs = self.axis.all_runs(self.span.count)
+        first = min((position for position, mark in runs if mark is Mark.BAD), default=0)
+        return Checks(runs_for_a_pass([mark for p, mark in runs if p >= first], self.goal))
+
+    @property
+    def one_reason(self) -> bool:
+        """Whether all that were run are skipped, or lack the same, for one reason."""
+        probes = [self.axis.probe(position) for position in self.axis.probed]
+        stuck = all(
+            one.outcome is Outcome.SKIP or (one.outcome is Outcome.OTHER and lack_of(one.witness))
+            for one in probes
+        )
+        return stuck and len({steady(one.error or "") for one in probes}) == 1
+
+    def narrow(self) -> Conclusion:
+        """Search, with none of the checks."""
+        if self.goal.flaky:
+            self._ledger.keep_fresh(self._planner.repro)
+        while isinstance(step := self._next_step(), Try):
+            if not self.goal.flaky and len(step.positions) == 1:
+                self.axis.prefetch(following(self.span, self.seen, step.positions[0]))
+            self._ledger.is_searching = not self.goal.flaky
+            try:
+                self.axis.take(step, Role.SEARCH)
+            finally:
+                self._ledger.is_searching = False
+            self._ask_the_code()
+        return step
+
+    def _grounds(self, found: Conclusion) -> list[Probe]:
+        """List the probes that a conclusion rests on."""
+        positions = self.axis.probed
+        if found.status.located:
+            around = {found.candidates[0] - 1, *found.candidates, self.newest_bad()}
+            positions = [position for position in positions if position in around]
+        return [*map(self.axis.probe, positions)]
+
+    def _ask_the_code(self) -> None:
+        if self.axis.has_code and not (self.span.odds or self.goal.flaky):
+            for good, bad in boundaries(self.seen)[-1:]:
+                if self.seen[bad] is Mark.BAD:
+                    self.span = replace(self.span, odds=self.axis.odds(good, bad))
+
+    @property
+    def _width(self) -> int:
+        """How many probes run in a round. Only one at a time can teach the signature."""
+        if self._planner.learning:
+            return 1
+        return self._ledger.runner.slots(self._planner.repro)
+
+    def _next_step(self) -> Try | Conclusion:
+        if self.goal.flaky:
+            return next_flaky_step(self.span, self.axis.all_runs(self.span.count), self.goal)
+        if self.one_reason:
+            top = self.span.count - 1
+            spread = (top, 0 if self.span.good_given else top * 3 // 4, top // 2)
+            left = tuple(dict.fromkeys(p for p in spread if p not in self.axis.probed))
+            return (
+                Try(left[: self._width])
+                if left
+                else Conclusion(Status.UNTESTABLE, None, range(int(self.span.good_given), top + 1))
+            )
+        return next_step(self.span, self.seen, self._width)
+
+    def _proves_flaky(self, found: Conclusion) -> bool:
+        """Repeat the probes that a conclusion rests on, and turn flaky if one changes."""
+        axis, ledger = self.axis, self._ledger
+        ledger.listener.planned(None)
+        if found.status is Status.NOT_REPRODUCED:
+            passing = axis.probe(where(self.seen, Mark.GOOD)[-1])
+            ledger.confirm(_repeated(passing, *_RETRY_PASSING_BAD_END), width=self._width)
+        elif found.status.located:
+            self._repeat(axis.probe(found.candidates[0] - 1), axis.probe(found.candidates[-1]))
+        if probe := next(filter(ledger.is_flaky, map(axis.probe, axis.probed)), None):
+            self.goal = replace(self.goal, flaky=True)
+            ledger.warn(
+                f"{probe.package} {probe.version} both passed and failed in one environment, "
+                "so the repro is flaky: switching to the Bayesian search (--flaky)."
+            )
+        return self.goal.flaky
+
+    def _repeat(self, good: Probe, bad: Probe) -> None:
+        prefetch_swap(self._planner, good, bad)
+        of_good, of_bad = _repeated(good, *_REPEAT_LAST_GOOD), _repeated(bad, *_REPEAT_FIRST_BAD)
+        if self._width == 1 and of_bad[1].failures == len(self._ledger.runs(bad)) + 1:
+            # The swap test runs the first bad release again, so a failure there is its one repeat.
+            self._ledger.confirm(of_good)
+            if self._ledger.is_flaky(good) or fails_alone(self._planner, good, bad):
+                return
+        self._ledger.confirm(of_good, of_bad, width=self._width)
+
+    def _proves_slow(self, found: Conclusion) -> bool:
+        """Give a doubtful hang at the boundary more time, and say whether it ends."""
+        if not found.status.located:
+            return False
+        good, bad = self.axis.probe(found.candidates[0] - 1), self.axis.probe(found.candidates[-1])
+        if not (good.evidence and bad.timed_out):
+            return False
+        # The bad end's hang is the user's word, or had more time before it was learned.
+        roomy = good.evidence.longest * MORE_TIME < self._ledger.timeout(self._planner.repro)
+        if roomy and found.candidates[-1] == self.newest_bad():
+            return False
+        return self._ledger.proves_slow(bad)
+
+    def _is_another_bug(self, position: int, newest: int) -> bool:
+        probe, reference = self.axis.probe(position), self.axis.probe(newest)
+        if self._ledger.likeness(probe, reference) is not Likeness.DIFFERENT:
+            return False
+        self._ledger.warn(
+            f"{probe.package} {probe.version} fits the signature, but its failure is of another "
+            f"kind than {reference.version}'s, so it counts as untestable. {both(probe, reference)}"
+        )
+        return True
+
+    def _control_fails(self, position: int) -> bool:
+        probe = controlled(self._ledger, self.axis.probe(position), self.checks.passes)
+        return probe.outcome is not Outcome.FAIL
+
+
+def _repeated(probe: Probe, seconds: float, fewest: int, most: int) -> tuple[Probe, Checks]:
+    """Ask for as many repeats as fit in `seconds`, within bounds."""
+    runs = 1 + min(max(int(seconds / max(probe.seconds, 0.001)), fewest), most)
+    return probe, Checks(runs, runs)

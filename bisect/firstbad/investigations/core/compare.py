@@ -1,0 +1,55 @@
+"""Believe a probe, or a change between two, only after the control and the repeats."""
+
+from dataclasses import dataclass
+
+from firstbad.investigations.core.ledger import Ledger
+from firstbad.model.basics.text import one_line
+from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.oracle import Checks
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Probe
+    after: Probe
+    flaky: bool
+    """One side gave different outcomes in one environment."""
+
+
+def compare(ledger: Ledger, before: Probe, after: Probe, checks: Checks) -> Comparison:
+    """Repeat both sides as `checks` asks, the later one first, and return their outcomes."""
+    sides = (after, before)
+    for side in sides:
+        ledger.confirm((side, checks))
+    flaky = any(len({run.outcome for run in ledger.runs(side)}) > 1 for side in sides)
+    return Comparison(ledger.current(before), ledger.current(after), flaky)
+
+
+def controlled(ledger: Ledger, probe: Probe, passes: int = 1) -> Probe:
+    """Run the control of a failure, up to `passes` times. If it fails too, the probe is `other`."""
+    if ledger.current(probe).outcome is Outcome.FAIL:
+        ledger.confirm((probe, Checks(passes, control=True)))
+    control = ledger.control(probe)
+    if control and control.outcome is Outcome.FAIL:
+        ledger.warn(
+            f"{probe.repro}: on {probe.package} {probe.version} the control fails the same way, "
+            "so that failure is not this bug."
+        )
+    elif control and not control.outcome.testable:
+        ledger.warn(f"The control could not be tested on {control.version}: {control.error}")
+    return ledger.current(probe)
+
+
+def both(*probes: Probe) -> str:
+    """Show failures side by side: each with its function, and what else lies behind it."""
+    shown = []
+    for probe in probes:
+        assert probe.witness
+        real = probe.witness.real
+        text = one_line(probe.error, 300)
+        if real.frames:
+            text += f", in {real.frames[-1].function} ({real.frames[-1].file})"
+        if others := [c for c in probe.witness.chain if c != real and c.type != "Exit"]:
+            text += f", with {one_line(others[-1].error)}"
+        shown.append(f"{probe.version}: {text}.")
+    return " ".join(shown)

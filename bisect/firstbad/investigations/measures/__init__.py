@@ -1,0 +1,1 @@
+"""Compare runs that raise nothing, by their output, series and costs."""

@@ -1,0 +1,1 @@
+"""Find which of the changes between two environments matter."""

@@ -1,0 +1,1 @@
+"""Follow a suite test by test, and qualify a candidate."""

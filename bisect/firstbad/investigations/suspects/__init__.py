@@ -1,1 +1,0 @@
-"""Which changed functions are most likely at fault."""

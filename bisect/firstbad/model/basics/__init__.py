@@ -1,0 +1,1 @@
+"""Dates, digests, paths, text and JSON, as every room handles them."""

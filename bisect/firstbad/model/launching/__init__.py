@@ -1,0 +1,1 @@
+"""Command lines: how a repro is started, and what a shell would run."""

@@ -1,0 +1,1 @@
+"""Candidates, locks, and where packages come from."""
