@@ -48,7 +48,7 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
             )
     fields = _with_gpu_ids(fields, chosen)
     fields |= {"folder": str(path.parent), "shipped": path.parent == shipped("repros")}
-    return Repro(path.stem, str(path), path.name, script, header.span, **fields)
+    return Repro(path.stem, str(path), path.name, script, header_lines=header.span, **fields)
 
 
 def load_repros(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[Repro]:
