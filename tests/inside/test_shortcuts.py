@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.job import INSIDE
+from firstbad.trials.supervisor.process import capacity
 from support.lab import TORCHRUN
 
 both_ways = pytest.mark.parametrize("plain", [False, True], ids=["quick", "plain"])

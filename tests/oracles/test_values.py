@@ -14,7 +14,7 @@ from firstbad.oracles.measures import windows
 from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.measures.values import Values
 from firstbad.oracles.oracle import Sample
-from firstbad.trials.supervisor.pages import Numbers, Pages
+from firstbad.trials.supervisor.readers.measured.pages import Numbers, Pages
 
 LOSSES = [3.751524448 / n for n in range(1, 9)]
 

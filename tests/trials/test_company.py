@@ -7,7 +7,7 @@ import pytest
 
 import firstbad
 from firstbad.trials.machines.local import Local
-from firstbad.trials.supervisor import capacity
+from firstbad.trials.supervisor.process import capacity
 
 WORK = "import lib, time\ntime.sleep(0.5)\nlib.work()"
 

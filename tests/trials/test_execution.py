@@ -7,7 +7,7 @@ import firstbad
 from firstbad import MachineFault
 from firstbad.model.launching.launch import launcher_arguments
 from firstbad.model.repro import Launcher
-from firstbad.trials.supervisor.logs import KEPT_BYTES, Log
+from firstbad.trials.supervisor.process.logs import KEPT_BYTES, Log
 from support.lab import TORCHRUN, alive
 
 RANK = "import os, sys, time\nrank = int(os.environ['RANK'])\n"

@@ -9,7 +9,7 @@ import pytest
 
 from firstbad.model.evidence import Evidence
 from firstbad.trials.machines.gate import Gate, Need
-from firstbad.trials.supervisor import capacity
+from firstbad.trials.supervisor.process import capacity
 from support.lab import wait_for
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from firstbad import BadInput
-from firstbad.trials.supervisor import output
+from firstbad.trials.supervisor.readers.measured import output
 
 WANDB = {
     "wandb/sdk/__init__.py": "",

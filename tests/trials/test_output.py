@@ -7,9 +7,9 @@ import time
 import pytest
 
 import firstbad
-from firstbad.trials.supervisor import output
-from firstbad.trials.supervisor.logs import KEPT_BYTES, Log
-from firstbad.trials.supervisor.streams import Stream
+from firstbad.trials.supervisor.process.logs import KEPT_BYTES, Log
+from firstbad.trials.supervisor.readers.measured import output
+from firstbad.trials.supervisor.readers.measured.streams import Stream
 
 PADDED = "for n in range(4000): print('loss', {} if n == 2000 else 0.25, '_' * 1000, file={})"
 

@@ -26,9 +26,9 @@ from firstbad.reports.answer import Bisected, ShownProbe
 from firstbad.reports.bundle import ONLY_INSTALL, SIDES, Contents, contents
 from firstbad.reports.markup import code
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.hub_server import NO_TOKEN
 from firstbad.trials.supervisor.job import UNCONFINED, Errand, Surroundings
-from firstbad.trials.supervisor.variables import of_the_machine, passed_on
+from firstbad.trials.supervisor.setting.hub_server import NO_TOKEN
+from firstbad.trials.supervisor.setting.variables import of_the_machine, passed_on
 
 _TRIES = 3
 """For the bad side: a launcher may end the rank with the bug before that has printed it."""

@@ -36,10 +36,11 @@ from firstbad.trials.gpus.builds import cannot_drive
 from firstbad.trials.gpus.choice import choose, shortfall
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import capacity, inherited
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import ABILITIES
+from firstbad.trials.supervisor.process import capacity
 from firstbad.trials.supervisor.sandbox.limits import shortcomings
+from firstbad.trials.supervisor.setting import inherited
 
 _INDEX_SECONDS = 20
 _TORCH_BYTES = 8e9

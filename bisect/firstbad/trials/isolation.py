@@ -7,7 +7,7 @@ from pathlib import Path
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.trial import Trial
-from firstbad.trials.supervisor.variables import is_hidden
+from firstbad.trials.supervisor.setting.variables import is_hidden
 
 _NO_WANDB = re.compile(r"api_key not configured|No API key configured|wandb.*CommError")
 _READS = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[\[(]\s*["'](\w+)""")

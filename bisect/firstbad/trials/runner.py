@@ -28,8 +28,8 @@ from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
 from firstbad.trials.scrub import scrubbed
 from firstbad.trials.store import Result, Store
-from firstbad.trials.supervisor.inherited import machine_settings
-from firstbad.trials.supervisor.variables import passed_on
+from firstbad.trials.supervisor.setting.inherited import machine_settings
+from firstbad.trials.supervisor.setting.variables import passed_on
 
 Fault = Callable[[Evidence], str | None]
 """Says what the machine did to a run, if that makes it no evidence."""

@@ -1,7 +1,7 @@
 """Make a script's first imports, and leave a copy of the process from which later runs fork.
 
 This happens before Python has opened the script. So a fork returns from here and runs the script
-as it then is, with no frame of ours below it. `trials/supervisor/parents.py` is the other end.
+as it then is, with no frame of ours below it. The other end is `parents.py` in the supervisor.
 """
 
 from __future__ import annotations

@@ -22,9 +22,9 @@ from firstbad.trials.gpus.survey import survey
 from firstbad.trials.machines.base import Machines, Tell, evidence_of, interpreter_in
 from firstbad.trials.machines.company import Company, passed
 from firstbad.trials.machines.gate import Gate, Need
-from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import ABILITIES, Job, Surroundings
+from firstbad.trials.supervisor.process import capacity
 from firstbad.trials.supervisor.sandbox import landlock
 
 _MOST_UNASKED = 8

@@ -107,7 +107,7 @@ class Supervisors:
         if reply := supervisor.reply(self._hub):
             self._idle.put(supervisor)
             return reply
-        from firstbad.trials.supervisor.cleanup import kill_marked
+        from firstbad.trials.supervisor.process.cleanup import kill_marked
 
         if not isinstance(job, str):
             kill_marked(job.token)

@@ -25,32 +25,26 @@ from firstbad.model.sandbox import Sandbox
 from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import (
-    capacity,
-    cleanup,
-    extensions,
-    inherited,
-    line,
-    node,
-    reach,
-    workplace,
-)
-from firstbad.trials.supervisor.cases import Cases
-from firstbad.trials.supervisor.collect import collect, executed_lines
-from firstbad.trials.supervisor.denials import MIRROR, Denials
-from firstbad.trials.supervisor.errand import run_errand
+from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job
-from firstbad.trials.supervisor.kept import keep_files, keep_records
-from firstbad.trials.supervisor.launch import STOP_SIGNALS, Abandoned, launch
-from firstbad.trials.supervisor.launchers import Command, commands, compiler, forks
-from firstbad.trials.supervisor.logs import Log
-from firstbad.trials.supervisor.loopback import raise_loopback
-from firstbad.trials.supervisor.measures import Measures
-from firstbad.trials.supervisor.parents import Lost, Parents, end_all, parents_for
+from firstbad.trials.supervisor.process import capacity, cleanup, node
+from firstbad.trials.supervisor.process.errand import run_errand
+from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned, launch
+from firstbad.trials.supervisor.process.launchers import Command, commands, compiler, forks
+from firstbad.trials.supervisor.process.logs import Log
+from firstbad.trials.supervisor.process.parents import Lost, Parents, end_all, parents_for
+from firstbad.trials.supervisor.readers import reach
+from firstbad.trials.supervisor.readers.cases import Cases
+from firstbad.trials.supervisor.readers.collect import collect, executed_lines
+from firstbad.trials.supervisor.readers.denials import MIRROR, Denials
+from firstbad.trials.supervisor.readers.kept import keep_files, keep_records
+from firstbad.trials.supervisor.readers.measured.measures import Measures
+from firstbad.trials.supervisor.readers.measured.streams import prepare_to_compare
 from firstbad.trials.supervisor.sandbox.box import Box, abilities
-from firstbad.trials.supervisor.streams import prepare_to_compare
-from firstbad.trials.supervisor.variables import probe_variables
-from firstbad.trials.supervisor.workplace import Unconfined, Workplace, workplace_for
+from firstbad.trials.supervisor.sandbox.loopback import raise_loopback
+from firstbad.trials.supervisor.setting import extensions, inherited, workplace
+from firstbad.trials.supervisor.setting.variables import probe_variables
+from firstbad.trials.supervisor.setting.workplace import Unconfined, Workplace, workplace_for
 
 _MOST_LAYOUTS = 16
 """A run ends at the first write that its layout hinders, so each such place takes another."""

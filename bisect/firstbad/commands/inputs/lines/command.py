@@ -15,7 +15,12 @@ from firstbad.model.launching import shell
 from firstbad.model.launching.launch import dropped_note, module_in
 from firstbad.model.launching.shell_syntax import VARIABLE, Command
 from firstbad.model.repro import SHELLS, Launcher
-from firstbad.trials.supervisor.prefixes import PREFIXES, own_program, text_behind, unwrapped
+from firstbad.trials.supervisor.process.prefixes import (
+    PREFIXES,
+    own_program,
+    text_behind,
+    unwrapped,
+)
 from firstbad.trials.supervisor.runners.line import Run, run_in
 from firstbad.trials.supervisor.runners.tasks import BadTask, task_text, with_env_files
 

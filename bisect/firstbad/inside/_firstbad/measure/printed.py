@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _KEPT_BYTES = 1 << 20
 """Of the head, and again of the tail, where the run is not to be compared."""
 _MOST_BYTES = 1 << 30
-"""As in trials/supervisor/logs.py."""
+"""As in trials/supervisor/process/logs.py."""
 
 
 class _Copy:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher
-from firstbad.trials.supervisor import capacity
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.parents import script_arguments
-from firstbad.trials.supervisor.variables import rank_variables
+from firstbad.trials.supervisor.process import capacity
+from firstbad.trials.supervisor.process.parents import script_arguments
+from firstbad.trials.supervisor.setting.variables import rank_variables
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from firstbad.model.evidence import MISMATCH, Cause, Ending, Frame, RankEvidence, Via
-from firstbad.trials.supervisor.printed import frame_lines
-from firstbad.trials.supervisor.processes import Process, Record
+from firstbad.trials.supervisor.readers.printed import frame_lines
+from firstbad.trials.supervisor.readers.processes import Process, Record
 
 
 def mismatch(record: Record) -> RankEvidence:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from firstbad.model.launching import shell
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.readers.processes import Process
 
 Words = tuple[str, ...]
 

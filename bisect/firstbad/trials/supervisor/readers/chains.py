@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.model.evidence import Cause, Ending, Frame, RankEvidence, Via
-from firstbad.trials.supervisor import printed
-from firstbad.trials.supervisor.processes import Record
+from firstbad.trials.supervisor.readers import printed
+from firstbad.trials.supervisor.readers.processes import Record
 
 _PLUMBING = re.compile(r"(CancelledError|Stop(Async)?Iteration|GeneratorExit|SystemExit)$")
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Cause, Ending, RankEvidence
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.readers.processes import Process
 
 # What reaches the driver, or finds none.
 _DRIVER = re.compile(

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.model.evidence import SKIP_CODE, Cause, Ending, RankEvidence, Via
-from firstbad.trials.supervisor import collectives, printed
-from firstbad.trials.supervisor.chains import behind, frames_of, judged, of_record
-from firstbad.trials.supervisor.processes import Process, Record
+from firstbad.trials.supervisor.readers import collectives, printed
+from firstbad.trials.supervisor.readers.chains import behind, frames_of, judged, of_record
+from firstbad.trials.supervisor.readers.processes import Process, Record
 
 _MOST = 50
 _MOST_ASIDES = 10

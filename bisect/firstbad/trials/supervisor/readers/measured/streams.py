@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from firstbad.trials.supervisor.logs import KEPT_BYTES, MOST_COMPARED, Log
-from firstbad.trials.supervisor.output import blocks
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.process.logs import KEPT_BYTES, MOST_COMPARED, Log
+from firstbad.trials.supervisor.readers.measured.output import blocks
+from firstbad.trials.supervisor.readers.processes import Process
 
 _CHUNK = 1 << 20
 _LABEL = re.compile(r"^\[\w+\]:", re.MULTILINE)

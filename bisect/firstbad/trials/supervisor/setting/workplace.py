@@ -15,12 +15,12 @@ from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.secrets.logins import saved_logins
 from firstbad.model.secrets.markers import filled
 from firstbad.trials import opened
-from firstbad.trials.supervisor import inherited
-from firstbad.trials.supervisor.hub_server import HubServer
 from firstbad.trials.supervisor.job import INSIDE, Job, Surroundings
 from firstbad.trials.supervisor.runners.stand_in import write_stand_ins
 from firstbad.trials.supervisor.sandbox.box import Box, best_box
 from firstbad.trials.supervisor.sandbox.plan import Plan
+from firstbad.trials.supervisor.setting import inherited
+from firstbad.trials.supervisor.setting.hub_server import HubServer
 
 wanted: set[str] = set()
 """Where earlier probes of this supervisor could not write until the sandbox was laid out for it."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from firstbad.model.basics.text import counted
 from firstbad.model.launching.launch import dropped_note
-from firstbad.trials.supervisor.failures import ran_no_test
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.readers.failures import ran_no_test
+from firstbad.trials.supervisor.readers.processes import Process
 
 _RUNS_TESTS = {"main", "run", "globals", "locals", "vars", "getmembers", "run_tests", "Fire"}
 _LARGEST = 1 << 20

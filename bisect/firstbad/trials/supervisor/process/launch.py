@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from firstbad.trials.supervisor import cleanup, line
-from firstbad.trials.supervisor.cleanup import Child
-from firstbad.trials.supervisor.launchers import Command
-from firstbad.trials.supervisor.logs import Log
-from firstbad.trials.supervisor.memory import Memory
-from firstbad.trials.supervisor.parents import Parents
-from firstbad.trials.supervisor.workplace import Workplace
+from firstbad.trials.supervisor import line
+from firstbad.trials.supervisor.process import cleanup
+from firstbad.trials.supervisor.process.cleanup import Child
+from firstbad.trials.supervisor.process.launchers import Command
+from firstbad.trials.supervisor.process.logs import Log
+from firstbad.trials.supervisor.process.memory import Memory
+from firstbad.trials.supervisor.process.parents import Parents
+from firstbad.trials.supervisor.setting.workplace import Workplace
 
 Task = Callable[[], bool]
 """Says whether the probe is waiting for a download."""

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from firstbad.model.evidence import Series
 from firstbad.model.transcript import PAGES, STDERR, STDOUT, Transcript
-from firstbad.trials.supervisor import output
-from firstbad.trials.supervisor.collect import Collected
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.logs import Log
-from firstbad.trials.supervisor.memory import Memory
-from firstbad.trials.supervisor.pages import Excerpt, Numbers, Pages
-from firstbad.trials.supervisor.processes import Process
-from firstbad.trials.supervisor.streams import Stream
+from firstbad.trials.supervisor.process.logs import Log
+from firstbad.trials.supervisor.process.memory import Memory
+from firstbad.trials.supervisor.readers.collect import Collected
+from firstbad.trials.supervisor.readers.measured import output
+from firstbad.trials.supervisor.readers.measured.pages import Excerpt, Numbers, Pages
+from firstbad.trials.supervisor.readers.measured.streams import Stream
+from firstbad.trials.supervisor.readers.processes import Process
 
 _MOST_NAMES = 200
 """Of printed series, and of those that the evidence has more than the start of."""

@@ -12,13 +12,13 @@ from firstbad.model.evidence import Device, Ending, RankEvidence
 from firstbad.model.launching import shell
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets.given import masked
-from firstbad.trials.supervisor import collectives, remarks, virtual
-from firstbad.trials.supervisor.chains import of_record
-from firstbad.trials.supervisor.failures import endings
 from firstbad.trials.supervisor.job import INSIDE, Job
-from firstbad.trials.supervisor.launch import Launch
-from firstbad.trials.supervisor.prefixes import text_behind
-from firstbad.trials.supervisor.processes import Process, read_processes
+from firstbad.trials.supervisor.process.launch import Launch
+from firstbad.trials.supervisor.process.prefixes import text_behind
+from firstbad.trials.supervisor.readers import collectives, remarks, virtual
+from firstbad.trials.supervisor.readers.chains import of_record
+from firstbad.trials.supervisor.readers.failures import endings
+from firstbad.trials.supervisor.readers.processes import Process, read_processes
 
 _MOST_UNHEEDED = 20
 _SOUND = (Ending.OK, Ending.STOPPED)

@@ -16,10 +16,10 @@ from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.trial import Trial
-from firstbad.trials.supervisor.hub_server import NO_TOKEN, HubServer
-from firstbad.trials.supervisor.inherited import inherited, matching
 from firstbad.trials.supervisor.job import INSIDE, Job
-from firstbad.trials.supervisor.workplace import Workplace
+from firstbad.trials.supervisor.setting.hub_server import NO_TOKEN, HubServer
+from firstbad.trials.supervisor.setting.inherited import inherited, matching
+from firstbad.trials.supervisor.setting.workplace import Workplace
 
 # What the machine needs in order to load libraries and run them correctly.
 _MACHINE = (

@@ -5,12 +5,12 @@ from typing import Any
 
 from firstbad.environments.temporary import temporary_folder
 from firstbad.trials.supervisor.job import Errand
-from firstbad.trials.supervisor.launch import launch
-from firstbad.trials.supervisor.launchers import Command
-from firstbad.trials.supervisor.logs import Log
+from firstbad.trials.supervisor.process.launch import launch
+from firstbad.trials.supervisor.process.launchers import Command
+from firstbad.trials.supervisor.process.logs import Log
 from firstbad.trials.supervisor.sandbox.plan import Plan
-from firstbad.trials.supervisor.variables import hub_variables
-from firstbad.trials.supervisor.workplace import opened_workplace
+from firstbad.trials.supervisor.setting.variables import hub_variables
+from firstbad.trials.supervisor.setting.workplace import opened_workplace
 
 
 def run_errand(errand: Errand) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.readers.processes import Process
 
 _MOST_FILES, _MOST_BYTES = 1000, 2 << 30
 

@@ -13,10 +13,10 @@ from firstbad.model.evidence import Evidence
 from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.launch import Abandoned, launch
-from firstbad.trials.supervisor.launchers import Command
-from firstbad.trials.supervisor.logs import Log
-from firstbad.trials.supervisor.workplace import Workplace
+from firstbad.trials.supervisor.process.launch import Abandoned, launch
+from firstbad.trials.supervisor.process.launchers import Command
+from firstbad.trials.supervisor.process.logs import Log
+from firstbad.trials.supervisor.setting.workplace import Workplace
 
 _MISMATCH = re.compile(
     r".*(no kernel image|invalid device function|unsupported toolchain|not compiled with CUDA"

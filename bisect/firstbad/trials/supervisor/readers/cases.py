@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model.evidence import WITHIN, Case, Ending, Evidence, RankEvidence
-from firstbad.trials.supervisor.chains import of_record
-from firstbad.trials.supervisor.failures import endings
-from firstbad.trials.supervisor.processes import Process
+from firstbad.trials.supervisor.readers.chains import of_record
+from firstbad.trials.supervisor.readers.failures import endings
+from firstbad.trials.supervisor.readers.processes import Process
 
 _WEIGHT = {Ending.STOPPED: -1, Ending.SKIP: 0, Ending.OK: 1}
 """A test may end several times: in its teardown, on each rank, in each launch. A failure wins.

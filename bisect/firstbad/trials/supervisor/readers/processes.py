@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from firstbad.trials.supervisor import printed
-from firstbad.trials.supervisor.launch import Launch
+from firstbad.trials.supervisor.process.launch import Launch
+from firstbad.trials.supervisor.readers import printed
 
 Record = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Start the processes of a probe, watch them, and end them."""

@@ -1,0 +1,1 @@
+"""Read what a probe left into its evidence."""
