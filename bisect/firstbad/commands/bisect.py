@@ -12,6 +12,7 @@ from firstbad.commands.inputs.lines.unparse import with_command
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Options
 from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.keeping import keep_bisection, last_boundary
 from firstbad.commands.parts.needs import with_what_it_needs
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible, find
@@ -35,8 +36,6 @@ from firstbad.model.measure import Measure
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Role
 from firstbad.model.repro import Repro
-from firstbad.model.secrets.given import without_secrets
-from firstbad.reports.answer import Bisected
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
 
@@ -104,8 +103,7 @@ def bisect(
             found = find_suspects(planner, parts.builder, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
-        command, sides = "bisect --repo" if repo else "bisect", (result.good, result.bad)
-        parts.keep(command, planner.repro, Bisected.of(result), url, runs=sides)
+        keep_bisection(parts, planner.repro, result, url)
         hint = Typed(script, repro, options).after_bisect(result, max_runs, repo, missing)
         return replace(result, hint=hint)
 
@@ -181,14 +179,9 @@ def _commit_ends(
     script: Repro, repository: Repository, parts: Parts, good: str | None, bad: str | None
 ) -> tuple[str | None, str]:
     """Take the flags; else the boundary of the latest answer over releases; else the header."""
-    stored = parts.store.latest_answer(script.name, script.origin, "bisect")
-    if stored and not (good or bad):
-        with parts.store.reading():
-            answer, asked = Bisected.from_dict(stored), stored["script"]["script"]
-        same = without_secrets(script).script, script.package
-        if answer.status.located and (asked, answer.package) == same:
-            good, bad = answer.last_good, answer.candidates[-1]
-            parts.ledger.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
+    if not (good or bad) and (boundary := last_boundary(parts, script)):
+        good, bad = boundary
+        parts.ledger.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
     good, bad, package = good or script.good, bad or script.bad, script.required_package()
     last = resolve_end(repository, bad or "HEAD", package, "bad")
     return resolve_end(repository, good, package, "good") if good else None, last

@@ -7,6 +7,7 @@ from firstbad.commands.inputs.lists.sides import End, read_side
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.needs import is_of_the_set_up
@@ -37,7 +38,7 @@ def culprit(
         sides = [read_side(end, flag, parts, planner.repro) for flag, end in ends]
         if not (planner.repro.dependencies or sides[1].requirements):
             raise BadInput("A date needs to know the packages: name them with --with.")
-        _, result = in_a_fitting_setup(
+        used, result = in_a_fitting_setup(
             planner,
             lambda planner: find_culprits(planner, parts.releases, parts.settings.pre, *sides),
             lambda found: found.status.saw_a_change or is_of_the_set_up(found.bad),
@@ -45,6 +46,7 @@ def culprit(
         if not result.status.located:
             parts.ledger.raise_if_starved()
         result = replace(about_the_rebuilt(result, *sides), **parts.record(script))
+        keep_culprits(parts, used.repro, result, str(used.ledger.oracle(used.repro)))
         missing = missing_packages(parts, planner.repro, result)
         hint = Typed(script, repro, options).after_culprit(result, good, bad, missing)
         return replace(result, hint=hint)

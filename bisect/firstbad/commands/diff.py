@@ -12,6 +12,7 @@ from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.parts.ends import Ends
 from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.keeping import keep_diff
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.planner import Planner
 from firstbad.investigations.core.setups import in_a_fitting_setup
@@ -23,7 +24,6 @@ from firstbad.model.answers.hint import Hint
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.measures.choice import measures_in, oracle_for
-from firstbad.reports.comparisons import Diffed
 from firstbad.reports.diff import page
 from firstbad.reports.redact import Redactor
 
@@ -65,7 +65,7 @@ def diff(
         if result.status not in (DiffStatus.DIFFERENT, DiffStatus.SAME):
             line = Typed(script, repro, options).line("why", good=good, bad=bad)
             result = replace(result, hint=Hint(tried(result.probes), line))
-        parts.keep("diff", script, Diffed.of(result), runs=sides)
+        keep_diff(parts, script, result, sides)
         if target:
             redactor = Redactor((parts.settings.home, parts.settings.cache), script.env)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from firstbad.commands.bisect import over_releases
+from firstbad.commands.parts.keeping import keep_bisection
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.listing.versions import eligible
 from firstbad.investigations.core.planner import Planner
@@ -19,7 +20,6 @@ from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.repro import name_of
 from firstbad.oracles.fingerprint import steady
-from firstbad.reports.answer import Bisected
 from firstbad.search.flaky import Goal
 
 Judge = Callable[[str], tuple[Qualification, Mapping[str, Planner]]]
@@ -109,5 +109,5 @@ class Watch:
             lambda found: found.status.saw_a_change,
         )
         probes = planner.ledger.in_all_setups(repro)
-        self._parts.keep("bisect", repro, Bisected.of(replace(result, probes=probes)))
+        keep_bisection(self._parts, repro, replace(result, probes=probes))
         return result

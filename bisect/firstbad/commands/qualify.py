@@ -25,6 +25,7 @@ from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.keeping import keep_qualification
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.local_copy import without_local_copy
@@ -39,7 +40,6 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.reports import qualification as documents
-from firstbad.reports.comparisons import Qualified
 from firstbad.reports.redact import Redactor
 
 _OF_ONE_PROJECT = ("dependencies", "requirements", "group")
@@ -157,9 +157,7 @@ class _Job:
             parts.ledger.raise_if_starved()
         record = parts.record(*(Repro(one.name, "", "", "") for one in scripts))
         result = Qualification(_label(candidates), _label(baselines), rows, **record)
-        for one in (one for one in rows if one.repro in planners):
-            answer, runs = Qualified.of(result, one), (one.baseline, one.candidate)
-            parts.keep("qualify", planners[one.repro].repro, answer, runs=runs)
+        keep_qualification(parts, {name: one.repro for name, one in planners.items()}, result)
         return result, planners
 
     def _concerned(self, candidates: Sequence[Candidate]) -> list[Repro | Downstream]:

@@ -14,12 +14,13 @@ from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.parts.claim import claimed
 from firstbad.commands.parts.ends import Ends, stored_ends
 from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.keeping import LastFound, keep_shrunk
 from firstbad.commands.parts.shrunk_folder import ShrunkFolder, editable
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.investigations.core.planner import Planner
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.shrinking.shrinker import Shrinker, lines_of
-from firstbad.investigations.shrinking.sides import Shown, Sides
+from firstbad.investigations.shrinking.sides import Sides
 from firstbad.investigations.suites import following as suites
 from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.shrunk import ShrinkStatus, Shrunk
@@ -28,7 +29,6 @@ from firstbad.model.errors import BadInput
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Repro
 from firstbad.oracles.tests import by_cause, is_a_suite
-from firstbad.reports.answer import Bisected, ShownProbe
 
 DEFAULT_BUDGET = "30m"
 
@@ -112,7 +112,7 @@ def _shrunk(
     ends: tuple[Probe, Probe],
     folder: ShrunkFolder,
     deadline: float,
-    answer: Bisected | None,
+    answer: LastFound | None,
     typed: Typed,
 ) -> Shrunk:
     script, ledger = planner.repro, planner.ledger
@@ -143,7 +143,7 @@ def _shrunk(
     result = replace(result, lines_before=before, lines_after=after, error=best.bad.error)
     line = unparse.in_folder(written, folder.shown)
     if answer:
-        _keep(parts, written, best, answer)
+        keep_shrunk(parts, written, answer, best.good, best.bad)
         line = typed.report(
             os.path.join(folder.shown, os.path.relpath(written.origin, folder.path))
         )
@@ -152,28 +152,3 @@ def _shrunk(
 
 def _versions(probe: Probe) -> dict[str, str]:
     return probe.locked.versions if probe.locked else {}
-
-
-def _keep(parts: Parts, written: Repro, best: Shown, answer: Bisected) -> None:
-    """Carry the answer over to the result, which has the same two sides, for `report`."""
-    runs = [_as_written(probe, written) for probe in (best.good, best.bad)]
-    sides = {
-        n: ShownProbe.of(one, whole=True) for n, one in zip(("good", "bad"), runs, strict=True)
-    }
-    sides = {
-        name: replace(side, released=answer.sides[name].released, yanked=answer.sides[name].yanked)
-        for name, side in sides.items()
-    }
-    probes = tuple(replace(probe, repro=written.name) for probe in answer.probes)
-    carried = replace(answer, sides=answer.sides | sides, probes=probes, control=None, causes=())
-    parts.keep("bisect", written, carried, runs=runs)
-
-
-def _as_written(probe: Probe, written: Repro) -> Probe:
-    """Give a run the name of the result, and its line numbers with the header."""
-    assert probe.evidence
-    run = replace(probe.evidence, failures=(probe.witness,) if probe.witness else ())
-    run = run.renumbered(written.filename, written.header_lines[1])
-    witness = run.failures[0] if run.failures else None
-    ranks = tuple(witness if witness and one == witness else one for one in run.ranks)
-    return replace(probe, repro=written.name, evidence=replace(run, ranks=ranks), witness=witness)

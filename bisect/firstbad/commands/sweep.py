@@ -9,6 +9,7 @@ from typing import Unpack
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.options import Options
 from firstbad.commands.parts.hints import Typed, tried
+from firstbad.commands.parts.keeping import keep_sweep
 from firstbad.commands.parts.wiring import wired
 from firstbad.environments.listing.versions import eligible, find, matching
 from firstbad.investigations.core.compare import controlled
@@ -26,7 +27,6 @@ from firstbad.model.measure import Measure, Spread
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
-from firstbad.reports.answer import Swept
 
 MAX_RELEASES = 2000
 
@@ -85,9 +85,7 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Swe
             typed = Typed(lost, None if lost.command else lost.origin, options)
             line = typed.line("why", bad=outcomes[lost.name][-1].version)
             result = replace(result, hint=Hint(tried(result.probes), line))
-        answer = Swept.of(result)
-        for script in scripts:
-            parts.keep("sweep", script, answer, runs=outcomes[script.name])
+        keep_sweep(parts, scripts, result)
         return result
 
 

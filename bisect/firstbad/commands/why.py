@@ -13,26 +13,26 @@ from firstbad.commands.inputs.lists.sides import End, is_side, read_side, releas
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, ScriptOptions
 from firstbad.commands.parts.hints import Typed
+from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages, own_environments, with_what_it_needs
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible
 from firstbad.investigations.code.suspects import find_suspects
 from firstbad.investigations.core.needs import accepted, too_new
-from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.core.planner import Planner
 from firstbad.investigations.mixtures import circumstances
 from firstbad.investigations.mixtures.circumstances import Known
 from firstbad.investigations.suites.following import following
 from firstbad.investigations.why.cures import Upgrades
 from firstbad.investigations.why.explain import Why
-from firstbad.model.answers.bisection import Bisection, Fix, Status
+from firstbad.model.answers.bisection import Fix, Status
 from firstbad.model.answers.explanation import Explanation
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate, WholeEnvironment
-from firstbad.model.probe import Probe, Role
+from firstbad.model.probe import Role
 from firstbad.model.repro import Repro, name_of
 from firstbad.oracles.lacks import may_be_too_new
-from firstbad.reports.answer import Bisected
 
 _OF_A_PROJECT = (".venv", "uv.lock", "poetry.lock", "requirements.txt")
 
@@ -86,9 +86,9 @@ def why(
         typed = Typed(script, repro, options)
         if not result.status.located:
             return replace(result, hint=typed.after_why(result, ends, missing))
-        if not result.boundaries:
+        signature = str(planner.ledger.oracle(planner.repro))
+        if not keep_culprits(parts, planner.repro, result, signature, fixes):
             return result
-        _keep(parts, planner, result, fixes)
         return replace(result, next=typed.towards_a_report())
 
 
@@ -149,50 +149,3 @@ def _with_leads(
         message = too_new(bad, had, found[0].version)
         result = replace(result, status=Status.UNTESTABLE, message=message)
     return planner, replace(result, cures=(*found, *result.cures)), upgrades.fixes
-
-
-def _keep(parts: Parts, planner: Planner, result: Explanation, fixes: dict[str, Fix]) -> None:
-    """Store the first culprit as a bisection, which `shrink` and `report` go on from."""
-    culprit, repro, (before, after) = result.culprits[0], planner.repro, result.boundaries[0]
-    if not (before and before.locked and after and after.locked):
-        return
-    name = culprit.package
-
-    def named(probe: Probe, version: str | None) -> Probe:
-        is_named = probe.package == name
-        return probe if is_named else replace(probe, candidate=Candidate(name, version or "absent"))
-
-    good, bad = named(before, culprit.last_good), named(after, culprit.first_bad)
-    pins = (one.requirement for one in result.cures if one.kind == "pin" and one.package == name)
-    answer = Bisection(
-        repro.name,
-        name,
-        culprit.status,
-        culprit.message,
-        signature=str(planner.ledger.oracle(repro)),
-        learned=not (repro.expect or repro.compare),
-        candidates=culprit.candidates or (bad.version,),
-        good=good,
-        bad=bad,
-        swap=result.swaps[0],
-        errors=culprit.errors,
-        fix=fixes.get(name),
-        requirement=next(pins, None),
-        suspects=result.suspects,
-        probes=tuple(probe for probe in result.probes if probe.package == name) or (good, bad),
-        measure=result.measure,
-        warnings=result.warnings,
-    )
-    held = before.locked.versions
-    others = (one for one in repro.dependencies if name_of(one) != name and name_of(one) in held)
-    pinned = (_pinned(one, held.get(name_of(one))) for one in others)
-    asked = replace(
-        repro, package=name, dependencies=(name, *pinned), good=good.version, bad=bad.version
-    )
-    parts.keep("bisect", asked, Bisected.of(answer), runs=(good, bad))
-
-
-def _pinned(requirement: str, version: str | None) -> str:
-    if not version or "@" in requirement:
-        return requirement
-    return pinning([requirement], Candidate(name_of(requirement), version))[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
+from firstbad.commands.parts.keeping import LastFound, last_found
 from firstbad.commands.parts.wiring import Parts
 from firstbad.investigations.core.planner import Planner
 from firstbad.investigations.mixtures.mixing import Side, probe_side
@@ -11,7 +12,7 @@ from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Probe, Role
-from firstbad.reports.answer import Bisected, ShownProbe, read_answer
+from firstbad.reports.answer import ShownProbe
 
 
 @dataclass(frozen=True)
@@ -44,24 +45,19 @@ class Ends:
 
 def stored_ends(
     parts: Parts, planner: Planner, good: End | None, bad: End | None
-) -> tuple[Planner, Bisected | None, Ends | None]:
+) -> tuple[Planner, LastFound | None, Ends | None]:
     """Take the two sides of the latest answer, in its set-up, unless other ends are given."""
     script = planner.repro
-    stored = parts.store.latest_answer(script.name, script.origin, "bisect")
-    if not stored:
+    if not (found := last_found(parts, script)):
         return planner, None, None
-    with parts.store.reading():
-        answer, context = read_answer(stored)
-    if not (isinstance(answer, Bisected) and answer.status.located):
-        return planner, None, None
-    asked, sides = context.script, [answer.sides[name] for name in ("good", "bad")]
+    asked, sides = found.asked, [found.good, found.bad]
     is_the_same = [good, bad] == [
         side.version for side in sides
     ] and script.package == asked.package
     if (good or bad) and not is_the_same:
         return planner, None, None
     versions = " and ".join(side.version for side in sides)
-    parts.ledger.listener.notice(f"The ends are those last found: {answer.package} {versions}.")
+    parts.ledger.listener.notice(f"The ends are those last found: {found.package} {versions}.")
     repro = replace(script, package=asked.package, compare=script.compare or asked.compare)
     if script.ranks == 1 and script.gpus is None:
         repro = replace(repro, ranks=asked.ranks, gpus=asked.gpus)
@@ -69,7 +65,7 @@ def stored_ends(
         repro = replace(repro, dependencies=asked.dependencies)
     parts.sources.recall(script, parts.store)
     ends = Ends({"good": _side(sides[0]), "bad": _side(sides[1])})
-    return replace(planner, repro=replace(repro, setup=asked.setup)), answer, ends
+    return replace(planner, repro=replace(repro, setup=asked.setup)), found, ends
 
 
 def _side(probe: ShownProbe) -> Side:

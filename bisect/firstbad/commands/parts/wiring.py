@@ -1,8 +1,6 @@
 """Put together what a command that runs probes needs, and close it all afterwards."""
 
-import platform
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,11 +24,9 @@ from firstbad.investigations.core.planner import Planner, pinning
 from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
 from firstbad.model.packages.candidate import Candidate
-from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Project, Repro, name_of
 from firstbad.model.secrets.given import without_secrets
 from firstbad.model.settings import Settings
-from firstbad.reports.answer import Answer, Context, Machine
 from firstbad.trials.machines.base import Machines
 from firstbad.trials.machines.local import Local
 from firstbad.trials.runner import Runner
@@ -127,24 +123,12 @@ class Parts:
             "probes": self.ledger.in_all_setups(*repros),
         }
 
-    def keep(
-        self,
-        command: str,
-        repro: Repro,
-        answer: Answer,
-        repo: str | None = None,
-        runs: Iterable[Probe | None] = (),
-    ) -> None:
-        """Store an answer, with all that its report needs. `runs` tell which files that is."""
-        system, public = f"{sys.platform} {platform.machine()}", self.releases.uv.indexes.public
-        machine = Machine(system, public, self._resolver_of(repro).torch_backend)
-        repro = replace(repro, timeout=self.ledger.timeout(repro), only=(), sources=None)
-        made = [(probe.evidence, probe.outcome) for probe in runs if probe and probe.evidence]
-        failing = [run for run, outcome in made if outcome is Outcome.FAIL]
-        context = Context.of(repro, machine, repo, [run for run, _ in made], failing)
-        data = answer.to_dict() | context.to_dict()
-        self.sources.remember(repro, self.store)
-        self.store.add_answer(command, repro.name, repro.origin, data)
+    def timeout(self, repro: Repro) -> float:
+        """Return the repro's timeout, as it has grown for slow releases."""
+        return self.ledger.timeout(repro)
+
+    def torch_backend(self, repro: Repro) -> str | None:
+        return self._resolver_of(repro).torch_backend
 
 
 @contextmanager
