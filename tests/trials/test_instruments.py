@@ -37,7 +37,7 @@ def test_an_edit_voids_only_the_probes_in_which_that_code_ran(lab, edit):
     assert rerun() == {"light", "plain", "torch"}
     for name, voided in [
         ("trace.py", set()),
-        ("cpu_fsdp/fsdp.py", {"torch"}),
+        ("loopback.py", {"torch"}),
         ("shortcuts/launcher.py", {"light", "torch"}),
         ("launcher.py", {"light", "plain", "torch"}),
     ]:

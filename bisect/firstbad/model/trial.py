@@ -23,7 +23,6 @@ class Instrument(StrEnum):
     TRACE = "trace"
     LOOPBACK = "loopback"
     VIRTUAL = "virtual"
-    CPU_FSDP = "cpu_fsdp"
     REAL = "real"
     MEASURE = "measure"
     TRAINING = "training"
@@ -95,8 +94,8 @@ class Trial:
     @property
     def setup_is_ours(self) -> bool:
         """Whether firstbad chose if it gets virtual GPUs."""
-        emulated = not self.instruments.keys().isdisjoint([Instrument.VIRTUAL, Instrument.CPU_FSDP])
-        return emulated and self.repro.gpus is None and not self.repro.gpu_memory
+        is_emulable = "torch" in self.lock.versions and not self.gpu
+        return is_emulable and self.repro.gpus is None and not self.repro.gpu_memory
 
     @functools.cached_property
     def subject(self) -> str:

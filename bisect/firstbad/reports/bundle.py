@@ -200,7 +200,6 @@ def _instruments(answer: Bisected, context: Context) -> list[str]:
     has_torch = "torch" in bad.pins
     wanted = {
         "loopback": has_torch,
-        "cpu_fsdp": has_torch and bad.device == "cpu-emulated" and not context.gpus,
         "bundled": (has_torch and starts_its_ranks(script)) or bool(_tests(answer)),
         "pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
     }
@@ -235,7 +234,7 @@ def _script(
     variables = {"WANDB_MODE": "offline"} if "wandb" in bad.pins else {}
     if script.ranks > 1:
         variables["OMP_NUM_THREADS"] = "1"
-    if "torch" in bad.pins and not context.gpus:
+    if "torch" in bad.pins and not _gpus(answer, context):
         variables["CUDA_VISIBLE_DEVICES"] = ""
     if variables := variables | dict(script.env):
         yield recipes.with_variables(_export(variables), script.pass_env)
@@ -269,13 +268,19 @@ def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iter
         yield 'export FIRSTBAD_TESTS="$here/support/tests.json"'
     if "loopback" in instruments:
         yield 'if [ "$(uname)" = Linux ]; then export GLOO_SOCKET_IFNAME=lo; fi'
-    if context.gpus and "loopback" in instruments:
-        variables = f"FIRSTBAD_GPUS={context.gpus} USE_HUB_KERNELS=0"
+    if (gpus := _gpus(answer, context)) and "loopback" in instruments:
+        variables = f"FIRSTBAD_GPUS={gpus} USE_HUB_KERNELS=0"
         variables += f" FIRSTBAD_GPU_MEMORY={script.gpu_memory or ''}"
         # A GPU of a set size is always a virtual one.
-        count = 1000 if script.gpu_memory else context.gpus
-        words = counted(context.gpus, "virtual GPU")
+        count = 1000 if script.gpu_memory else gpus
+        words = counted(gpus, "virtual GPU")
         yield _VIRTUAL.format(count=count, words=words, variables=variables)
+
+
+def _gpus(answer: Bisected, context: Context) -> int:
+    """Count its GPUs. A stored answer may say only that they were emulated, one for each rank."""
+    is_emulated = answer.sides["bad"].device == "cpu-emulated"
+    return context.gpus or (context.script.ranks if is_emulated else 0)
 
 
 def _export(variables: dict[str, str]) -> str:

@@ -24,7 +24,6 @@ def instruments_for(
         Instrument.TRACE: Instrument.TRACE in asked,
         Instrument.LOOPBACK: has_torch,
         Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
-        Instrument.CPU_FSDP: has_torch and not (on_gpu or repro.virtual_gpus or repro.gpus == 0),
         Instrument.REAL: on_gpu,
         Instrument.MEASURE: True,
     } | dict.fromkeys(asked, True)
