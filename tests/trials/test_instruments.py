@@ -36,10 +36,10 @@ def test_an_edit_voids_only_the_probes_in_which_that_code_ran(lab, edit):
     script = lab.script()
     assert rerun() == {"light", "plain", "torch"}
     for name, voided in [
-        ("trace.py", set()),
+        ("capture/trace.py", set()),
         ("loopback.py", {"torch"}),
         ("shortcuts/launcher.py", {"light", "torch"}),
-        ("launcher.py", {"light", "plain", "torch"}),
+        ("capture/launcher.py", {"light", "plain", "torch"}),
     ]:
         edit(name)
         assert rerun() == voided, name
@@ -48,10 +48,9 @@ def test_an_edit_voids_only_the_probes_in_which_that_code_ran(lab, edit):
 def test_code_that_is_not_in_the_key_does_not_run(lab):
     body = "import sys\nraise ValueError(' '.join(m for m in sys.modules if '_firstbad.' in m))"
     lab.history(".")
-    loaded = {
-        name.split(".")[1] for name in lab.run(lab.script(body), plain=True).error.split()[1:]
-    }
-    assert loaded & {*Instrument} == {"capture", "unshare", "measure"}
+    names = lab.run(lab.script(body), plain=True).error.split()[1:]
+    loaded = {name.partition(".")[2] for name in names}
+    assert loaded & {*Instrument} == {"capture", "capture.unshare", "measure"}
 
 
 def test_a_nan_in_a_record_is_read(lab):

@@ -18,16 +18,16 @@ class Instrument(StrEnum):
 
     SHORTCUTS = "shortcuts"
     CAPTURE = "capture"
-    PYTEST = "pytest_failures"
-    UNSHARE = "unshare"
-    TRACE = "trace"
+    PYTEST = "capture.pytest_failures"
+    UNSHARE = "capture.unshare"
+    TRACE = "capture.trace"
     LOOPBACK = "loopback"
     VIRTUAL = "virtual"
     REAL = "real"
     MEASURE = "measure"
-    TRAINING = "training"
-    PROFILE = "profile"
-    PEAKS = "peaks"
+    TRAINING = "measure.training"
+    PROFILE = "measure.profile"
+    PEAKS = "measure.peaks"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-3
 """Of the step's largest gradient. A smaller one may be rounding alone, as of a key's bias."""
 _OVER_NOISE = 10
 _DETAILED, _MOST = 60_000, 100_000
-"""Tensors on a rank, as in inside/_firstbad/training/events.py."""
+"""Tensors on a rank, as in inside/_firstbad/measure/training/events.py."""
 
 
 class Place(NamedTuple):

@@ -200,8 +200,8 @@ def _instruments(answer: Bisected, context: Context) -> list[str]:
     has_torch = "torch" in bad.pins
     wanted = {
         "loopback": has_torch,
-        "bundled": (has_torch and starts_its_ranks(script)) or bool(_tests(answer)),
-        "pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
+        "capture.bundled": (has_torch and starts_its_ranks(script)) or bool(_tests(answer)),
+        "capture.pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
     }
     return [name for name in wanted if wanted[name]]
 

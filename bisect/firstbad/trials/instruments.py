@@ -37,5 +37,6 @@ def _code(instrument: Instrument) -> str:
 
 def _owner(path: Path) -> Instrument:
     """Name a file's instrument. Files that all share count for the one that always runs."""
-    names = path.relative_to(INSIDE).with_suffix("").parts
-    return next((one for one in Instrument if one in names[1:2]), Instrument.CAPTURE)
+    module = ".".join(path.relative_to(INSIDE).with_suffix("").parts[1:])
+    around = (one for one in Instrument if f"{module}.".startswith(f"{one}."))
+    return max(around, key=len, default=Instrument.CAPTURE)

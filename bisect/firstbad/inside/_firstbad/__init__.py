@@ -31,7 +31,7 @@ def start() -> None:
         for name in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split():
             __import__(f"{__name__}.{name}", fromlist=["install"]).install()
         if "FIRSTBAD_WARM" in os.environ:
-            __import__(f"{__name__}.warm", fromlist=["start"]).start()
+            __import__(f"{__name__}.shortcuts.warm", fromlist=["start"]).start()
 
 
 def _run_hidden_sitecustomize() -> None:

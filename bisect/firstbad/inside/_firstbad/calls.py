@@ -8,9 +8,8 @@ import sys
 import threading
 from typing import Any
 
-from . import counts, errors, records
-
-_OURS = os.path.dirname(__file__)
+from . import records
+from .capture import errors
 
 _lock = threading.RLock()
 _stacks: dict[tuple[Any, ...], int] = {}
@@ -23,12 +22,12 @@ def note(channel: str, rank: int, **about: Any) -> dict[str, Any]:
     walk = []
     frame: Any = sys._getframe(1)
     while frame:
-        if not frame.f_code.co_filename.startswith(_OURS):
+        if not frame.f_code.co_filename.startswith(records.OURS):
             walk.append((frame, frame.f_lineno))
         frame = frame.f_back
     place = tuple((frame.f_code, line) for frame, line in walk)
     with _lock:
-        counts.totals["collectives"] += 1
+        records.totals["collectives"] += 1
         _counts[channel] = number = _counts.get(channel, -1) + 1
         call = dict(about, channel=channel, number=number, rank=rank)
         if place not in _stacks:

@@ -15,9 +15,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FOLDERS = (sys.prefix, os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
+_FOLDERS = (sys.prefix, os.path.dirname(os.__file__), os.path.dirname(records.OURS))
 _KNOWN = tuple(f"{folder}/" for folder in _FOLDERS if folder not in ("/usr", "/usr/local"))
-_WORK = f"{os.path.dirname(records.FOLDER)}/work/"
+_WORK = f"{records.SCRATCH}/work/"
 _ON_THE_WAY = {one[:at] for one in (*_KNOWN, _WORK) for at, sign in enumerate(one) if sign == "/"}
 
 

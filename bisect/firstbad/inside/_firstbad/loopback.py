@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 
 from . import records
-from .imports import after_import
+from .hooks import after_import
 
 TYPE_CHECKING = False  # importing typing would slow the start of every process
 if TYPE_CHECKING:

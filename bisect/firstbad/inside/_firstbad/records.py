@@ -6,11 +6,15 @@ Each record is written at once, so that a crash or a kill loses nothing before i
 from __future__ import annotations
 
 import os
+import sys
 import time
 from json import dumps
 
 # Read now: a repro may clear its environment, freeze the clock or mock the file system.
 FOLDER = os.environ.get("FIRSTBAD_RECORDS", "")
+SCRATCH = os.path.dirname(FOLDER)
+"""Holds the records, and the probe's `home` and `work`."""
+OURS = os.path.dirname(__file__)
 SHORTCUTS = "shortcuts" in os.environ.get("FIRSTBAD_INSTRUMENTS", "").split()
 SANDBOX = os.environ.get("FIRSTBAD_SANDBOX", "none")
 UNWATCHED = 0x1BAD1BAD
@@ -18,10 +22,25 @@ UNWATCHED = 0x1BAD1BAD
 watch. See trials/supervisor/sandbox/seccomp.py."""
 _now, _pid, _open, _write, _close = time.time, os.getpid, os.open, os.write, os.close
 
+totals = {"operators": 0, "collectives": 0, "collective-bytes": 0}
+"""What the instruments count for `measure`, which need not be running."""
+_rank: list[int] = []
+
 
 class Fork:
     is_ours = False
     """While set, a fork makes no child of the repro's, but a warm start."""
+
+
+def rank() -> int:
+    """Tell which rank this process is, also where `mp.spawn` gave it no variable for that."""
+    if not _rank:
+        groups = sys.modules.get("torch.distributed.distributed_c10d")
+        world = getattr(getattr(groups, "_world", None), "default_pg", None)
+        if hasattr(world, "rank"):
+            _rank.append(world.rank())  # type: ignore[union-attr]
+    named = os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or ""
+    return _rank[0] if _rank else int(named) if named.isdecimal() else 0
 
 
 def path(suffix: str, pid: int | None = None) -> str:

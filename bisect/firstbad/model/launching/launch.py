@@ -22,7 +22,7 @@ LAUNCHERS = {
     "trl": "trl",
     "trl.cli": "trl",
 }
-"""Each launcher's name, by its programs and modules. `inside/_firstbad/capture.py` has them too."""
+"""Each launcher's name, by its programs and modules. `inside/_firstbad/capture/` has them too."""
 
 # Without one of these, `accelerate launch` starts a single process on a machine without GPUs.
 _ACCELERATE_MODES = (

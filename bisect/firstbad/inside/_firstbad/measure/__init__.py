@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from io import FileIO
 
-from .. import counts, exits, ranks, records
+from .. import records
+from ..capture import exits
 from . import clock, gpus, printed, series
 
 
@@ -20,10 +21,10 @@ def _write() -> None:
     records.write(
         "measured",
         **clock.totals(),
-        rank=ranks.own(),
+        rank=records.rank(),
         peak=_peak_memory(),
         gpus=gpus.peaks(),
-        counts={**counts.totals, "allocated-bytes": gpus.allocated()},
+        counts={**records.totals, "allocated-bytes": gpus.allocated()},
         series=series.logged,
         series_cut=sorted(series.cut),
         stdout=printed.stdout.finish(),
@@ -32,7 +33,7 @@ def _write() -> None:
 
 
 def _forget() -> None:
-    counts.totals.update(dict.fromkeys(counts.totals, 0))
+    records.totals.update(dict.fromkeys(records.totals, 0))
     for part in (clock, printed, series):
         part.forget()
 

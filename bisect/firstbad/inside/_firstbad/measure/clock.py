@@ -13,7 +13,7 @@ from _thread import get_ident
 from io import FileIO
 from time import perf_counter, thread_time
 
-from .. import events
+from .. import hooks, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ on_switch: list[Callable[[bool], None]] = []
 """Each is told whether the thread is now importing."""
 
 _INSTALLED = (sys.prefix + os.sep, os.path.dirname(os.__file__), "<")
-_OURS = os.path.dirname(os.path.dirname(__file__))
 _importing = [False]
 """For the script, and then each module that is being imported: whether it counts as an import."""
 _seen: set[str] = set()
@@ -56,7 +55,7 @@ def install() -> None:
         real_exit(self, *error)
 
     manager.__enter__, manager.__exit__ = enter, exit
-    events.on("exec", _on_exec)
+    hooks.on_event("exec", _on_exec)
 
 
 def forget() -> None:
@@ -79,7 +78,7 @@ def totals() -> dict[str, float]:
 def _on_exec(code: Any) -> None:
     """Take the body of one of the user's own modules for work."""
     file = code.co_filename
-    is_own = code.co_name == "<module>" and not file.startswith((*_INSTALLED, _OURS))
+    is_own = code.co_name == "<module>" and not file.startswith((*_INSTALLED, records.OURS))
     if is_own and "site-packages" not in file and get_ident() == _Start.thread:
         _switch(False, lambda _: _importing.__setitem__(-1, False))
 

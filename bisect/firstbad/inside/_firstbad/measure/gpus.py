@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..imports import after_import
+from ..hooks import after_import, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,6 @@ def _statistics() -> list[tuple[int, dict[str, int]]]:
 
 
 def _watch_resets(torch: Any) -> None:
-    from ..wrapping import wrap
 
     def reset(real: Any, /, *args: Any) -> Any:
         peaks()

@@ -6,7 +6,7 @@ import sys
 from _thread import allocate_lock
 from contextlib import suppress
 
-from .. import ranks, records
+from .. import records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class _Copy:
 
     def follow(self, stream: Any) -> None:
         """Hook in below the text layer, so that the stream stays the object that it was."""
-        real, data, most, note_rank = stream.buffer.write, self.data, 3 * _KEPT_BYTES, ranks.own
+        real, data, most, note_rank = stream.buffer.write, self.data, 3 * _KEPT_BYTES, records.rank
 
         def write(chunk: Any) -> Any:
             written = real(chunk)

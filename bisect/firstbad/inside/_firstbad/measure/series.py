@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from .. import ranks
-from ..imports import after_import
+from .. import records
+from ..hooks import after_import, wrap
 from . import clock
 
 TYPE_CHECKING = False
@@ -35,7 +35,6 @@ def forget() -> None:
 
 
 def _watch_trainer(callbacks: Any) -> None:
-    from ..wrapping import wrap
 
     def on_log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         _note("trainer", kwargs.get("logs", args[-1]))
@@ -45,7 +44,6 @@ def _watch_trainer(callbacks: Any) -> None:
 
 
 def _watch_wandb(runs: Any) -> None:
-    from ..wrapping import wrap
 
     def log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         _note("wandb", args[1] if args[1:] else kwargs.get("data"))
@@ -55,8 +53,7 @@ def _watch_wandb(runs: Any) -> None:
 
 
 def _watch_optimizers(optimizers: Any) -> None:
-    from .. import stepping
-    from ..wrapping import wrap
+    from . import stepping
 
     since = [0.0]
 
@@ -73,7 +70,7 @@ def _watch_optimizers(optimizers: Any) -> None:
 
 
 def _note(source: str, values: Any, prefix: str = "") -> None:
-    ranks.own()  # while its group is there
+    records.rank()  # while its group is there
     named = logged[source]
     for key, value in values.items() if isinstance(values, dict) else ():
         name = f"{prefix}{key}"

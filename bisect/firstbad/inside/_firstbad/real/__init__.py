@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..imports import after_import
+from ..hooks import after_import
 from . import choice, use
 
 TYPE_CHECKING = False

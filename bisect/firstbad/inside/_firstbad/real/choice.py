@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import events, records
+from .. import hooks, records
 
 _NAME = "CUDA_VISIBLE_DEVICES"
 _HELD = os.environ.get("FIRSTBAD_HELD", "").split(",")
@@ -12,7 +12,7 @@ _HELD = os.environ.get("FIRSTBAD_HELD", "").split(",")
 
 def install() -> None:
     _check(os.environ.get(_NAME, ""))
-    events.on("os.putenv", _on_putenv)
+    hooks.on_event("os.putenv", _on_putenv)
 
 
 def _on_putenv(name: bytes, value: bytes) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import calls
-from ..wrapping import wrap
+from ..hooks import wrap
 
 # A method of `ProcessGroup`: its name, the argument that it sends, and whether every rank's must
 # have as many elements.

@@ -6,7 +6,7 @@ import atexit
 import os
 
 from .. import records
-from ..imports import after_import
+from ..hooks import after_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -41,7 +41,7 @@ def install() -> None:
         os.makedirs(_FOLDER, exist_ok=True)
     except OSError:
         return
-    shared = (sys.prefix + os.sep, os.path.dirname(records.__file__) + os.sep)
+    shared = (sys.prefix + os.sep, records.OURS + os.sep)
     loader: Any = SourceFileLoader
     real, usual = loader.get_code, (loader, loader.source_to_code, loader.get_data)
 

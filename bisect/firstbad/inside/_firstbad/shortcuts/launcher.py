@@ -6,17 +6,16 @@ import atexit
 import os
 import sys
 
-from .. import imports, records
-from ..launcher import ended_ranks
+from .. import hooks, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 
-def install() -> None:
-    imports.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
-    _end_promptly()
+def install(ended_ranks: set[int]) -> None:
+    hooks.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
+    _end_promptly(ended_ranks)
 
 
 def _watch_closely(agent: Any) -> None:
@@ -31,7 +30,7 @@ def _watch_closely(agent: Any) -> None:
     agent.WorkerSpec.__post_init__ = __post_init__
 
 
-def _end_promptly() -> None:
+def _end_promptly(ended_ranks: set[int]) -> None:
     """Skip taking torch apart, once the ranks have ended and the exit code is settled."""
     real_exit = sys.exit
     codes: list[object] = []

@@ -6,15 +6,15 @@ checks. Libraries are told that there are GPUs, and take their real GPU branches
 
 from __future__ import annotations
 
-from ..imports import after_import
+from ..hooks import after_import
 
 TYPE_CHECKING = False  # importing typing would slow the start of every process
 if TYPE_CHECKING:
     from typing import Any
 
 _PARTS = (
-    "cuda", "streams", "memory", "generators", "tensors", "factories", "storages", "autocast",
-    "parallel", "groups", "gaps", "dispatch",
+    "api.cuda", "api.streams", "memory", "api.generators", "api.tensors", "api.factories",
+    "api.storages", "api.autocast", "api.parallel", "distributed.groups", "gaps", "ops.dispatch",
 )  # fmt: skip
 
 

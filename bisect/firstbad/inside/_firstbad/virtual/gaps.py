@@ -9,9 +9,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from .. import events, records
-from ..imports import after_import
-from ..wrapping import wrap
+from .. import hooks, records
+from ..hooks import after_import, wrap
 from .patching import in_cuda
 
 _OF_THE_DRIVER = (
@@ -52,7 +51,7 @@ def patch() -> None:
     # Not torch's, but a launch goes straight to the driver.
     after_import("triton.runtime.jit", lambda module: _refuse_launches(module.JITFunction))
     after_import("triton.runtime.autotuner", lambda module: _refuse_launches(module.Autotuner))
-    events.on("ctypes.dlopen", _on_library)
+    hooks.on_event("ctypes.dlopen", _on_library)
 
 
 def _refusing(call: str) -> Any:

@@ -35,7 +35,7 @@ _SUSPENDED = 1.0
 _WORTH_HELP = 1000
 """Bytes of the list of compiled files: about ten."""
 
-_STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstbad/capture.py
+_STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstbad/capture/
 
 
 class Abandoned(BaseException):

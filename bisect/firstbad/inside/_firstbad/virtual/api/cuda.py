@@ -1,0 +1,88 @@
+"""Make `torch.cuda` and `torch.accelerator` report GPUs, of the kind of an A100."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import torch
+
+from .. import devices, memory
+from ..devices import Device, thread
+from ..patching import in_c, in_cuda, returning
+
+
+def patch() -> None:
+    nothing, current = returning(), devices.gpu_or_current
+    if not torch.backends.cuda.is_built():
+        _pose_as_a_cuda_build()
+    in_cuda(is_available=devices.is_available, device_count=devices.count)
+    in_cuda(_lazy_init=devices.initialize, _lazy_call=lambda call, **kind: call())
+    in_cuda(_is_in_bad_fork=lambda: devices.process.forked, _get_device_properties=_properties)
+    in_cuda(_exchange_device=_exchange, _maybe_exchange_device=_exchange)
+    in_cuda(_check_stray_context=nothing, is_current_stream_capturing=returning(False))
+    in_c(_cuda_getDeviceCount=devices.count_by_driver)
+    in_c(_cuda_getDevice=current, _cuda_setDevice=_exchange)
+    in_c(_cuda_exchangeDevice=_exchange, _cuda_maybeExchangeDevice=_exchange)
+    in_c(_cuda_synchronize=nothing, _cuda_sleep=nothing, _cuda_init=devices.initialize)
+    in_c(_cuda_canDeviceAccessPeer=returning(True), _cuda_hasPrimaryContext=returning(True))
+    in_c(_cuda_isCurrentStreamCapturing=returning(False))
+    accelerator = returning(Device("cuda"))
+    in_c(_get_accelerator=accelerator, _accelerator_getAccelerator=accelerator)
+    in_c(_accelerator_deviceCount=devices.count, _accelerator_synchronizeDevice=nothing)
+    in_c(_accelerator_getDeviceIndex=current, _accelerator_setDeviceIndex=_exchange)
+    in_c(_accelerator_exchangeDevice=_exchange, _accelerator_maybeExchangeDevice=_exchange)
+    # Marks for a profiler that is not there.
+    marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
+    torch.cuda.nvtx._nvtx = types.SimpleNamespace(**dict.fromkeys(marks, returning(0)))
+    # Recurrent layers would pack their weights for cuDNN, and otherwise run as they are.
+    torch.backends.cudnn.is_acceptable = returning(False)
+
+
+def _exchange(gpu: int) -> int:
+    """Make a GPU the current one, and return the one before. -1 changes nothing."""
+    if gpu < 0:
+        return -1
+    before, thread.gpu = thread.gpu, devices.checked(gpu)
+    return before
+
+
+def _properties(gpu: int) -> Any:
+    return types.SimpleNamespace(
+        name="Virtual GPU",
+        major=8,
+        minor=0,
+        total_memory=memory.TOTAL,
+        multi_processor_count=108,
+        max_threads_per_multi_processor=2048,
+        warp_size=32,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        uuid=f"00000000-0000-0000-0000-{devices.visible()[gpu]:012}",
+    )
+
+
+def _pose_as_a_cuda_build() -> None:
+    """Libraries ask for the version, and a CPU-only build takes no `torch.device(0)`."""
+    torch.version.cuda = "12.1"
+    in_c(_cuda_getCurrentRawStream=returning(0), _cuda_getArchFlags=returning("sm_80"))
+    torch.backends.cuda.is_built = returning(True)
+    torch.cuda.nccl.version = returning((2, 21, 5))
+
+    class AsDevice(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return (
+                Device("cuda", *args) if args and type(args[0]) is int else Device(*args, **kwargs)
+            )
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, Device)
+
+        def __eq__(cls, other: object) -> bool:
+            return other is cls or other is Device
+
+        def __hash__(cls) -> int:
+            return hash(Device)
+
+    torch.device = AsDevice("device", (), {"__module__": "torch"})
+    __import__("copyreg").pickle(Device, lambda device: (torch.device, device.__reduce__()[1]))

@@ -1,0 +1,1 @@
+"""Process groups that keep NCCL's rules, on gloo."""

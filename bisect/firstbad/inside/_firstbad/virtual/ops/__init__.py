@@ -1,0 +1,1 @@
+"""Run each operator on the CPU, by the rules of CUDA."""
