@@ -25,12 +25,23 @@ class Listener:
 
     thread_safe = False
     """Set this to allow that without `jobs` too, so that a sweep may use idle cores."""
+    verbose = False
+    """Set this to have `launched` and `output` called. A run from the store calls neither."""
 
     def planned(self, left: int | None) -> None:
         """About `left` probes remain, or an unknown number."""
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         """A probe has reached a stage, such as resolving, installing, submitted or running."""
+
+    def launched(self, candidate: Candidate, role: Role, line: str) -> None:
+        """A probe starts this command line. It is quoted for a shell, and has no secrets."""
+
+    def output(self, candidate: Candidate, role: Role, text: str) -> None:
+        """A probe has printed a line, given without secrets and without its newline.
+
+        Where each rank has its own log, it starts with `[rank N]`. On Ray, all come at the end.
+        """
 
     def downloading(self, name: str, done: int, size: int) -> None:
         """So many bytes of a file of the Hub have come. This is called from a thread of its own."""

@@ -26,7 +26,7 @@ from firstbad.trials import opened
 from firstbad.trials.gpus.choice import Choice, choose, shortfall
 from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
-from firstbad.trials.scrub import scrubbed
+from firstbad.trials.scrub import Relay, scrubbed
 from firstbad.trials.store import Result, Store
 from firstbad.trials.supervisor.setting.inherited import machine_settings
 from firstbad.trials.supervisor.setting.variables import passed_on
@@ -148,7 +148,8 @@ class Runner:
         # After a fault it runs alone, as the memory may have gone to its neighbours.
         for alone in (bool(trial.occasion), True):
             logs = folder / safe_name(package, version, role, secrets.token_hex(4))
-            evidence = self.scheduler.machines.execute(trial, logs, alone, tell)
+            show = Relay(self.listener, trial, role).show if self.listener.verbose else None
+            evidence = self.scheduler.machines.execute(trial, logs, alone, tell, show)
             evidence = scrubbed(evidence, trial.repro, logs)
             if not (what := fault(evidence)):
                 _shelve_pages(evidence, logs, self._pages)

@@ -1,7 +1,8 @@
-"""Take the secrets in a program's files and errors out of a run, before anything is stored."""
+"""Take the secrets in a program's files and errors out of a run, before it is stored or shown."""
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,21 +10,23 @@ from typing import Any
 
 from firstbad.model.basics.digests import digest
 from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Listener
 from firstbad.model.needed import FileKind, kind_of, needed_files
+from firstbad.model.probe import Role
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.scanner import secrets_in
 from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.model.transcript import PAGES, Transcript, write_page
+from firstbad.model.trial import Trial
 from firstbad.trials import opened
+from firstbad.trials.supervisor.job import Shown
 
 _TEXTS = ("message", "traceback", "code", "invalid", "remarks")
 _MOST_OUTSIDE, _LARGEST_OUTSIDE = 100, 100_000
 
 
 def scrubbed(run: Evidence, repro: Repro, logs: Path) -> Evidence:
-    needed = {*needed_files(repro, [run])}
-    files = [*(file for file in repro.files if file.name in needed), *_outside(run)]
-    vault = Vault(repro, filter(_may_hold_logins, files))
+    vault = Vault(repro, filter(_may_hold_logins, _inputs(run, repro)))
     data = replace(run, output=()).to_dict()
     vault.learn("\n".join(_texts(data)))
     output = vault.text("\n".join(run.output))
@@ -39,6 +42,45 @@ def scrubbed(run: Evidence, repro: Repro, logs: Path) -> Evidence:
             run, transcripts=tuple(_paged(t, vault, logs / PAGES) for t in run.transcripts)
         )
     return replace(run, output=tuple(output.split("\n")) if output else ())
+
+
+class Relay:
+    """Tells a verbose listener what a running probe starts and prints, without secrets.
+
+    It learns them from the files that `scrubbed` will read, as the probe opens those. No error is
+    known yet, so it looks for that kind of secret in every line.
+    """
+
+    def __init__(self, listener: Listener, trial: Trial, role: Role) -> None:
+        self._listener, self._trial, self._role = listener, trial, role
+        self._vault = Vault(trial.repro)
+        self._so_far = Evidence((), watched=True)
+        self._read: set[str] = set()
+
+    def show(self, shown: Shown) -> None:
+        self._learn(shown)
+        candidate, text = self._trial.candidate, self._vault.text(shown.text)
+        if shown.words:
+            line = shlex.join(map(self._vault.text, shown.words))
+            self._listener.launched(candidate, self._role, line)
+        for line in text.removesuffix("\n").split("\n") if text else ():
+            self._listener.output(candidate, self._role, shown.label + line)
+
+    def _learn(self, shown: Shown) -> None:
+        opened, used = self._so_far.opened | shown.opened, shown.used or ()
+        self._so_far = Evidence((), opened=opened, used=used, watched=shown.used is not None)
+        for file in _inputs(self._so_far, self._trial.repro):
+            if file.name not in self._read and _may_hold_logins(file):
+                self._vault.learn(text_of(file) or "", file.name)
+            self._read.add(file.name)
+        # Past the scanner's cache, which would keep all that the probe prints.
+        for value, name in secrets_in.__wrapped__(shown.text).items():
+            self._vault.add(value, name)
+
+
+def _inputs(run: Evidence, repro: Repro) -> list[File]:
+    needed = {*needed_files(repro, [run])}
+    return [*(file for file in repro.files if file.name in needed), *_outside(run)]
 
 
 def _paged(transcript: Transcript, vault: Vault, folder: Path) -> Transcript:

@@ -13,6 +13,7 @@ import firstbad
 from support.cluster import Cluster, cut_off
 from support.index import wheel
 from support.lab import alive, wait_for
+from support.listeners import Verbose
 
 pytestmark = pytest.mark.cluster
 
@@ -213,3 +214,11 @@ def test_a_wrong_token_or_an_environment_of_this_machine_is_refused(lab, cluster
     monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
     code, answer = lab.finish("run", script, "--version", "1.0.0", "--ray", cluster.address)
     assert code == 4 and "token" in answer["message"]
+
+
+def test_a_verbose_listener_hears_a_probe_once_it_has_ended(lab, cluster):
+    lab.history(".")
+    script, heard = lab.script("password = 'made-up-one'\nprint('hello', password)"), Verbose()
+    lab.run(script, ray=cluster.address, device="cpu", listener=heard)
+    assert heard.printed == ["hello $PASSWORD"]
+    assert [line.split()[1:] for line in heard.lines] == [["bug.py"]]

@@ -16,7 +16,7 @@ from firstbad.model.sandbox import refusal
 from firstbad.model.trial import Interpreter, Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.inventory import Inventory
-from firstbad.trials.supervisor.job import UNCONFINED
+from firstbad.trials.supervisor.job import UNCONFINED, Show
 
 Tell = Callable[[Stage], None]
 """Is told what a trial is now doing or waiting for."""
@@ -39,7 +39,9 @@ class Machines(ABC):
         """How many probes may be under way at once, waiting ones included."""
 
     @abstractmethod
-    def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+    def execute(
+        self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None
+    ) -> Evidence:
         """Run a trial, if `alone` beside no other. Raises Unbuildable or MachineFault."""
 
     @abstractmethod

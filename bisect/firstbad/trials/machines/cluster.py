@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from firstbad.trials.machines import task
 from firstbad.trials.machines.base import Machines, Tell, evidence_of
 from firstbad.trials.machines.connection import Connection, Node
 from firstbad.trials.machines.parcel import Parcel, kit
+from firstbad.trials.supervisor.job import Show, Shown
+from firstbad.trials.supervisor.process.logs import label_of
 
 _RETRIES = 3
 _USUAL_SLOTS = 7
@@ -64,17 +67,20 @@ class Cluster(Machines):
         # Twice what can run, so that Ray has the next task in hand when one ends.
         return self._settings.jobs or min(2 * int(sum(n.cores for n in self._nodes)) or 1, MAX_JOBS)
 
-    def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+    def execute(
+        self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None
+    ) -> Evidence:
         if trial.existing:
             raise BadInput("--in-env names a Python of this machine, which --ray cannot send.")
         tell(Stage.SUBMITTED)
         indexes = indexes_of(trial.lock, self._uv)
         for _ in range(_RETRIES):
             parcel = Parcel.pack(trial, indexes, self._settings.max_bytes, self._hub)
-            node, answer = self._result(self._submit(parcel, logs), trial)
+            pending = self._submit(replace(parcel, verbose=bool(show)), logs)
+            node, answer = self._result(pending, trial)
             # A node of another kind may have joined while the task waited.
             if not trial.gpu or node in {one.id for one in self._hosts(trial)}:
-                evidence = _evidence(json.loads(answer), trial, logs)
+                evidence = _evidence(json.loads(answer), trial, logs, show)
                 # Two nodes that began together may have met a repo before and after a change.
                 if self._hub.adopt(evidence.revisions):
                     return evidence
@@ -151,7 +157,7 @@ def _fitting(nodes: Sequence[Node], kind: str | None, ranks: int) -> list[Node]:
     return [node for node in nodes if node.cores]
 
 
-def _evidence(answer: dict[str, Any], trial: Trial, logs: Path) -> Evidence:
+def _evidence(answer: dict[str, Any], trial: Trial, logs: Path, show: Show | None) -> Evidence:
     if "unbuildable" in answer:
         raise Unbuildable(answer["unbuildable"])
     logs.mkdir(parents=True, exist_ok=True)
@@ -159,4 +165,12 @@ def _evidence(answer: dict[str, Any], trial: Trial, logs: Path) -> Evidence:
         path = logs / os.path.normpath(f"/{name}").lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(base64.b64decode(content))
-    return evidence_of(answer["evidence"], trial)
+    run = evidence_of(answer["evidence"], trial)
+    if show:
+        show(Shown(opened=run.opened, used=run.used if run.watched else None))
+        for words in answer["launched"]:
+            show(Shown(tuple(words)))
+        for log in sorted(logs.glob("*.log")):
+            text = log.read_bytes().decode(errors="replace")
+            show(Shown(text=text, label=label_of(log, trial.repro)))
+    return run

@@ -14,7 +14,7 @@ from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Abilities, Sandbox, refusal
 from firstbad.model.settings import Settings
-from firstbad.model.trial import Trial
+from firstbad.model.trial import Interpreter, Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.gpus.inventory import Inventory
@@ -23,7 +23,7 @@ from firstbad.trials.machines.base import Machines, Tell, evidence_of, interpret
 from firstbad.trials.machines.company import Company, passed
 from firstbad.trials.machines.gate import Gate, Need
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import ABILITIES, Job, Surroundings
+from firstbad.trials.supervisor.job import ABILITIES, Job, Show, Surroundings
 from firstbad.trials.supervisor.process import capacity
 from firstbad.trials.supervisor.sandbox import landlock
 
@@ -80,24 +80,28 @@ class Local(Machines):
     def has_idle_core(self, repro: Repro) -> bool:
         return self._gate.idle_cores(repro, self.threads) >= 0.5
 
-    def execute(self, trial: Trial, logs: Path, alone: bool, tell: Tell) -> Evidence:
+    def execute(
+        self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None
+    ) -> Evidence:
+        def job_in(interpreter: Interpreter, warm: bool = False) -> Job:
+            return Job(trial, interpreter, logs, self._around, warm=warm, verbose=bool(show))
+
         if self._gate.company and not trial.existing:  # it may have to wait for its turn
             self._builder.prefetch(trial.lock)
         with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
             if trial.existing:
-                return self._run(Job(trial, trial.existing, logs, self._around), tell)
+                return self._run(job_in(trial.existing), tell, show)
             with self._builder.use(trial.lock, lambda: self._installing(trial, tell)) as built:
                 warm = trial.warm and self._keeps_supervisors
-                job = Job(trial, interpreter_in(built, trial), logs, self._around, warm=warm)
-                evidence = self._run(job, tell)
+                evidence = self._run(job_in(interpreter_in(built, trial), warm), tell, show)
             self._gate.learn(trial, evidence)
         # A probe beside it may have taken its cores, or edited a file that the two share.
-        starved = evidence.timed_out and self._shares_cores
-        if ticket.accompanied and (starved or built.edited):
-            return self.execute(trial, logs, True, tell)
-        if ticket.accompanied and (company := self._gate.company) and not passed(evidence):
-            return company.second_run(trial, evidence, self.execute(trial, logs, True, tell))
-        return evidence
+        is_void = (evidence.timed_out and self._shares_cores) or built.edited
+        company = self._gate.company
+        if not (ticket.accompanied and (is_void or (company and not passed(evidence)))):
+            return evidence
+        again = self.execute(trial, logs, True, tell, show)
+        return company.second_run(trial, evidence, again) if company and not is_void else again
 
     def prefetch(self, lock: Lock) -> None:
         self._builder.prefetch(lock)
@@ -115,10 +119,10 @@ class Local(Machines):
         tell(Stage.INSTALLING)
         self._supervisors.warm_up()
 
-    def _run(self, job: Job, tell: Tell) -> Evidence:
+    def _run(self, job: Job, tell: Tell, show: Show | None) -> Evidence:
         def run(job: Job) -> Evidence:
             tell(Stage.RUNNING)
-            return evidence_of(self._supervisors.execute(job), job.trial)
+            return evidence_of(self._supervisors.execute(job, show), job.trial)
 
         if not job.trial.gpu:
             return run(job)

@@ -47,6 +47,7 @@ class Parcel:
     hub: Access
     pins: Mapping[str, str]
     """The revisions of the Hub that the command holds so far."""
+    verbose: bool = False
 
     @classmethod
     def pack(cls, trial: Trial, indexes: Indexes, max_bytes: float, hub: Hub) -> Self:

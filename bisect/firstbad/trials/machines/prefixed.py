@@ -18,7 +18,7 @@ from firstbad.trials.machines.base import Tell, evidence_of
 from firstbad.trials.machines.gate import Need
 from firstbad.trials.machines.local import Local
 from firstbad.trials.supervisor.client import Supervisor
-from firstbad.trials.supervisor.job import SURVEY, Job
+from firstbad.trials.supervisor.job import SURVEY, Job, Show
 from firstbad.trials.supervisor.process.cleanup import kill_marked
 
 _PAUSES = (0.0, 1.0, 5.0)
@@ -42,12 +42,12 @@ class Prefixed(Local):
     def _installing(self, trial: Trial, tell: Tell) -> None:
         tell(Stage.INSTALLING)
 
-    def _run(self, job: Job, tell: Tell) -> Evidence:
+    def _run(self, job: Job, tell: Tell, show: Show | None) -> Evidence:
         tell(Stage.SUBMITTED)
         locks = self._settings.cache / "locks"
-        return evidence_of(self._submit(replace(job, gpu_locks=locks)), job.trial)
+        return evidence_of(self._submit(replace(job, gpu_locks=locks), show), job.trial)
 
-    def _submit(self, request: Job | str) -> Any:
+    def _submit(self, request: Job | str, show: Show | None = None) -> Any:
         """Start a job of its own each time, so that no allocation is held between probes."""
         prefix = self._settings.exec_prefix
         for pause in _PAUSES:
@@ -55,7 +55,7 @@ class Prefixed(Local):
             with tempfile.TemporaryFile() as errors, contextlib.ExitStack() as stack:
                 supervisor = Supervisor(self._children, stack, prefix, errors.fileno())
                 supervisor.send(request)
-                reply = supervisor.reply(self._hub, self._notice)
+                reply = supervisor.reply(self._hub, show, self._notice)
                 # Evidence from a job that then failed may show ranks that were being preempted.
                 how = supervisor.finish()
                 if reply and not how:

@@ -33,7 +33,7 @@ from firstbad.model.trial import Trial
 from firstbad.trials.machines.base import interpreter_in
 from firstbad.trials.machines.parcel import Parcel
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import HeldGpus, Job, Surroundings
+from firstbad.trials.supervisor.job import HeldGpus, Job, Show, Shown, Surroundings
 
 
 def main() -> None:
@@ -69,8 +69,15 @@ def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
     uv.resolved[trial.lock.id] = uv.indexes  # they were routed before they were sent
     builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
+    launched: list[tuple[str, ...]] = []
+
+    def show(shown: Shown) -> None:
+        if shown.words:  # its lines travel in its logs
+            launched.append(shown.words)
+
     try:
-        evidence = _run(trial, logs, builder, uv.children, _hub(parcel, uv.children))
+        hub = _hub(parcel, uv.children)
+        evidence = _run(trial, logs, builder, uv.children, hub, show if parcel.verbose else None)
     except Unbuildable as failure:
         # The lock has been resolved, so this node's index lags behind or lacks upload times.
         if "No solution found" in failure.output and not failure.failed_build:
@@ -78,7 +85,7 @@ def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
         return {"unbuildable": str(failure)}
     files = filter(Path.is_file, logs.rglob("*"))
     written = {str(p.relative_to(logs)): base64.b64encode(p.read_bytes()).decode() for p in files}
-    return {"evidence": evidence, "logs": written}
+    return {"evidence": evidence, "logs": written, "launched": launched}
 
 
 def _hub(parcel: Parcel, children: Children) -> Hub:
@@ -110,15 +117,19 @@ def _fitted(trial: Trial, lock_id: str, uv: Uv) -> Trial:
     return replace(trial, lock=lock, passed={"OMP_NUM_THREADS": "1", **trial.passed})
 
 
-def _run(trial: Trial, logs: Path, builder: Builder, children: Children, hub: Hub) -> Any:
+def _run(
+    trial: Trial, logs: Path, builder: Builder, children: Children, hub: Hub, show: Show | None
+) -> Any:
     assigned = HeldGpus(tuple(os.environ["CUDA_VISIBLE_DEVICES"].split(",")) if trial.gpu else ())
     around = Surroundings.here(_cache())
     with contextlib.closing(hub), contextlib.closing(Supervisors(children, hub)) as supervisors:
         # An edit to the environment may have been a neighbour's, through a shared file.
         for _ in range(2):
             with builder.use(trial.lock, supervisors.warm_up) as built:
-                job = Job(trial, interpreter_in(built, trial), logs, around, assigned)
-                evidence = supervisors.execute(job)
+                job = Job(
+                    trial, interpreter_in(built, trial), logs, around, assigned, verbose=bool(show)
+                )
+                evidence = supervisors.execute(job, show)
             if not built.edited:
                 break
     return evidence

@@ -15,7 +15,7 @@ from firstbad.environments.children import Children
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.hub.messages import Request
 from firstbad.model.errors import MachineFault
-from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, Errand, Job
+from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, SHOWN, Errand, Job, Show, Shown
 
 _START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
 
@@ -46,11 +46,15 @@ class Supervisor:
             self.process.stdin.write(pickle.dumps(request))
             self.process.stdin.flush()
 
-    def reply(self, hub: Hub, notice: Callable[[str], None] = lambda message: None) -> Any:
+    def reply(
+        self, hub: Hub, show: Show | None, notice: Callable[[str], None] = lambda message: None
+    ) -> Any:
         """Answer its questions until it replies. Returns None if it ended without that."""
-        while (message := self._message()) and message.keys() & {QUESTION, NOTICE}:
+        while (message := self._message()) and message.keys() & {QUESTION, NOTICE, SHOWN}:
             if NOTICE in message:
                 notice(message[NOTICE])
+            elif show and SHOWN in message:
+                show(Shown.from_dict(message[SHOWN]))
             else:
                 self.send(hub.answer(Request.from_dict(message[QUESTION])))
         return message
@@ -97,14 +101,14 @@ class Supervisors:
         if self._idle.empty():
             self._idle.put(Supervisor(self._children, self._started))
 
-    def execute(self, job: Job | Errand | str) -> Any:
+    def execute(self, job: Job | Errand | str, show: Show | None = None) -> Any:
         """Run a job, and return what came of it as JSON has it."""
         try:
             supervisor = self._idle.get_nowait()
         except queue.Empty:
             supervisor = Supervisor(self._children, self._started)
         supervisor.send(job)
-        if reply := supervisor.reply(self._hub):
+        if reply := supervisor.reply(self._hub, show):
             self._idle.put(supervisor)
             return reply
         from firstbad.trials.supervisor.process.cleanup import kill_marked

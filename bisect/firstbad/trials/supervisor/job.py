@@ -1,13 +1,14 @@
 """A trial as it is handed to a supervisor: with a built environment and its GPUs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from firstbad.environments.hub.access import users_cache
 from firstbad.environments.hub.shelves import hub_folder
+from firstbad.model.basics.serial import Serial
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Rights
 from firstbad.model.secrets.logins import saved_logins
@@ -24,6 +25,25 @@ QUESTION, UNCONFINED = "question", "unconfined"
 """The keys of a supervisor's question about the Hub, and of its refusal to run unconfined."""
 NOTICE = "notice"
 """The key of what it has to tell the user while a job runs."""
+SHOWN = "shown"
+"""The key of each `Shown` of a verbose job."""
+
+
+@dataclass(frozen=True)
+class Shown(Serial):
+    """A command that a probe starts, or lines that it has printed. It may yet hold secrets."""
+
+    words: tuple[str, ...] = ()
+    text: str = ""
+    label: str = ""
+    """What goes before each line."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """What has been added to `Evidence.opened` since the last time."""
+    used: tuple[str, ...] | None = ()
+    """As in `Evidence.used`. None if that is not known."""
+
+
+Show = Callable[[Shown], None]
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,7 @@ class Job:
     """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""
     warm: bool = False
     """Whether it may start from the parents that an earlier job has left, or leave some."""
+    verbose: bool = False
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Marks every process of this job, in its environment variables."""
 

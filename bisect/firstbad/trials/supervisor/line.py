@@ -5,15 +5,17 @@ stays with firstbad, and a node needs no network of its own.
 """
 
 import json
+import os
 import pickle
 import queue
 import select
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from firstbad.environments.hub.messages import Reply, Request
-from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY
+from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, SHOWN, Shown
 
 _LONGEST = 900
 """`srun --label` cuts a longer line in two."""
@@ -21,6 +23,7 @@ _LONGEST = 900
 _asking = threading.Lock()
 """Is free only during a job, while no question is open."""
 _asking.acquire()
+_saying = threading.Lock()
 _replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
 
 
@@ -52,15 +55,26 @@ def notice(message: str) -> None:
     _say({NOTICE: message})
 
 
+def show(shown: Shown) -> None:
+    _say({SHOWN: shown.to_dict()})
+
+
 def answer(reply: dict[str, Any]) -> None:
     """End a job, once no question is open."""
-    while not _asking.acquire(blocking=False):
+    listen_until(lambda: _asking.acquire(blocking=False))
+    _say(reply)
+
+
+def listen_until(done: Callable[[], bool]) -> None:
+    """Wait for another thread, which may in turn be waiting for firstbad."""
+    while not done():
         if select.select([0], [], [], 0.01)[0] and not listen():
             raise EOFError
-    _say(reply)
 
 
 def _say(message: dict[str, Any]) -> None:
     text = json.dumps(message)
-    for start in (*range(0, len(text), _LONGEST), len(text)):
-        print(f"{REPLY}{text[start : start + _LONGEST]}|", flush=True)
+    with _saying:
+        for start in (*range(0, len(text), _LONGEST), len(text)):
+            # Unbuffered, since Python cannot exit while another thread holds a stream's lock.
+            os.write(1, f"{REPLY}{text[start : start + _LONGEST]}|\n".encode())

@@ -26,12 +26,13 @@ from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import line
-from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job
+from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job, Shown
 from firstbad.trials.supervisor.process import capacity, cleanup, node
+from firstbad.trials.supervisor.process.echo import Echo
 from firstbad.trials.supervisor.process.errand import run_errand
 from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned, launch
 from firstbad.trials.supervisor.process.launchers import Command, commands, compiler, forks
-from firstbad.trials.supervisor.process.logs import Log
+from firstbad.trials.supervisor.process.logs import Log, label_of
 from firstbad.trials.supervisor.process.parents import Lost, Parents, end_all, parents_for
 from firstbad.trials.supervisor.readers import reach
 from firstbad.trials.supervisor.readers.cases import Cases
@@ -132,13 +133,16 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
     for step, arguments in enumerate(repro.launches(job.trial.control)):
         records = scratch / f"records-{step}"
         records.mkdir()
-        open_log = functools.partial(_open_log, job, step, hidden)
-        with _free_port() as port:
+        echo = Echo(place.box) if job.verbose else None
+        open_log = functools.partial(_open_log, job, step, hidden, echo)
+        with _free_port() as port, echo.running() if echo else contextlib.nullcontext():
             starts = commands(job, arguments, work, port)
             if not shutil.which(program := starts[0].argv[0]):
                 missing = f"the environment has no {Path(program).name}; add it to dependencies"
                 nothing = Evidence((), device, invalid=missing, gpu=job.trial.gpu)
                 return replace(nothing, sandbox=place.box.kind)
+            for command in starts if echo else ():
+                line.show(Shown(_words(job, command, {**hidden, f"{work}/": ""})))
             starts = forks(job, arguments, port) if is_forked else starts
             out, err = prepare_to_compare(records, hidden) if repro.compare else (None, None)
             helper, timeout = compiler(job), repro.timeout
@@ -262,7 +266,18 @@ def _free_port() -> Iterator[int]:
         yield port
 
 
-def _open_log(job: Job, step: int, hidden: Mapping[str, str], command: Command) -> Log:
+def _words(job: Job, command: Command, hidden: Mapping[str, str]) -> tuple[str, ...]:
+    """Spell a command with the repro's own variables, and the rank that it is for."""
+    variables = dict(job.repro.env) | ({"RANK": str(command.rank)} if command.variables else {})
+    env = ["env", *map("=".join, variables.items())] if variables else []
+    return tuple(given.masked(word, hidden) for word in (*env, *command.argv))
+
+
+def _open_log(
+    job: Job, step: int, hidden: Mapping[str, str], echo: Echo | None, command: Command
+) -> Log:
     name = "launcher" if command.rank is None else f"rank{command.rank}"
     prefix = f"step{step + 1}-" if len(job.repro.steps) > 1 else ""
-    return Log(job.logs / f"{prefix}{name}.log", hidden)
+    path = job.logs / f"{prefix}{name}.log"
+    copy = functools.partial(echo.add, label_of(path, job.repro)) if echo else None
+    return Log(path, hidden, echo=copy)
