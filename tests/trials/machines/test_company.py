@@ -18,7 +18,7 @@ def runs(monkeypatch):
     monkeypatch.setattr(capacity, "cores", lambda: 4)
     real, under_way, seen = Local._run, [], []
 
-    def run(self, job, tell):
+    def run(self, job, *more):
         mine = (job.trial.candidate.version, [])
         for other in [*under_way]:
             other[1].append(mine[0])
@@ -26,7 +26,7 @@ def runs(monkeypatch):
         under_way.append(mine)
         seen.append(mine)
         try:
-            return real(self, job, tell)
+            return real(self, job, *more)
         finally:
             under_way.remove(mine)
 
