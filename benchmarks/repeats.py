@@ -9,6 +9,8 @@ from benchmarks.measure import row, scratch, times_as_fast
 from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.investigations.core.placing import dated
+from firstbad.investigations.core.session import Session
 from firstbad.model.probe import Probe, Role
 
 _REPRO, _VERSION = "grad_accum_ddp", "4.46.1"
@@ -18,7 +20,7 @@ def one_more_run(pairs: int) -> None:
     with scratch() as folder:
         options = {"home": folder, "cache": folder / "cache", "device": "cpu", "rerun": True}
         with wired("run", options) as quick, wired("run", options | {"plain": True}) as plain:
-            sides = [(parts, _first_run(parts)) for parts in (plain, quick)]
+            sides = [_first_run(parts) for parts in (plain, quick)]
             _again(*sides[1])  # which leaves the parents
             timed = [[_again(*side) for side in sides] for _ in range(pairs)]
     theirs, ours = zip(*timed, strict=True)
@@ -30,15 +32,16 @@ def one_more_run(pairs: int) -> None:
     )
 
 
-def _first_run(parts: Parts) -> Probe:
+def _first_run(parts: Parts) -> tuple[Session, Probe]:
     repro = load_repro(_REPRO, {})
     release = release_named(_VERSION, "--version", parts, repro)
-    return parts.planner(repro).dated(release, Role.SEARCH)
+    session = parts.session(repro)
+    return session, dated(session, release, Role.SEARCH)
 
 
-def _again(parts: Parts, probe: Probe) -> float:
+def _again(session: Session, probe: Probe) -> float:
     began = time.perf_counter()
-    again = parts.ledger.again(probe)
+    again = session.prober.again(probe)
     if again.cached or again.outcome != "pass":
         raise RuntimeError(f"{_REPRO} did not run and pass: {again.logs}")
     return time.perf_counter() - began

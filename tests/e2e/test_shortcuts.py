@@ -7,6 +7,7 @@ import pytest
 import firstbad
 from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.parts.wiring import wired
+from firstbad.investigations.core.placing import dated
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.model.probe import Role
 from firstbad.oracles.fingerprint import Fingerprint
@@ -20,12 +21,12 @@ def runs_of(repro, version, count, **options):
     """Of three runs, the first is fresh, the second leaves parents, and the third is a fork."""
     with wired("run", options) as parts:
         release = release_named(version, "--version", parts, repro)
-        planner, first = in_a_fitting_setup(
-            parts.planner(replace(repro, control=())),
-            lambda planner: planner.dated(release, Role.SEARCH),
+        session, first = in_a_fitting_setup(
+            parts.session(replace(repro, control=())),
+            lambda session: dated(session, release, Role.SEARCH),
             lambda probe: probe.outcome.testable,
         )
-        runs = [first, *(planner.ledger.again(first) for _ in range(count - 1))]
+        runs = [first, *(session.prober.again(first) for _ in range(count - 1))]
         assert not any("warm start" in warning for warning in parts.warnings.given)
         return runs
 

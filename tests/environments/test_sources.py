@@ -219,10 +219,10 @@ def test_the_sources_of_a_project_elsewhere_count(two, monkeypatch):
 def sides(two, *ends):
     """Resolve each end, after all have been read."""
     with wired("culprit", two.options) as parts:
-        planner = parts.planner(Repro("bug", "", "bug.py", ""))
-        read = [read_side(end, "--good", parts, planner.repro) for end in ends]
+        session = parts.session(Repro("bug", "", "bug.py", ""))
+        read = [read_side(end, "--good", parts, session.repro) for end in ends]
         requests = (Request(side.requirements, OWN, side.cutoff) for side in read)
-        locks = [planner.resolver.lock(one, WholeEnvironment.named("end")) for one in requests]
+        locks = [session.resolver.lock(one, WholeEnvironment.named("end")) for one in requests]
     return [{pin.name: f"{pin.version} {two.origin(pin)}" for pin in one.pins} for one in locks]
 
 
@@ -328,7 +328,7 @@ def test_the_torch_build_is_uvs_unless_the_flag_names_one(two, way):
         two.write({"t.py": header('[tool.uv]\ntorch-backend = "cpu"')})
     for flag, backend in ((None, "cpu"), ("cu126", "cu126")):
         with wired("run", two.options | {"torch_backend": flag}) as parts:
-            assert parts.planner(load_repro("t.py", {})).resolver.torch_backend == backend
+            assert parts.session(load_repro("t.py", {})).resolver.torch_backend == backend
 
 
 def test_an_html_index_has_upload_times(two):
@@ -392,8 +392,8 @@ def test_what_goes_on_from_an_answer_has_the_indexes_of_its_ends(two):
         two.write({f"{version}.txt": f"{two.listing('r.txt', 'corp', '1')}\nlib=={version}"})
     assert firstbad.why("t.py", good="1.txt", bad="2.txt", **two.options).status == "found"
     with wired("shrink", two.options) as parts:
-        planner, _, ends = stored_ends(parts, parts.planner(load_repro("t.py", {})), None, None)
-        assert ends.probe(planner, "good").outcome == "pass"
+        session, _, ends = stored_ends(parts, parts.session(load_repro("t.py", {})), None, None)
+        assert ends.probe(session, "good").outcome == "pass"
 
 
 @pytest.mark.slow

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.boundary import BoundarySearch
-from firstbad.investigations.core.ledger import Ledger
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.record import Record
+from firstbad.investigations.core.session import Session, Tools
 from firstbad.investigations.releases.bisection import conclude
 from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.listener import Listener, Warnings
@@ -52,10 +52,10 @@ LOADS = {load.__name__: load for load in (quiet, drifting, bursts, rhythm)}
 
 
 class _Releases(Axis):
-    def first_probe(self, candidate, role):
+    def first_probe(self, session, candidate, role):
         lock = Lock(Python("3.11.0", "python"), (Pin("lib", candidate.version),), None)
-        trial = Trial(self.planner.repro, candidate, lock, None, {}, {})
-        return self.planner.ledger.run(trial, role)
+        trial = Trial(session.repro, candidate, lock, None, {}, {})
+        return session.prober.run(trial, role)
 
 
 def search(times, load, seed, hosts=lambda: "one", **goal):
@@ -68,11 +68,13 @@ def search(times, load, seed, hosts=lambda: "one", **goal):
         return Result(next(ids), evidence, None, cached=False)
 
     scheduler = SimpleNamespace(map=lambda do, items: [*map(do, items)], prefetch=list)
-    runner = SimpleNamespace(run=run, scheduler=scheduler, slots=lambda repro: 1)
-    ledger = Ledger("bisect", runner, Warnings(Listener()), learn=True)
-    ledger.write_table = lambda entries=None: None
-    planner = Planner(Repro("slow", "", "", "", package="lib", compare="time"), ledger, None)
-    axis = _Releases(planner, [Candidate("lib", str(n)) for n in range(len(times))])
+    runner = SimpleNamespace(run=run, scheduler=scheduler, slots=lambda *_: 1, listener=Listener())
+    runner.settings = SimpleNamespace(as_of=None)
+    record = Record("bisect", None, Warnings(runner.listener))
+    record.write = lambda *_: None
+    repro = Repro("slow", package="lib", compare="time")
+    session = Session.open(repro, Tools(runner, record, None, None, None), None, learns=True)
+    axis = _Releases(session, [Candidate("lib", str(n)) for n in range(len(times))])
     coin = random.Random(f"coin {seed}")  # which side of a pair goes first
     with patch("random.SystemRandom", lambda: coin):
         result = conclude(BoundarySearch(axis, Span(len(times)), Goal(**goal)), fix=False)

@@ -36,11 +36,11 @@ class Two:
         """Map each package of a release's lock to its version and where it is from."""
         options = self.options | {"command": "python t.py", "package": package} | options
         with wired("run", options) as parts:
-            planner = parts.planner(load_repro(None, options))
+            session = parts.session(load_repro(None, options))
             release = next(one for one in parts.releases.of(package) if one.version == version)
-            wanted = pinning(planner.repro.dependencies, release)
+            wanted = pinning(session.repro.dependencies, release)
             request = Request(wanted, OWN, release.date and release.date + DAY)
-            lock = planner.resolver.lock(request, release)
+            lock = session.resolver.lock(request, release)
         return {pin.name: f"{pin.version} {self.origin(pin)}" for pin in lock.pins}
 
     def origin(self, pin):

@@ -23,13 +23,13 @@ from firstbad.investigations.code.commits import Commits, bisect_commits
 from firstbad.investigations.core.axis import DatedReleases, span_of
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.needs import is_of_the_set_up
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.placing import dated
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
-from firstbad.investigations.measures.differences import differences, measured_again, measuring
+from firstbad.investigations.measures.differences import differences
 from firstbad.investigations.releases.advice import advise, warn_of_newest
 from firstbad.investigations.releases.bisection import Wanted, conclude, fix_alone, unless_too_new
 from firstbad.investigations.suites.causes import for_each_cause
-from firstbad.investigations.suites.following import following
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.measure import Measure
@@ -70,8 +70,8 @@ def bisect(
     if script.compare and not (script.good or repo):
         raise BadInput("--compare needs --good: the release that the others are compared with.")
     with wired("bisect", options, learn=True) as parts:
-        planner, url = parts.planner(script), None
-        search = functools.partial(over_releases, parts=parts, goal=goal, fix=wanted)
+        session, url = parts.session(script), None
+        search = functools.partial(over_releases, goal=goal, fix=wanted)
         if repo:
             repository = Repository(str(repo), parts.settings.cache, parts.children)
             url = repository.name
@@ -82,28 +82,28 @@ def bisect(
                     "--compare needs --good: the commit that the others are compared with."
                 )
 
-            def over_commits(planner: Planner) -> Bisection:
-                axis = Commits(planner, (), repository, parts.wheels)
+            def over_commits(session: Session) -> Bisection:
+                axis = Commits(session, (), repository)
                 return bisect_commits(axis, *ends, wanted, goal)
 
         work = over_commits if repo else search
-        planner, result, missing = with_what_it_needs(
-            parts, planner, lambda planner: in_a_fitting_setup(planner, work, _is_an_answer)
+        session, result, missing = with_what_it_needs(
+            parts, session, lambda session: in_a_fitting_setup(session, work, _is_an_answer)
         )
         if not result.status.saw_a_change:
-            parts.ledger.raise_if_starved()
+            parts.tools.record.raise_if_starved()
         all_pass = result.status is Status.NOT_REPRODUCED and result.signature and not result.causes
-        if all_pass and not (script.compare or repo or fix_only):
-            result = replace(result, differences=_between_ends(planner, parts, repro, options))
+        if all_pass and not (session.oracle.compares or repo or fix_only):
+            result = replace(result, differences=_between_ends(session, repro, options))
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.code.suspects import find_suspects
 
             if result.causes:
-                planner = following(planner, result.causes[0].tests[0], result.causes[0].tests)
-            found = find_suspects(planner, parts.builder, result.good, result.bad)
+                session = session.following(result.causes[0].tests[0], result.causes[0].tests)
+            found = find_suspects(session, result.good, result.bad)
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
-        keep_bisection(parts, planner.repro, result, url)
+        keep_bisection(parts, session.repro, result, url)
         hint = Typed(script, repro, options).after_bisect(result, max_runs, repo, missing)
         return replace(result, hint=hint)
 
@@ -115,45 +115,45 @@ def _is_an_answer(result: Bisection) -> bool:
 
 
 def _between_ends(
-    planner: Planner, parts: Parts, typed: str | Path | None, options: Options
+    session: Session, typed: str | Path | None, options: Options
 ) -> tuple[Measure, ...]:
     """Compare the good end, or else the oldest release that has passed, with the newest."""
-    script = planner.repro
-    passed = [p for p in planner.ledger.probes(script) if p.outcome is Outcome.PASS]
+    script = session.repro
+    passed = [p for p in session.judge.probes() if p.outcome is Outcome.PASS]
     good, bad = (pick(passed, key=lambda probe: Version(probe.version)) for pick in (min, max))
-    planner = replace(measuring(planner), ends=[good.candidate, bad.candidate])
+    session = replace(session.measuring(), ends=[good.candidate, bad.candidate])
     if not script.good and good.version == bad.version:
         return ()
-    planner.ledger.listener.notice("Nothing fails, so the two ends are compared.")
+    session.notice("Nothing fails, so the two ends are compared.")
     try:
         if script.good:
-            release = find(parts.releases.of(bad.package, script.good), script.good, "good")
-            good = replace(planner, ends=[release, bad.candidate]).dated(release, Role.MEASURE)
+            release = find(session.tools.releases.of(bad.package, script.good), script.good, "good")
+            good = dated(replace(session, ends=[release, bad.candidate]), release, Role.MEASURE)
         else:
-            good = measured_again(planner, good)
-        bad = measured_again(planner, bad)
+            good = session.rerun(good, Role.MEASURE)
+        bad = session.rerun(bad, Role.MEASURE)
         if not (good.outcome is bad.outcome is Outcome.PASS):
             return ()
-        found = differences(planner, good, bad, _SECONDS_TO_COMPARE)
+        found = differences(session, good, bad, _SECONDS_TO_COMPARE)
     except (MachineFault, Unbuildable) as error:  # the answer stands without this
-        planner.ledger.warn(f"The two ends could not be compared: {error}")
+        session.warn(f"The two ends could not be compared: {error}")
         return ()
     for doubt in found.doubts:
-        planner.ledger.warn(doubt)
+        session.warn(doubt)
     asked = replace(script, good=good.version, bad=bad.version)
     return tuple(with_command(one, asked, typed, options) for one in (*found.worse, *found.better))
 
 
-def over_releases(planner: Planner, parts: Parts, goal: Goal, fix: Wanted) -> Bisection:
-    script, package = planner.repro, planner.repro.required_package()
-    releases = parts.releases.of(package, script.good, script.bad, similar=script.packages)
+def over_releases(session: Session, goal: Goal, fix: Wanted) -> Bisection:
+    script, package = session.repro, session.repro.required_package()
+    releases = session.tools.releases.of(package, script.good, script.bad, similar=script.packages)
     good = find(releases, script.good, "good") if script.good else None
     bad = find(releases, script.bad, "bad") if script.bad else None
-    releases = eligible(releases, parts.settings.pre, good, bad)
+    releases = eligible(releases, session.runner.settings.pre, good, bad)
     candidates, span = _span(releases, good, bad)
     span = replace(span, most_tries=max(goal.max_runs // 4, 1))
     ends = [end for end in (good, candidates[span.count - 1]) if end]
-    axis = DatedReleases(replace(planner, ends=ends), candidates)
+    axis = DatedReleases(replace(session, ends=ends), candidates)
     if fix is Wanted.FIX_ALONE:
         later = replace(axis, candidates=candidates[span.count - 1 :])
         return for_each_cause(BoundarySearch(later, Span(1), goal), fix_alone)
@@ -171,8 +171,8 @@ def _with_advice(search: BoundarySearch, releases: Sequence[Candidate], fix: boo
     if not result.status.located or result.swap.requirements_suffice or not is_first:
         return result
     if result.first_fixed:
-        warn_of_newest(axis.planner, releases)
-    return replace(result, requirement=advise(axis.planner, releases, search.checks))
+        warn_of_newest(axis.session, releases)
+    return replace(result, requirement=advise(axis.session, releases, search.checks))
 
 
 def _commit_ends(
@@ -181,7 +181,7 @@ def _commit_ends(
     """Take the flags; else the boundary of the latest answer over releases; else the header."""
     if not (good or bad) and (boundary := last_boundary(parts, script)):
         good, bad = boundary
-        parts.ledger.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
+        parts.listener.notice(f"Searching from {good} to {bad}, as last bisected.")
     good, bad, package = good or script.good, bad or script.bad, script.required_package()
     last = resolve_end(repository, bad or "HEAD", package, "bad")
     return resolve_end(repository, good, package, "good") if good else None, last

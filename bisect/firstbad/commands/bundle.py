@@ -111,7 +111,7 @@ def _problem(parts: Parts, stored: Stored, answer: Bisected, found: Contents) ->
         seconds = _SECONDS_TO_START + script.timeout * len(script.launches())
         around, rights = Surroundings.here(parts.settings.cache), parts.settings.rights
         for side in SIDES:
-            parts.ledger.listener.notice(f"Running `sh run.sh {side}` in a copy of the bundle.")
+            parts.listener.notice(f"Running `sh run.sh {side}` in a copy of the bundle.")
             line = ("sh", str(folder / "bundle" / "run.sh"), side)
             if failure := _install(parts, answer.sides[side], line, folder):
                 return f"The {side} side could not be installed: {_last(failure)}"

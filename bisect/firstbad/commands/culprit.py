@@ -13,7 +13,7 @@ from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.needs import is_of_the_set_up
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.mixtures.culprits import find_culprits
-from firstbad.investigations.mixtures.mixing import Side
+from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.answers.bisection import Status
 from firstbad.model.answers.culprits import Culprits
 from firstbad.model.basics.text import one_line
@@ -33,21 +33,21 @@ def culprit(
     """
     script = load_repro(repro, options)
     with wired("culprit", options, learn=True) as parts:
-        planner = parts.planner(script)
+        session = parts.session(script)
         ends = (("--good", good), ("--bad", bad))
-        sides = [read_side(end, flag, parts, planner.repro) for flag, end in ends]
-        if not (planner.repro.dependencies or sides[1].requirements):
+        sides = [read_side(end, flag, parts, session.repro) for flag, end in ends]
+        if not (session.repro.dependencies or sides[1].requirements):
             raise BadInput("A date needs to know the packages: name them with --with.")
         used, result = in_a_fitting_setup(
-            planner,
-            lambda planner: find_culprits(planner, parts.releases, parts.settings.pre, *sides),
+            session,
+            lambda session: find_culprits(session, *sides),
             lambda found: found.status.saw_a_change or is_of_the_set_up(found.bad),
         )
         if not result.status.located:
-            parts.ledger.raise_if_starved()
+            parts.tools.record.raise_if_starved()
         result = replace(about_the_rebuilt(result, *sides), **parts.record(script))
-        keep_culprits(parts, used.repro, result, str(used.ledger.oracle(used.repro)))
-        missing = missing_packages(parts, planner.repro, result)
+        keep_culprits(parts, used.repro, result, str(used.oracle))
+        missing = missing_packages(parts, session.repro, result)
         hint = Typed(script, repro, options).after_culprit(result, good, bad, missing)
         return replace(result, hint=hint)
 

@@ -14,10 +14,9 @@ from firstbad.commands.parts.ends import Ends
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_diff
 from firstbad.commands.parts.wiring import wired
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.measures.diff import diff_of
-from firstbad.investigations.measures.differences import measuring
 from firstbad.investigations.measures.measuring import measure_of, side_by_side
 from firstbad.model.answers.diff import Diff, DiffStatus
 from firstbad.model.answers.hint import Hint
@@ -48,15 +47,15 @@ def diff(
     if not (good and bad):
         raise BadInput("diff needs --good and --bad: two releases, or two environments.")
     with wired("diff", options) as parts:
-        planner = parts.planner(script)
-        ends = Ends.read(parts, planner, good, bad)
-        planner = replace(measuring(planner), ends=ends.releases)
-        planner, (result, sides) = in_a_fitting_setup(
-            planner,
-            lambda planner: _compared(planner, ends, asked_for),
+        session = parts.session(script)
+        ends = Ends.read(parts, session, good, bad)
+        session = replace(session.measuring(), ends=ends.releases)
+        session, (result, sides) = in_a_fitting_setup(
+            session,
+            lambda session: _compared(session, ends, asked_for),
             lambda found: found[0].status is not DiffStatus.UNTESTABLE,
         )
-        planner.ledger.conclude(sides[1], result.status, sides[0].version, result.message)
+        session.conclude(sides[1], result.status, sides[0].version, result.message)
         if len(ends.releases) == 2:
             asked = replace(script, good=str(good), bad=str(bad))
             listed = (with_command(one, asked, repro, options) for one in result.differences)
@@ -74,25 +73,25 @@ def diff(
         return result
 
 
-def _compared(planner: Planner, ends: Ends, names: Sequence[str]) -> tuple[Diff, list[Probe]]:
+def _compared(session: Session, ends: Ends, names: Sequence[str]) -> tuple[Diff, list[Probe]]:
     """Compare the ends by all that they have, and by each `--compare` that is not among that."""
-    sides = [ends.probe(planner, end) for end in ("good", "bad")]
-    result = diff_of(planner, *sides)
+    sides = [ends.probe(session, end) for end in ("good", "bad")]
+    result = diff_of(session, *sides)
     judged = {one.name for one in (*result.differences, *result.unchanged, *result.unclear)}
     if all(side.outcome is Outcome.PASS for side in sides):
         for name in (name for name in names if name not in judged):
-            result = _with_measure(result, planner, name, *sides)
+            result = _with_measure(result, session, name, *sides)
     return result, sides
 
 
-def _with_measure(result: Diff, planner: Planner, name: str, good: Probe, bad: Probe) -> Diff:
-    oracle, ledger = oracle_for(name, planner.repro.tolerance), planner.ledger
+def _with_measure(result: Diff, session: Session, name: str, good: Probe, bad: Probe) -> Diff:
+    oracle = oracle_for(name, session.repro.tolerance)
     assert good.evidence
     if not oracle.reads(good.evidence):
         hint = did_you_mean(name, measures_in(good.evidence))
         raise BadInput(f"--compare: {result.repro} has no {name} on {result.labels[0]}.{hint}")
-    decision, sample = side_by_side(ledger, oracle, good, bad)
-    measure = measure_of(ledger, oracle, sample)
+    decision, sample = side_by_side(session, oracle, good, bad)
+    measure = measure_of(session, oracle, sample)
     if measure and decision.outcome is Outcome.PASS:
         return replace(result, unchanged=(*result.unchanged, measure))
     if measure and decision.outcome is Outcome.FAIL:

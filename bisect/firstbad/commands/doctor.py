@@ -9,7 +9,6 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -175,18 +174,16 @@ def _device(repro: Repro, found: Inventory) -> tuple[Device, str]:
         return Device.CPU, "they use no GPU"
     if repro.gpu_memory:
         return Device.EMULATED, "they set a GPU's size"
-    reasons = []
-    while kind := choose(repro, [found]).kind:
+    reasons: dict[str, str] = {}
+    while kind := choose(repro, [found], reasons).kind:
         pool = found.pools(repro)[kind]
         against = (cannot_drive(_held_torch(repro), gpu, found.driver) for gpu in pool)
         if not (reason := next(filter(None, against), None)):
             unsure = "" if pool[0].capability else ", if the first probe finds that torch can"
             return Device.CUDA, f"it drives the {kind}{unsure}"
-        reasons.append(reason)
-        repro = replace(repro, passed_over=(*repro.passed_over, kind))
-    return Device.EMULATED, "; ".join(
-        reasons
-    ) or f"each {shortfall(repro, [found], 'this machine')}"
+        reasons[kind] = reason
+    too_few = f"each {shortfall(repro, [found], 'this machine')}"
+    return Device.EMULATED, "; ".join(reasons.values()) or too_few
 
 
 def _held_torch(repro: Repro) -> str:

@@ -10,7 +10,7 @@ from firstbad.commands.bisect import over_releases
 from firstbad.commands.parts.keeping import keep_bisection
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.listing.versions import eligible
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.releases.bisection import Wanted
 from firstbad.model.answers.bisection import Bisection
@@ -22,7 +22,7 @@ from firstbad.model.repro import name_of
 from firstbad.oracles.fingerprint import steady
 from firstbad.search.flaky import Goal
 
-Judge = Callable[[str], tuple[Qualification, Mapping[str, Planner]]]
+Judge = Callable[[str], tuple[Qualification, Mapping[str, Session]]]
 
 
 class Watch:
@@ -58,14 +58,14 @@ class Watch:
         rows: list[Row] = []
         bisections, baseline = [], None
         for version in new:
-            result, planners = judge(f"{self._package}=={version}")
+            result, sessions = judge(f"{self._package}=={version}")
             baseline = baseline or result.baseline
             for row in map(self._only_new, result.rows):
                 rows.append(row)
                 is_later = Version(row.baseline.version) < Version(version)
                 if row.change.disqualifies and is_later:
-                    bisections.append(self._bisect(planners[row.repro], row))
-        record = self._parts.record(*(planner.repro for planner in planners.values()))
+                    bisections.append(self._bisect(sessions[row.repro], row))
+        record = self._parts.record(*(session.repro for session in sessions.values()))
         label = f"{self._package} {', '.join(new)}"
         return Qualification(label, baseline, (*rows,), bisections=(*bisections,), **record)
 
@@ -98,16 +98,16 @@ class Watch:
             reported=known == found.keys() and not row.by_tests,
         )
 
-    def _bisect(self, planner: Planner, row: Row) -> Bisection:
+    def _bisect(self, session: Session, row: Row) -> Bisection:
         """Bisect a finding from its baseline on, and store that for `report`."""
-        expect = planner.repro.expect if row.candidate.outcome == "fail" else ()
-        repro = replace(planner.repro, package=self._package, expect=expect, hold=())
+        expect = session.repro.expect if row.candidate.outcome == "fail" else ()
+        repro = replace(session.repro, package=self._package, expect=expect, hold=())
         repro = replace(repro, good=row.baseline.version, bad=row.candidate.version)
-        planner, result = in_a_fitting_setup(
-            replace(planner, repro=repro, ledger=planner.ledger.fresh(learn=True)),
-            lambda planner: over_releases(planner, self._parts, Goal(), Wanted.BUG),
+        session, result = in_a_fitting_setup(
+            session.fresh(repro, learns=True),
+            lambda session: over_releases(session, Goal(), Wanted.BUG),
             lambda found: found.status.saw_a_change,
         )
-        probes = planner.ledger.in_all_setups(repro)
+        probes = session.tools.record.probes(repro.name)
         keep_bisection(self._parts, repro, replace(result, probes=probes))
         return result

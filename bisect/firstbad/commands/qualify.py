@@ -29,7 +29,8 @@ from firstbad.commands.parts.keeping import keep_qualification
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.local_copy import without_local_copy
-from firstbad.investigations.core.planner import Planner, day_of
+from firstbad.investigations.core.planner import day_of
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.suites.qualification import qualify_on
 from firstbad.model.answers.hint import Hint
@@ -119,8 +120,8 @@ class _Job:
     measures: Sequence[str]
     """Each `--compare`."""
 
-    def judge(self, named: Sequence[str]) -> tuple[Qualification, dict[str, Planner]]:
-        """Qualify the first, with the others along. Also returns each repro's planner."""
+    def judge(self, named: Sequence[str]) -> tuple[Qualification, dict[str, Session]]:
+        """Qualify the first, with the others along. Also returns each repro's session."""
         parts, candidates = self.parts, []
         try:
             for text in named:
@@ -129,16 +130,16 @@ class _Job:
             return Qualification(without_credentials(text), None, (), str(failure)), {}
         scripts = self._concerned(candidates)
         own = (one for one in scripts if isinstance(one, Repro) and (one.projects or one.command))
-        caps = [cap for one in own for cap in limits_on(parts.planner(one).repro, candidates[0])]
+        caps = [cap for one in own for cap in limits_on(parts.session(one).repro, candidates[0])]
         baselines = baselines_of(candidates, self.baseline, parts.releases, caps)
         day = parts.settings.as_of or max(filter(None, map(day_of, candidates)), default=None)
-        planners: dict[str, Planner] = {}
+        sessions: dict[str, Session] = {}
 
         def row(number: int) -> Row:
-            parts.ledger.listener.planned(2 * (len(scripts) - number))
+            parts.listener.planned(2 * (len(scripts) - number))
             one = scripts[number]
             try:
-                planner = self._planner(one, (candidates[0], baselines[0]), day)
+                session = self._session(one, (candidates[0], baselines[0]), day)
             except Unbuildable as failure:
                 return self._unbuildable(one.name, candidates[0], baselines[0], failure)
             work = functools.partial(
@@ -147,18 +148,18 @@ class _Job:
                 baselines=baselines,
                 is_required=isinstance(one, Repro) and not one.shipped,
             )
-            planners[one.name], found = self._by_each_measure(replace(planner, as_of=day), work)
+            sessions[one.name], found = self._by_each_measure(replace(session, as_of=day), work)
             return (
-                replace(found, title=planner.repro.title) if isinstance(one, Downstream) else found
+                replace(found, title=session.repro.title) if isinstance(one, Downstream) else found
             )
 
-        rows = tuple(parts.ledger.scheduler.map(row, range(len(scripts))))
+        rows = tuple(parts.tools.runner.scheduler.map(row, range(len(scripts))))
         if all(row.change is Change.UNTESTABLE for row in rows):
-            parts.ledger.raise_if_starved()
+            parts.tools.record.raise_if_starved()
         record = parts.record(*(Repro(one.name, "", "", "") for one in scripts))
         result = Qualification(_label(candidates), _label(baselines), rows, **record)
-        keep_qualification(parts, {name: one.repro for name, one in planners.items()}, result)
-        return result, planners
+        keep_qualification(parts, {name: one.repro for name, one in sessions.items()}, result)
+        return result, sessions
 
     def _concerned(self, candidates: Sequence[Candidate]) -> list[Repro | Downstream]:
         packages = {candidate.package for candidate in candidates}
@@ -174,44 +175,44 @@ class _Job:
         return [*scripts, *self.downstreams]
 
     def _by_each_measure(
-        self, planner: Planner, work: Callable[[Planner], Row]
-    ) -> tuple[Planner, Row]:
+        self, session: Session, work: Callable[[Session], Row]
+    ) -> tuple[Session, Row]:
         """Judge a repro once for each `--compare`. Its worst row stands, with all the measures."""
-        tells = functools.partial(_tells, has_expect=bool(planner.repro.expect))
-        names: Sequence[str | None] = [*self.measures] or [planner.repro.compare]
+        tells = functools.partial(_tells, has_expect=bool(session.repro.expect))
+        names: Sequence[str | None] = [*self.measures] or [session.repro.compare]
         found = []
         for name in names:
-            own = replace(planner, repro=replace(planner.repro, compare=name))
+            own = replace(session, repro=replace(session.repro, compare=name))
             used, row = in_a_fitting_setup(own, work, tells)
-            found.append((replace(own, as_of=self.parts.settings.as_of), used.ledger, row))
+            found.append((replace(own, as_of=self.parts.settings.as_of), used, row))
         own, _, worst = min(
             found, key=lambda one: (not one[2].change.disqualifies, not one[2].tests_nothing)
         )
         worst = replace(worst, compared=tuple(one for *_, row in found for one in row.compared))
-        for _, ledger, row in found:
-            ledger.conclude(row.candidate, worst.change, worst.baseline.version, worst.detail)
+        for _, used, row in found:
+            used.conclude(row.candidate, worst.change, worst.baseline.version, worst.detail)
         return own, worst
 
-    def _planner(
+    def _session(
         self, one: Repro | Downstream, sides: tuple[Candidate, Candidate], day: datetime | None
-    ) -> Planner:
+    ) -> Session:
         """Get a repro ready for a candidate and its baseline.
 
         Raises Unbuildable for a downstream that cannot be had.
         """
         candidate = sides[0]
         if isinstance(one, Repro):
-            planner = self.parts.planner(one)
+            session = self.parts.session(one)
             # The user asks in order to move that very pin.
-            if one.projects and any(caps_on(planner.repro, side) for side in sides):
-                planner = replace(planner, repro=replace(planner.repro, lifts_caps=True))
+            if one.projects and any(caps_on(session.repro, side) for side in sides):
+                session = replace(session, repro=replace(session.repro, lifts_caps=True))
         else:
             try:
-                planner = self.parts.planner(load_downstream(one, day, self.options, self.parts))
+                session = self.parts.session(load_downstream(one, day, self.options, self.parts))
             except BadInput as error:  # one project's trouble must not end the others' runs
                 raise Unbuildable(str(error)) from None
-        repro, warn = with_extras_of(planner.repro, candidate.package), self.parts.warnings.add
-        planner = replace(planner, repro=repro)
+        repro, warn = with_extras_of(session.repro, candidate.package), self.parts.warnings.add
+        session = replace(session, repro=repro)
         for cap in caps_on(repro, candidate):
             fate = (
                 "That cap is lifted."
@@ -220,16 +221,16 @@ class _Job:
             )
             warn(f"{repro.name} requires {cap}, which rules out {candidate.version}. {fate}")
         if candidate.wheel and repro.command:
-            return without_local_copy(planner, candidate, "side")
-        return planner
+            return without_local_copy(session, candidate, "side")
+        return session
 
     def _unbuildable(
         self, name: str, candidate: Candidate, baseline: Candidate, why: Exception
     ) -> Row:
-        repro, ledger = Repro(name, "", "", ""), self.parts.ledger
+        session = self.parts.session(Repro(name))
         self.parts.warnings.add(f"{name} was not tested: {why}")
         sides = (
-            ledger.unbuildable(repro, one, Role.SEARCH, str(why)) for one in (baseline, candidate)
+            session.prober.unbuildable(one, Role.SEARCH, str(why)) for one in (baseline, candidate)
         )
         return Row(name, next(sides), next(sides))
 

@@ -13,7 +13,8 @@ from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.building.existing import inspect
 from firstbad.investigations.core.compare import controlled
 from firstbad.investigations.core.needs import is_of_the_set_up
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.placing import dated
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
@@ -32,27 +33,27 @@ def run(
     if (version is None) == (in_env is None):
         raise BadInput("run needs either --version or --in-env.")
     with wired("run", options) as parts:
-        planner = parts.planner(script)
+        session = parts.session(script)
         if in_env is None:
             release = release_named(str(version), "--version", parts, script)
 
-        def once(planner: Planner) -> Probe:
+        def once(session: Session) -> Probe:
             if in_env is None:
-                return controlled(planner.ledger, planner.dated(release, Role.SEARCH))
-            return controlled(planner.ledger, _run_in_env(planner, in_env, parts))
+                return controlled(session, dated(session, release, Role.SEARCH))
+            return controlled(session, _run_in_env(session, in_env, parts))
 
         _, probe = in_a_fitting_setup(
-            planner, once, lambda probe: probe.outcome.testable or is_of_the_set_up(probe)
+            session, once, lambda probe: probe.outcome.testable or is_of_the_set_up(probe)
         )
         if not probe.outcome.testable:
-            parts.ledger.raise_if_starved()
-        missing = [] if in_env else missing_packages(parts, planner.repro, probe)
+            parts.tools.record.raise_if_starved()
+        missing = [] if in_env else missing_packages(parts, session.repro, probe)
         hint = Typed(script, repro, options).after_run(probe, in_env, missing)
         return replace(probe, warnings=tuple(parts.warnings.given), hint=hint)
 
 
-def _run_in_env(planner: Planner, python: str | Path, parts: Parts) -> Probe:
-    script, ledger = planner.repro, planner.ledger
+def _run_in_env(session: Session, python: str | Path, parts: Parts) -> Probe:
+    script = session.repro
     existing = inspect(python, script.package or "", parts.children)
     lock = existing.lock
     if script.package is None:
@@ -61,5 +62,5 @@ def _run_in_env(planner: Planner, python: str | Path, parts: Parts) -> Probe:
         candidate = Candidate(script.package, lock.versions[script.package])
     else:
         raise BadInput(f"--in-env: {script.package} is not installed for {python}.")
-    trial = ledger.runner.trial(script, candidate, lock, existing=existing.interpreter)
-    return ledger.run(trial, Role.SEARCH)
+    trial = session.trial(candidate, lock, existing=existing.interpreter)
+    return session.prober.run(trial, Role.SEARCH)

@@ -17,7 +17,7 @@ from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import LastFound, keep_shrunk
 from firstbad.commands.parts.shrunk_folder import ShrunkFolder, editable
 from firstbad.commands.parts.wiring import Parts, wired
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.shrinking.shrinker import Shrinker, lines_of
 from firstbad.investigations.shrinking.sides import Sides
@@ -56,16 +56,16 @@ def shrink(
     with claimed(out, "--out"), wired("shrink", options) as parts:
         folder = ShrunkFolder(out, script, parts.store, options.get("requirements"))
         parts.written.append(folder.path)
-        planner, answer, stored = stored_ends(parts, parts.planner(script), good, bad)
-        ends = stored or Ends.read(parts, planner, good or script.good, bad or script.bad)
-        planner, (before, after) = in_a_fitting_setup(
-            replace(planner, ends=ends.releases),
-            lambda planner: _both(planner, ends),
-            lambda both: is_a_suite(both[1].evidence) or not _verdict(script, *both),
+        session, answer, stored = stored_ends(parts, parts.session(script), good, bad)
+        ends = stored or Ends.read(parts, session, good or script.good, bad or script.bad)
+        session, (before, after) = in_a_fitting_setup(
+            replace(session, ends=ends.releases),
+            lambda session: _both(session, ends),
+            lambda both: is_a_suite(both[1].evidence) or not _verdict(session, *both),
         )
-        planner, before, after = _on_one_test(planner, before, after)
-        result = _verdict(planner.repro, before, after)
-        result = result or _shrunk(parts, planner, (before, after), folder, deadline, answer, typed)
+        session, before, after = _on_one_test(session, before, after)
+        result = _verdict(session, before, after)
+        result = result or _shrunk(parts, session, (before, after), folder, deadline, answer, typed)
         result = replace(result, **parts.record(script))
         if result.status is ShrinkStatus.SHRUNK:
             return result
@@ -73,31 +73,30 @@ def shrink(
         return replace(result, hint=Hint(tried(result.probes), line))
 
 
-def _both(planner: Planner, ends: Ends) -> tuple[Probe, Probe]:
-    bad = ends.probe(planner, "bad")
-    return ends.probe(planner, "good"), bad
+def _both(session: Session, ends: Ends) -> tuple[Probe, Probe]:
+    bad = ends.probe(session, "bad")
+    return ends.probe(session, "good"), bad
 
 
-def _on_one_test(planner: Planner, good: Probe, bad: Probe) -> tuple[Planner, Probe, Probe]:
+def _on_one_test(session: Session, good: Probe, bad: Probe) -> tuple[Session, Probe, Probe]:
     """Of a suite, keep the first test of the commonest new failure."""
-    if not (bad.evidence and is_a_suite(bad.evidence) and suites.is_open(planner)):
-        return planner, good, bad
-    for tests in by_cause(bad.evidence, suites.to_follow(planner, good, bad))[:1]:
-        planner.ledger.listener.notice(f"Keeping the failure of {tests[0]}.")
-        planner = suites.following(planner, tests[0], ())
-        assert good.locked and bad.locked
-        good = planner.in_lock(good.candidate, good.locked, good.role)
-        bad = planner.in_lock(bad.candidate, bad.locked, bad.role)
-    return planner, good, bad
+    if not (bad.evidence and is_a_suite(bad.evidence) and session.oracle.takes_whole_runs):
+        return session, good, bad
+    for tests in by_cause(bad.evidence, suites.to_follow(session, good, bad))[:1]:
+        session.notice(f"Keeping the failure of {tests[0]}.")
+        session = session.following(tests[0], ())
+        good, bad = session.rerun(good, good.role), session.rerun(bad, bad.role)
+    return session, good, bad
 
 
-def _verdict(repro: Repro, good: Probe, bad: Probe) -> Shrunk | None:
+def _verdict(session: Session, good: Probe, bad: Probe) -> Shrunk | None:
     """Say why there is nothing to shrink, if that is so."""
-    wanted = {"bad": Outcome.PASS if repro.compare else Outcome.FAIL, "good": Outcome.PASS}
+    repro, compares = session.repro, session.oracle.compares
+    wanted = {"bad": Outcome.PASS if compares else Outcome.FAIL, "good": Outcome.PASS}
     for name, probe in (("bad", bad), ("good", good)):
         if probe.outcome is not wanted[name]:
             status = ShrinkStatus.NO_GOOD if name == "good" else ShrinkStatus.NOT_REPRODUCED
-            is_a_verdict = probe.outcome.testable and not repro.compare
+            is_a_verdict = probe.outcome.testable and not compares
             said = f"The {name} end, {probe.package} {probe.version}, is `{probe.outcome}`. "
             said += one_line(probe.error, 400)
             return Shrunk(
@@ -108,34 +107,34 @@ def _verdict(repro: Repro, good: Probe, bad: Probe) -> Shrunk | None:
 
 def _shrunk(
     parts: Parts,
-    planner: Planner,
+    session: Session,
     ends: tuple[Probe, Probe],
     folder: ShrunkFolder,
     deadline: float,
     answer: LastFound | None,
     typed: Typed,
 ) -> Shrunk:
-    script, ledger = planner.repro, planner.ledger
-    gpus = ledger.latest.gpus_seen if ledger.latest else 0
-    sides = Sides(planner, *ends)
+    script, latest = session.repro, session.judge.ledger.latest
+    gpus = latest.gpus_seen if latest else 0
+    sides = Sides(session, *ends)
     start = replace(editable(script), setup=gpus if "torch" in _versions(ends[1]) else None)
 
     def keep(best: Repro) -> None:
         folder.write(best, *ends)
-        ledger.listener.notice(f"Down to {counted(lines_of(best), 'line')} of {before}.")
+        session.notice(f"Down to {counted(lines_of(best), 'line')} of {before}.")
 
     before, shrinker = lines_of(start), Shrinker(sides, deadline, keep)
     if not (best := shrinker.shrink(start)):
         message = "It does not show the same bug each time that it is run. "
         message += one_line(shrinker.error, 300)
-        if script.compare:
+        if session.oracle.compares:
             message = f"Its {script.compare} is the same at both ends."
         return Shrunk(script.name, ShrinkStatus.NOT_REPRODUCED, message.strip())
     written = folder.write(best.repro, best.good, best.bad)
     if variables := [name for name in written.pass_env if name not in script.pass_env]:
-        ledger.warn(f"Its secrets are taken out. To run it, set {', '.join(variables)}.")
+        session.warn(f"Its secrets are taken out. To run it, set {', '.join(variables)}.")
     for name in folder.withheld:
-        ledger.warn(f"{name} is left out, as it may hold a secret. To run it, copy that in.")
+        session.warn(f"{name} is left out, as it may hold a secret. To run it, copy that in.")
     after = lines_of(best.repro)
     ending = "Nothing more can be cut." if shrinker.finished else "The same command goes on."
     message = f"From {counted(before, 'line')} to {after}, in {shrinker.tries} tries. {ending}"

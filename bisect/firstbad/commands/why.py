@@ -1,8 +1,9 @@
 """`why`: from a symptom to its cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -18,21 +19,16 @@ from firstbad.commands.parts.needs import missing_packages, own_environments, wi
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible
 from firstbad.investigations.code.suspects import find_suspects
-from firstbad.investigations.core.needs import accepted, too_new
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures import circumstances
 from firstbad.investigations.mixtures.circumstances import Known
-from firstbad.investigations.suites.following import following
-from firstbad.investigations.why.cures import Upgrades
-from firstbad.investigations.why.explain import Why
-from firstbad.model.answers.bisection import Fix, Status
+from firstbad.investigations.why.cures import with_upgrades
+from firstbad.investigations.why.explain import explain
 from firstbad.model.answers.explanation import Explanation
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate, WholeEnvironment
-from firstbad.model.probe import Role
 from firstbad.model.repro import Repro, name_of
-from firstbad.oracles.lacks import may_be_too_new
 
 _OF_A_PROJECT = (".venv", "uv.lock", "poetry.lock", "requirements.txt")
 
@@ -56,40 +52,59 @@ def why(
     if script.package and script.package not in script.packages:
         script = replace(script, dependencies=(*script.dependencies, script.package))
     with wired("why", options, learn=True) as parts:
-        planner = parts.planner(script)
+        session = parts.session(script)
         ends = {"good": good or script.good, "bad": in_env or bad or script.bad}
-        if not (planner.repro.dependencies or ends["bad"]):
+        if not (session.repro.dependencies or ends["bad"]):
             ends["bad"] = _own_environment(script)
-        day = parts.settings.as_of
-        first = _read(ends["good"], "--good", parts, planner)
-        last = _read(ends["bad"], "--in-env" if in_env else "--bad", parts, planner)
-        known = Known(day or end_of("today", ""), bool(day), first, last)
-        if day and not last:
-            known = replace(known, yanked=tuple(_yanked_since(day, parts, planner.repro)))
-        explain = Why(
-            parts.releases, parts.builder, parts.wheels, parts.settings.pre, known
-        ).explain
-        if isinstance(last, circumstances.Place) and last.side.requirements:
-            planner, result = explain(planner)  # that is the user's environment already
-            missing = missing_packages(parts, planner.repro, result)
-        else:
-            planner, result, missing = with_what_it_needs(parts, planner, explain)
-        if not result.status.located:
-            parts.ledger.raise_if_starved()
-        own = [end.side if isinstance(end, circumstances.Place) else None for end in (first, last)]
-        result = about_the_rebuilt(result, *own)
-        fixes: dict[str, Fix] = {}
-        has_run = result.bad and result.bad.locked
-        if has_run and (result.status.located or result.status is Status.NO_GOOD):
-            planner, result, fixes = _with_leads(planner, parts, result)
+        known = _what_is_known(parts, session.repro, ends, "--in-env" if in_env else "--bad")
+        session, result, missing = _find_the_cause(parts, session, known)
+        result = _name_the_functions(session, result)
+        session, result, fixes = with_upgrades(session, result)
         result = replace(result, **parts.record(script))
         typed = Typed(script, repro, options)
         if not result.status.located:
             return replace(result, hint=typed.after_why(result, ends, missing))
-        signature = str(planner.ledger.oracle(planner.repro))
-        if not keep_culprits(parts, planner.repro, result, signature, fixes):
+        if not keep_culprits(parts, session.repro, result, str(session.oracle), fixes):
             return result
         return replace(result, next=typed.towards_a_report())
+
+
+def _what_is_known(
+    parts: Parts, repro: Repro, ends: Mapping[str, End | None], bad_flag: str
+) -> Known:
+    day = parts.settings.as_of
+    good = _read(ends["good"], "--good", parts, repro)
+    bad = _read(ends["bad"], bad_flag, parts, repro)
+    yanked = tuple(_yanked_since(day, parts, repro)) if day and not bad else ()
+    return Known(day or end_of("today", ""), bool(day), good, bad, yanked)
+
+
+def _find_the_cause(
+    parts: Parts, session: Session, known: Known
+) -> tuple[Session, Explanation, list[str]]:
+    """Also list the packages that the program imports, and that nothing installs."""
+    good, bad = (
+        end.side if isinstance(end, circumstances.Place) else None
+        for end in (known.good, known.bad)
+    )
+    if bad and bad.requirements:  # that is the user's environment already
+        session, result = explain(session, known)
+        missing = missing_packages(parts, session.repro, result)
+    else:
+        session, result, missing = with_what_it_needs(parts, session, partial(explain, known=known))
+    if not result.status.located:
+        parts.tools.record.raise_if_starved()
+    return session, about_the_rebuilt(result, good, bad), missing
+
+
+def _name_the_functions(session: Session, result: Explanation) -> Explanation:
+    """Add the likely functions of the first culprit."""
+    before, after = result.boundaries[0] if result.boundaries else (None, None)
+    is_found = result.status.located and result.bad and result.bad.locked
+    if not (is_found and before and after) or isinstance(after.candidate, WholeEnvironment):
+        return result
+    session.notice(f"Which function of {after.package} is it?")
+    return replace(result, suspects=find_suspects(session, before, after))
 
 
 def _own_environment(script: Repro) -> Path:
@@ -103,13 +118,13 @@ def _own_environment(script: Repro) -> Path:
 
 
 def _read(
-    end: End | None, flag: str, parts: Parts, planner: Planner
+    end: End | None, flag: str, parts: Parts, repro: Repro
 ) -> Candidate | circumstances.Place | None:
     if end is None:
         return None
     if not is_side(end):
-        return release_named(str(end), flag, parts, planner.repro)
-    side = read_side(end, flag, parts, planner.repro)
+        return release_named(str(end), flag, parts, repro)
+    side = read_side(end, flag, parts, repro)
     if side.requirements:
         return circumstances.Place(f"the packages of {end}", side)
     return circumstances.Place(f"the packages as of {end}", side)
@@ -124,28 +139,3 @@ def _yanked_since(day: datetime, parts: Parts, repro: Repro) -> Iterator[Candida
             if one.date and one.date < day and one.version in wanted.specifier
         ]
         yield from (one for one in then[-1:] if one.yanked)
-
-
-def _with_leads(
-    planner: Planner, parts: Parts, result: Explanation
-) -> tuple[Planner, Explanation, dict[str, Fix]]:
-    """Add the likely functions of the first culprit, and the upgrades that cure it."""
-    bad = result.bad
-    assert bad and bad.locked
-    before, after = result.boundaries[0] if result.boundaries else (None, None)
-    if before and after and not isinstance(after.candidate, WholeEnvironment):
-        planner.ledger.listener.notice(f"Which function of {after.package} is it?")
-        result = replace(result, suspects=find_suspects(planner, parts.builder, before, after))
-    # An upgrade that cures one of several causes is no advice: only the pins passed together.
-    if sum(one.status.located for one in result.causes) > 1:
-        return planner, result, {}
-    if result.causes and not result.culprits:
-        planner = following(planner, result.causes[0].tests[0], ())
-    bad = accepted(planner.ledger, planner.in_lock(bad.candidate, bad.locked, Role.SEARCH))
-    upgrades = Upgrades(planner, parts.releases, parts.settings.pre, bad)
-    found = upgrades.find(result.culprits)
-    if found and not result.culprits and may_be_too_new(bad.witness):
-        had = f"{found[0].package} {bad.locked.versions[found[0].package]}" if bad.locked else ""
-        message = too_new(bad, had, found[0].version)
-        result = replace(result, status=Status.UNTESTABLE, message=message)
-    return planner, replace(result, cures=(*found, *result.cures)), upgrades.fixes

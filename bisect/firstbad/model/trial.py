@@ -57,6 +57,8 @@ class Trial:
     """The caller's variables that `pass-env` names."""
     existing: Interpreter | None = None
     """The user's own environment, in the place of one built from the lock."""
+    only: tuple[str, ...] = ()
+    """The ids of the tests to run, if not all."""
     control: bool = False
     attempt: int = 0
     """Repeats are stored apart, so that they replay too."""
@@ -107,7 +109,7 @@ class Trial:
             (repro.env, repro.pass_env, self.passed, self.is_logged_in, repro.empty_folders),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            (self.machine, bool(repro.compare), repro.keep, repro.only, self.rights, self.is_a_try),
+            (self.machine, bool(repro.compare), repro.keep, self.only, self.rights, self.is_a_try),
         )
 
     @property

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.probe import Outcome
-from firstbad.oracles.oracle import Again, Checks, Runs, Sample, Verdict
-from firstbad.oracles.wrapper import Wrapper
+from firstbad.oracles.oracle import Again, Checks, Runs, Sample, Verdict, Wrapper
 
 
 @dataclass(frozen=True)

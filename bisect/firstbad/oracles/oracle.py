@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from firstbad.model.evidence import Evidence, RankEvidence
-from firstbad.model.probe import Outcome
+from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.resemblance import Likeness
 
 Runs = Sequence[Evidence]
@@ -60,6 +60,9 @@ class Again:
 class Oracle(ABC):
     """Pure and frozen. Its `str` says what it takes for the bug."""
 
+    compares: ClassVar[bool] = False
+    """Whether a run can only be judged beside those of a reference. It is then a `Measured`."""
+
     @abstractmethod
     def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         """Judge one run. `controls` are the runs of its control in the same environment."""
@@ -68,9 +71,42 @@ class Oracle(ABC):
     def fault(self, run: Evidence) -> str | None:
         """Say what the machine did to a run, if that makes it no evidence."""
 
+    def judge_control(self, run: Evidence, sample: Sample | None) -> Verdict:
+        """Judge a run of the control."""
+        return self.judge(run)
+
+    def awaits_comparison(self, probe: Probe, has_reference: bool) -> bool:
+        """Whether a new run's outcome means nothing until it has been compared."""
+        return False
+
+    @property
+    def timed(self) -> bool:
+        """Whether its runs must be made in pairs, now and alone."""
+        return False
+
+    @property
+    def needs_fresh_starts(self) -> bool:
+        """Whether a warm start could change what it looks at."""
+        return self.timed
+
+    @property
+    def followed(self) -> str | None:
+        """The test whose ending it takes for that of a whole run."""
+        return None
+
+    @property
+    def takes_whole_runs(self) -> bool:
+        """Whether it judges by how a run ended, so that a suite is better followed test by test."""
+        return self.followed is None and not self.compares
+
     @property
     def learning(self) -> bool:
         """Whether it has yet to be shown what the bug looks like."""
+        return False
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether it knows the bug from a run, and not from the user."""
         return False
 
     def learn(self, run: Evidence) -> Self:
@@ -98,6 +134,44 @@ class Oracle(ABC):
         if len(runs) >= wanted or is_flaky(outcomes):
             return None
         return Again(wanted - len(runs))
+
+
+@dataclass(frozen=True)
+class Wrapper(Oracle):
+    """An oracle that leaves the bug's looks to another one."""
+
+    oracle: Oracle
+
+    def shown(self, run: Evidence) -> Evidence:
+        """Return what the inner oracle gets to see of a run."""
+        return run
+
+    def fault(self, run: Evidence) -> str | None:
+        return self.oracle.fault(run)
+
+    @property
+    def learning(self) -> bool:
+        return self.oracle.learning
+
+    @property
+    def has_learned(self) -> bool:
+        return self.oracle.has_learned
+
+    @property
+    def followed(self) -> str | None:
+        return self.oracle.followed
+
+    def learn(self, run: Evidence) -> Self:
+        return replace(self, oracle=self.oracle.learn(self.shown(run)))
+
+    def likeness(self, run: Evidence, reference: Evidence) -> Likeness:
+        return self.oracle.likeness(self.shown(run), self.shown(reference))
+
+    def narrowed(self, reference: Evidence) -> Self:
+        return replace(self, oracle=self.oracle.narrowed(self.shown(reference)))
+
+    def __str__(self) -> str:
+        return str(self.oracle)
 
 
 def weight(outcome: Outcome) -> int:

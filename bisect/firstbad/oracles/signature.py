@@ -68,6 +68,10 @@ class Signature(Oracle):
     def learning(self) -> bool:
         return self.learns and not (self.expect or self.learned)
 
+    @property
+    def has_learned(self) -> bool:
+        return bool(self.learned)
+
     def learn(self, run: Evidence) -> Self:
         witness = self.trusting().judge(run).witness
         assert witness

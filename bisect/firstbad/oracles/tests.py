@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from firstbad.model.evidence import Case, Ending, Evidence, RankEvidence
 from firstbad.oracles.fingerprint import is_own_check, steady
-from firstbad.oracles.oracle import Runs, Sample, Verdict
-from firstbad.oracles.wrapper import Wrapper
+from firstbad.oracles.oracle import Runs, Sample, Verdict, Wrapper
 
 WHOLE = ""
 """The group of all tests. It also stands for a program that has none, or ends before them."""
@@ -19,6 +18,10 @@ class Followed(Wrapper):
     """Judges as `oracle` does, but by one test alone."""
 
     test: str
+
+    @property
+    def followed(self) -> str:
+        return self.test
 
     def judge(self, run: Evidence, controls: Runs = (), sample: Sample | None = None) -> Verdict:
         shown = self.shown(run)

@@ -51,9 +51,11 @@ class Runner:
         lock: Lock,
         asked: Collection[Instrument] = (),
         existing: Interpreter | None = None,
+        passed_over: Collection[str] = (),
     ) -> Trial:
         """Place a repro on this command's machines, with its instruments and those `asked`."""
-        (choice, note), plain = self.gpus(repro, "torch" in lock.versions), self.settings.plain
+        choice, note = self.gpus(repro, "torch" in lock.versions, passed_over)
+        plain = self.settings.plain
         machine, rights = machine_settings(os.environ), self.settings.rights
         if choice.kind:
             repro, machine["driver"] = replace(repro, setup=choice.count), choice.driver
@@ -65,7 +67,9 @@ class Runner:
         trial = replace(trial, existing=existing, machine=machine, note=note)
         return replace(trial, rights=rights, is_logged_in=is_logged_in)
 
-    def gpus(self, repro: Repro, has_torch: bool) -> tuple[Choice, str]:
+    def gpus(
+        self, repro: Repro, has_torch: bool, passed_over: Collection[str] = ()
+    ) -> tuple[Choice, str]:
         """Choose a repro's real GPUs, if it gets any, with what the user should hear of that."""
         device, machines = self.settings.device, self.scheduler.machines
         if repro.gpu_memory or not repro.gpu_count:
@@ -75,23 +79,23 @@ class Runner:
         if device == "cpu" or (device == "auto" and not has_torch):
             return Choice(), ""
         found = machines.inventories()
-        if (choice := choose(repro, found)).kind:
+        if (choice := choose(repro, found, passed_over)).kind:
             overruled = repro.gpu_ids and any(one.assigned for one in found)
             ids = ",".join(repro.gpu_ids)
             return choice, f"Ray assigns the GPUs, so {ids} is left out." if overruled else ""
         why = shortfall(repro, found, machines.where)
         if device == "cuda":
             raise BadInput(f"--device cuda {why}. Use --device cpu for virtual ones.")
-        if repro.passed_over or not any(one.offered or one.trouble for one in found):
+        if passed_over or not any(one.offered or one.trouble for one in found):
             return choice, ""
         return choice, f"{repro.name} {why}, so it runs on no real GPU."
 
-    def slots(self, repro: Repro) -> int:
+    def slots(self, repro: Repro, passed_over: Collection[str]) -> int:
         """Count the probes of a repro that a search should run in one round."""
         machines = self.scheduler.machines
         if machines.threads == 1:
             return 1
-        return machines.slots(repro.ranks, lambda: self.gpus(repro, has_torch=True)[0])
+        return machines.slots(repro.ranks, lambda: self.gpus(repro, True, passed_over)[0])
 
     def run(self, trial: Trial, role: Role, fault: Fault) -> Result:
         """Get a trial's evidence. Raises Unbuildable, or MachineFault after a second try."""

@@ -20,7 +20,7 @@ def test_a_worker_needs_nothing_but_its_kit(lab):
     lab.history("B")
     probe = lab.run(lab.script())
     with wired("run", lab.options) as parts:
-        trial = parts.ledger.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
+        trial = parts.tools.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
         parcel = Parcel.pack(trial, parts.releases.uv.indexes, 1e9, parts.hub)
     folder = lab.folder / "kit"
     zipfile.ZipFile(io.BytesIO(kit(find_uv_bin())[1])).extractall(folder)
@@ -39,7 +39,7 @@ def test_a_package_that_is_routed_to_a_folder_is_sent_and_stays_routed(lab):
     (lab.folder / name).write_bytes(content)
     indexes = Indexes(routes=(Route("lib", index=Index(lab.folder.as_uri(), flat=True)),))
     with wired("run", lab.options) as parts:
-        trial = parts.ledger.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
+        trial = parts.tools.runner.trial(load_repro("bug.py", {}), probe.candidate, probe.locked)
         parcel = Parcel.pack(trial, indexes, 1e9, parts.hub)
     (node := lab.folder / "node").mkdir()
     (route,) = parcel.unpack([content], node, Indexes())[1].routes

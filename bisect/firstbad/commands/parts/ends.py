@@ -6,8 +6,9 @@ from typing import Self
 from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
 from firstbad.commands.parts.keeping import LastFound, last_found
 from firstbad.commands.parts.wiring import Parts
-from firstbad.investigations.core.planner import Planner
-from firstbad.investigations.mixtures.mixing import Side, probe_side
+from firstbad.investigations.core.placing import dated
+from firstbad.investigations.core.session import Session
+from firstbad.investigations.mixtures.sides import Side, probe_side
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
@@ -21,14 +22,14 @@ class Ends:
     """`good` and `bad`."""
 
     @classmethod
-    def read(cls, parts: Parts, planner: Planner, good: End | None, bad: End | None) -> Self:
+    def read(cls, parts: Parts, session: Session, good: End | None, bad: End | None) -> Self:
         if not (good and bad):
             raise BadInput("It takes --good and --bad: two releases, or two environments.")
 
         def one(end: End, flag: str) -> Candidate | Side:
             if is_side(end):
-                return read_side(end, flag, parts, planner.repro)
-            return release_named(str(end), flag, parts, planner.repro)
+                return read_side(end, flag, parts, session.repro)
+            return release_named(str(end), flag, parts, session.repro)
 
         return cls({"good": one(good, "--good"), "bad": one(bad, "--bad")})
 
@@ -36,28 +37,28 @@ class Ends:
     def releases(self) -> list[Candidate]:
         return [end for end in self.by_name.values() if isinstance(end, Candidate)]
 
-    def probe(self, planner: Planner, name: str) -> Probe:
+    def probe(self, session: Session, name: str) -> Probe:
         end = self.by_name[name]
         if isinstance(end, Side):
-            return probe_side(planner, end, name)
-        return planner.dated(end, Role.SEARCH)
+            return probe_side(session, end, name)
+        return dated(session, end, Role.SEARCH)
 
 
 def stored_ends(
-    parts: Parts, planner: Planner, good: End | None, bad: End | None
-) -> tuple[Planner, LastFound | None, Ends | None]:
+    parts: Parts, session: Session, good: End | None, bad: End | None
+) -> tuple[Session, LastFound | None, Ends | None]:
     """Take the two sides of the latest answer, in its set-up, unless other ends are given."""
-    script = planner.repro
+    script = session.repro
     if not (found := last_found(parts, script)):
-        return planner, None, None
+        return session, None, None
     asked, sides = found.asked, [found.good, found.bad]
     is_the_same = [good, bad] == [
         side.version for side in sides
     ] and script.package == asked.package
     if (good or bad) and not is_the_same:
-        return planner, None, None
+        return session, None, None
     versions = " and ".join(side.version for side in sides)
-    parts.ledger.listener.notice(f"The ends are those last found: {found.package} {versions}.")
+    parts.listener.notice(f"The ends are those last found: {found.package} {versions}.")
     repro = replace(script, package=asked.package, compare=script.compare or asked.compare)
     if script.ranks == 1 and script.gpus is None:
         repro = replace(repro, ranks=asked.ranks, gpus=asked.gpus)
@@ -65,7 +66,7 @@ def stored_ends(
         repro = replace(repro, dependencies=asked.dependencies)
     parts.sources.recall(script, parts.store)
     ends = Ends({"good": _side(sides[0]), "bad": _side(sides[1])})
-    return replace(planner, repro=replace(repro, setup=asked.setup)), found, ends
+    return session.fresh(replace(repro, setup=asked.setup)), found, ends
 
 
 def _side(probe: ShownProbe) -> Side:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments import contents
 from firstbad.environments.building.existing import inspect
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.answers.culprits import Culprits
 from firstbad.model.errors import BadInput
@@ -24,24 +24,23 @@ Answer = TypeVar("Answer", bound=Bisection | Culprits)
 
 
 def with_what_it_needs(
-    parts: Parts, planner: Planner, work: Callable[[Planner], tuple[Planner, Answer]]
-) -> tuple[Planner, Answer, list[str]]:
+    parts: Parts, session: Session, work: Callable[[Session], tuple[Session, Answer]]
+) -> tuple[Session, Answer, list[str]]:
     """Do some work, and again if it lacked packages that the user has. Also list the others."""
     while True:
-        last, answer = work(planner)
-        modules = _missing_modules(parts, planner.repro, answer)
+        last, answer = work(session)
+        modules = _missing_modules(parts, session.repro, answer)
         place, at_hand = _at_hand(parts) if modules else ("", {})
         found = (at_hand[module] for module in modules if module in at_hand)
-        new = [one for one in dict.fromkeys(found) if one not in planner.repro.dependencies]
+        new = [one for one in dict.fromkeys(found) if one not in session.repro.dependencies]
         if not new:
-            return last, answer, missing_packages(parts, planner.repro, answer)
-        repro = planner.repro
+            return last, answer, missing_packages(parts, session.repro, answer)
+        repro = session.repro
         parts.warnings.add(
             f"{repro.name} imports more than it declares, so {', '.join(new)} is added, "
             f"as {place} has it."
         )
-        repro = replace(repro, dependencies=(*repro.dependencies, *new))
-        planner = replace(planner, repro=repro, ledger=planner.ledger.fresh())
+        session = session.fresh(replace(repro, dependencies=(*repro.dependencies, *new)))
 
 
 def missing_packages(parts: Parts, repro: Repro, answer: Bisection | Culprits | Probe) -> list[str]:

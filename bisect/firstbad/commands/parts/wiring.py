@@ -19,8 +19,9 @@ from firstbad.environments.resolving.resolver import Resolver
 from firstbad.environments.source.wheels import Wheels, metadata_of
 from firstbad.environments.temporary import sweep
 from firstbad.environments.uv import Unbuildable, Uv
-from firstbad.investigations.core.ledger import Ledger
-from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.core.planner import pinning
+from firstbad.investigations.core.record import Record
+from firstbad.investigations.core.session import Session, Tools
 from firstbad.model.errors import BadInput, MachineFault, did_you_mean
 from firstbad.model.listener import Listener, Warnings
 from firstbad.model.packages.candidate import Candidate
@@ -61,11 +62,13 @@ class Parts:
         scheduler = Scheduler(_machines(settings, self.builder, uv, hub, listener), self.children)
         held.callback(scheduler.close)
         runner = Runner(settings, self.store, memos, scheduler, listener, hub)
-        self.ledger = Ledger(name, runner, self.warnings, learn)
+        record = Record(name, self.store, self.warnings)
+        self.tools = Tools(runner, record, self.releases, self.builder, self.wheels)
+        self.listener, self._learns = listener, learn
 
-    def planner(self, repro: Repro) -> Planner:
-        """Refuse a repro that these settings cannot run, before any work, or plan for it."""
-        self.ledger.runner.gpus(repro, has_torch=False)
+    def session(self, repro: Repro) -> Session:
+        """Refuse a repro that these settings cannot run, before any work, or open its session."""
+        self.tools.runner.gpus(repro, has_torch=False)
         for note in without_secrets(repro).notes:
             self.warnings.add(note)
         pythons = self.resolver.pythons
@@ -77,7 +80,7 @@ class Parts:
         repro = replace(repro, sources=None)  # their logins go no further
         for project in repro.projects:
             repro = self._with_project(repro, project)
-        return Planner(repro, self.ledger, self._resolver_of(repro), self.settings.as_of)
+        return Session.open(repro, self.tools, self._resolver_of(repro), self._learns)
 
     def _resolver_of(self, repro: Repro) -> Resolver:
         backend = self._named_backend or self.sources.of(repro).settings.get("torch-backend")
@@ -120,12 +123,12 @@ class Parts:
         """Return the two fields that every answer ends with."""
         return {
             "warnings": tuple(self.warnings.given),
-            "probes": self.ledger.in_all_setups(*repros),
+            "probes": self.tools.record.probes(*(one.name for one in repros)),
         }
 
     def timeout(self, repro: Repro) -> float:
         """Return the repro's timeout, as it has grown for slow releases."""
-        return self.ledger.timeout(repro)
+        return self.tools.record.timeout(repro)
 
     def torch_backend(self, repro: Repro) -> str | None:
         return self._resolver_of(repro).torch_backend
@@ -139,8 +142,7 @@ def wired(command: str, options: Mapping[str, Any], learn: bool = False) -> Iter
         with ExitStack() as stack:
             parts = Parts(command, options, learn, stack)
             yield parts
-            for ledger in parts.ledger.family:
-                ledger.write_table()
+            parts.tools.record.write_all()
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise MachineFault(f"{error.strerror or error}{where}.") from error

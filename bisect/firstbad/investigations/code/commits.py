@@ -9,13 +9,14 @@ from functools import partial
 from firstbad.environments.source import history
 from firstbad.environments.source.git import Repository
 from firstbad.environments.source.layout import folder_of
-from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.local_copy import without_local_copy
 from firstbad.investigations.code.relevance import RUNS, odds_of
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.boundary import BoundarySearch
-from firstbad.investigations.core.ledger import MORE_TIME
+from firstbad.investigations.core.placing import dated, transplanted
+from firstbad.investigations.core.prober import MORE_TIME
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.releases.bisection import Wanted, conclude, fix_alone
 from firstbad.investigations.releases.fix import find_fix
 from firstbad.investigations.suites.causes import for_each_cause
@@ -42,59 +43,57 @@ class Commits(Axis):
     """Commits, each built into a wheel, all in the lock of the first one that runs."""
 
     repository: Repository
-    wheels: Wheels
     _held: Lock | None = None
     _first: threading.Lock = field(default_factory=threading.Lock)
     has_code = True
 
-    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
-        planner = self.planner
+    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
         behind = int(self.repository.git("rev-list", "--count", candidate.version))
         candidate = replace(candidate, position=behind)
         try:
             candidate = self._built(candidate)
         except Unbuildable as failure:
-            return planner.ledger.unbuildable(planner.repro, candidate, role, str(failure))
+            return session.prober.unbuildable(candidate, role, str(failure))
         with self._first:
             if self._held is None:
-                probe = planner.dated(candidate, role)
+                probe = dated(session, candidate, role)
                 self._held = probe.locked
                 return probe
-        return planner.transplanted(candidate, self._held, role)
+        return transplanted(session, candidate, self._held, role)
 
     def odds(self, good: int, bad: int) -> dict[int, float]:
         """Trace the bad one, where that costs less than it saves, and see who changed what ran."""
-        probe, ledger = self.probe(bad), self.planner.ledger.fresh(learn=False)
+        probe = self.probe(bad)
         is_dear = probe.seconds >= _WORTH_A_TRACE and not probe.timed_out
         if not (is_dear and probe.locked and bad - good in _WORTH_WEIGHING):
             return {}
-        repro = replace(self.planner.repro, compare=None)
-        repro = replace(repro, timeout=repro.timeout * MORE_TIME)
-        trial = ledger.runner.trial(repro, probe.candidate, probe.locked, [Instrument.TRACE])
-        run = ledger.run(trial, Role.TRACE).evidence
+        session = self.session.unmeasured().with_more_time(MORE_TIME)
+        trial = session.trial(probe.candidate, probe.locked, [Instrument.TRACE])
+        run = session.prober.run(trial, Role.TRACE).evidence
         if not (run and run.executed):
             return {}
         hashes = [one.version for one in self.candidates[good : bad + 1]]
         found = odds_of(self.repository, hashes, run.executed, probe.version)
-        ledger.listener.notice(
+        session.notice(
             f"{found.count(RUNS)} of {len(found)} commits change a function that it runs."
         )
         return dict(enumerate(found, good + 1))
 
     def without_local_copy(self, commit: str) -> "Commits":
-        candidate = Candidate(self.planner.repro.required_package(), commit)
-        if any(file.name.endswith(".py") for file in self.planner.repro.files):
+        candidate = Candidate(self.session.repro.required_package(), commit)
+        if any(file.name.endswith(".py") for file in self.session.repro.files):
             with contextlib.suppress(Unbuildable):
                 candidate = self._built(candidate)
-        return replace(self, planner=without_local_copy(self.planner, candidate, "commit"))
+        return replace(self, session=without_local_copy(self.session, candidate, "commit"))
 
     def _built(self, candidate: Candidate) -> Candidate:
-        key = digest("commit", candidate.version, self.wheels.python)
-        tell = partial(self.planner.ledger.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
+        wheels = self.session.tools.wheels
+        key = digest("commit", candidate.version, wheels.python)
+        tell = partial(self.session.runner.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
         inner = folder_of(self.repository, candidate.version, candidate.package)
         key = digest(key, inner) if inner else key
-        build = partial(self.wheels.from_commit, self.repository, candidate.version, inner, tell)
-        wheel = self.wheels.memos.unless_it_failed(key, build)
+        build = partial(wheels.from_commit, self.repository, candidate.version, inner, tell)
+        wheel = wheels.memos.unless_it_failed(key, build)
         if wheel.package != candidate.package:
             raise Unbuildable(f"this commit builds {wheel.package}, not {candidate.package}")
         return replace(
@@ -134,7 +133,7 @@ def bisect_commits(
 
 def _on(axis: Axis, path: Sequence[Commit]) -> Commits:
     assert isinstance(axis, Commits)
-    package = axis.planner.repro.required_package()
+    package = axis.session.repro.required_package()
     return replace(axis, candidates=[Candidate(package, one.hash, one.date) for one in path])
 
 
@@ -148,7 +147,7 @@ def _inside_merges(search: BoundarySearch, path: Sequence[Commit], fix: Fix) -> 
         inner = BoundarySearch(axis := _on(search.axis, branch), Span(1), search.goal)
         if len(branch) < 2:
             continue
-        axis.planner.ledger.listener.notice(f"Searching the branch merged from {tip[:12]}.")
+        axis.session.notice(f"Searching the branch merged from {tip[:12]}.")
         for position in (len(branch) - 1, 0):
             axis.take(Try((position,)), Role.FIX)
         has_the_bug = axis.probe(0).outcome is Outcome.FAIL
@@ -183,7 +182,7 @@ def _along(search: BoundarySearch, path: Sequence[Commit], fix: bool) -> Bisecti
         branch = history.line(axis.repository, result.last_good, tip)
         if len(branch) < 2:
             continue
-        axis.planner.ledger.listener.notice(f"Searching the branch merged from {tip[:12]}.")
+        axis.session.notice(f"Searching the branch merged from {tip[:12]}.")
         inner = _along(
             BoundarySearch(_on(axis, branch), Span(len(branch)), search.goal), branch, False
         )

@@ -1,13 +1,13 @@
 """Trace the first bad release, and compare what ran with the last good one."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from firstbad.environments.building.build import Builder
 from firstbad.investigations.code.functions import changed_functions
 from firstbad.investigations.code.rank import missed, rank_suspects
-from firstbad.investigations.core.ledger import MORE_TIME
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.prober import MORE_TIME
+from firstbad.investigations.core.session import Session
 from firstbad.model.answers.bisection import Suspect
 from firstbad.model.basics.digests import digest
 from firstbad.model.probe import Outcome, Probe, Role
@@ -19,25 +19,20 @@ KEPT = 20
 _TRIES = 5
 
 
-def find_suspects(
-    planner: Planner, builder: Builder, good: Probe, bad: Probe
-) -> tuple[Suspect, ...]:
-    ledger, repro, store = planner.ledger, planner.repro, planner.ledger.runner.store
+def find_suspects(session: Session, good: Probe, bad: Probe) -> tuple[Suspect, ...]:
     assert bad.locked
+    repro, store, builder = session.repro, session.runner.store, session.tools.builder
+    wanted, checks = Outcome.FAIL, Checks(passes=_TRIES)
+    if session.oracle.compares:
+        session, wanted, checks = session.unmeasured(), Outcome.PASS, Checks()
     # Tracing is slow, but a hang has shown all that it will by the usual timeout.
-    slower = repro if bad.timed_out else replace(repro, timeout=repro.timeout * MORE_TIME)
-    if repro.compare:  # under the tracer it is only to run, and not to be measured
-        ledger, slower = ledger.fresh(learn=False), replace(slower, compare=None)
-    trial = ledger.runner.trial(slower, bad.candidate, bad.locked, [Instrument.TRACE])
-    failing = ledger.run(trial, Role.TRACE)
-    ledger.confirm((failing, Checks(passes=1 if repro.compare else _TRIES)))
-    failing = ledger.current(failing)
-    if not (
-        failing.outcome is (Outcome.PASS if repro.compare else Outcome.FAIL) and failing.evidence
-    ):
-        ledger.warn(f"No suspects: under the tracer, {bad.version} is `{failing.outcome}`.")
+    slower = session if bad.timed_out else session.with_more_time(MORE_TIME)
+    trial = slower.trial(bad.candidate, bad.locked, [Instrument.TRACE])
+    failing = session.prober.believed(session.prober.run(trial, Role.TRACE), checks)
+    if not (failing.outcome is wanted and failing.evidence):
+        session.warn(f"No suspects: under the tracer, {bad.version} is `{failing.outcome}`.")
         return ()
-    control = ledger.again(failing, control=True).evidence if repro.control else None
+    control = session.prober.again(failing, control=True).evidence if repro.control else None
     ran, also = failing.evidence.executed, control.executed if control else None
     path = failing.witness.path if failing.witness else ()
     # Code that Cython has compiled escapes the tracer, but has frames, and often its source too.
@@ -55,7 +50,9 @@ def find_suspects(
         ]
         store.set_memo(key, memo := [asdict(one) for one in ranked[:KEPT]])
     if not memo:
-        ledger.warn("No suspects: no Python function that ran has changed. Compiled code may have.")
+        session.warn(
+            "No suspects: no Python function that ran has changed. Compiled code may have."
+        )
     return tuple(Suspect(**one) for one in memo)
 
 

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import ClassVar, Self
 
 from firstbad.environments.listing.versions import line_start, new_lines
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.placing import dated, prepare, transplanted
+from firstbad.investigations.core.session import Session
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
@@ -39,7 +40,7 @@ def kind_of_error(probe: Probe) -> tuple[str, ...]:
 
 @dataclass
 class Axis(ABC):
-    planner: Planner
+    session: Session
     candidates: Sequence[Candidate]
     _chosen: dict[int, Probe] = field(default_factory=dict, init=False)
     """Which of the ledger's subjects stands for each position. The verdicts stay in the ledger."""
@@ -50,7 +51,7 @@ class Axis(ABC):
     """Whether each candidate's changes can be read without fetching it, for `odds`."""
 
     @abstractmethod
-    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
+    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
         """Give a candidate its environment and its first run."""
 
     def prefetch(self, positions: Collection[int]) -> None:  # noqa: B027
@@ -67,29 +68,34 @@ class Axis(ABC):
         axis._chosen = {at: ran[one] for at, one in enumerate(candidates) if one in ran}
         return axis
 
-    def take(self, step: Try, role: Role) -> None:
-        """Run each position of a search's step, for the first time or again."""
-        ledger = self.planner.ledger
+    def take(self, step: Try, role: Role, variant: Session | None = None) -> None:
+        """Run each position of a search's step, for the first time or again.
+
+        A `variant` of the axis's session must share its runs.
+        """
+        session = variant or self.session
 
         def run(position: int) -> None:
-            if position in self._chosen and ledger.stands(self._chosen[position]):
-                ledger.again(self._chosen[position])
+            if position in self._chosen and session.judge.standing(self._chosen[position].subject):
+                session.prober.again(self._chosen[position])
             else:
                 own = Role.LINE if step.line_check else role
-                self._chosen[position] = self.first_probe(self.candidates[position], own)
+                self._chosen[position] = self.first_probe(session, self.candidates[position], own)
 
-        ledger.listener.planned(step.left)
-        ledger.scheduler.map(run, step.positions)
+        session.runner.listener.planned(step.left)
+        session.runner.scheduler.map(run, step.positions)
 
     @property
     def probed(self) -> list[int]:
-        return sorted(p for p, probe in self._chosen.items() if self.planner.ledger.stands(probe))
+        return sorted(
+            p for p, probe in self._chosen.items() if self.session.judge.standing(probe.subject)
+        )
 
     def probe(self, position: int) -> Probe:
-        return self.planner.ledger.current(self._chosen[position])
+        return self.session.judge.current(self._chosen[position])
 
     def runs(self, position: int) -> list[Probe]:
-        return self.planner.ledger.runs(self._chosen[position])
+        return self.session.judge.runs(self._chosen[position])
 
     def marks(self, start: int, stop: int) -> dict[int, Mark]:
         """Mark each probed position in a stretch, counted from its start."""
@@ -104,15 +110,15 @@ class DatedReleases(Axis):
 
     has_backports = True
 
-    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
-        return self.planner.dated(candidate, role)
+    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
+        return dated(session, candidate, role)
 
     def prefetch(self, positions: Collection[int]) -> None:
-        planner, scheduler = self.planner, self.planner.ledger.scheduler
+        session, scheduler = self.session, self.session.runner.scheduler
         # Resolving mostly waits, but a build in vain costs a core.
-        build = len(positions) == 1 or scheduler.machines.has_idle_core(planner.repro)
+        build = len(positions) == 1 or scheduler.machines.has_idle_core(session.repro)
         new = (self.candidates[position] for position in positions if position not in self._chosen)
-        scheduler.prefetch(partial(planner.prefetch, one, build=build) for one in new)
+        scheduler.prefetch(partial(prepare, session, one, build=build) for one in new)
 
 
 @dataclass
@@ -122,8 +128,8 @@ class TransplantedReleases(Axis):
     into: Lock
     has_backports = True
 
-    def first_probe(self, candidate: Candidate, role: Role) -> Probe:
-        return self.planner.transplanted(candidate, self.into, role)
+    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
+        return transplanted(session, candidate, self.into, role)
 
     def marks(self, start: int, stop: int) -> dict[int, Mark]:
         """Also mark the releases between two that have one and the same other error."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.compare import both, controlled
-from firstbad.investigations.core.ledger import MORE_TIME
+from firstbad.investigations.core.prober import MORE_TIME
 from firstbad.investigations.core.swap import fails_alone, prefetch_swap
 from firstbad.model.answers.bisection import Status
 from firstbad.model.probe import Outcome, Probe, Role
@@ -27,18 +27,17 @@ class BoundarySearch:
         self.axis = axis
         self.span = span
         self.goal = goal
-        self._planner = axis.planner
-        self._ledger = axis.planner.ledger
+        self._session = axis.session
 
     def find(self) -> Conclusion:
         """Search, and search again for as long as a check overturns the conclusion."""
         while True:
             found = self.narrow()
-            if self._ledger.doubt(self._grounds(found)):
+            if self._session.prober.doubt(self._grounds(found)):
                 continue
             if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
                 continue
-            if self._planner.repro.compare and self._next_step() != found:
+            if self._session.oracle.compares and self._next_step() != found:
                 continue  # its repeats have moved a release to the other side
             if not found.status.located:
                 return found
@@ -79,15 +78,12 @@ class BoundarySearch:
     def narrow(self) -> Conclusion:
         """Search, with none of the checks."""
         if self.goal.flaky:
-            self._ledger.keep_fresh(self._planner.repro)
+            self._session.prober.keep_cold()
         while isinstance(step := self._next_step(), Try):
             if not self.goal.flaky and len(step.positions) == 1:
                 self.axis.prefetch(following(self.span, self.seen, step.positions[0]))
-            self._ledger.is_searching = not self.goal.flaky
-            try:
-                self.axis.take(step, Role.SEARCH)
-            finally:
-                self._ledger.is_searching = False
+            variant = None if self.goal.flaky else self._session.only_guiding()
+            self.axis.take(step, Role.SEARCH, variant)
             self._ask_the_code()
         return step
 
@@ -108,9 +104,9 @@ class BoundarySearch:
     @property
     def _width(self) -> int:
         """How many probes run in a round. Only one at a time can teach the signature."""
-        if self._planner.learning:
+        if self._session.oracle.learning:
             return 1
-        return self._ledger.runner.slots(self._planner.repro)
+        return self._session.runner.slots(self._session.repro, self._session.passed_over)
 
     def _next_step(self) -> Try | Conclusion:
         if self.goal.flaky:
@@ -128,30 +124,30 @@ class BoundarySearch:
 
     def _proves_flaky(self, found: Conclusion) -> bool:
         """Repeat the probes that a conclusion rests on, and turn flaky if one changes."""
-        axis, ledger = self.axis, self._ledger
-        ledger.listener.planned(None)
+        axis, session = self.axis, self._session
+        session.runner.listener.planned(None)
         if found.status is Status.NOT_REPRODUCED:
             passing = axis.probe(where(self.seen, Mark.GOOD)[-1])
-            ledger.confirm(_repeated(passing, *_RETRY_PASSING_BAD_END), width=self._width)
+            session.prober.confirm(_repeated(passing, *_RETRY_PASSING_BAD_END), width=self._width)
         elif found.status.located:
             self._repeat(axis.probe(found.candidates[0] - 1), axis.probe(found.candidates[-1]))
-        if probe := next(filter(ledger.is_flaky, map(axis.probe, axis.probed)), None):
+        if probe := next(filter(session.judge.is_flaky, map(axis.probe, axis.probed)), None):
             self.goal = replace(self.goal, flaky=True)
-            ledger.warn(
+            session.warn(
                 f"{probe.package} {probe.version} both passed and failed in one environment, "
                 "so the repro is flaky: switching to the Bayesian search (--flaky)."
             )
         return self.goal.flaky
 
     def _repeat(self, good: Probe, bad: Probe) -> None:
-        prefetch_swap(self._planner, good, bad)
+        prefetch_swap(self._session, good, bad)
         of_good, of_bad = _repeated(good, *_REPEAT_LAST_GOOD), _repeated(bad, *_REPEAT_FIRST_BAD)
-        if self._width == 1 and of_bad[1].failures == len(self._ledger.runs(bad)) + 1:
+        if self._width == 1 and of_bad[1].failures == len(self._session.judge.runs(bad)) + 1:
             # The swap test runs the first bad release again, so a failure there is its one repeat.
-            self._ledger.confirm(of_good)
-            if self._ledger.is_flaky(good) or fails_alone(self._planner, good, bad):
+            self._session.prober.confirm(of_good)
+            if self._session.judge.is_flaky(good) or fails_alone(self._session, good, bad):
                 return
-        self._ledger.confirm(of_good, of_bad, width=self._width)
+        self._session.prober.confirm(of_good, of_bad, width=self._width)
 
     def _proves_slow(self, found: Conclusion) -> bool:
         """Give a doubtful hang at the boundary more time, and say whether it ends."""
@@ -161,23 +157,25 @@ class BoundarySearch:
         if not (good.evidence and bad.timed_out):
             return False
         # The bad end's hang is the user's word, or had more time before it was learned.
-        roomy = good.evidence.longest * MORE_TIME < self._ledger.timeout(self._planner.repro)
+        roomy = good.evidence.longest * MORE_TIME < self._session.tools.record.timeout(
+            self._session.repro
+        )
         if roomy and found.candidates[-1] == self.newest_bad():
             return False
-        return self._ledger.proves_slow(bad)
+        return self._session.prober.proves_slow(bad)
 
     def _is_another_bug(self, position: int, newest: int) -> bool:
         probe, reference = self.axis.probe(position), self.axis.probe(newest)
-        if self._ledger.likeness(probe, reference) is not Likeness.DIFFERENT:
+        if self._session.prober.likeness(probe, reference) is not Likeness.DIFFERENT:
             return False
-        self._ledger.warn(
+        self._session.warn(
             f"{probe.package} {probe.version} fits the signature, but its failure is of another "
             f"kind than {reference.version}'s, so it counts as untestable. {both(probe, reference)}"
         )
         return True
 
     def _control_fails(self, position: int) -> bool:
-        probe = controlled(self._ledger, self.axis.probe(position), self.checks.passes)
+        probe = controlled(self._session, self.axis.probe(position), self.checks.passes)
         return probe.outcome is not Outcome.FAIL
 
 

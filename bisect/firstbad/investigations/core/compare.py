@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
@@ -16,28 +16,28 @@ class Comparison:
     """One side gave different outcomes in one environment."""
 
 
-def compare(ledger: Ledger, before: Probe, after: Probe, checks: Checks) -> Comparison:
+def compare(session: Session, before: Probe, after: Probe, checks: Checks) -> Comparison:
     """Repeat both sides as `checks` asks, the later one first, and return their outcomes."""
     sides = (after, before)
     for side in sides:
-        ledger.confirm((side, checks))
-    flaky = any(len({run.outcome for run in ledger.runs(side)}) > 1 for side in sides)
-    return Comparison(ledger.current(before), ledger.current(after), flaky)
+        session.prober.confirm((side, checks))
+    flaky = any(len({run.outcome for run in session.judge.runs(side)}) > 1 for side in sides)
+    return Comparison(session.judge.current(before), session.judge.current(after), flaky)
 
 
-def controlled(ledger: Ledger, probe: Probe, passes: int = 1) -> Probe:
+def controlled(session: Session, probe: Probe, passes: int = 1) -> Probe:
     """Run the control of a failure, up to `passes` times. If it fails too, the probe is `other`."""
-    if ledger.current(probe).outcome is Outcome.FAIL:
-        ledger.confirm((probe, Checks(passes, control=True)))
-    control = ledger.control(probe)
+    if session.judge.current(probe).outcome is Outcome.FAIL:
+        session.prober.confirm((probe, Checks(passes, control=True)))
+    control = session.judge.control(probe)
     if control and control.outcome is Outcome.FAIL:
-        ledger.warn(
+        session.warn(
             f"{probe.repro}: on {probe.package} {probe.version} the control fails the same way, "
             "so that failure is not this bug."
         )
     elif control and not control.outcome.testable:
-        ledger.warn(f"The control could not be tested on {control.version}: {control.error}")
-    return ledger.current(probe)
+        session.warn(f"The control could not be tested on {control.version}: {control.error}")
+    return session.judge.current(probe)
 
 
 def both(*probes: Probe) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.packages.modules import package_for
@@ -12,11 +12,10 @@ from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.tests import WHOLE, passes
 
 
-def is_in_doubt(ledger: Ledger, probe: Probe, learning: bool) -> bool:
+def is_in_doubt(session: Session, probe: Probe) -> bool:
     """Whether its failure was kept from being learned, since it lacked something."""
-    return (
-        learning and ledger.current(probe).outcome is Outcome.OTHER and bool(lack_of(probe.witness))
-    )
+    is_other = session.judge.current(probe).outcome is Outcome.OTHER
+    return session.oracle.learning and is_other and bool(lack_of(probe.witness))
 
 
 def is_of_the_set_up(probe: Probe | None) -> bool:
@@ -24,7 +23,7 @@ def is_of_the_set_up(probe: Probe | None) -> bool:
     return bool(probe and (lack_of(probe.witness) or probe.outcome is Outcome.UNBUILDABLE))
 
 
-def vetted(ledger: Ledger, bad: Probe, others: Iterable[Probe]) -> str | None:
+def vetted(session: Session, bad: Probe, others: Iterable[Probe]) -> str | None:
     """Learn a failure in doubt, if one of the other runs is rid of it. Else say what it lacks."""
     assert bad.witness
     for other in others:
@@ -34,7 +33,7 @@ def vetted(ledger: Ledger, bad: Probe, others: Iterable[Probe]) -> str | None:
             or gets_to_its_tests
             or is_rid_of(bad.witness, other.witness, other)
         ):
-            accepted(ledger, bad)
+            accepted(session, bad)
             return None
     return of_the_set_up(bad.witness)
 
@@ -46,11 +45,11 @@ def is_rid_of(failure: RankEvidence | None, theirs: RankEvidence | None, other: 
     return bool(has_it and theirs and lack_of(theirs) != lack)
 
 
-def accepted(ledger: Ledger, probe: Probe) -> Probe:
+def accepted(session: Session, probe: Probe) -> Probe:
     """Learn its failure, also one that is in doubt."""
     is_doubted = probe.outcome is Outcome.OTHER and lack_of(probe.witness)
-    ledger.learn(replace(probe, outcome=Outcome.FAIL) if is_doubted else probe)
-    return ledger.current(probe)
+    session.prober.learn(replace(probe, outcome=Outcome.FAIL) if is_doubted else probe)
+    return session.judge.current(probe)
 
 
 def of_the_set_up(failure: RankEvidence) -> str | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from firstbad.investigations.core.ledger import Ledger
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import counted
 from firstbad.model.errors import StartAgain
 from firstbad.model.probe import Outcome, Probe
@@ -26,17 +26,17 @@ class _Refused(StartAgain):
 
 
 def in_a_fitting_setup(
-    planner: Planner, work: Callable[[Planner], Result], answered: Callable[[Result], bool]
-) -> tuple[Planner, Result]:
+    session: Session, work: Callable[[Session], Result], answered: Callable[[Result], bool]
+) -> tuple[Session, Result]:
     """Do some work in the usual set-up, and if that gives no answer, once in the other.
 
-    Each set-up has a ledger of its own, so no search mixes two.
+    Each set-up has a fresh session, so no search mixes two.
     """
-    planner, result, grew = _on_gpus_that_do(planner, work)
-    trial, warn = planner.ledger.latest, planner.ledger.warnings.add
-    if answered(result) or not trial or (gpus := _other_count(trial, planner.ledger, grew)) is None:
-        return planner, result
-    other, name = _set_up(planner, gpus), planner.repro.name
+    session, result, grew = _on_gpus_that_do(session, work)
+    trial, warn = session.judge.ledger.latest, session.tools.record.warnings.add
+    if answered(result) or not trial or (gpus := _other_count(trial, session, grew)) is None:
+        return session, result
+    other, name = _set_up(session, gpus), session.repro.name
     outcome = "gave none either"
     try:
         second = _tried(other, work)
@@ -44,48 +44,47 @@ def in_a_fitting_setup(
         outcome = f"fails for want of one. If that is the bug, pass --gpus {gpus}"
     else:
         if answered(second):
-            planner.ledger.take_back_warnings()
-            warn(f"{name} gave no answer {_words(planner)}. This one is from runs {_words(other)}.")
+            session.take_back_warnings()
+            warn(f"{name} gave no answer {_words(session)}. This one is from runs {_words(other)}.")
             return other, second
-    other.ledger.take_back_warnings()
-    warn(f"{name} gave no answer {_words(planner)}, and {_words(other)} it {outcome}.")
-    return planner, result
+    other.take_back_warnings()
+    warn(f"{name} gave no answer {_words(session)}, and {_words(other)} it {outcome}.")
+    return session, result
 
 
 def _on_gpus_that_do(
-    planner: Planner, work: Callable[[Planner], Result]
-) -> tuple[Planner, Result, bool]:
+    session: Session, work: Callable[[Session], Result]
+) -> tuple[Session, Result, bool]:
     """Start again until the GPUs are enough and can be driven. Also says if it took more."""
-    planner, grew = replace(planner, ledger=planner.ledger.fresh()), False
+    session, grew = session.fresh(), False
     refusals = []
     while True:
         try:
-            result = _tried(planner, work)
+            result = _tried(session, work)
             break
         except _TooFewGpus as stop:
             (trial,) = stop.args
-            planner, grew = (
-                _set_up(planner, 2 * trial.gpus_seen or trial.repro.likely_gpus or 1),
+            session, grew = (
+                _set_up(session, 2 * trial.gpus_seen or trial.repro.likely_gpus or 1),
                 True,
             )
         except _Refused as stop:
             trial, reason = stop.args
-            planner.ledger.abandon()
+            session.abandon()
             refusals.append(reason)
-            repro = replace(planner.repro, passed_over=(*planner.repro.passed_over, trial.gpu))
-            planner = replace(planner, repro=repro, ledger=planner.ledger.fresh())
-    name, warn = planner.repro.name, planner.ledger.warnings.add
+            session = replace(session.fresh(), passed_over=(*session.passed_over, trial.gpu))
+    name, warn = session.repro.name, session.tools.record.warnings.add
     if refusals:
-        warn(f"{name}: {'; '.join(refusals)}. So all its runs were {_words(planner)}.")
+        warn(f"{name}: {'; '.join(refusals)}. So all its runs were {_words(session)}.")
     if grew:
-        warn(f"{name} needs more GPUs, so it ran {_words(planner)}.")
-    return planner, result, grew
+        warn(f"{name} needs more GPUs, so it ran {_words(session)}.")
+    return session, result, grew
 
 
-def _other_count(trial: Trial, ledger: Ledger, grew: bool) -> int | None:
+def _other_count(trial: Trial, session: Session, grew: bool) -> int | None:
     """Count the GPUs of the other set-up, if there is one that is worth a try."""
     likely = trial.repro.likely_gpus
-    if not _is_ours(trial, ledger):
+    if not _is_ours(trial, session):
         return None
     if trial.gpu:  # it ran as it does for its user, unless it was written for more
         return likely if likely > trial.gpus_seen else None
@@ -94,31 +93,27 @@ def _other_count(trial: Trial, ledger: Ledger, grew: bool) -> int | None:
     return None if grew and not likely else 0
 
 
-def _is_ours(trial: Trial, ledger: Ledger) -> bool:
+def _is_ours(trial: Trial, session: Session) -> bool:
     """Whether firstbad chose how many GPUs it has."""
     if not trial.gpu:
         return trial.setup_is_ours
     is_said = trial.repro.gpus is not None or trial.repro.gpu_ids
-    return ledger.runner.settings.device == "auto" and not is_said
+    return session.runner.settings.device == "auto" and not is_said
 
 
-def _tried(planner: Planner, work: Callable[[Planner], Result]) -> Result:
-    planner.ledger.vet = lambda trial, probe: _vet(planner.ledger, trial, probe)
-    try:
-        return work(planner)
-    finally:
-        planner.ledger.vet = lambda trial, probe: None
+def _tried(session: Session, work: Callable[[Session], Result]) -> Result:
+    return work(session.vetted_by(partial(_vet, session)))
 
 
-def _vet(ledger: Ledger, trial: Trial, probe: Probe) -> None:
+def _vet(session: Session, trial: Trial, probe: Probe) -> None:
     """Give up a set-up in which the first runs show that it cannot lead to an answer."""
-    others = {one.outcome for one in ledger.probes(trial.repro) if one.subject != probe.subject}
+    others = {one.outcome for one in session.judge.probes() if one.subject != probe.subject}
     refused = probe.evidence and probe.evidence.refused
     has_both_ends = {Outcome.PASS, Outcome.FAIL} <= others
-    if refused and ledger.runner.settings.device == "auto" and not has_both_ends:
+    if refused and session.runner.settings.device == "auto" and not has_both_ends:
         raise _Refused(trial, refused)
     has, is_expected = trial.gpus_seen, probe.outcome is Outcome.FAIL and trial.repro.expect
-    may_grow = _is_ours(trial, ledger) and (
+    may_grow = _is_ours(trial, session) and (
         not has or (trial.repro.ranks == 1 and has < _MOST_GPUS)
     )
     is_first = not any(outcome.testable for outcome in others)
@@ -126,13 +121,13 @@ def _vet(ledger: Ledger, trial: Trial, probe: Probe) -> None:
         raise _TooFewGpus(trial)
 
 
-def _set_up(planner: Planner, gpus: int) -> Planner:
-    return replace(planner, repro=replace(planner.repro, setup=gpus), ledger=planner.ledger.fresh())
+def _set_up(session: Session, gpus: int) -> Session:
+    return session.fresh(replace(session.repro, setup=gpus))
 
 
-def _words(planner: Planner) -> str:
-    trial = planner.ledger.latest
+def _words(session: Session) -> str:
+    trial = session.judge.ledger.latest
     if trial and trial.gpu:
         return f"on {trial.gpus_seen} of the {trial.gpu}"
-    gpus = planner.repro.virtual_gpus
+    gpus = session.repro.virtual_gpus
     return f"on {counted(gpus, 'virtual GPU')}" if gpus else "without a GPU"

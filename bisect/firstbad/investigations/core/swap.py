@@ -8,7 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from firstbad.investigations.core.compare import compare
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.placing import forced, prepare, transplanted
+from firstbad.investigations.core.session import Session
 from firstbad.model.answers.bisection import Swap
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
@@ -18,18 +19,18 @@ _DECIDING_PASSES = 5
 """A companion's flaky bug may pass a few times in a row, which would leave the package to blame."""
 
 
-def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> Swap:
+def swap_test(session: Session, before: Probe, after: Probe, checks: Checks) -> Swap:
     """Move the package alone, and then its companions alone. It serves a bug and a fix alike."""
     companions = _companions(before, after)
     if not companions:
         return Swap((), True)
-    swaps = _Swaps(planner, checks, after.outcome)
+    swaps = _Swaps(session, checks, after.outcome)
     alone, dragged = swaps.package_alone(before, after)
     if alone.outcome is after.outcome:
         required = _companions(before, alone)
         if not (required and swaps.companions_alone(before, alone).outcome is after.outcome):
             return Swap(companions, True, required=required)
-        planner.ledger.warn(
+        session.warn(
             f"The change in {after.package} {after.version} comes from what it now requires "
             f"({', '.join(map(str, required))}): with those, {before.version} "
             f"is `{after.outcome}` too."
@@ -37,8 +38,7 @@ def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> 
         return Swap(companions, True, required=required, requirements_suffice=True)
     back = swaps.companions_alone(before, after, set(_displaced(before, alone)) - set(dragged))
     if (back.outcome, after.outcome) == (Outcome.PASS, Outcome.FAIL):
-        planner.ledger.confirm((back, Checks(max(checks.passes, _DECIDING_PASSES))))
-        back = planner.ledger.current(back)
+        back = session.prober.believed(back, Checks(max(checks.passes, _DECIDING_PASSES)))
     if back.outcome is after.outcome:
         return Swap(companions, False, companions_suffice=True)
     confirmed = False if alone.outcome.testable else None
@@ -46,7 +46,7 @@ def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> 
         return Swap(companions, confirmed)
     if alone.outcome.testable or dragged:
         return Swap(companions, confirmed, unproven=True)
-    planner.ledger.warn(
+    session.warn(
         f"{after.package} {before.version} and {after.version} each run only among the other "
         "packages of their own date, so no run could show that those have no part in the change."
     )
@@ -57,7 +57,7 @@ def swap_test(planner: Planner, before: Probe, after: Probe, checks: Checks) -> 
 class _Swaps:
     """The resolver moves what else it must, so each swap puts that back where it matters."""
 
-    planner: Planner
+    session: Session
     checks: Checks
     changed: Outcome
     """The outcome after the boundary."""
@@ -67,7 +67,7 @@ class _Swaps:
         assert before.locked
         probe = self._transplanted(after, before)
         moved = _displaced(before, probe)
-        needed = self.planner.needs(after.candidate, before.locked) if moved else {}
+        needed = self.session.planner.needs(after.candidate, before.locked) if moved else {}
         kept = before.locked.versions
         dragged = [name for name in moved if needed and needed.get(name, kept[name]) == kept[name]]
         if dragged and probe.outcome is self.changed:
@@ -83,38 +83,38 @@ class _Swaps:
         reverted = _displaced(after, probe)
         if not reverted or probe.outcome is self.changed:
             return probe
-        forced = self._forced(probe, after, reverted)
-        if forced.outcome.testable:
-            return forced
+        with_all = self._forced(probe, after, reverted)
+        if with_all.outcome.testable:
+            return with_all
         others = [name for name in reverted if name not in its_own]
         return self._forced(probe, after, others) if others else probe
 
     def _transplanted(self, release: Probe, into: Probe) -> Probe:
         assert into.locked
-        probe = self.planner.transplanted(release.candidate, into.locked, Role.SWAP)
-        return compare(self.planner.ledger, into, probe, self.checks).after
+        probe = transplanted(self.session, release.candidate, into.locked, Role.SWAP)
+        return compare(self.session, into, probe, self.checks).after
 
     def _forced(self, probe: Probe, like: Probe, names: list[str]) -> Probe:
         assert probe.locked and like.locked
         if probe.locked.python != like.locked.python:
             return probe  # the other lock's files are for its own Python
-        forced = self.planner.forced(replace(probe, role=Role.SWAP), like.locked, names)
-        return compare(self.planner.ledger, like, forced, self.checks).after
+        mixed = forced(self.session, replace(probe, role=Role.SWAP), like.locked, names)
+        return compare(self.session, like, mixed, self.checks).after
 
 
-def prefetch_swap(planner: Planner, before: Probe, after: Probe) -> None:
+def prefetch_swap(session: Session, before: Probe, after: Probe) -> None:
     """Have the swap test's first environment built while other probes run."""
     if _companions(before, after):
-        task = functools.partial(planner.prefetch, after.candidate, before.locked)
-        planner.ledger.scheduler.prefetch([task])
+        task = functools.partial(prepare, session, after.candidate, before.locked)
+        session.runner.scheduler.prefetch([task])
 
 
-def fails_alone(planner: Planner, good: Probe, bad: Probe) -> bool:
+def fails_alone(session: Session, good: Probe, bad: Probe) -> bool:
     """Make the swap test's first run, if it has one, and say whether that fails."""
     assert good.locked
     if not _companions(good, bad):
         return False
-    alone = planner.transplanted(bad.candidate, good.locked, Role.SWAP)
+    alone = transplanted(session, bad.candidate, good.locked, Role.SWAP)
     # Where the release requires all that moved, that is its own first run over again.
     return alone.outcome is bad.outcome and alone.lock != bad.lock
 

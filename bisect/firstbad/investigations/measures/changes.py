@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from firstbad.investigations.core.axis import Axis
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import (
     curves_of,
     measure_of,
-    oracle_of,
+    measured,
     side_by_side,
 )
 from firstbad.investigations.measures.steps import Change
@@ -20,14 +20,14 @@ from firstbad.oracles.measures.base import Measured
 
 
 def with_measures(result: Bisection, change: Change, axis: Axis) -> Bisection:
-    planner, ledger = axis.planner, axis.planner.ledger
-    oracle, sample = oracle_of(ledger, planner.repro), change.sample
+    session = axis.session
+    oracle, sample = measured(session), change.sample
     if result.status.located and result.good and result.bad:
         if result.bad.candidate != axis.candidates[change.found.candidates[-1]]:  # a backport
             change = replace(change, steps=())
-            sample = side_by_side(ledger, oracle, result.good, result.bad)[1]
-        result = replace(result, fix=_checked_fix(planner, result))
-    if not (sample and (measure := measure_of(ledger, oracle, sample))):
+            sample = side_by_side(session, oracle, result.good, result.bad)[1]
+        result = replace(result, fix=_checked_fix(session, result))
+    if not (sample and (measure := measure_of(session, oracle, sample))):
         return result
     versions = [candidate.version for candidate in axis.candidates]
     shares = tuple(
@@ -41,19 +41,18 @@ def with_measures(result: Bisection, change: Change, axis: Axis) -> Bisection:
     ends = (result.good, result.bad) if result.good and result.bad else map(axis.probe, axis.probed)
     good, *_, bad = (short(probe.version) for probe in ends)
     curves = curves_of(measure, sample, (good, bad), parts=bool(change.whole))
-    spread = spread_of(planner, change.whole or oracle, axis.candidates)
+    spread = spread_of(session, change.whole or oracle, axis.candidates)
     return replace(result, measure=measure, shares=shares, curves=curves, spread=spread)
 
 
-def spread_of(planner: Planner, oracle: Measured, candidates: Sequence[Candidate]) -> Spread | None:
+def spread_of(session: Session, oracle: Measured, candidates: Sequence[Candidate]) -> Spread | None:
     """Collect each candidate's runs, as its users got it."""
-    ledger = planner.ledger
-    if not (reference := ledger.reference(planner.repro)):
+    if not (reference := session.judge.reference):
         return None
-    own = _by_version(ledger.probes(planner.repro))
+    own = _by_version(session.judge.probes())
     rows, unit = [], ""
     for probe in (own[one.version] for one in candidates if one.version in own):
-        sample = ledger.sample(oracle, reference, probe)
+        sample = session.judge.sample(oracle, reference, probe)
         if sample.runs and (sample.pairs or not oracle.timed or probe.subject == reference.subject):
             unit, values = oracle.spread(sample)
             rows += [(short(probe.version), tuple(values))] if values else []
@@ -65,19 +64,21 @@ def _by_version(probes: Iterable[Probe]) -> dict[str, Probe]:
     return {probe.version: probe for probe in probes if probe.role in first_runs}
 
 
-def _checked_fix(planner: Planner, result: Bisection) -> Fix | None:
+def _checked_fix(session: Session, result: Bisection) -> Fix | None:
     """Compare the fix with both sides of the boundary, as the blame was."""
-    fix, ledger = result.fix, planner.ledger
+    fix = result.fix
     if not (fix and fix.probe and result.good and result.bad):
         return fix
-    oracle = oracle_of(ledger, planner.repro)
-    if side_by_side(ledger, oracle, fix.probe, result.bad)[0].outcome is not Outcome.FAIL:
+    oracle = measured(session)
+    if side_by_side(session, oracle, fix.probe, result.bad)[0].outcome is not Outcome.FAIL:
         message = f"unknown: {fix.probe.version} seems to pass, but its {oracle.name} is too noisy"
         return Fix(FixStatus.UNKNOWN, message)
-    reference = ledger.reference(planner.repro)
+    reference = session.judge.reference
     assert reference
-    if oracle.apart(*(ledger.sample(oracle, reference, p) for p in (result.good, fix.probe))):
-        decision, sample = side_by_side(ledger, oracle, result.good, fix.probe)
+    if oracle.apart(
+        *(session.judge.sample(oracle, reference, p) for p in (result.good, fix.probe))
+    ):
+        decision, sample = side_by_side(session, oracle, result.good, fix.probe)
         if decision.outcome is Outcome.FAIL:
             left = f"; but only in part, against {result.good.version}: {oracle.measure(sample)}"
             return replace(fix, message=fix.message + left)

@@ -4,7 +4,7 @@ import secrets
 from collections import Counter
 from dataclasses import replace
 
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.differences import Differences, differences
 from firstbad.investigations.measures.leads import higher_peaks, lines_of, slower_functions
 from firstbad.model.answers.diff import Diff, DiffStatus, Divergence, Lead, Tensors
@@ -21,25 +21,25 @@ _SLOWDOWN = 10
 _NOT_TRACED = Tensors(None, 0, 0, (), "No call of a model was seen on the good side.")
 
 
-def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
-    name, labels = planner.repro.name, (short(good.version), short(bad.version))
+def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
+    name, labels = session.repro.name, (short(good.version), short(bad.version))
     for end in (good, bad):
         if not end.evidence or end.outcome is Outcome.SKIP or end.evidence.invalid:
             message = f"{end.package} {end.version} is `{end.outcome}`: {one_line(end.error, 400)}"
             return Diff(name, DiffStatus.UNTESTABLE, message, labels)
     if good.outcome is bad.outcome is Outcome.PASS:
-        found = differences(planner, good, bad, _SECONDS)
+        found = differences(session, good, bad, _SECONDS)
     else:
         endings = [one_line(end.error, 300) or "exit 0" for end in (good, bad)]
         if endings[0] == endings[1]:
             return Diff(name, DiffStatus.UNTESTABLE, f"Both fail: {endings[0]}", labels)
         found = Differences((Measure("outcome", "text", endings[0], endings[1]),))
-    divergence, tensors = _traced(planner, good, bad)
+    divergence, tensors = _traced(session, good, bad)
     doubts = found.doubts
     if tensors and tensors is not _NOT_TRACED and tensors.note and not tensors.matched:
         doubts = (tensors.note, *doubts)
     for doubt in doubts:
-        planner.ledger.warn(doubt)
+        session.warn(doubt)
     changed = (*found.worse, *found.better)
     status, message = DiffStatus.SAME, "Nothing that was measured differs."
     if changed or divergence:
@@ -50,7 +50,7 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
             DiffStatus.INCONCLUSIVE,
             "No difference shows, but not all could be compared.",
         )
-    leads = _leads(planner, good, bad, {measure.name for measure in found.worse})
+    leads = _leads(session, good, bad, {measure.name for measure in found.worse})
     if found.unclear:
         message += f" Too noisy to tell: {', '.join(one.name for one in found.unclear)}."
     result = Diff(name, status, message, labels, changed, found.unchanged, found.unclear)
@@ -58,38 +58,37 @@ def diff_of(planner: Planner, good: Probe, bad: Probe) -> Diff:
     return replace(result, leads=leads, curves=found.curves)
 
 
-def _traced(planner: Planner, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:
+def _traced(session: Session, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:
     if not all(end.locked and "torch" in end.locked.versions for end in (good, bad)):
         return None, None
-    traced = _with(planner, good, Instrument.TRAINING)
+    traced = _with(session, good, Instrument.TRAINING)
     if traced.outcome is not Outcome.PASS and good.outcome is bad.outcome is Outcome.PASS:
         note = f"The good side failed while it was traced: {one_line(traced.error, 300)}"
         return None, Tensors(None, 0, 0, (), note)
     if not (first := _tensors(traced)):
         return None, _NOT_TRACED
-    other, again = (_tensors(_with(planner, end, Instrument.TRAINING)) for end in (bad, good))
-    tolerance = planner.repro.tolerance
+    other, again = (_tensors(_with(session, end, Instrument.TRAINING)) for end in (bad, good))
+    tolerance = session.repro.tolerance
     found = first_divergence(first, other, again, tolerance)
     return found, tensors_of(first, other, found, first_divergence(first, again, {}, tolerance))
 
 
-def _leads(planner: Planner, good: Probe, bad: Probe, grown: set[str]) -> tuple[Lead, ...]:
+def _leads(session: Session, good: Probe, bad: Probe, grown: set[str]) -> tuple[Lead, ...]:
     leads = []
     if grown & {"time", "step-time"}:
-        leads += slower_functions(*(_with(planner, end, Instrument.PROFILE) for end in (good, bad)))
+        leads += slower_functions(*(_with(session, end, Instrument.PROFILE) for end in (good, bad)))
     if peaks := sorted(grown & {"memory", "gpu-memory"}):
-        before, after = (_with(planner, end, Instrument.PEAKS) for end in (good, bad))
+        before, after = (_with(session, end, Instrument.PEAKS) for end in (good, bad))
         leads += [lead for name in peaks for lead in higher_peaks(name, before, after)]
     return tuple(leads)
 
 
-def _with(planner: Planner, probe: Probe, instrument: Instrument) -> Probe:
-    """Run it with one more instrument, in a ledger of its own so that it is no sample."""
+def _with(session: Session, probe: Probe, instrument: Instrument) -> Probe:
+    """Run it with one more instrument, in a session of its own so that it is no sample."""
     assert probe.locked
-    ledger = planner.ledger.fresh()
-    repro = replace(planner.repro, timeout=planner.repro.timeout * _SLOWDOWN)
-    trial = ledger.runner.trial(repro, probe.candidate, probe.locked, [instrument])
-    return ledger.run(replace(trial, occasion=secrets.token_hex(8)), Role.TRACE)
+    own = session.fresh().with_more_time(_SLOWDOWN)
+    trial = own.trial(probe.candidate, probe.locked, [instrument])
+    return own.prober.run(replace(trial, occasion=secrets.token_hex(8)), Role.TRACE)
 
 
 def _tensors(probe: Probe) -> Run:

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass, replace
 
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import curves_of, measure_of
-from firstbad.model.measure import EVERYTHING, Curves, Measure
+from firstbad.model.measure import Curves, Measure
 from firstbad.model.packages.candidate import short
-from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.measures.choice import measures_in, oracle_for
 from firstbad.oracles.oracle import Sample
@@ -30,26 +30,15 @@ class Differences:
     curves: tuple[Curves, ...] = ()
 
 
-def measuring(planner: Planner) -> Planner:
-    """Return a planner whose runs take every measure, in a ledger that judges by none."""
-    repro = replace(planner.repro, compare=EVERYTHING)
-    return replace(planner, repro=repro, ledger=planner.ledger.fresh())
-
-
-def measured_again(planner: Planner, probe: Probe) -> Probe:
-    assert probe.locked
-    return planner.in_lock(probe.candidate, probe.locked, Role.MEASURE)
-
-
-def differences(planner: Planner, good: Probe, bad: Probe, seconds: float) -> Differences:
+def differences(session: Session, good: Probe, bad: Probe, seconds: float) -> Differences:
     """Make pairs until all is clear. After the first few, only for as long as `seconds`."""
-    ledger, deadline = planner.ledger, time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     assert good.evidence and bad.evidence
     names = measures_in(good.evidence, bad.evidence)
-    oracles = [oracle_for(name, planner.repro.tolerance) for name in names]
+    oracles = [oracle_for(name, session.repro.tolerance) for name in names]
 
     def sides(oracle: Measured) -> tuple[Sample, Sample]:
-        sample = ledger.sample(oracle, good, bad)
+        sample = session.judge.sample(oracle, good, bad)
         turned = [(own, reference) for reference, own in sample.pairs]
         return sample, replace(sample, runs=sample.references, references=sample.runs, pairs=turned)
 
@@ -58,11 +47,11 @@ def differences(planner: Planner, good: Probe, bad: Probe, seconds: float) -> Di
             break
         if not any(oracle.decide(side).again for oracle in oracles for side in sides(oracle)):
             break
-        ledger.pair(good.subject, bad.subject, timed=True)
+        session.prober.pair(good.subject, bad.subject, timed=True)
     lacks_series = good.evidence.lacks_series or bad.evidence.lacks_series
     found = Differences(doubts=(_TOO_MANY,) if lacks_series else ())
     for oracle in oracles:
-        found = _with(found, planner, oracle, sides(oracle), (good, bad))
+        found = _with(found, session, oracle, sides(oracle), (good, bad))
     series = [one for one in found.worse if one.step]
     unlisted = {one.name for one in series[_MOST_LISTED:]}
     return replace(found, worse=tuple(one for one in found.worse if one.name not in unlisted))
@@ -70,7 +59,7 @@ def differences(planner: Planner, good: Probe, bad: Probe, seconds: float) -> Di
 
 def _with(
     found: Differences,
-    planner: Planner,
+    session: Session,
     oracle: Measured,
     samples: tuple[Sample, Sample],
     ends: tuple[Probe, Probe],
@@ -82,7 +71,7 @@ def _with(
         if oracle.timed:
             return replace(found, unclear=(*found.unclear, oracle.measure(samples[0])))
         return replace(found, doubts=(*found.doubts, *filter(None, [doubt])))
-    if not (measure := measure_of(planner.ledger, oracle, samples[0])):
+    if not (measure := measure_of(session, oracle, samples[0])):
         return found
     labels = short(ends[0].version), short(ends[1].version)
     if curves := curves_of(measure, samples[0], labels, has_changed):

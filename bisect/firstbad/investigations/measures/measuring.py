@@ -3,12 +3,11 @@
 import math
 from dataclasses import replace
 
-from firstbad.investigations.core.ledger import Ledger
+from firstbad.investigations.core.session import Session
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.evidence import Device
 from firstbad.model.measure import COSTS, COUNTS, OUTPUT, Curves, Measure, cost_named, storable
 from firstbad.model.probe import Probe
-from firstbad.model.repro import Repro
 from firstbad.oracles.measures.base import Decision, Measured
 from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.measures.series import series_named
@@ -18,46 +17,48 @@ from firstbad.search.flaky import Goal
 _MOST_POINTS = 2000
 
 
-def oracle_of(ledger: Ledger, repro: Repro) -> Measured:
-    oracle = ledger.oracle(repro)
-    assert isinstance(oracle, Measured)
-    return oracle
+def measured(session: Session) -> Measured:
+    """Return the oracle of a session that compares."""
+    assert isinstance(session.oracle, Measured)
+    return session.oracle
 
 
-def refer_to(ledger: Ledger, repro: Repro, reference: Probe, goal: Goal | None = None) -> None:
+def refer_to(session: Session, reference: Probe, goal: Goal | None = None) -> None:
     """Make a run that ended well the reference. Raises BadInput if it lacks the measure."""
-    oracle, goal = oracle_of(ledger, repro), goal or Goal()
+    oracle, goal = measured(session), goal or Goal()
     assert reference.evidence
     if not oracle.reads(reference.evidence):
         names = list(measures_in(reference.evidence))
         raise BadInput(
-            f"--compare: {repro.name} has no {oracle.name} on {reference.package} "
+            f"--compare: {reference.repro} has no {oracle.name} on {reference.package} "
             f"{reference.version}. It has {', '.join(names[:20] + names[20:][-10:])}."
             + did_you_mean(oracle.name, names)
         )
     most = max(goal.max_runs // 2, 1)
-    ledger.judge_by(replace(oracle, confidence=goal.confidence, most_pairs=most), reference)
-    ledger.settled(reference)
+    session.prober.judge_by(replace(oracle, confidence=goal.confidence, most_pairs=most), reference)
+    session.prober.settled(reference)
 
 
 def side_by_side(
-    ledger: Ledger, oracle: Measured, before: Probe, after: Probe
+    session: Session, oracle: Measured, before: Probe, after: Probe
 ) -> tuple[Decision, Sample]:
     """Run two environments until it is clear whether the later one differs from the earlier."""
     oracle = oracle.unbounded()
     while True:
-        sample = ledger.sample(oracle, before, after)
+        sample = session.judge.sample(oracle, before, after)
         decision = oracle.decide(sample)
-        keeps_failing = sum(not oracle.is_sound(run) for run in ledger.evidence(after.subject)) > 3
+        keeps_failing = (
+            sum(not oracle.is_sound(run) for run in session.judge.evidence(after.subject)) > 3
+        )
         if not decision.again or keeps_failing:
             return decision, sample
         if decision.again.paired:
-            ledger.pair(before.subject, after.subject, oracle.timed)
+            session.prober.pair(before.subject, after.subject, oracle.timed)
         else:
-            ledger.again(after)
+            session.prober.again(after)
 
 
-def measure_of(ledger: Ledger, oracle: Measured, sample: Sample) -> Measure | None:
+def measure_of(session: Session, oracle: Measured, sample: Sample) -> Measure | None:
     """Describe a comparison, and say what the user should know of it."""
     if not (sample.runs and sample.references):
         return None
@@ -74,13 +75,13 @@ def measure_of(ledger: Ledger, oracle: Measured, sample: Sample) -> Measure | No
             for name in COUNTS
             if name in good.costs and name in bad.costs
         )
-        ledger.warn(
+        session.warn(
             "Time on virtual GPUs says little about real ones. These counts carry over: "
             f"{'; '.join(counts)}."
         )
     decision = oracle.unbounded().decide(sample)
     if decision.doubt and decision.outcome == "pass" and not cost:
-        ledger.warn(decision.doubt)
+        session.warn(decision.doubt)
     return replace(measure, good=storable(measure.good), bad=storable(measure.bad))
 
 

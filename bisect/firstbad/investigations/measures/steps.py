@@ -7,7 +7,7 @@ believed once the two neighbours differ in a comparison of their own.
 from dataclasses import dataclass, replace
 
 from firstbad.investigations.core.boundary import BoundarySearch
-from firstbad.investigations.measures.measuring import oracle_of, refer_to, side_by_side
+from firstbad.investigations.measures.measuring import measured, refer_to, side_by_side
 from firstbad.model.answers.bisection import Status
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Outcome, Probe, Role
@@ -57,20 +57,20 @@ def _all_proven(steps: list[Step]) -> bool:
 class StepSearch:
     def __init__(self, search: BoundarySearch) -> None:
         self._search, self._axis = search, search.axis
-        self._repro, self._ledger = search.axis.planner.repro, search.axis.planner.ledger
+        self._session = search.axis.session
         self._searches = 0
 
     def find(self) -> Change:
-        """Search, and leave the ledger with the oracle for the main step."""
+        """Search, and leave the session with the oracle for the main step."""
         count = self._search.span.count
         high = self._inward(range(count - 1, 0, -1))
         low = self._inward(range(high)) if high else None
         if high is None or low is None:
             return Change(Conclusion(Status.UNTESTABLE), message=self._untestable(high is None))
-        if not self._ledger.reference(self._repro):
-            refer_to(self._ledger, self._repro, self._probe(low), self._search.goal)
-        self._base = replace(oracle_of(self._ledger, self._repro), known={})
-        good, bad = (self._ledger.settled(self._probe(end)) for end in (low, high))
+        if not self._session.judge.reference:
+            refer_to(self._session, self._probe(low), self._search.goal)
+        self._base = replace(measured(self._session), known={})
+        good, bad = (self._session.prober.settled(self._probe(end)) for end in (low, high))
         if (good.outcome, bad.outcome) != (Outcome.PASS, Outcome.FAIL):
             return self._without_a_change(good, bad, high < count - 1)
         whole = self._base.between(self._sample(low), self._sample(high))
@@ -96,7 +96,7 @@ class StepSearch:
             oracle = self._for_stretch(low, high, min(fewest, self._base.most_pairs))
             before, after = self._boundary(low, high)
             decision, sample = side_by_side(
-                self._ledger, oracle, *map(self._probe, (before, after))
+                self._session, oracle, *map(self._probe, (before, after))
             )
             if decision.outcome is Outcome.FAIL:
                 earlier, later = self._rest(oracle, low, before), self._rest(oracle, after, high)
@@ -111,7 +111,7 @@ class StepSearch:
     def _rest(self, oracle: Measured, low: int, high: int, once: bool = False) -> list[Step]:
         if low == high or not oracle.apart(self._sample(low), self._sample(high)):
             return []
-        decision, sample = side_by_side(self._ledger, oracle, self._probe(low), self._probe(high))
+        decision, sample = side_by_side(self._session, oracle, self._probe(low), self._probe(high))
         return self._steps(low, high, sample, once) if decision.outcome is Outcome.FAIL else []
 
     def _for_stretch(self, low: int, high: int, fewest: int) -> Measured:
@@ -119,10 +119,10 @@ class StepSearch:
         ends = [self._probe(low).subject, self._probe(high).subject]
         for position, subject in zip((low, high), ends, strict=True):
             while subject != self._reference.subject and self._sample(position).tries < fewest:
-                self._ledger.pair(self._reference.subject, subject, timed=True)
+                self._session.prober.pair(self._reference.subject, subject, timed=True)
         oracle = replace(self._base, fewest=fewest).between(self._sample(low), self._sample(high))
         outcomes = dict(zip(ends, (Outcome.PASS, Outcome.FAIL), strict=True))
-        self._ledger.judge_by(oracle.knowing(outcomes), self._reference)
+        self._session.prober.judge_by(oracle.knowing(outcomes), self._reference)
         return oracle
 
     def _boundary(self, low: int, high: int) -> tuple[int, int]:
@@ -164,19 +164,19 @@ class StepSearch:
             oracle = whole.between(before, after, earlier)
         known = {self._probe(p).subject: Outcome.PASS for p in (*passing, main.before)}
         known |= {self._probe(p).subject: Outcome.FAIL for p in (main.after, high)}
-        self._ledger.judge_by(oracle.knowing(known), self._reference)
+        self._session.prober.judge_by(oracle.knowing(known), self._reference)
 
     def _inward(self, positions: range) -> int | None:
         """Find the first whose run ends well."""
         for position in positions[:PATIENCE]:
             probe = self._probe(position)
-            oracle = oracle_of(self._ledger, self._repro)
+            oracle = measured(self._session)
             if probe.evidence and oracle.judge(probe.evidence).outcome is Outcome.PASS:
                 return position
         return None
 
     def _without_a_change(self, good: Probe, bad: Probe, end_is_untestable: bool) -> Change:
-        sample = self._ledger.sample(self._base, self._reference, bad)
+        sample = self._session.judge.sample(self._base, self._reference, bad)
         ends = f"{bad.package} {good.version} and {bad.version}"
         if good.outcome is Outcome.FAIL:
             return Change(Conclusion(Status.NO_GOOD), sample)
@@ -219,13 +219,13 @@ class StepSearch:
         return self._axis.probe(position)
 
     def _sample(self, position: int) -> Sample:
-        return self._ledger.sample(self._base, self._reference, self._probe(position))
+        return self._session.judge.sample(self._base, self._reference, self._probe(position))
 
     def _sample_of(self, low: int, high: int) -> Sample:
-        return side_by_side(self._ledger, self._base, self._probe(low), self._probe(high))[1]
+        return side_by_side(self._session, self._base, self._probe(low), self._probe(high))[1]
 
     @property
     def _reference(self) -> Probe:
-        reference = self._ledger.reference(self._repro)
+        reference = self._session.judge.reference
         assert reference
         return reference

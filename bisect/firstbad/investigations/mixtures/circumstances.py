@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 from packaging.version import Version
 
 from firstbad.environments.pythons import OWN, minor_of_day
-from firstbad.investigations.core.planner import Planner, day_of
-from firstbad.investigations.mixtures.mixing import Side
+from firstbad.investigations.core.planner import day_of
+from firstbad.investigations.core.session import Session
+from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.basics.text import counted
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, Pin
@@ -78,18 +79,18 @@ def spelled_day(cutoff: datetime) -> str:
     return f"{cutoff - timedelta(seconds=1):%Y-%m-%d}"
 
 
-def other_minors(planner: Planner, place: Place, lock: Lock) -> list[int]:
+def other_minors(session: Session, place: Place, lock: Lock) -> list[int]:
     """List the other installed Pythons that the program admits: older ones first, the nearest."""
-    admitted = ",".join(filter(None, [planner.repro.requires_python, place.side.requires_python]))
+    admitted = ",".join(filter(None, [session.repro.requires_python, place.side.requires_python]))
     own = lock.python.minor
-    choices = planner.resolver.pythons.choices(admitted, [], own, fetch=False)
+    choices = session.resolver.pythons.choices(admitted, [], own, fetch=False)
     others = [python.minor for python in choices if python.minor != own]
     nearest = others[: _OTHER_PYTHONS_WITH_TORCH if "torch" in lock.versions else None]
     return sorted(nearest, key=lambda minor: minor > own)
 
 
-def other_pythons(planner: Planner, place: Place, lock: Lock) -> Iterator[Place]:
-    for minor in other_minors(planner, place, lock):
+def other_pythons(session: Session, place: Place, lock: Lock) -> Iterator[Place]:
+    for minor in other_minors(session, place, lock):
         yield Place(f"{place.words}, on Python 3.{minor}", replace(place.side, python_minor=minor))
 
 

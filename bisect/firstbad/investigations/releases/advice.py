@@ -11,8 +11,9 @@ from packaging.version import Version
 from firstbad.environments.listing.versions import requirement_avoiding
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.core.compare import controlled
-from firstbad.investigations.core.planner import Planner
-from firstbad.investigations.mixtures.mixing import loosened
+from firstbad.investigations.core.placing import dated
+from firstbad.investigations.core.planner import loosened
+from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import one_line
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Role
@@ -25,12 +26,11 @@ _WITH_OTHERS = {Outcome.PASS: "passes", Outcome.FAIL: "has the bug"}
 _TELLING = (Outcome.PASS, Outcome.FAIL, Outcome.OTHER)
 
 
-def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> str | None:
+def advise(session: Session, releases: Sequence[Candidate], checks: Checks) -> str | None:
     """Return a requirement over `releases`, oldest first, from all that the command has seen."""
-    ledger = planner.ledger
     for tries in range(_MOST_TRIES + 1):
-        _try_without_pins(planner, releases, checks)
-        seen = _outcomes(planner)
+        _try_without_pins(session, releases, checks)
+        seen = _outcomes(session)
         avoided = _avoided(releases, seen)
         if tries == _MOST_TRIES:  # end it at the last pass
             passed = [
@@ -43,45 +43,45 @@ def advise(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> s
         if not (installed := _installed(admitted)):
             break
         if seen.get(installed.version) is Outcome.SKIP:
-            ledger.warn(
+            session.warn(
                 f"The requirement would install {installed.package} {installed.version}, which "
                 "cannot be tested on this machine."
             )
         if seen.get(installed.version) in (Outcome.PASS, Outcome.SKIP):
             return requirement_avoiding(releases, avoided)
-        probe = planner.dated(installed, Role.ADVICE)
-        ledger.confirm((probe, checks))
-        controlled(ledger, probe)
-    ledger.warn(
+        probe = dated(session, installed, Role.ADVICE)
+        session.prober.confirm((probe, checks))
+        controlled(session, probe)
+    session.warn(
         f"No requirement is advised: no {releases[0].package} that it would install passes."
     )
     return None
 
 
-def warn_of_newest(planner: Planner, releases: Sequence[Candidate]) -> None:
+def warn_of_newest(session: Session, releases: Sequence[Candidate]) -> None:
     """Explain a requirement's upper bound, where an untestable release is the reason."""
-    _try_without_pins(planner, releases, Checks())
-    probes = [p for p in planner.ledger.probes(planner.repro) if p.candidate == releases[-1]]
+    _try_without_pins(session, releases, Checks())
+    probes = [p for p in session.judge.probes() if p.candidate == releases[-1]]
     if probes and all(probe.outcome is Outcome.OTHER for probe in probes):
-        planner.ledger.warn(
+        session.warn(
             f"The newest {probes[-1].package}, {probes[-1].version}, is untestable, so the "
             f"requirement ends at the last one seen to pass: {one_line(probes[-1].error)}"
         )
 
 
-def _try_without_pins(planner: Planner, releases: Sequence[Candidate], checks: Checks) -> None:
+def _try_without_pins(session: Session, releases: Sequence[Candidate], checks: Checks) -> None:
     """Run the newest again with the pinned packages free, if after a fix it fails in another way.
 
     That it needs a newer torch than the repro pins says nothing against it.
     """
-    ledger, repro, seen = planner.ledger, planner.repro, _outcomes(planner)
+    repro, seen = session.repro, _outcomes(session)
     ran = [one for one in releases if seen.get(one.version) in _TELLING]
     verdicts = [seen[one.version] for one in ran if seen[one.version] is not Outcome.OTHER]
     if verdicts[-1:] != [Outcome.PASS] or seen[ran[-1].version] is not Outcome.OTHER:
         return
     newest = ran[-1]
     failed = next(
-        p for p in ledger.probes(repro) if p.candidate == newest and p.outcome is Outcome.OTHER
+        p for p in session.judge.probes() if p.candidate == newest and p.outcome is Outcome.OTHER
     )
     pins = [
         one
@@ -91,25 +91,26 @@ def _try_without_pins(planner: Planner, releases: Sequence[Candidate], checks: C
     if not pins or symptoms.clears(failed, map(name_of, pins)):
         return
     free = tuple(loosened(one) if one in pins else one for one in repro.dependencies)
-    lock = replace(planner, repro=replace(repro, dependencies=free, hold=())).first_lock(newest)
+    unpinned = replace(session.planner, repro=replace(repro, dependencies=free, hold=()))
+    lock = unpinned.first_lock(newest)
     if not (lock and failed.locked) or lock.versions == failed.locked.versions:
         return
     with contextlib.suppress(Unbuildable):
-        probe = planner.in_lock(newest, lock, Role.ADVICE)
-        ledger.confirm((probe, checks))
+        probe = session.in_lock(newest, lock, Role.ADVICE)
+        session.prober.confirm((probe, checks))
         before, now = failed.locked.versions, lock.versions
         moved = [one for one in pins if now.get(name_of(one)) != before.get(name_of(one))][:5]
         others = ", ".join(f"{name} {now.get(name)}" for name in map(name_of, moved or pins[:5]))
-        if said := _WITH_OTHERS.get(ledger.current(probe).outcome):
-            ledger.warn(
+        if said := _WITH_OTHERS.get(session.judge.current(probe).outcome):
+            session.warn(
                 f"{newest.package} {newest.version} {said} with {others} but does not run with "
                 f"{', '.join(moved or pins[:5])}: {one_line(failed.error)}"
             )
 
 
-def _outcomes(planner: Planner) -> dict[str, Outcome]:
+def _outcomes(session: Session) -> dict[str, Outcome]:
     """Sum up each release's runs. A swap says more about the other packages than about it."""
-    probes = planner.ledger.probes(planner.repro)
+    probes = session.judge.probes()
     own = {p.subject for p in probes if p.role not in (Role.SWAP, Role.REPEAT, Role.CONTROL)}
     counted = (p for p in probes if p.subject in own and p.role is not Role.CONTROL)
     worst_last = sorted(counted, key=lambda probe: -weight(probe.outcome))

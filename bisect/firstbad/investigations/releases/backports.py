@@ -30,7 +30,7 @@ def earliest(search: BoundarySearch, found: Conclusion) -> tuple[BoundarySearch,
     if again.status.located:
         origin = kept[again.candidates[-1]]
         if origin.date and first.date and origin.date < first.date:
-            axis.planner.ledger.warn(
+            axis.session.warn(
                 f"{first.package} {first.version} has the bug too, but {origin.version} had it "
                 f"earlier: they were published on {first.date:%Y-%m-%d} and {origin.date:%Y-%m-%d}."
             )

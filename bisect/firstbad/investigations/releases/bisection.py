@@ -32,12 +32,12 @@ class Wanted(Enum):
 
 def fix_alone(search: BoundarySearch) -> Bisection:
     """Find the first pass after the bad end, which is the first candidate."""
-    axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
+    axis, session = search.axis, search.axis.session
     axis.take(Try((0,)), Role.SEARCH)
-    ledger.confirm((axis.probe(0), Checks(passes=3, failures=3)))
-    if ledger.is_flaky(axis.probe(0)):
+    session.prober.confirm((axis.probe(0), Checks(passes=3, failures=3)))
+    if session.judge.is_flaky(axis.probe(0)):
         search.goal = replace(search.goal, flaky=True)
-    bad, fix = controlled(ledger, axis.probe(0)), None
+    bad, fix = controlled(session, axis.probe(0)), None
     status = Status.NOT_REPRODUCED if bad.outcome is Outcome.PASS else Status.UNTESTABLE
     message = f"The bad end, {bad.package} {short(bad.version)}, is `{bad.outcome}`. "
     message += one_line(bad.error)
@@ -48,17 +48,14 @@ def fix_alone(search: BoundarySearch) -> Bisection:
             statuses.get(fix.status, Status.INCONCLUSIVE),
             "Only the fix was looked for.",
         )
-    signature, learned = (
-        str(ledger.oracle(planner.repro)),
-        not (planner.repro.expect or planner.learning),
-    )
+    signature, learned = str(session.oracle), session.oracle.has_learned
     result = Bisection(bad.repro, bad.package, status, message.strip(), signature, learned, fix=fix)
     versions = tuple(one.version for one in axis.candidates[: axis.probed[-1] + 1])
-    return replace(result, bad=bad, control=ledger.control(bad), releases=versions)
+    return replace(result, bad=bad, control=session.judge.control(bad), releases=versions)
 
 
 def conclude(search: BoundarySearch, fix: bool) -> Bisection:
-    if not search.axis.planner.repro.compare:
+    if not search.axis.session.oracle.compares:
         return _checked(*earliest(search, search.find()), fix)
     search = BoundarySearch(search.axis, search.span, replace(search.goal, flaky=False))
     change = StepSearch(search).find()
@@ -70,7 +67,7 @@ def _checked(
     search: BoundarySearch, found: Conclusion, fix: bool, message: str | None = None
 ) -> Bisection:
     """Make the swap test and look for the fix. `message` words what the search itself found."""
-    axis, planner, ledger = search.axis, search.axis.planner, search.axis.planner.ledger
+    axis, session = search.axis, search.axis.session
     status, swap = found.status, Swap()
     good = None if found.last_good is None else axis.probe(found.last_good)
     failing = [p for p in where(search.seen, Mark.BAD) if p > (found.last_good or -1)]
@@ -78,7 +75,7 @@ def _checked(
         failing = [found.candidates[-1]]
     bad = axis.probe(failing[0]) if failing else None
     if status.located and good and bad:
-        swap = swap_test(planner, good, bad, search.checks)
+        swap = swap_test(session, good, bad, search.checks)
         if swap.companions_suffice:
             status = Status.COMPANION
         elif swap.unproven:
@@ -98,17 +95,17 @@ def _checked(
     if errors and status is not Status.FOUND:
         message += f" Its releases fail in {len(errors)} ways. " + " ".join(f"{e}." for e in errors)
     return Bisection(
-        repro=planner.repro.name,
+        repro=session.repro.name,
         package=axis.candidates[0].package,
         status=status,
         message=message,
         errors=errors,
-        signature=str(ledger.oracle(planner.repro)),
-        learned=not (planner.repro.expect or planner.repro.compare or planner.learning),
+        signature=str(session.oracle),
+        learned=session.oracle.has_learned,
         candidates=() if cleared else tuple(versions[position] for position in found.candidates),
         good=good,
         bad=bad,
-        control=bad and ledger.control(bad),
+        control=bad and session.judge.control(bad),
         swap=swap,
         fix=found_fix,
         confidence=found.confidence,
@@ -120,7 +117,7 @@ def unless_too_new(search: BoundarySearch, result: Bisection) -> Bisection:
     """Where nothing passes, see whether the repro asks for what only later releases have."""
     axis, top = search.axis, search.span.count - 1
     bad, later = axis.probe(top), len(axis.candidates) - top
-    if axis.planner.repro.expect or later == 1 or not may_be_too_new(bad.witness):
+    if axis.session.repro.expect or later == 1 or not may_be_too_new(bad.witness):
         return result
 
     def seen() -> dict[int, Mark]:
@@ -155,9 +152,9 @@ def _errors(search: BoundarySearch) -> tuple[Failing, ...]:
 
 
 def _warn_if_doubtful(search: BoundarySearch, bad: Probe) -> None:
-    ledger, reference = search.axis.planner.ledger, search.axis.probe(search.newest_bad())
-    if ledger.likeness(bad, reference) is Likeness.DOUBTFUL:
-        ledger.warn(
+    session, reference = search.axis.session, search.axis.probe(search.newest_bad())
+    if session.prober.likeness(bad, reference) is Likeness.DOUBTFUL:
+        session.warn(
             f"{bad.package} {bad.version} does not fail quite as {reference.version} does. If "
             f"these are two bugs, name yours in `expect`. {both(bad, reference)}"
         )
@@ -168,7 +165,7 @@ def _warn_of_other_boundaries(search: BoundarySearch) -> None:
     if len(pairs) > 1:
         ends = map(search.axis.probe, sorted({position for pair in pairs for position in pair}))
         history = ", ".join(f"{probe.version} {probe.outcome}" for probe in ends)
-        search.axis.planner.ledger.warn(
+        search.axis.session.warn(
             f"This history has more than one boundary ({history}). The answer is the last one "
             "before the bad end; `firstbad sweep` shows them all."
         )

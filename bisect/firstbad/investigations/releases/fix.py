@@ -47,7 +47,7 @@ def _checked(search: BoundarySearch, position: int) -> Fix:
     earlier = [axis.probe(p) for p in reversed(axis.probed) if p < position]
     # Not with an untestable one in between, which may have the fix already.
     before = next(probe for probe in earlier if probe.outcome is Outcome.FAIL)
-    swap = swap_test(axis.planner, before, fixed, search.checks)
+    swap = swap_test(axis.session, before, fixed, search.checks)
     if swap.companions_suffice:
         return Fix(
             FixStatus.UNKNOWN,
@@ -73,14 +73,14 @@ def _with_newest(search: BoundarySearch, fix: Fix, start: int) -> Fix:
     stop = len(axis.candidates)
     if stop - 1 not in axis.probed:
         axis.take(Try((stop - 1,)), Role.FIX)
-    axis.planner.ledger.confirm((axis.probe(stop - 1), search.checks))
+    axis.session.prober.confirm((axis.probe(stop - 1), search.checks))
     if not (failing := where(axis.marks(start, stop), Mark.BAD)):
         return fix
     span = Span(failing[-1] + 1)
     while isinstance(step := next_step(span, axis.marks(start, start + span.count)), Try):
         positions = tuple(start + position for position in step.positions)
         axis.take(Try(positions, step.left), Role.FIX)
-        axis.planner.ledger.confirm(*((axis.probe(p), search.checks) for p in positions))
+        axis.session.prober.confirm(*((axis.probe(p), search.checks) for p in positions))
     again = [axis.candidates[start + position] for position in step.candidates]
     fixed, first, last = axis.candidates[start], again[0], again[-1]
     if last.date and fixed.date and last.date < fixed.date:
@@ -89,6 +89,6 @@ def _with_newest(search: BoundarySearch, fix: Fix, start: int) -> Fix:
         news = f"the bug came back in {last.version}"
     else:
         news = f"the bug came back in one of {first.version} to {last.version}"
-    axis.planner.ledger.warn(f"{fixed.package} {fixed.version} passes, but {news}.")
+    axis.session.warn(f"{fixed.package} {fixed.version} passes, but {news}.")
     returned = tuple(one.version for one in again)
     return replace(fix, message=f"{fix.message}; but {news}", returned=returned)

@@ -96,7 +96,7 @@ class Shrinker:
         best, verdict = self._steps[-1]
         if self._is_fine and (size := long_code(best, verdict.needed)):
             # An earlier command's steps are always followed, or its result would be lost.
-            runner, key = self.sides.planner.ledger.runner, digest(self._key(best), "read")
+            runner, key = self.sides.session.runner, digest(self._key(best), "read")
             if not runner.memos.recall(key):
                 self._check_time(size / _READ_A_SECOND)
                 runner.store.set_memo(key, {"size": size})
@@ -107,11 +107,12 @@ class Shrinker:
             raise _TimeIsUp
 
     def _key(self, repro: Repro) -> str:
-        return digest("shrink", self.sides.good.subject, self.sides.bad.subject, asdict(repro))
+        sides, test = self.sides, self.sides.session.oracle.followed
+        return digest("shrink", sides.good.subject, sides.bad.subject, test, asdict(repro))
 
     def _keeps_the_bug(self, repro: Repro) -> bool:
         """Try an edited repro, and take it for the best if it does."""
-        runner, key = self.sides.planner.ledger.runner, self._key(repro)
+        runner, key = self.sides.session.runner, self._key(repro)
         if memo := runner.memos.recall(key):
             verdict = _Verdict.from_dict(memo)
         else:
@@ -132,11 +133,11 @@ class Shrinker:
 
     def _try(self, repro: Repro, checks: Checks, warm: bool) -> Shown | None:
         runs = [probe.evidence for probe in (self.sides.good, self.sides.bad) if probe.evidence]
-        ledger = self.sides.planner.ledger.apart(runs if warm else ())
         began, usual = time.monotonic(), max(run.longest for run in runs if not run.timed_out)
         timeout = min(repro.timeout, max(round(_SLOWER * usual), _LEAST_TIMEOUT))
+        session = self.sides.session.apart(replace(repro, timeout=timeout), runs if warm else ())
         try:
-            shown = self.sides.shows(replace(repro, timeout=timeout), ledger, checks)
+            shown = self.sides.shows(session, checks)
             self._faults = 0
         except Unbuildable:
             shown = None
@@ -144,7 +145,7 @@ class Shrinker:
             shown, self._faults = None, self._faults + 1
             if self._faults >= _FAULTS_IN_A_ROW:
                 raise
-        self.error = next((probe.error for probe in ledger.probes(repro)[-1:]), None)
+        self.error = next((probe.error for probe in session.judge.probes()[-1:]), None)
         seconds = time.monotonic() - began
         self._reserve = 3 * seconds / checks.passes if shown else max(self._reserve, seconds)
         return shown and replace(shown, repro=repro)

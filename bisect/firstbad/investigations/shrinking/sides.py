@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.core.ledger import Ledger
-from firstbad.investigations.core.planner import Planner
-from firstbad.investigations.measures.measuring import oracle_of, refer_to
-from firstbad.investigations.mixtures.mixing import loosened
+from firstbad.investigations.core.planner import loosened
+from firstbad.investigations.core.session import Session
+from firstbad.investigations.measures.measuring import measured, refer_to
 from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import Repro, name_of
@@ -28,32 +27,27 @@ class Shown:
 
 @dataclass(frozen=True)
 class Sides:
-    planner: Planner
+    session: Session
     good: Probe
     bad: Probe
     """With `good`, the runs of the original."""
 
-    def shows(self, repro: Repro, ledger: Ledger, checks: Checks) -> Shown | None:
-        """Run the bad side first, since most cuts lose the bug. Raises Unbuildable."""
-        if repro.compare:
-            good = self.run(repro, self.good, ledger, Checks())
-            if not (good.outcome is Outcome.PASS and self._has_the_measure(good, repro, ledger)):
+    def shows(self, own: Session, checks: Checks) -> Shown | None:
+        """Try the repro of another session. Raises Unbuildable."""
+        if own.oracle.compares:
+            good = self._run(own, self.good, Checks())
+            has_it = good.evidence and measured(own).reads(good.evidence)
+            if not (good.outcome is Outcome.PASS and has_it):
                 return None
-            refer_to(ledger, repro, good)
-            bad = self.run(repro, self.bad, ledger, checks)
-            return Shown(repro, good, bad) if bad.outcome is Outcome.FAIL else None
-        bad = self.run(repro, self.bad, ledger, checks)
-        if not all(self._has_the_bug(run, repro) for run in ledger.runs(bad)):
+            refer_to(own, good)
+            bad = self._run(own, self.bad, checks)
+            return Shown(own.repro, good, bad) if bad.outcome is Outcome.FAIL else None
+        bad = self._run(own, self.bad, checks)  # first, since most cuts lose the bug
+        if not all(map(self._has_the_bug, own.judge.runs(bad))):
             return None
-        good = self.run(repro, self.good, ledger, checks)
-        passes = all(run.outcome is Outcome.PASS for run in ledger.runs(good))
-        return Shown(repro, good, bad) if passes else None
-
-    def run(self, repro: Repro, side: Probe, ledger: Ledger, checks: Checks) -> Probe:
-        trial = ledger.runner.trial(repro, side.candidate, self._lock(repro, side))
-        probe = ledger.run(replace(trial, is_a_try=True), Role.SHRINK)
-        ledger.confirm((probe, checks))
-        return ledger.current(probe)
+        good = self._run(own, self.good, checks)
+        passes = all(run.outcome is Outcome.PASS for run in own.judge.runs(good))
+        return Shown(own.repro, good, bad) if passes else None
 
     def spare(self, repro: Repro) -> list[str]:
         """List the dependencies that would be gone if they were not named."""
@@ -65,26 +59,27 @@ class Sides:
                     found.append(one)
         return found
 
+    def _run(self, own: Session, side: Probe, checks: Checks) -> Probe:
+        trial = replace(own.trial(side.candidate, self._lock(own.repro, side)), is_a_try=True)
+        return own.prober.believed(own.prober.run(trial, Role.SHRINK), checks)
+
     def _lock(self, repro: Repro, side: Probe) -> Lock:
         """Return a side's lock without what only the dependencies that were cut had brought."""
         lock = side.locked
         assert lock
-        if repro.dependencies == self.planner.repro.dependencies:
+        if repro.dependencies == self.session.repro.dependencies:
             return lock
         pins = {pin.name: pin for pin in lock.pins}
         wanted = [*map(loosened, repro.dependencies), side.package]
         wanted = [one for one in wanted if name_of(one) in pins]
         wanted += [pins[name].requirement for name in map(name_of, wanted)]
         request = Request(tuple(wanted), lock.python, None, lock.pins, lock.torch_backend)
-        needed = self.planner.resolver.lock(request, side.candidate, quiet=True).versions
+        needed = self.session.resolver.lock(request, side.candidate, quiet=True).versions
         return replace(lock, pins=tuple(pin for pin in lock.pins if pin.name in needed))
 
-    def _has_the_bug(self, probe: Probe, repro: Repro) -> bool:
+    def _has_the_bug(self, probe: Probe) -> bool:
         if not (probe.outcome is Outcome.FAIL and probe.evidence and probe.witness):
             return False
         assert self.bad.witness
-        others = failures(probe.evidence) if repro.follows is None else []
+        others = failures(probe.evidence) if self.session.oracle.followed is None else []
         return any(same_bug(self.bad.witness, one) for one in (probe.witness, *others))
-
-    def _has_the_measure(self, probe: Probe, repro: Repro, ledger: Ledger) -> bool:
-        return bool(probe.evidence and oracle_of(ledger, repro).reads(probe.evidence))

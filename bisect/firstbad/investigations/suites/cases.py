@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.suites import following as suites
 from firstbad.model.answers.cases import CaseChange, CaseRow, SharedCause
 from firstbad.model.answers.qualification import Row
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import WITHIN, Ending, Evidence
-from firstbad.model.probe import Probe, Role
+from firstbad.model.probe import Role
 from firstbad.oracles.progress import stops_earlier
 from firstbad.oracles.tests import by_cause, cause_of, result_of
 
@@ -20,8 +20,8 @@ Sides = tuple[list[Evidence], list[Evidence]]
 """The runs of the baseline, and of the candidate. The first of each is of the whole suite."""
 
 
-def with_tests(row: Row, planner: Planner | None = None) -> Row:
-    """List a row's tests. With a planner, a change must first show again in more runs."""
+def with_tests(row: Row, session: Session | None = None) -> Row:
+    """List a row's tests. With a session, a change must first show again in more runs."""
     before, after = row.baseline.evidence, row.candidate.evidence
     if not (before and after):
         return row
@@ -29,17 +29,17 @@ def with_tests(row: Row, planner: Planner | None = None) -> Row:
     changed = [test for test in ids if _is_news(test, before, after)]
     alone: Sides = [before], [after]
     whole: Sides = [before], [after]
-    if planner and changed:
-        alone = _repeated(planner, row, changed, alone)
+    if session and changed:
+        alone = _repeated(session, row, changed, alone)
         # A test may need the others before it, to fail or to pass.
         if any(_depends_on_others(test, alone) for test in changed):
-            whole = _repeated(planner, row, (), whole)
+            whole = _repeated(session, row, (), whole)
     sides = {t: whole if _depends_on_others(t, alone) else alone for t in changed}
     rows = _blamed_once([_row(test, sides.get(test, ([before], [after]))) for test in ids])
     worse = [one.id for one in rows if one.change.disqualifies]
     doubtful = (one.id for one in rows if one.change is CaseChange.FLAKY)
-    if planner:
-        _warn_of_other_errors(planner, row, rows)
+    if session:
+        _warn_of_other_errors(session, row, rows)
     return replace(
         row,
         tests=rows,
@@ -113,15 +113,14 @@ def _failing_parts(run: Evidence, test: str) -> int:
     return sum(part.failure is not None for part in case.parts or [case]) if case else 0
 
 
-def _repeated(planner: Planner, row: Row, only: Sequence[str], sides: Sides) -> Sides:
-    own = suites.surveying(replace(planner, repro=replace(planner.repro, only=tuple(only))))
+def _repeated(session: Session, row: Row, only: Sequence[str], sides: Sides) -> Sides:
+    own = replace(session.surveying(), only=tuple(only))
     more = []
     for side, runs in zip((row.baseline, row.candidate), sides, strict=True):
-        assert side.locked
-        probe: Probe = own.in_lock(side.candidate, side.locked, Role.REPEAT)
+        probe = own.rerun(side, Role.REPEAT)
         count = min(max(int(_SECONDS / max(probe.seconds, 0.001)), _FEWEST), _MOST)
         made = [probe] if only else []  # with all tests, that was its first run over again
-        made += [own.ledger.again(probe) for _ in range(count - 1)] if probe.evidence else []
+        made += [own.prober.again(probe) for _ in range(count - 1)] if probe.evidence else []
         more.append([*runs, *(one.evidence for one in made if one.evidence)])
     return more[0], more[1]
 
@@ -173,7 +172,7 @@ def _cause(run: Evidence, group: Sequence[str]) -> SharedCause:
     return SharedCause(one_line(failure.error, 400), tuple(group), failure.traceback)
 
 
-def _warn_of_other_errors(planner: Planner, row: Row, rows: Sequence[CaseRow]) -> None:
+def _warn_of_other_errors(session: Session, row: Row, rows: Sequence[CaseRow]) -> None:
     runs = [side.evidence for side in (row.baseline, row.candidate) if side.evidence]
     causes = [[cause_of(failure)[:2] for failure in run.failures] for run in runs]
 
@@ -183,4 +182,4 @@ def _warn_of_other_errors(planner: Planner, row: Row, rows: Sequence[CaseRow]) -
 
     old = (one.id for one in rows if one.change is CaseChange.STILL_FAILING)
     if other := [test for test in old if len(errors(test)) > 1]:
-        planner.ledger.warn(f"{row.repro}: {suites.named(other)} failed before too, but otherwise.")
+        session.warn(f"{row.repro}: {suites.named(other)} failed before too, but otherwise.")

@@ -10,7 +10,7 @@ from packaging.version import Version
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.needs import is_in_doubt, vetted
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.suites import following as suites
 from firstbad.investigations.suites.following import Explained
 from firstbad.model.answers.bisection import Bisection, Finding, Status
@@ -25,43 +25,35 @@ Conclude = Callable[[BoundarySearch], Bisection]
 
 def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     axis, span, top = search.axis, search.span, search.span.count - 1
-    planner, ledger = axis.planner, axis.planner.ledger
-    if not suites.is_open(planner):
+    session = axis.session
+    if not session.oracle.takes_whole_runs:
         return conclude(search)
-    ledger.looks_for_a_suite = True
     axis.prefetch(following(span, {}, top))
-    axis.take(Try((top,)), Role.SEARCH)
-    ledger.looks_for_a_suite = False
+    axis.take(Try((top,)), Role.SEARCH, session.at_first_sight())
     bad = axis.probe(top)
-    if is_in_doubt(ledger, bad, planner.learning) and (
-        said := vetted(ledger, bad, _others(search))
-    ):
+    if is_in_doubt(session, bad) and (said := vetted(session, bad, _others(search))):
         return Bisection(bad.repro, bad.package, Status.UNTESTABLE, said, "", False, bad=bad)
     if not (bad.evidence and is_a_suite(bad.evidence)) or bad.evidence.invalid:
         return conclude(search)
-    good = (
-        _first_with_tests(replace(axis, planner=suites.surveying(planner)), top)
-        if span.good_given and top
-        else None
-    )
-    followed = suites.to_follow(planner, good, bad)
+    good = _first_with_tests(axis, top) if span.good_given and top else None
+    followed = suites.to_follow(session, good, bad)
     if not followed:
         return _with_none_to_follow(search, conclude, good, bad)
 
-    def own(planner: Planner) -> BoundarySearch:
-        return BoundarySearch(replace(axis, planner=planner), span, search.goal)
+    def own(session: Session) -> BoundarySearch:
+        return BoundarySearch(replace(axis, session=session), span, search.goal)
 
-    def at(end: Probe) -> Callable[[Planner], Probe]:
+    def at(end: Probe) -> Callable[[Session], Probe]:
         position = [one.version for one in axis.candidates].index(end.version)
-        return lambda planner: own(planner).axis.first_probe(axis.candidates[position], Role.SEARCH)
+        return lambda session: axis.first_probe(session, axis.candidates[position], Role.SEARCH)
 
     explained = suites.follow(
-        planner,
+        session,
         bad.evidence,
         followed,
         at(bad),
         at(good) if good and suites.has_tests(good) else None,
-        lambda planner: conclude(own(planner)),
+        lambda session: conclude(own(session)),
         lambda answer: (answer.good, answer.bad),
     )
     return _together(list(explained), [one.version for one in axis.candidates])
@@ -73,17 +65,17 @@ def _others(search: BoundarySearch) -> Iterator[Probe]:
     positions = (
         [0] if search.span.good_given else [max(search.span.line_start - 1, 0), top * 3 // 4]
     )
-    planner = suites.surveying(axis.planner)
+    survey = axis.session.surveying()
     for position in dict.fromkeys(positions if top else [len(axis.candidates) - 1]):
         if position != top:
-            yield replace(axis, planner=planner).first_probe(axis.candidates[position], Role.SEARCH)
+            yield axis.first_probe(survey, axis.candidates[position], Role.SEARCH)
 
 
 def _first_with_tests(axis: Axis, top: int) -> Probe:
     """Move inward from the good end while no test runs. If none does, return the end."""
-    probes = []
+    probes, survey = [], axis.session.surveying()
     for position in range(min(top, PATIENCE // 4)):
-        probes.append(probe := axis.first_probe(axis.candidates[position], Role.SEARCH))
+        probes.append(probe := axis.first_probe(survey, axis.candidates[position], Role.SEARCH))
         if suites.has_tests(probe):
             return probe
     return probes[0]
@@ -94,10 +86,10 @@ def _with_none_to_follow(
 ) -> Bisection:
     """No test turns from passing to failing between the ends."""
     assert bad.evidence
-    planner, run = search.axis.planner, bad.evidence
+    session, run = search.axis.session, bad.evidence
     has_run = good and good.evidence and any(case.ending == "ok" for case in good.evidence.cases)
-    if not (run.failures and (has_run or run.ran_no_test)) or planner.repro.expect:
-        planner.ledger.learn(bad)
+    if not (run.failures and (has_run or run.ran_no_test)) or session.repro.expect:
+        session.prober.learn(bad)
         return conclude(search)
     status, message = Status.NOT_REPRODUCED, f"No test that passes on {good and good.version} fails"
     message += f" on {bad.package} {bad.version}, so nothing is blamed."

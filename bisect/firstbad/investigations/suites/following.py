@@ -5,16 +5,17 @@ searches run the same tests, so they share their runs.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.evidence import Ending, Evidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles import tests
+from firstbad.oracles.choice import expected
 from firstbad.oracles.lacks import lack_of
-from firstbad.oracles.signature import Signature, failures
+from firstbad.oracles.signature import failures
 
 Answer = TypeVar("Answer")
 _MOST_SEARCHES = 25
@@ -27,10 +28,10 @@ class Explained(Generic[Answer]):
     answer: Answer
 
 
-def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
+def to_follow(session: Session, good: Probe | None, bad: Probe) -> list[str]:
     """List the tests to follow, and say which failures are set apart."""
     assert bad.evidence
-    repro, warn, run = planner.repro, planner.ledger.warn, bad.evidence
+    repro, warn, run = session.repro, session.warn, bad.evidence
     if not (good and good.evidence and has_tests(good)):
         # With no run to show that it was ever there, what a test lacks is the set-up's failure.
         failing = tests.failing(run)
@@ -38,7 +39,7 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
         if lacking and (lack := tests.failure_in(run, lacking[0])):
             warn(f"{repro.name}: {named(lacking)} is not followed: {one_line(lack.error)}")
         rest = [test for test in failing if test not in lacking]
-        return [] if run.ran_no_test and good else _expected(planner, run, rest)
+        return [] if run.ran_no_test and good else _expected(session, run, rest)
     new = tests.newly_failing(good.evidence, run)
     old = [test for test in tests.failing(run) if tests.result_of(good.evidence, test) == "fail"]
     passed = [case.id for case in good.evidence.cases if case.ending == "ok"]
@@ -50,7 +51,7 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
         for case in good.evidence.cases
         if case.ending is Ending.STOPPED and tests.result_of(run, case.id) is None
     ]
-    wanted = _expected(planner, run, new)
+    wanted = _expected(session, run, new)
     for some, why in (
         (old, "failed at the good end too"),
         (lost, "passed at the good end, and did not run at the bad one"),
@@ -67,12 +68,12 @@ def to_follow(planner: Planner, good: Probe | None, bad: Probe) -> list[str]:
 
 
 def follow(
-    planner: Planner,
+    session: Session,
     bad: Evidence,
     followed: Sequence[str],
-    at_bad_end: Callable[[Planner], Probe],
-    at_good_end: Callable[[Planner], Probe] | None,
-    search: Callable[[Planner], Answer],
+    at_bad_end: Callable[[Session], Probe],
+    at_good_end: Callable[[Session], Probe] | None,
+    search: Callable[[Session], Answer],
     boundary: Callable[[Answer], tuple[Probe | None, Probe | None]],
 ) -> Iterator[Explained[Answer]]:
     """Search until every test is explained. `boundary` gives an answer's two sides."""
@@ -82,14 +83,14 @@ def follow(
         if not waiting:
             return
         group = waiting.pop(0)
-        own = following(planner, group[0], only)
+        own = session.following(group[0], only)
         if only and (
             at_bad_end(own).outcome is not Outcome.FAIL
             or (at_good_end and at_good_end(own).outcome is not Outcome.PASS)
         ):
-            own.ledger.abandon()
-            planner.ledger.warn(f"{group[0]} ends otherwise without the other tests, so all run.")
-            own = following(planner, group[0], ())
+            own.abandon()
+            session.warn(f"{group[0]} ends otherwise without the other tests, so all run.")
+            own = session.following(group[0], ())
         answer = search(own)
         before, after = (side and side.evidence for side in boundary(answer))
         if before and after:
@@ -99,30 +100,14 @@ def follow(
         failure = bad.failure_of(bad.case(group[0]))
         yield Explained(one_line(failure.error if failure else "", 400), tuple(group), answer)
     if left := [test for group in waiting for test in group]:
-        planner.ledger.warn(
+        session.warn(
             f"After {_MOST_SEARCHES} searches, {named(left)} newly failed with no answer. "
             "Name those in the command to follow them."
         )
 
 
-def following(planner: Planner, test: str, only: tuple[str, ...]) -> Planner:
-    repro = replace(planner.repro, follows=test, only=only)
-    return replace(planner, repro=repro, ledger=planner.ledger.fresh())
-
-
-def surveying(planner: Planner) -> Planner:
-    """Return a planner for which any failure will do, so that it tries no other environment."""
-    repro = replace(planner.repro, expect=(), expect_in=None)
-    return replace(planner, repro=repro, ledger=planner.ledger.fresh(learn=False))
-
-
 def has_tests(probe: Probe) -> bool:
     return bool(probe.evidence and probe.evidence.cases and not probe.evidence.ran_no_test)
-
-
-def is_open(planner: Planner) -> bool:
-    """Whether its repro may turn out to be a suite whose tests are yet to be chosen."""
-    return planner.repro.follows is None and not planner.repro.compare
 
 
 def named(some: Sequence[str]) -> str:
@@ -130,8 +115,8 @@ def named(some: Sequence[str]) -> str:
     return first if len(some) <= 3 else f"{counted(len(some), 'test')} ({first}...)"
 
 
-def _expected(planner: Planner, run: Evidence, some: Sequence[str]) -> list[str]:
-    signature = Signature(planner.repro.expect, planner.repro.expect_in)
+def _expected(session: Session, run: Evidence, some: Sequence[str]) -> list[str]:
+    signature = expected(session.repro)
     fits = [signature.matches(failure) for failure in run.failures]
     cases = ((test, run.case(test)) for test in some)
     return [

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.investigations.core.compare import both, compare, controlled
-from firstbad.investigations.core.ledger import Ledger
-from firstbad.investigations.core.planner import Planner, pinning
-from firstbad.investigations.measures.measuring import measure_of, oracle_of, refer_to
+from firstbad.investigations.core.placing import dated, transplanted
+from firstbad.investigations.core.planner import pinning
+from firstbad.investigations.core.session import Session
+from firstbad.investigations.measures.measuring import measure_of, measured, refer_to
 from firstbad.investigations.suites.cases import with_tests
 from firstbad.investigations.suites.untested import untested
 from firstbad.model.answers.cases import CaseChange
@@ -16,6 +17,7 @@ from firstbad.model.errors import did_you_mean
 from firstbad.model.evidence import Ending, RankEvidence
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.choice import expected
 from firstbad.oracles.fingerprint import Fingerprint, steady
 from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.oracle import Checks
@@ -25,14 +27,15 @@ from firstbad.oracles.tests import cause_of, is_a_suite, newly_failing
 
 
 def qualify_on(
-    planner: Planner, candidates: list[Candidate], baselines: list[Candidate], is_required: bool
+    session: Session, candidates: list[Candidate], baselines: list[Candidate], is_required: bool
 ) -> Row:
     """Make a repro's row. The first of each side is under test; the rest come along with it."""
-    row = replace(_row_of(planner, candidates, baselines), is_required=is_required)
+    row = replace(_row_of(session, candidates, baselines), is_required=is_required)
     if not row.change.disqualifies:
-        row = replace(row, untested=untested(row, planner.repro) or row.untested)
-    if not (name := planner.repro.compare):
+        row = replace(row, untested=untested(row, session.repro) or row.untested)
+    if not session.oracle.compares:
         return row
+    name = measured(session).name
     if not (row.measure or row.untested or row.change.disqualifies):
         error = row.candidate.error or row.baseline.error
         row = replace(row, untested=f"its {name} was not compared: {one_line(error, 300)}")
@@ -40,38 +43,38 @@ def qualify_on(
     return replace(row, compared=(Compared(name, change, row.measure),))
 
 
-def _row_of(planner: Planner, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
-    ledger = planner.ledger
-    new, old = _along_with(planner, candidates[1:]), _along_with(planner, baselines[1:])
-    after = new.dated(candidates[0], Role.SEARCH)
+def _row_of(session: Session, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
+    new, old = _along_with(session, candidates[1:]), _along_with(session, baselines[1:])
+    after = dated(new, candidates[0], Role.SEARCH)
     if after.locked:
-        before = old.transplanted(baselines[0], after.locked, Role.SEARCH)
+        before = transplanted(old, baselines[0], after.locked, Role.SEARCH)
     else:
-        before = old.dated(baselines[0], Role.SEARCH)
+        before = dated(old, baselines[0], Role.SEARCH)
     if after.locked and Outcome.PASS not in (before.outcome, after.outcome):
         before, after = _from_its_own_day(old, new, before, after)
-    if not (planner.repro.compare and before.outcome is after.outcome is Outcome.PASS):
+    if not (session.oracle.compares and before.outcome is after.outcome is Outcome.PASS):
         return _confirmed_row(new, before, after)
-    oracle = oracle_of(ledger, planner.repro)
+    oracle = measured(session)
     if not (before.evidence and oracle.reads(before.evidence)):
         names = [*measures_in(before.evidence)] if before.evidence else []
         reason = f"It has no {oracle.name}.{did_you_mean(oracle.name, names)}"
-        return Row(planner.repro.name, replace(before, outcome=Outcome.SKIP, reason=reason), after)
-    refer_to(ledger, planner.repro, before)
-    row = _confirmed_row(planner, before, ledger.settled(after))
-    return replace(row, measure=measure_of(ledger, oracle, ledger.sample(oracle, before, after)))
+        return Row(session.repro.name, replace(before, outcome=Outcome.SKIP, reason=reason), after)
+    refer_to(session, before)
+    row = _confirmed_row(session, before, session.prober.settled(after))
+    return replace(
+        row, measure=measure_of(session, oracle, session.judge.sample(oracle, before, after))
+    )
 
 
-def _confirmed_row(planner: Planner, before: Probe, after: Probe) -> Row:
-    ledger = planner.ledger
+def _confirmed_row(session: Session, before: Probe, after: Probe) -> Row:
     if _tests_decide(before, after):
-        return _row_of_a_suite(planner, before, after)
-    row = with_tests(_row(planner, *(_as_run(controlled(ledger, one)) for one in (before, after))))
+        return _row_of_a_suite(session, before, after)
+    row = with_tests(_row(session, *(_as_run(controlled(session, one)) for one in (before, after))))
     if row.change not in (Change.REGRESSED, Change.BROKE, Change.FIXED):
-        _warn_if_doubtful(planner, row)
+        _warn_if_doubtful(session, row)
         return replace(row, not_run=_not_run(row))
-    compared = compare(ledger, before, after, Checks(passes=2, failures=2))
-    row = with_tests(_row(planner, _as_run(compared.before), _as_run(compared.after)))
+    compared = compare(session, before, after, Checks(passes=2, failures=2))
+    row = with_tests(_row(session, _as_run(compared.before), _as_run(compared.after)))
     return replace(
         row, flaky=compared.flaky or row.change in (Change.UNCHANGED, Change.STILL_FAILING)
     )
@@ -97,66 +100,65 @@ def _tests_decide(before: Probe, after: Probe) -> bool:
     return is_sound and has_tests and any(run.failures for run in runs)
 
 
-def _row_of_a_suite(planner: Planner, before: Probe, after: Probe) -> Row:
-    row = with_tests(Row(planner.repro.name, before, after, by_tests=True), planner)
-    ledger = planner.ledger
-    if _beside_tests(planner, before, after):
-        ledger.again(before)
-        ledger.again(after)
-    new = _beside_tests(planner, before, after)
+def _row_of_a_suite(session: Session, before: Probe, after: Probe) -> Row:
+    row = with_tests(Row(session.repro.name, before, after, by_tests=True), session)
+    if _beside_tests(session, before, after):
+        session.prober.again(before)
+        session.prober.again(after)
+    new = _beside_tests(session, before, after)
     row = replace(row, not_run=_not_run(row), new_failure=new.error if new else None)
     shows_the_bug = before.outcome is after.outcome is Outcome.FAIL
-    return replace(row, is_expected=bool(planner.repro.expect) and shows_the_bug)
+    return replace(row, is_expected=bool(session.repro.expect) and shows_the_bug)
 
 
-def _beside_tests(planner: Planner, before: Probe, after: Probe) -> RankEvidence | None:
+def _beside_tests(session: Session, before: Probe, after: Probe) -> RankEvidence | None:
     """Find a failure that is no test's, and that each run of the candidate alone has."""
-    runs = (run.evidence for side in (before, after) for run in planner.ledger.runs(side))
+    runs = (run.evidence for side in (before, after) for run in session.judge.runs(side))
     of_tests = {cause_of(failure) for run in runs if run for failure in run.failures}
     new = [
         [one for one in run if cause_of(one) not in of_tests]
-        for run in _new_failures(planner, before, after)
+        for run in _new_failures(session, before, after)
     ]
     return new[0][0] if new and all(new) else None
 
 
 def _from_its_own_day(
-    old: Planner, new: Planner, before: Probe, after: Probe
+    old: Session, new: Session, before: Probe, after: Probe
 ) -> tuple[Probe, Probe]:
     """Upgrade as a user of the baseline would, in case what the candidate requires fails both."""
     then = replace(old, as_of=None)
-    if not (lock := then.first_lock(before.candidate)):
+    if not (lock := then.planner.first_lock(before.candidate)):
         return before, after
-    needed, had = new.needs(after.candidate, lock), lock.versions
+    needed, had = new.planner.needs(after.candidate, lock), lock.versions
     if all(had.get(name) == version for name, version in needed.items() if name != after.package):
         return before, after
-    own = then.dated(before.candidate, Role.SWAP)
+    own = dated(then, before.candidate, Role.SWAP)
     mends_some = own.evidence and before.evidence and newly_failing(own.evidence, before.evidence)
     if not (own.locked and (own.outcome is Outcome.PASS or mends_some)):
         return before, after
-    upgraded = new.transplanted(after.candidate, own.locked, Role.SWAP)
+    upgraded = transplanted(new, after.candidate, own.locked, Role.SWAP)
     return (before, after) if upgraded.outcome is Outcome.PASS else (own, upgraded)
 
 
-def _row(planner: Planner, before: Probe, after: Probe) -> Row:
+def _row(session: Session, before: Probe, after: Probe) -> Row:
     """Look beyond the outcomes, for a failure that is in each run of the candidate alone."""
-    row = Row(planner.repro.name, before, after)
+    row = Row(session.repro.name, before, after)
     ran = (Outcome.PASS, Outcome.FAIL, Outcome.OTHER)
     if after.outcome not in ran or before.outcome not in ran:
         return row
     if before.outcome is Outcome.OTHER and after.outcome is not Outcome.OTHER:
         return row  # the baseline stopped short of where the candidate got
-    new = _new_failures(planner, before, after)
+    new = _new_failures(session, before, after)
     return replace(row, new_failure=new[0][0].error) if new and all(new) else row
 
 
-def _new_failures(planner: Planner, before: Probe, after: Probe) -> list[list[RankEvidence]]:
+def _new_failures(session: Session, before: Probe, after: Probe) -> list[list[RankEvidence]]:
     """List for each run of the candidate the failures that the baseline has not had."""
-    known = [one for run in _failures(planner.ledger, before) for one in run]
-    signature = Signature(planner.repro.expect, planner.repro.expect_in)
+    known = [one for run in _failures(session, before) for one in run]
+    signature = expected(session.repro)
     return [
         [one for one in run if not any(_alike(signature, one, old) for old in known)]
-        for run in _failures(planner.ledger, after)
+        for run in _failures(session, after)
     ]
 
 
@@ -165,8 +167,8 @@ def _not_run(row: Row) -> tuple[str, ...]:
     return tuple(test.id for test in row.tests if test.change in lost and test.baseline == "pass")
 
 
-def _failures(ledger: Ledger, probe: Probe) -> list[list[RankEvidence]]:
-    runs = (run.evidence for run in ledger.runs(probe) if run.evidence)
+def _failures(session: Session, probe: Probe) -> list[list[RankEvidence]]:
+    runs = (run.evidence for run in session.judge.runs(probe) if run.evidence)
     found = ([*failures(run), *run.unheeded] for run in runs)
     # A rank that was stopped or lost its peer had no failure of its own.
     return [[one for one in run if not (is_echo(one) or one.recovered)] or run for run in found]
@@ -178,24 +180,24 @@ def _alike(signature: Signature, one: RankEvidence, other: RankEvidence) -> bool
     return Fingerprint.of(one).matches(other) and likeness(one, other) is not Likeness.DIFFERENT
 
 
-def _warn_if_doubtful(planner: Planner, row: Row) -> None:
+def _warn_if_doubtful(session: Session, row: Row) -> None:
     before, after = row.baseline.evidence, row.candidate.evidence
     if not (before and after):
         return
     known = {steady(failure.error) for failure in before.handled}
     if new := [failure for failure in after.handled if steady(failure.error) not in known]:
         said = one_line(new[0].error)
-        planner.ledger.warn(f"{row.repro} goes on after a failure that is new: {said}")
+        session.warn(f"{row.repro} goes on after a failure that is new: {said}")
     if row.change is Change.STILL_FAILING:
-        found = planner.ledger.oracle(planner.repro).likeness(after, before)
+        found = session.oracle.likeness(after, before)
         if found is not Likeness.SAME:
             sides = both(row.baseline, row.candidate)
-            planner.ledger.warn(f"{row.repro} fails on both, but not quite alike. {sides}")
+            session.warn(f"{row.repro} fails on both, but not quite alike. {sides}")
 
 
-def _along_with(planner: Planner, along: Sequence[Candidate]) -> Planner:
-    dependencies = planner.repro.dependencies
+def _along_with(session: Session, along: Sequence[Candidate]) -> Session:
+    dependencies = session.repro.dependencies
     for candidate in along:
         dependencies = pinning(dependencies, candidate)
     # A hold saves disk in a search of the past; it would hide what users of the candidate get.
-    return replace(planner, repro=replace(planner.repro, dependencies=dependencies, hold=()))
+    return replace(session, repro=replace(session.repro, dependencies=dependencies, hold=()))

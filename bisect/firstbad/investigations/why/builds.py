@@ -4,17 +4,16 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from firstbad.environments.listing.releases import Releases
 from firstbad.environments.listing.versions import eligible, find, new_lines
 from firstbad.environments.pythons import OWN
 from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.source import builds as source_builds
-from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.core.axis import span_of
-from firstbad.investigations.core.planner import Planner, pinning
+from firstbad.investigations.core.planner import pinning
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Place
-from firstbad.investigations.mixtures.mixing import probe_side
+from firstbad.investigations.mixtures.sides import probe_side
 from firstbad.model.answers.bisection import Status
 from firstbad.model.answers.culprits import Culprit
 from firstbad.model.answers.explanation import Cure, Explanation
@@ -40,35 +39,31 @@ def failed_build(probe: Probe) -> tuple[str, str, str] | None:
     return (name_of(found[1]), found[2], found[3]) if found else None
 
 
-def explain_build(
-    planner: Planner, place: Place, bad: Probe, releases: Releases, wheels: Wheels
-) -> tuple[Planner, Explanation]:
+def explain_build(session: Session, place: Place, bad: Probe) -> Explanation:
     name, version, error = failed_build(bad) or ("", "", "")
     side = place.side
     near = side.python_minor or side.near or OWN.minor
-    python = next(planner.resolver.pythons.choices(planner.repro.requires_python, [], near), OWN)
-    release = find(releases.of(name, version), version, name)
-    builds = _Builds(planner, place, releases, wheels, python, release, error)
+    python = next(session.resolver.pythons.choices(session.repro.requires_python, [], near), OWN)
+    release = find(session.tools.releases.of(name, version), version, name)
+    builds = _Builds(session, place, python, release, error)
     what = f"{name} {version} does not build on Python 3.{python.minor}"
-    planner.ledger.listener.notice(f"{what}: {one_line(error)}")
-    result = Explanation(planner.repro.name, Status.UNTESTABLE, "", bad=bad)
+    session.notice(f"{what}: {one_line(error)}")
+    result = Explanation(session.repro.name, Status.UNTESTABLE, "", bad=bad)
     result = replace(result, shows=f"{place.words}, on Python 3.{python.minor}")
     if found := next(builds.culprits(), None):
         culprit, cures = found
         message = f"{what}. {culprit.message}"
-        planner.ledger.listener.notice(f"Found: {message}")
+        session.notice(f"Found: {message}")
         result = replace(result, status=culprit.status, culprits=(culprit,), cures=cures)
     else:
         message = f"{what}, and no older build tool or release mends that: {one_line(error, 400)}"
-    return planner, replace(result, message=message, cures=(*builds.upgrade(), *result.cures))
+    return replace(result, message=message, cures=(*builds.upgrade(), *result.cures))
 
 
 @dataclass(frozen=True)
 class _Builds:
-    planner: Planner
+    session: Session
     place: Place
-    releases: Releases
-    wheels: Wheels
     python: Python
     release: Candidate
     error: str
@@ -82,7 +77,7 @@ class _Builds:
 
     def upgrade(self) -> Iterator[Cure]:
         """Try the first later release that has a wheel for this Python."""
-        known = eligible(self.releases.of(self.release.package), False, self.release)
+        known = eligible(self.session.tools.releases.of(self.release.package), False, self.release)
         later = (one for one in known[known.index(self.release) + 1 :] if not one.yanked)
         first = next((one for one in later if one.has_wheel_for(self.python.minor)), None)
         if first and self._in_its_place(first).outcome is Outcome.PASS:
@@ -90,9 +85,9 @@ class _Builds:
 
     def _tools(self) -> list[tuple[str, str]]:
         try:
-            wanted = source_builds.build_requirements(self.release, self.wheels)
+            wanted = source_builds.build_requirements(self.release, self.session.tools.wheels)
             request = Request(tuple(wanted), self.python, self.place.side.cutoff)
-            versions = self.planner.resolver.lock(request, self.release).versions if wanted else {}
+            versions = self.session.resolver.lock(request, self.release).versions if wanted else {}
         except (Unbuildable, ValueError):
             return []
         declared, words = [*map(name_of, wanted)], self.error.lower().replace("_", "-")
@@ -110,13 +105,13 @@ class _Builds:
     ) -> Iterator[tuple[Culprit, tuple[Cure, ...]]]:
         """Stride back through a package's releases until the build works, and then bisect."""
         try:
-            known = self.releases.of(package, version)
+            known = self.session.tools.releases.of(package, version)
             last = find(known, version, "")
         except BadInput:
             return
         known = eligible(known, False, last)
         releases = known[: known.index(last) + 1]
-        self.planner.ledger.listener.notice(f"Does an older {package} do?")
+        self.session.notice(f"Does an older {package} do?")
         probes: dict[int, Probe] = {}
         seen = {len(releases) - 1: Mark.BAD}
 
@@ -155,10 +150,10 @@ class _Builds:
     def _with_tool(self, tool: Candidate) -> Probe:
         try:
             pins = [f"{tool.package}=={tool.version}"]
-            wheel = source_builds.build(self.release, self.python, pins, self.wheels)
+            wheel = source_builds.build(self.release, self.python, pins, self.session.tools.wheels)
         except Unbuildable as failure:
             said = _ERROR.findall(failure.output)[-1:] or [str(failure)]
-            return self.planner.ledger.unbuildable(self.planner.repro, tool, Role.SEARCH, said[0])
+            return self.session.prober.unbuildable(tool, Role.SEARCH, said[0])
         return self._in_its_place(wheel, f"{tool.package} {tool.version}")
 
     def _in_its_place(self, other: Candidate, label: str = "") -> Probe:
@@ -167,5 +162,5 @@ class _Builds:
         side = replace(side, requirements=pinning(side.requirements, other), differs=[])
         label = label or f"{other.package} {other.version}"
         return probe_side(
-            self.planner, replace(side, python_minor=self.python.minor), f"with {label}"
+            self.session, replace(side, python_minor=self.python.minor), f"with {label}"
         )

@@ -4,21 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from firstbad.environments.listing.releases import Releases
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.investigations.core.axis import TransplantedReleases
 from firstbad.investigations.core.boundary import BoundarySearch
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.needs import accepted, too_new
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.releases.bisection import fix_alone
-from firstbad.model.answers.bisection import Fix
+from firstbad.model.answers.bisection import Fix, Status
 from firstbad.model.answers.culprits import Culprit
-from firstbad.model.answers.explanation import Cure
+from firstbad.model.answers.explanation import Cure, Explanation
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange
 from firstbad.model.packages.modules import package_for
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles.lacks import may_be_too_new
 from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
@@ -49,13 +50,34 @@ def _cure_of(change: PackageChange) -> Cure:
     return Cure("pin", name, version, f"{name}=={version}")
 
 
-class Upgrades:
-    def __init__(self, planner: Planner, releases: Releases, pre: bool, bad: Probe) -> None:
-        """`bad` is a failure that the planner's ledger knows for the bug."""
+def with_upgrades(
+    session: Session, result: Explanation
+) -> tuple[Session, Explanation, dict[str, Fix]]:
+    """Add the upgrades that cure it. Also return how the search for each package ended."""
+    # An upgrade that cures one of several causes is no advice: only the pins passed together.
+    has_several_causes = sum(one.status.located for one in result.causes) > 1
+    is_understood = result.status.located or result.status is Status.NO_GOOD
+    if has_several_causes or not (is_understood and result.bad and result.bad.locked):
+        return session, result, {}
+    if result.causes and not result.culprits:
+        session = session.following(result.causes[0].tests[0], ())
+    bad = accepted(session, session.rerun(result.bad, Role.SEARCH))
+    upgrades = _Upgrades(session, bad)
+    found = upgrades.find(result.culprits)
+    if found and not result.culprits and may_be_too_new(bad.witness):
+        had = f"{found[0].package} {result.bad.locked.versions[found[0].package]}"
+        message = too_new(bad, had, found[0].version)
+        result = replace(result, status=Status.UNTESTABLE, message=message)
+    return session, replace(result, cures=(*found, *result.cures)), upgrades.fixes
+
+
+class _Upgrades:
+    def __init__(self, session: Session, bad: Probe) -> None:
+        """`bad` is a failure that the session knows for the bug."""
         assert bad.locked
         # A newer release may require what did not exist on the user's day.
-        self._planner = replace(free_to_move(planner), as_of=None)
-        self._releases, self._pre, self._bad, self._lock = releases, pre, bad, bad.locked
+        self._session = replace(free_to_move(session), as_of=None)
+        self._bad, self._lock = bad, bad.locked
         self.fixes: dict[str, Fix] = {}
         """How the search through each package's newer releases ended."""
 
@@ -72,15 +94,15 @@ class Upgrades:
         unasked = (
             name for name in map(package_for, tops) if name not in ("torch", "-pytest", "pluggy")
         )
-        named = dict.fromkeys([self._planner.repro.package, *unasked])
+        named = dict.fromkeys([self._session.repro.package, *unasked])
         return (name for name in named if name and name in self._lock.versions)
 
     def _upgrade(self, package: str) -> Cure | None:
         later = self._from(package, self._lock.versions.get(package))
         if len(later) < 2:
             return None
-        self._planner.ledger.listener.notice(f"Does a newer {package} cure it?")
-        axis = TransplantedReleases(self._planner, later, self._lock)
+        self._session.notice(f"Does a newer {package} cure it?")
+        axis = TransplantedReleases(self._session, later, self._lock)
         if not (fix := fix_alone(BoundarySearch(axis, Span(1), Goal())).fix):
             return None
         self.fixes[package] = fix
@@ -91,8 +113,7 @@ class Upgrades:
     def _cure(self, probe: Probe | None, operator: str) -> Cure | None:
         if not (probe and probe.locked):
             return None
-        self._planner.ledger.confirm((probe, _BELIEVED))
-        if self._planner.ledger.current(probe).outcome is not Outcome.PASS:
+        if self._session.prober.believed(probe, _BELIEVED).outcome is not Outcome.PASS:
             return None
         along = (one for one in self._lock.changes_to(probe.locked) if one.package != probe.package)
         requirement = f"{probe.package}{operator}{probe.version}"
@@ -104,9 +125,9 @@ class Upgrades:
         if not version or package == "python" or is_own:
             return []
         try:
-            releases = self._releases.of(package, version)
+            releases = self._session.tools.releases.of(package, version)
             first = find(releases, version, "")
         except BadInput:
             return []
-        releases = eligible(releases, self._pre, first)
+        releases = eligible(releases, self._session.runner.settings.pre, first)
         return [first, *(one for one in releases[releases.index(first) + 1 :] if not one.yanked)]

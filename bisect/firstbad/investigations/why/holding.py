@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from firstbad.environments.listing.releases import Releases
 from firstbad.environments.listing.versions import eligible, find
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.placing import transplanted
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import Mixtures
 from firstbad.model.answers.culprits import Culprit, Culprits
 from firstbad.model.errors import BadInput
@@ -31,43 +31,35 @@ class Held:
     """What was held on purpose. All else that moved had to."""
 
 
-def hold(
-    planner: Planner, releases: Releases, pre: bool, bad: Probe, found: Culprits, good: Probe
-) -> Held | None:
-    """`bad` has the planner's bug, and `good` does not."""
+def hold(session: Session, bad: Probe, found: Culprits, good: Probe) -> Held | None:
+    """`bad` has the session's bug, and `good` does not."""
     assert bad.locked
     for culprit in found.culprits:
-        for release in _last_good(releases, pre, culprit):
-            planner.ledger.listener.notice(f"Does a pin of {culprit.package} cure it?")
+        for release in _last_good(session, culprit):
+            session.notice(f"Does a pin of {culprit.package} cure it?")
             is_older = Version(release.version) < Version(
                 bad.locked.versions.get(release.package, "0")
             )
-            probe = _believed(
-                planner, planner.transplanted(release, bad.locked, Role.ADVICE, is_older)
-            )
+            probe = transplanted(session, release, bad.locked, Role.ADVICE, is_older)
+            probe = session.prober.believed(probe, _BELIEVED)
             if probe.outcome is Outcome.PASS or _has_another_cause(probe, culprit.package):
                 return Held(probe, (culprit.package,))
     passing = (one for one, _ in found.boundaries if one and one.outcome is Outcome.PASS)
-    return _least_that_passes(planner, bad, next(passing, good), found.culprits)
+    return _least_that_passes(session, bad, next(passing, good), found.culprits)
 
 
-def _last_good(known: Releases, pre: bool, culprit: Culprit) -> Iterator[Candidate]:
+def _last_good(session: Session, culprit: Culprit) -> Iterator[Candidate]:
     """List the newest that an installer offers, and then the last good one, if that is yanked."""
     if not culprit.last_good or culprit.package == "python":
         return
     try:
-        releases = known.of(culprit.package, culprit.last_good)
+        releases = session.tools.releases.of(culprit.package, culprit.last_good)
         last = find(releases, culprit.last_good, "")
     except BadInput:
         return
-    releases = eligible(releases, pre, last)
+    releases = eligible(releases, session.runner.settings.pre, last)
     offered = [one for one in releases[: releases.index(last) + 1] if not one.yanked]
     yield from dict.fromkeys([*offered[-1:], last])
-
-
-def _believed(planner: Planner, probe: Probe) -> Probe:
-    planner.ledger.confirm((probe, _BELIEVED))
-    return planner.ledger.current(probe)
 
 
 def _has_another_cause(probe: Probe, held: str) -> bool:
@@ -80,11 +72,11 @@ def _has_another_cause(probe: Probe, held: str) -> bool:
 
 
 def _least_that_passes(
-    planner: Planner, bad: Probe, good: Probe, culprits: Sequence[Culprit]
+    session: Session, bad: Probe, good: Probe, culprits: Sequence[Culprit]
 ) -> Held | None:
     """Undo as few of the changes between the two as will do."""
-    planner.ledger.listener.notice("Which changes have to be undone?")
-    undone = Mixtures(planner, bad, good, Checks(), label="bad")
+    session.notice("Which changes have to be undone?")
+    undone = Mixtures(session, bad, good, Checks(), label="bad")
 
     def test(made: Sequence[PackageChange]) -> Mark:
         return Mark.BAD if undone.probe(made).outcome is Outcome.PASS else Mark.GOOD
@@ -94,6 +86,6 @@ def _least_that_passes(
     if not (guilty and test(guilty) is Mark.BAD):
         rest = [one for one in undone.changes if one not in guilty]
         needed = guilty + smallest_failing(rest, lambda made: test([*guilty, *made]))
-    probe = _believed(planner, undone.probe(needed))
+    probe = session.prober.believed(undone.probe(needed), _BELIEVED)
     names = tuple(one.package for one in needed)
     return Held(probe, names) if probe.outcome is Outcome.PASS else None

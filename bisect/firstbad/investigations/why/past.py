@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from firstbad.environments.listing.releases import Releases
 from firstbad.environments.listing.versions import eligible
-from firstbad.investigations.mixtures.mixing import Side
+from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from firstbad.environments.building.build import Builder
-from firstbad.environments.listing.releases import Releases
 from firstbad.investigations.core.needs import accepted, is_rid_of, of_the_set_up
-from firstbad.investigations.core.planner import Planner
+from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Place, dated_like
 from firstbad.investigations.mixtures.culprits import between
 from firstbad.investigations.mixtures.mixing import free_to_move
@@ -14,7 +12,6 @@ from firstbad.investigations.suites import following as suites
 from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import Held, hold
-from firstbad.investigations.why.past import Past
 from firstbad.investigations.why.target import Target
 from firstbad.investigations.why.working import Tried, Working
 from firstbad.model.answers.bisection import Finding, Status
@@ -31,7 +28,7 @@ _MOST_CAUSES = 8
 
 @dataclass(frozen=True)
 class _Cause:
-    planner: Planner
+    session: Session
     """Knows it for the bug."""
     answer: Culprits
     tests: tuple[str, ...]
@@ -43,14 +40,11 @@ class _Cause:
 
 @dataclass
 class Rounds:
-    planner: Planner
+    session: Session
     place: Place
     first: Probe
     """The failure in that place."""
     trusted: Sequence[Place]
-    releases: Releases
-    builder: Builder
-    pre: bool
     has_good_end: bool = False
     may_change_python: bool = True
     _causes: list[_Cause] = field(default_factory=list)
@@ -59,64 +53,63 @@ class Rounds:
     """What fails for no cause that was found."""
     _other_error: str = ""
 
-    def explain(self) -> tuple[Planner, Explanation]:
-        """Return the answer, and the planner that knows its first cause for the bug."""
+    def explain(self) -> tuple[Session, Explanation]:
+        """Return the answer, and the session that knows its first cause for the bug."""
         assert self.first.locked
-        imported = Clues(self.planner.repro, self.first.locked, self.builder).imported()
-        planner, probe, ignored = free_to_move(self.planner, imported), self.first, set[str]()
+        imported = Clues(
+            self.session.repro, self.first.locked, self.session.tools.builder
+        ).imported()
+        session, probe, ignored = free_to_move(self.session, imported), self.first, set[str]()
         for _ in range(_MOST_CAUSES):
-            if not (target := Target.of(planner, probe, ignored)):
+            if not (target := Target.of(session, probe, ignored)):
                 break
             if not self._causes:  # what `expect` does not name is not asked about
                 asked = {test for group in target.groups for test in group}
                 ignored |= (
                     {*_failing(probe)} - asked
-                    if planner.repro.expect and target.is_a_suite
+                    if session.repro.expect and target.is_a_suite
                     else set()
                 )
-            if not (cause := self._next_cause(planner, target)):
+            if not (cause := self._next_cause(session, target)):
                 break
             self._causes.append(cause)
             if not cause.held:
                 ignored |= {*cause.tests} or {WHOLE}
                 continue
             # From here on any failure is of interest, since the first may have hidden it.
-            repro = replace(planner.repro, expect=(), expect_in=None)
-            planner = replace(planner, repro=repro, ledger=planner.ledger.fresh())
-            held = cause.held.probe
-            assert held.locked
-            probe = suites.surveying(planner).in_lock(held.candidate, held.locked, held.role)
+            session = session.fresh(replace(session.repro, expect=(), expect_in=None))
+            probe = session.surveying().rerun(cause.held.probe, cause.held.probe.role)
         return self._answer(probe)
 
-    def _next_cause(self, planner: Planner, target: Target) -> _Cause | None:
+    def _next_cause(self, session: Session, target: Target) -> _Cause | None:
         assert target.probe.locked
-        failure, notice = target.failure(target.leads[0]), planner.ledger.listener.notice
+        failure, notice = target.failure(target.leads[0]), session.notice
         assert failure
         notice(f"It {'still fails' if self._causes else 'fails'}: {one_line(failure.error)}")
         if not target.lacks_something:
-            accepted(target.planner.ledger, target.probe)
-        working = Working(target, self._place_now(), Past(self.releases, self.pre), self.builder)
+            accepted(target.session, target.probe)
+        working = Working(target, self._place_now())
         if not (good := self._working(target, working)):
             return None
         self._good.append(good)
         mended = target.mended(good.probe)
         what = one_line(mended[0], 100) or "It"
         notice(f"{what} works with {good.words}. Now, to find the change that matters.")
-        own, bad = target.judging(mended[0], good.probe, planner)
+        own, bad = target.judging(mended[0], good.probe, session)
         passing, failing = (
             _again(own, one) for one in (good.probe, working.nearest_failure(mended[0], good.probe))
         )
         failing = failing if failing.outcome is Outcome.FAIL else bad
         likely = (
-            Clues(own.repro, target.probe.locked, self.builder).named_by(bad.witness)
+            Clues(own.repro, target.probe.locked, self.session.tools.builder).named_by(bad.witness)
             if bad.witness
             else []
         )
-        answer = between(own, self.releases, self.pre, failing, lambda: passing, likely)
+        answer = between(own, failing, lambda: passing, likely)
         answer = replace(answer, bad=bad, changes=_changes(passing, bad))
         if answer.status.located:
             notice(f"Found: {answer.message}")
-        held = hold(own, self.releases, self.pre, bad, answer, passing) if answer.culprits else None
+        held = hold(own, bad, answer, passing) if answer.culprits else None
         broken = _broken_by(target, answer, mended) if target.is_a_suite else ()
         works = good.words if good.probe.outcome is Outcome.PASS else None
         return _Cause(own, answer, broken, one_line(bad.error, 400), works, held)
@@ -131,7 +124,7 @@ class Rounds:
                 if target.mended(one.probe) or is_rid_of(
                     failure, target.failure(lead, one.probe), one.probe
                 ):
-                    accepted(target.planner.ledger, target.probe)
+                    accepted(target.session, target.probe)
                     known = iter([one])
                     break
             else:
@@ -146,14 +139,14 @@ class Rounds:
         """Run what has mended an earlier cause, and where the user says that it works."""
         assert self.first.locked
         for one in [*self._good]:
-            yield replace(one, probe=_again(target.planner, one.probe))
+            yield replace(one, probe=_again(target.session, one.probe))
         for number, place in enumerate(self.trusted):
             for one in working.at(
-                dated_like(self.planner.repro, place, self.place, self.first.locked)
+                dated_like(self.session.repro, place, self.place, self.first.locked)
             ):
                 yield one
             if self.has_good_end and number == len(self.trusted) - 1 and not self._causes:
-                self.planner.ledger.warn(
+                self.session.warn(
                     f"It does not work with {one.words} either: {one_line(one.probe.error)}"
                 )
 
@@ -173,8 +166,8 @@ class Rounds:
             named = tuple(group) if target.is_a_suite else ()
             self._left.append(Finding(one_line(failure.error, 400), named, own, message))
 
-    def _answer(self, last: Probe) -> tuple[Planner, Explanation]:
-        name, shows = self.planner.repro.name, self.place.named_with(self.first)
+    def _answer(self, last: Probe) -> tuple[Session, Explanation]:
+        name, shows = self.session.repro.name, self.place.named_with(self.first)
         left = tuple(one for one in self._left if one.tests)
         if not self._causes:
             status = Status.NO_GOOD
@@ -186,7 +179,7 @@ class Rounds:
                 message += f" Or another fault hides the cause. {self._other_error}"
             if self._left and all(one.status is Status.UNTESTABLE for one in self._left):
                 status, message = Status.UNTESTABLE, self._left[0].message
-            return self.planner, Explanation(
+            return self.session, Explanation(
                 name, status, message, bad=self.first, causes=left, shows=shows
             )
         causes = sorted(self._causes, key=lambda one: not one.answer.status.located)
@@ -212,7 +205,7 @@ class Rounds:
                 message += f" With the pins, {suites.named(failing)} still fails."
         elif status.located:
             message += " No pins were seen to cure it."
-        return causes[0].planner, replace(result, message=message)
+        return causes[0].session, replace(result, message=message)
 
     def _held_names(self, last: Probe) -> list[str]:
         """List what is held, if the last run shows that it cures what it was held for."""
@@ -227,11 +220,10 @@ class Rounds:
         return [*dict.fromkeys(names)] if cured else []
 
 
-def _again(planner: Planner, probe: Probe) -> Probe:
-    """Have another planner judge the same environment."""
-    assert probe.locked
+def _again(session: Session, probe: Probe) -> Probe:
+    """Have another session judge the same environment."""
     made = "transplanted" if probe.package != "environment" else "given"
-    return planner.in_lock(probe.candidate, probe.locked, Role.SEARCH, made)
+    return session.rerun(probe, Role.SEARCH, made)
 
 
 def _failing(probe: Probe) -> list[str]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from firstbad.investigations.core.needs import accepted
-from firstbad.investigations.core.planner import Planner
-from firstbad.investigations.suites import following as suites
+from firstbad.investigations.core.session import Session
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles import tests
+from firstbad.oracles.choice import expected
 from firstbad.oracles.lacks import lack_of
-from firstbad.oracles.signature import Signature, failures
+from firstbad.oracles.signature import failures
 from firstbad.oracles.tests import WHOLE
 
 _SLOW_SUITE = 30.0
@@ -19,25 +19,23 @@ _SLOW_SUITE = 30.0
 
 @dataclass(frozen=True)
 class Target:
-    planner: Planner
+    session: Session
     """Runs what fails."""
     probe: Probe
     groups: Sequence[Sequence[str]]
     """The failing tests by their error, the largest group first."""
 
     @classmethod
-    def of(cls, planner: Planner, probe: Probe, ignored: Collection[str]) -> Self | None:
+    def of(cls, session: Session, probe: Probe, ignored: Collection[str]) -> Self | None:
         """Take what fails in a run, but for the `ignored` tests. None if that is nothing."""
-        run, repro = probe.evidence, planner.repro
+        run, repro = probe.evidence, session.repro
         if not (run and probe.locked) or probe.outcome in (Outcome.PASS, Outcome.SKIP):
             return None
         if not (tests.is_a_suite(run) and run.failures):
             if WHOLE in ignored or not probe.witness:
                 return None
-            return cls(
-                planner, planner.in_lock(probe.candidate, probe.locked, Role.SEARCH), [[WHOLE]]
-            )
-        signature = Signature(repro.expect, repro.expect_in)
+            return cls(session, session.rerun(probe, Role.SEARCH), [[WHOLE]])
+        signature = expected(repro)
         failing = [
             case.id
             for whole in run.cases
@@ -46,12 +44,11 @@ class Target:
         ]
         if not failing:
             return None
-        groups, own = tests.by_cause(run, failing), suites.surveying(planner)
-        lock = probe.locked
-        probe = own.in_lock(probe.candidate, lock, Role.SEARCH)
+        groups, own = tests.by_cause(run, failing), session.surveying()
+        probe = own.rerun(probe, Role.SEARCH)
         if probe.seconds > _SLOW_SUITE and not any(case.is_group for case in run.cases):
-            few = replace(own, repro=replace(own.repro, only=tuple(failing)))
-            alone = few.in_lock(probe.candidate, lock, Role.SEARCH)
+            few = replace(own, only=tuple(failing))
+            alone = few.rerun(probe, Role.SEARCH)
             if alone.evidence and all(tests.failure_in(alone.evidence, t) for t in failing):
                 return cls(few, alone, groups)
         return cls(own, probe, groups)
@@ -92,11 +89,9 @@ class Target:
         gets_to_its_tests = not own.cases and tests.passes(run, WHOLE)
         return [WHOLE] if probe.outcome is Outcome.PASS or gets_to_its_tests else []
 
-    def judging(self, test: str, good: Probe, like: Planner) -> tuple[Planner, Probe]:
-        """Return a planner like another whose bug is this test's failure, and the run here."""
-        own = self.planner
+    def judging(self, test: str, good: Probe, like: Session) -> tuple[Session, Probe]:
+        """Return a session like another whose bug is this test's failure, and the run here."""
+        own = self.session
         if self.is_a_suite or good.outcome is not Outcome.PASS:
-            own = suites.following(like, test, self.planner.repro.only)
-        assert self.probe.locked
-        probe = own.in_lock(self.probe.candidate, self.probe.locked, Role.SEARCH)
-        return own, accepted(own.ledger, probe)
+            own = like.following(test, self.session.only)
+        return own, accepted(own, own.rerun(self.probe, Role.SEARCH))

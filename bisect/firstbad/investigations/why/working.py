@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from firstbad.environments.building.build import Builder
 from firstbad.environments.listing.versions import new_lines
 from firstbad.environments.pythons import minor_of_day
+from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.mixtures.circumstances import (
     OF_TORCH,
     Place,
@@ -16,7 +16,7 @@ from firstbad.investigations.mixtures.circumstances import (
     on_python,
     other_minors,
 )
-from firstbad.investigations.mixtures.mixing import Side, can_be_had, probe_side
+from firstbad.investigations.mixtures.sides import Side, can_be_had, probe_side
 from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.past import Past, ends_of_majors
 from firstbad.investigations.why.target import Target
@@ -56,8 +56,6 @@ class Working:
     target: Target
     place: Place
     """Where the target fails."""
-    past: Past
-    builder: Builder
     tried: list[Tried] = field(default_factory=list)
     _taken_back: set[tuple[str, str]] = field(default_factory=set)
     _too_old: list[str] = field(default_factory=list)
@@ -102,14 +100,14 @@ class Working:
 
     def witnesses(self) -> Tries:
         """Run what may not lack the same: the packages of about a year earlier, and of four."""
-        repro, planner = self.target.planner.repro, self.target.planner
+        repro, session = self.target.session.repro, self.target.session
         if had_it := next(self._once_required(), None):
-            probe = planner.transplanted(had_it, self._lock, Role.SEARCH, back=True)
+            probe = transplanted(session, had_it, self._lock, Role.SEARCH, back=True)
             yield Tried(f"{had_it.package} {had_it.version}", probe)
         for span in _DAYS_FOR_A_LACK:
             places = (earlier(repro, self.place, self._lock, days, True) for days in span)
             if place := next(
-                (one for one in places if can_be_had(planner, _of_its_day(one.side))), None
+                (one for one in places if can_be_had(session, _of_its_day(one.side))), None
             ):
                 yield self._run(place)
 
@@ -120,13 +118,15 @@ class Working:
             return
         clues = self._clues(self.target.probe)
         names = self._movable([*clues.named_by(failure), *clues.imported(failure)], self._lock)
-        for older in (self.past.older(name, self._lock) for name in names[:_MOST_IMPORTED]):
+        for older in (self._past.older(name, self._lock) for name in names[:_MOST_IMPORTED]):
             for at in (
                 strides({len(older) - 1, *(start - 1 for start in new_lines(older))})
                 if older
                 else ()
             ):
-                if package_for(lack.module) in self.target.planner.needs(older[at], self._lock):
+                if package_for(lack.module) in self.target.session.planner.needs(
+                    older[at], self._lock
+                ):
                     yield older[at]
 
     def nearest_failure(self, test: str, good: Probe) -> Probe:
@@ -158,13 +158,18 @@ class Working:
         return f"With {one.words}, it fails in another way: {one_line(error, 200)}"
 
     @property
+    def _past(self) -> Past:
+        session = self.target.session
+        return Past(session.tools.releases, session.runner.settings.pre)
+
+    @property
     def _lock(self) -> Lock:
         assert self.target.probe.locked
         return self.target.probe.locked
 
     @property
     def _keeps_torch(self) -> bool:
-        return self.target.planner.repro.package != "torch"
+        return self.target.session.repro.package != "torch"
 
     def _named(self, base: Probe) -> Tries:
         """Take back, one at a time, the packages that the errors name."""
@@ -178,7 +183,7 @@ class Working:
         base, lead = self.target.probe, self.target.leads[0]
         has_clues = all(self._suspects(one, base) for one in self.target.leads[:_MOST_LEADS])
         imported = [] if has_clues else self._clues(base).imported(self.target.failure(lead))
-        names = self._movable([self.target.planner.repro.package or "", *imported], self._lock)
+        names = self._movable([self.target.session.repro.package or "", *imported], self._lock)
         fresh = [name for name in names if (name, self._lock.id) not in self._taken_back]
         for package in fresh[:_MOST_IMPORTED]:
             yield from self._take_back(package, lead, base)
@@ -186,18 +191,18 @@ class Working:
     def _take_back(self, package: str, lead: str, base: Probe, moved: Sequence[str] = ()) -> Tries:
         """Stride back through a package's releases, inside the environment of a failure."""
         assert base.locked
-        lock, planner = base.locked, self.target.planner
-        if (package, lock.id) in self._taken_back or not (older := self.past.older(package, lock)):
+        lock, session = base.locked, self.target.session
+        if (package, lock.id) in self._taken_back or not (older := self._past.older(package, lock)):
             return
         self._taken_back.add((package, lock.id))
-        planner.ledger.listener.notice(f"Does an older {package} do?")
+        session.notice(f"Does an older {package} do?")
         had, tried = self.target.failure(lead, base), {}
         stops = {start - 1 for start in new_lines(older)}
         if Version(older[-1].version).release[:2] != _line_of(package, lock):
             stops.add(len(older) - 1)
         seen: dict[int, Mark] = {}
         for at in _positions(older, stops, seen):
-            tried[at] = probe = planner.transplanted(older[at], lock, Role.SEARCH, back=True)
+            tried[at] = probe = transplanted(session, older[at], lock, Role.SEARCH, back=True)
             yield Tried(f"{package} {probe.version}, on Python 3.{lock.python.minor}", probe)
             seen[at] = self._mark(lead, probe, had)
             if seen[at] is Mark.UNTESTABLE:
@@ -211,17 +216,17 @@ class Working:
 
     def _with_its_own(self, release: Candidate, lead: str, probe: Probe) -> Tries:
         """Where a release cannot import what it requires, take that back to its day too."""
-        planner, words = self.target.planner, f"{release.package} {release.version}"
+        session, words = self.target.session, f"{release.package} {release.version}"
         for _ in range(_DEEPEST):
             failure, lock = self.target.failure(lead, probe), probe.locked
             if not (failure and lock and release.date and symptoms.fails_on_import(failure)):
                 return
-            required = planner.required_by(release.package, lock) - {release.package}
+            required = session.planner.required_by(release.package, lock) - {release.package}
             name = next((one for one in self._suspects(lead, probe)[:1] if one in required), None)
-            older = self.past.older(name, lock) if name else []
+            older = self._past.older(name, lock) if name else []
             if not (then := [one for one in older if one.date and one.date <= release.date]):
                 return
-            probe = planner.transplanted(then[-1], lock, Role.SEARCH, back=True)
+            probe = transplanted(session, then[-1], lock, Role.SEARCH, back=True)
             yield Tried(f"{words} and what it requires, on Python 3.{lock.python.minor}", probe)
 
     def _behind(self, lead: str, others: Sequence[Probe], moved: Sequence[str]) -> Tries:
@@ -233,18 +238,18 @@ class Working:
 
     def _other_pythons(self) -> Tries:
         """Run the same packages on other Pythons, and take back what only those can install."""
-        planner, lead, own = self.target.planner, self.target.leads[0], self._lock.python.minor
+        session, lead, own = self.target.session, self.target.leads[0], self._lock.python.minor
         older = []
-        for minor in other_minors(planner, self.place, self._lock):
-            place = on_python(planner.repro, self.place, self._lock, minor)
-            if can_be_had(planner, place.side, None if minor < own else self._lock):
+        for minor in other_minors(session, self.place, self._lock):
+            place = on_python(session.repro, self.place, self._lock, minor)
+            if can_be_had(session, place.side, None if minor < own else self._lock):
                 yield (one := self._run(place))
                 older += [one.probe] if minor < own else []
         alike = self._alike = [one for one in older if self._mark(lead, one) is Mark.BAD]
         for package in self._suspects(lead, alike[-1])[:_MOST_NAMED] if alike else ():
-            here = {*self.past.older(package, self._lock)}
+            here = {*self._past.older(package, self._lock)}
             more = [
-                len({*self.past.older(package, one.locked)} - here) for one in alike if one.locked
+                len({*self._past.older(package, one.locked)} - here) for one in alike if one.locked
             ]
             if any(more):
                 yield from self._take_back(package, lead, alike[more.index(max(more))])
@@ -257,19 +262,19 @@ class Working:
 
     def _back_in_time(self, days: int, keep_torch: bool) -> Tries:
         """Stride back through dates, in steps of so many days."""
-        repro, lead = self.target.planner.repro, self.target.leads[0]
+        repro, lead = self.target.session.repro, self.target.leads[0]
         last = days_back(repro, self.place, self._lock) // days
         seen: dict[int, Mark] = {}
         while (at := next_back(last + 1, range(last), seen)) is not None:
             place = earlier(repro, self.place, self._lock, (last - at) * days, keep_torch)
-            for one in self.at(replace(place, side=self.past.without_the_young(place.side))):
+            for one in self.at(replace(place, side=self._past.without_the_young(place.side))):
                 yield one
                 seen[at] = self._mark(lead, one.probe)
 
     def _run(self, place: Place) -> Tried:
-        planner = self.target.planner
-        planner.ledger.listener.notice(f"Trying {place.words}.")
-        probe = probe_side(planner, place.side, "good", self._lock.python.minor)
+        session = self.target.session
+        session.notice(f"Trying {place.words}.")
+        probe = probe_side(session, place.side, "good", self._lock.python.minor)
         return Tried(place.named_with(probe), probe)
 
     def _mark(self, lead: str, probe: Probe, like: RankEvidence | None = None) -> Mark:
@@ -280,7 +285,7 @@ class Working:
 
     def _clues(self, probe: Probe) -> Clues:
         assert probe.locked
-        return Clues(self.target.planner.repro, probe.locked, self.builder)
+        return Clues(self.target.session.repro, probe.locked, self.target.session.tools.builder)
 
     def _suspects(self, lead: str, probe: Probe) -> list[str]:
         if not (probe.locked and (failure := self.target.failure(lead, probe))):

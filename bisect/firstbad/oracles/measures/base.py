@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from firstbad.model.evidence import Evidence
-from firstbad.model.measure import Measure
-from firstbad.model.probe import Outcome
+from firstbad.model.measure import EVERYTHING, Measure
+from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Again, Checks, Oracle, Runs, Sample, Verdict
 from firstbad.oracles.signature import Signature
 
@@ -40,10 +40,7 @@ class Measured(Oracle):
     known: Mapping[str, Outcome] = field(default_factory=dict)
     """The subjects that a direct comparison has settled, and the reference."""
 
-    @property
-    def timed(self) -> bool:
-        """Whether its runs must be made in pairs, now and alone."""
-        return False
+    compares = True
 
     @abstractmethod
     def reads(self, run: Evidence) -> bool:
@@ -93,9 +90,9 @@ class Measured(Oracle):
         outcome = Outcome.OTHER if shared else Outcome.FAIL
         return Verdict(outcome, reason=f"{self.name}: {self.measure(sample)}")
 
-    def judge_control(self, run: Evidence, sample: Sample) -> Verdict:
+    def judge_control(self, run: Evidence, sample: Sample | None) -> Verdict:
         verdict = self.judge(run)
-        if verdict.outcome is not Outcome.PASS or not sample.control:
+        if verdict.outcome is not Outcome.PASS or not (sample and sample.control):
             return verdict
         if self._shares_it(sample.control, sample):
             return Verdict(Outcome.FAIL, reason=f"{self.name}: {self.measure(sample.control)}")
@@ -119,6 +116,11 @@ class Measured(Oracle):
             return None
         wanted = checks.passes if decision.outcome is Outcome.PASS else checks.failures
         return self.decide(sample, wanted).again
+
+    def awaits_comparison(self, probe: Probe, has_reference: bool) -> bool:
+        if self.name == EVERYTHING:  # it has no reference, and its pairs are not news
+            return probe.role is Role.MEASURE
+        return has_reference or probe.outcome is Outcome.PASS
 
     def fault(self, run: Evidence) -> str | None:
         return _ANY_FAILURE.fault(run)

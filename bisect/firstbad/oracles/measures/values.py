@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 from firstbad.model.basics.text import counted
 from firstbad.model.evidence import Evidence
-from firstbad.model.measure import ANYTHING, OUTPUT, Measure
+from firstbad.model.measure import ANYTHING, EVERYTHING, OUTPUT, Measure
 from firstbad.model.probe import Outcome
 from firstbad.oracles.measures import shown
 from firstbad.oracles.measures.base import Decision, Measured
@@ -38,6 +38,11 @@ class Values(Measured):
     lows: Sequence[Runs] = ()
     """The runs of the low end, and of those before it that lack the change."""
     high: Runs = ()
+
+    @property
+    def needs_fresh_starts(self) -> bool:
+        # All runs of one parent share its layout in memory, and lack what its imports print.
+        return self.name in (OUTPUT, EVERYTHING)
 
     def reads(self, run: Evidence) -> bool:
         return self.name == OUTPUT or bool(series_named(run, self.name))

@@ -1,7 +1,7 @@
 """Choose the one kind of real GPU that a repro gets, or say why it gets none. Pure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from firstbad.model.basics.text import counted
@@ -19,7 +19,9 @@ class Choice:
     driver: str = ""
 
 
-def choose(repro: Repro, machines: Sequence[Inventory]) -> Choice:
+def choose(
+    repro: Repro, machines: Sequence[Inventory], passed_over: Collection[str] = ()
+) -> Choice:
     """Prefer a kind that is free, then the one that most probes fit on, then the newest."""
     counts = [repro.gpu_count]
     if repro.gpus is None and repro.setup is None and repro.likely_gpus > repro.gpu_count:
@@ -29,7 +31,7 @@ def choose(repro: Repro, machines: Sequence[Inventory]) -> Choice:
         for machine in machines:
             for kind, pool in machine.pools(repro).items():
                 count = _count(repro, machine, pool, wanted)
-                if count and kind not in repro.passed_over:
+                if count and kind not in passed_over:
                     fitting[kind].append((machine, pool, count))
         if fitting:
             kind = max(fitting, key=lambda kind: _merit(fitting[kind]))

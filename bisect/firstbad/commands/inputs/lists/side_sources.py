@@ -15,7 +15,7 @@ from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.resolving.resolver import Resolver
 from firstbad.environments.resolving.rules import version_of
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.mixtures.mixing import Side
+from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import WholeEnvironment
 from firstbad.model.packages.lock import Lock

@@ -18,7 +18,7 @@ from firstbad.environments.listing.versions import LATEST, find
 from firstbad.environments.resolving.resolve import DAY
 from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.mixtures.mixing import Side
+from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
@@ -67,8 +67,8 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
         raise BadInput(f"{flag}: {given} lists no package.")
     own = replace(repro, dependencies=(), projects=listed.projects, notes=())
     pins = [line for line in listed.requirements if name_of(line) not in local]
-    planner = parts.planner(own)
-    pins += planner.repro.dependencies
+    session = parts.session(own)
+    pins += session.repro.dependencies
     day = parts.settings.as_of or (listed.is_partial and _day_of(listed, parts))
     side = Side(tuple(pins), day or end_of("today", flag))
     side.differs.extend(
@@ -78,7 +78,7 @@ def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -
         side = replace(side, python_minor=int(stated[1]))
     else:
         side = replace(side, requires_python=listed.python)
-    alone = replace(planner.resolver, indexes=lambda: parts.sources.of(repro, listed.sources))
+    alone = replace(session.resolver, indexes=lambda: parts.sources.of(repro, listed.sources))
     side, sources = side_sources.settled(side, listed.sources, alone)
     parts.sources.share(sources)
     return side

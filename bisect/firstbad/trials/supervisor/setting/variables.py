@@ -96,7 +96,7 @@ def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> di
     if job.repro.command and job.repro.launcher is Launcher.DIRECT:
         variables["FIRSTBAD_RANKS"] = str(job.repro.ranks)
         variables["PATH"] = _joined(scratch / "bin", variables["PATH"])
-    if job.repro.only:
+    if job.trial.only:
         variables["FIRSTBAD_TESTS"] = str(scratch / "tests.json")
     if job.trial.gpu:
         variables["FIRSTBAD_HELD"] = ",".join([*job.gpus.visible, *job.gpus.aliases])

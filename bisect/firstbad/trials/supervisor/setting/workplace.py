@@ -46,8 +46,8 @@ class Workplace:
             self._show_the_users_home(job.trial.rights)
             if job.trial.is_logged_in and "HF_ENDPOINT" not in dict(repro.env):
                 self.hub.log_in()
-        if repro.only:
-            (scratch / "tests.json").write_text(json.dumps(repro.only))
+        if job.trial.only:
+            (scratch / "tests.json").write_text(json.dumps(job.trial.only))
         if repro.command:
             write_stand_ins(scratch / "bin")
         real = _within(repro.folder, job.trial.rights.writable)

@@ -1,0 +1,139 @@
+"""Derive verdicts from a ledger. Nothing here runs or changes anything.
+
+The answer and the table of results both ask a judge, so they cannot disagree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from firstbad.investigations.core.ledger import Entry, Ledger, Sides
+from firstbad.model.evidence import Evidence
+from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.measures.base import Measured
+from firstbad.oracles.oracle import Oracle, Sample, is_flaky, weight
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a command has found out about how a repro must be run."""
+
+    patience: int = 1
+    """The factor by which its timeout has grown, for slow releases."""
+    is_cold: bool = False
+    """Whether all its runs must be fresh: it is flaky, or a warm start has disagreed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Methods that take a probe use it to name its subject."""
+
+    ledger: Ledger
+    oracle: Oracle
+    habits: Habits = field(default_factory=Habits)
+    referent: str | None = None
+    """For an oracle that compares, the subject that all others are compared with."""
+    _standing: dict[tuple[object, ...], list[Entry]] = field(default_factory=dict, repr=False)
+    _samples: dict[tuple[object, ...], Sample] = field(default_factory=dict, repr=False)
+    """Both are caches, whose keys hold all that the values depend on."""
+
+    def current(self, probe: Probe) -> Probe:
+        """Return the run that decides its outcome now: a failure if it had one, else a pass."""
+        return self.decisive(self.standing(probe.subject) or self.ledger.of(probe.subject))
+
+    def runs(self, probe: Probe) -> list[Probe]:
+        """List its runs that still count."""
+        return [*map(self.view, self.standing(probe.subject))]
+
+    def control(self, probe: Probe) -> Probe | None:
+        """Return the deciding run of its control, if that has run."""
+        controls = self.standing(probe.subject, control=True)
+        return self.decisive(controls) if controls else None
+
+    def is_flaky(self, probe: Probe) -> bool:
+        # Beside a reference, all runs of a subject are judged as one.
+        return not self.referent and is_flaky(run.outcome for run in self.runs(probe))
+
+    def probes(self) -> tuple[Probe, ...]:
+        """Return every run, in order."""
+        return tuple(map(self.view, self.ledger.entries))
+
+    @property
+    def reference(self) -> Probe | None:
+        return self.view(self.ledger.of(self.referent)[0]) if self.referent else None
+
+    def evidence(self, subject: str, control: bool = False) -> list[Evidence]:
+        return [e.probe.evidence for e in self.standing(subject, control) if e.probe.evidence]
+
+    def standing(self, subject: str, control: bool = False) -> list[Entry]:
+        """List the entries of a subject, or of its control, that still count."""
+        entries = self.ledger.of(subject)
+        state = (subject, control, len(entries), len(self.ledger.struck), self.habits)
+        if state not in self._standing:  # each verdict on a measure asks for all of them
+            own = (entry for entry in entries if entry.is_a_control == control)
+            self._standing[state] = [*filter(self._counts, own)]
+        return self._standing[state]
+
+    def decisive(self, entries: Sequence[Entry]) -> Probe:
+        return min(map(self.view, entries), key=lambda probe: weight(probe.outcome))
+
+    def view(self, entry: Entry) -> Probe:
+        """Give an entry its outcome."""
+        probe = entry.probe
+        if not (entry.trial and probe.evidence):
+            return probe
+        sample = self.beside_the_reference(probe)
+        if entry.is_a_control:
+            verdict = self.oracle.judge_control(probe.evidence, sample)
+        else:
+            controls = self.evidence(probe.subject, control=True)
+            verdict = self.oracle.judge(probe.evidence, controls, sample)
+        outcome = Outcome.OTHER if self._was_cut_short(entry) else verdict.outcome
+        return replace(
+            probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
+        )
+
+    def beside_the_reference(self, probe: Probe) -> Sample | None:
+        if not (self.referent and isinstance(self.oracle, Measured)):
+            return None
+        return self._sample(self.oracle, self.referent, probe.subject)
+
+    def sample(self, oracle: Measured, reference: Probe, probe: Probe) -> Sample:
+        """Collect the sound runs of two subjects, for one to be compared with the other."""
+        return self._sample(oracle, reference.subject, probe.subject)
+
+    def _sample(self, oracle: Measured, reference: str, subject: str) -> Sample:
+        """Return the same object until there is a new run, so that decisions can be cached."""
+        counts = (len(self.evidence(s, c)) for s in (reference, subject) for c in (False, True))
+        made = [len(self.ledger.pairs.get((reference, subject, c), ())) for c in (False, True)]
+        state = (oracle.name, reference, subject, *counts, *made)
+        if state not in self._samples:
+            control = self._collected(oracle, (reference, subject, True)) if made[1] else None
+            own = self._collected(oracle, (reference, subject, False))
+            self._samples[state] = replace(own, control=control)
+        return self._samples[state]
+
+    def _collected(self, oracle: Measured, sides: Sides) -> Sample:
+        reference, subject, control = sides
+        references, runs = (
+            [*filter(oracle.is_sound, self.evidence(one, control))] for one in (reference, subject)
+        )
+        made = [pair.runs for pair in self.ledger.pairs.get(sides, ())]
+        pairs = [p for p in made if all(map(oracle.is_sound, p)) and p[0].host == p[1].host]
+        if oracle.timed:  # a run from outside any pair may be an earlier command's
+            timed = [
+                pair.runs[0]
+                for (one, _, of_controls), some in [*self.ledger.pairs.items()]
+                for pair in some
+                if (one, of_controls) == (reference, control) and oracle.is_sound(pair.runs[0])
+            ]
+            references, runs = timed or references, [pair[1] for pair in pairs] or runs
+        return Sample(subject, runs, references, pairs, len(made))
+
+    def _counts(self, entry: Entry) -> bool:
+        run = entry.probe.evidence
+        is_too_warm = bool(run and run.warm and self.habits.is_cold)
+        return not (is_too_warm or entry.id in self.ledger.struck or self._was_cut_short(entry))
+
+    def _was_cut_short(self, entry: Entry) -> bool:
+        """Whether it met a timeout that has since proved too short."""
+        return entry.probe.timed_out and entry.patience < self.habits.patience

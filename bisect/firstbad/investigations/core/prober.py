@@ -1,0 +1,307 @@
+"""Make runs, and decide how: how often, with how much time, and whether from a warm start."""
+
+import os
+import random
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from firstbad.investigations.core.judge import Judge
+from firstbad.investigations.core.ledger import Entry, Pair
+from firstbad.investigations.core.record import Knowledge, Record
+from firstbad.model.basics.digests import digest
+from firstbad.model.basics.text import one_line
+from firstbad.model.errors import OutOfMemory
+from firstbad.model.evidence import Evidence
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Trial
+from firstbad.oracles.measures.base import Measured
+from firstbad.oracles.oracle import Again, Checks
+from firstbad.oracles.resemblance import Likeness
+from firstbad.oracles.tests import is_a_suite
+from firstbad.trials.isolation import isolation_notes
+from firstbad.trials.runner import Runner
+
+MORE_TIME = 3
+"""The factor by which a timeout grows, to tell a slow release from a hung one."""
+
+_WORTH_A_WARM_START = 1.0
+"""Seconds of imports."""
+_AFTER_A_DISAGREEMENT = 4
+_MOST_STARVED = 3
+"""When this many ran out of memory and nothing else has run, the machine is too small."""
+
+
+@dataclass(frozen=True)
+class Prober:
+    """Methods that take a probe use it to name its subject: the repro in one environment."""
+
+    runner: Runner
+    record: Record
+    knowledge: Knowledge
+    vet: Callable[[Trial, Probe], None] = lambda trial, probe: None
+    """Sees each new run, and may raise to give up this set-up."""
+    waits_for_tests: bool = False
+    """Whether nothing is learned from a suite, whose tests are then followed one by one."""
+    only_guides: bool = False
+    """Whether a stored run with unknown inputs will do, since `doubt` follows."""
+    like: Sequence[Evidence] = ()
+    """Fresh runs of a repro like this one. With those, even its first run may be warm."""
+
+    @property
+    def judge(self) -> Judge:
+        return self.knowledge.judge
+
+    def run(self, trial: Trial, role: Role) -> Probe:
+        """Run a trial, unless this session has already. Raises Unbuildable."""
+        if known := self.judge.standing(trial.subject):
+            return self.settled(self.judge.decisive(known))
+        try:
+            return self.settled(self._run(trial, role))
+        except OutOfMemory as fault:
+            return self._skip_starved(trial, role, fault)
+
+    def unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
+        """Note that there was nothing to run."""
+        name = self.knowledge.repro
+        subject = digest("unbuildable", name, candidate.package, candidate.version, reason)
+        if known := self.judge.standing(subject):
+            return self.judge.decisive(known)
+        result = self.runner.unbuildable(subject)
+        probe = Probe(name, candidate, role, Outcome.UNBUILDABLE, result.cached)
+        return self._add(Entry(result.id, replace(probe, reason=reason, subject=subject)))
+
+    def warn(self, message: str) -> None:
+        self.knowledge.said.add(message)
+        self.record.warnings.add(message)
+
+    # Repeats
+
+    def again(self, probe: Probe, control: bool = False) -> Probe:
+        """Run it once more in the same environment, or run its control there."""
+        trial = self.judge.ledger.trial_of(probe.subject)
+        if control:
+            return self._run(replace(trial, control=True), Role.CONTROL)
+        return self.learn(self._run(trial, Role.TRACE if probe.role is Role.TRACE else Role.REPEAT))
+
+    def confirm(self, *wanted: tuple[Probe, Checks], width: int = 1) -> None:
+        """Make the runs that the oracle asks for, `width` at a time, until one proves flaky."""
+
+        def count_flaky() -> int:
+            return sum(self.judge.is_flaky(probe) for probe, _ in wanted)
+
+        flaky = count_flaky()
+        while count_flaky() == flaky and (waiting := [*self._missing(wanted)]):
+            self.runner.scheduler.map(lambda run: self._as_asked(*run), waiting[:width])
+
+    def believed(self, probe: Probe, checks: Checks) -> Probe:
+        """Confirm one probe, and return the run that then decides its outcome."""
+        self.confirm((probe, checks))
+        return self.judge.current(probe)
+
+    def pair(self, reference: str, subject: str, timed: bool, control: bool = False) -> None:
+        """Run two subjects, one right after the other."""
+        ledger, sides = self.judge.ledger, (reference, subject)
+
+        def run(one: str) -> Evidence:
+            occasion = secrets.token_hex(8) if timed else ""
+            trial = replace(ledger.trial_of(one), control=control, occasion=occasion)
+            evidence = self._run(trial, Role.CONTROL if control else Role.MEASURE).evidence
+            assert evidence
+            return evidence
+
+        for one in sides:
+            # A first run compiles, and fills the machine's caches.
+            if timed and all(entry.probe.cached for entry in ledger.of(one)):
+                run(one)
+        with self.knowledge.pairing:
+            # Within each two pairs, each side goes first once, and chance says when.
+            made = ledger.pairs[reference, subject, control]
+            first = 1 - made[-1].first if len(made) % 2 else random.SystemRandom().getrandbits(1)
+            runs = {side: run(sides[side]) for side in (first, 1 - first)}
+            made.append(Pair((runs[0], runs[1]), first))
+
+    def settled(self, probe: Probe) -> Probe:
+        """Make the runs that a comparison with the reference takes, and tell the listener."""
+        if not (self.judge.referent and probe.evidence):
+            return probe
+        ledger = self.judge.ledger
+        count = len(ledger.entries)
+        probe = self.believed(probe, Checks())
+        if probe.subject not in self.knowledge.told or count < len(ledger.entries):
+            self.knowledge.told.add(probe.subject)
+            self.record.write(self.knowledge, ledger.of(probe.subject))
+            self.runner.listener.probed(probe)
+        return probe
+
+    # What is learned
+
+    def learn(self, probe: Probe) -> Probe:
+        """Teach an oracle that is learning. A run that timed out first gets the chance to end."""
+        oracle = self.judge.oracle
+        is_for_later = self.waits_for_tests and is_a_suite(probe.evidence)
+        if oracle.learning and probe.outcome is Outcome.FAIL and not is_for_later:
+            if probe.timed_out and self.proves_slow(probe):
+                probe = self.judge.current(probe)
+            if probe.outcome is Outcome.FAIL and probe.evidence:
+                self.record.teach(self.knowledge, oracle := oracle.learn(probe.evidence))
+                self.runner.listener.notice(
+                    f"Learned the signature from {probe.package} {probe.version}: {oracle}"
+                )
+        return probe
+
+    def likeness(self, probe: Probe, reference: Probe) -> Likeness:
+        """Compare two failures in full. One that differs in kind no longer counts as the bug."""
+        assert probe.evidence and reference.evidence
+        oracle = self.judge.oracle
+        found = oracle.likeness(probe.evidence, reference.evidence)
+        if found is Likeness.DIFFERENT:
+            self.record.teach(self.knowledge, oracle.narrowed(reference.evidence))
+        return found
+
+    def judge_by(self, oracle: Measured, reference: Probe) -> None:
+        """From now on, compare each environment with this one."""
+        knowing = oracle.knowing({reference.subject: Outcome.PASS})
+        self.record.teach(self.knowledge, knowing, reference.subject)
+
+    def proves_slow(self, probe: Probe) -> bool:
+        """Give a run that timed out more time. If it was only slow, the longer timeout stays."""
+        trial = self.judge.ledger.trial_of(probe.subject)
+        usual = self.record.timeout(trial.repro)
+        longer = self._run(trial, Role.REPEAT, MORE_TIME)
+        if longer.timed_out or not longer.evidence or longer.evidence.longest <= usual:
+            return False
+        self.record.adapt(probe.repro, more_time=MORE_TIME)
+        self.warn(
+            f"{probe.package} {probe.version} is slow, not hung: {longer.seconds:.0f} s. "
+            f"Going on with a timeout of {self.record.timeout(trial.repro):g} s."
+        )
+        return True
+
+    def keep_cold(self) -> None:
+        """Make no more warm runs, and count none. Those of one parent share its hash seed."""
+        self.record.adapt(self.knowledge.repro, is_cold=True)
+
+    def doubt(self, probes: Iterable[Probe]) -> bool:
+        """Discard their stored runs whose inputs are unknown, and say whether there were any."""
+        entries = (entry for probe in probes for entry in self.judge.standing(probe.subject))
+        stored = (entry for entry in entries if entry.probe.cached)
+        unsure = [e for e in stored if e.probe.evidence and not e.probe.evidence.inputs_known]
+        self.judge.ledger.strike(unsure)
+        return bool(unsure)
+
+    # One run
+
+    def _missing(self, wanted: Iterable[tuple[Probe, Checks]]) -> Iterator[tuple[Probe, Again]]:
+        judge = self.judge
+        for probe, checks in wanted:
+            runs, controls = judge.evidence(probe.subject), judge.evidence(probe.subject, True)
+            sample = judge.beside_the_reference(probe)
+            if runs and (again := judge.oracle.again(runs, controls, checks, sample)):
+                yield from [(probe, again)] * again.runs
+
+    def _as_asked(self, probe: Probe, again: Again) -> None:
+        judge = self.judge
+        if again.paired and judge.referent:
+            self.pair(judge.referent, probe.subject, judge.oracle.timed, again.control)
+        else:
+            self.again(probe, again.control)
+
+    def _run(self, trial: Trial, role: Role, more_time: int = 1) -> Probe:
+        ledger, patience = self.judge.ledger, self.judge.habits.patience * more_time
+        if trial.note:
+            self.warn(trial.note)
+        fresh = [run for run in self.judge.evidence(trial.subject) if not run.warm]
+        asked = replace(
+            trial,
+            repro=replace(trial.repro, timeout=trial.repro.timeout * patience),
+            attempt=ledger.next_attempt(trial),
+            warm=self._may_be_warm(trial, fresh or self.like),
+            guides=self._may_guide(trial),
+        )
+        result = self.runner.run(asked, role, self.judge.oracle.fault)
+        run = result.evidence
+        if fresh and run and self._disagrees(run, fresh):
+            return self._without_warm_runs(trial, role, more_time)
+        probe = Probe(trial.repro.name, trial.candidate, role, Outcome.OTHER, result.cached)
+        probe = replace(probe, locked=trial.lock, reason=run.invalid if run else None)
+        probe = replace(probe, evidence=run, logs=result.logs, subject=trial.subject)
+        if run and run.refused:
+            self.vet(trial, probe)  # first, since nothing ran that the table should show
+        probe = self._add(Entry(result.id, probe, trial, patience))
+        self.vet(trial, probe)
+        for aside in _asides(trial, probe):
+            self.warn(aside)
+        return probe
+
+    def _may_be_warm(self, trial: Trial, earlier: Sequence[Evidence]) -> bool:
+        """`earlier` are fresh runs that a warm one can be held against."""
+        # CUDA does not survive a fork, and some libraries start it as they are imported.
+        if trial.plain or trial.gpu or trial.control:
+            return False
+        if self.judge.habits.is_cold or self.judge.oracle.needs_fresh_starts:
+            return False
+        return any(run.costs.get("import-time", 0) >= _WORTH_A_WARM_START for run in earlier)
+
+    def _may_guide(self, trial: Trial) -> bool:
+        """Nothing may be learned from a run with unknown inputs, nor measured against it."""
+        oracle, ledger = self.judge.oracle, self.judge.ledger
+        was_doubted = any(entry.id in ledger.struck for entry in ledger.of(trial.subject))
+        return self.only_guides and not (oracle.learning or oracle.compares or was_doubted)
+
+    def _disagrees(self, run: Evidence, fresh: Sequence[Evidence]) -> bool:
+        judge = self.judge.oracle.judge
+        return run.warm and all(judge(one).outcome is not judge(run).outcome for one in fresh)
+
+    def _without_warm_runs(self, trial: Trial, role: Role, more_time: int) -> Probe:
+        """Run it afresh, and often enough to tell whether the warm run showed a flaky repro."""
+        self.keep_cold()
+        self.warn(
+            f"A warm start of {trial.repro.name} on {trial.candidate.package} "
+            f"{trial.candidate.version} ended otherwise than a fresh one. All warm runs are "
+            "discarded, and the rest are fresh."
+        )
+        for _ in range(_AFTER_A_DISAGREEMENT):
+            probe = self._run(trial, role, more_time)
+            if self.judge.is_flaky(probe):
+                break
+        return probe
+
+    def _skip_starved(self, trial: Trial, role: Role, fault: OutOfMemory) -> Probe:
+        """Take a release that runs out of memory for untestable, in this command only."""
+        self.record.starved.append(fault)
+        if len(self.record.starved) >= _MOST_STARVED and not self.record.has_run_anything:
+            raise fault
+        name, candidate = trial.repro.name, trial.candidate
+        reason = "It ran out of memory or was killed, also when alone on the machine."
+        self.warn(f"{name} is untestable on {candidate.package} {candidate.version}. {reason}")
+        result = self.runner.unbuildable(digest("starved", trial.key))
+        probe = Probe(name, candidate, role, Outcome.SKIP, False, trial.lock, reason=reason)
+        return self._add(Entry(result.id, replace(probe, subject=trial.subject)), write=False)
+
+    def _add(self, entry: Entry, write: bool = True) -> Probe:
+        self.judge.ledger.add(entry)
+        if write and not entry.probe.cached:  # a replay writes only at its end
+            self.record.write(self.knowledge, self.judge.ledger.of(entry.probe.subject))
+        judge = self.judge
+        probe = judge.view(entry)
+        # The listener hears of the others once they are `settled`.
+        if not (probe.evidence and judge.oracle.awaits_comparison(probe, bool(judge.referent))):
+            self.runner.listener.probed(probe)
+        return probe
+
+
+def _asides(trial: Trial, probe: Probe) -> Iterator[str]:
+    """Say what a user should know of a run, and what its outcome does not show."""
+    if not (evidence := probe.evidence):
+        return
+    yield from evidence.remarks
+    if not (probe.outcome is Outcome.FAIL and trial.repro.expect):
+        yield from isolation_notes(trial, evidence, os.environ)
+    if evidence.unheeded and probe.outcome is Outcome.PASS:
+        yield (
+            f"{probe.repro} exits 0 on {probe.package} {probe.version}, though something in "
+            f"it failed: {one_line(evidence.unheeded[0].error)}. "
+            "If that is the bug, name it in `expect`."
+        )
