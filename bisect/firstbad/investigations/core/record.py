@@ -51,7 +51,7 @@ class Record:
 
     def apart(self) -> "Record":
         """Start one for a try that is no part of the answer. Its runs go only to the table."""
-        quiet = Warnings(_Progress(self.warnings.listener))
+        quiet = Warnings(Listener())
         return Record(self._origin["command"], self._store, quiet, self._origin["run"])
 
     def adapt(self, repro: str, more_time: int = 1, is_cold: bool = False) -> None:
@@ -121,13 +121,6 @@ class Record:
 
     def _of(self, repro: str) -> list[Knowledge]:
         return [knowledge for knowledge in self._all if knowledge.repro == repro]
-
-
-class _Progress(Listener):
-    """Passes on what is being run, and nothing that is said of it."""
-
-    def __init__(self, listener: Listener) -> None:
-        self.working, self.probed = listener.working, listener.probed  # type: ignore[method-assign]
 
 
 def _row(judge: Judge, entry: Entry) -> dict[str, object]:
