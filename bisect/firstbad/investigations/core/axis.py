@@ -87,9 +87,8 @@ class Axis(ABC):
 
     @property
     def probed(self) -> list[int]:
-        return sorted(
-            p for p, probe in self._chosen.items() if self.session.judge.standing(probe.subject)
-        )
+        judge = self.session.judge
+        return sorted(p for p, probe in self._chosen.items() if judge.standing(probe.subject))
 
     def probe(self, position: int) -> Probe:
         return self.session.judge.current(self._chosen[position])

@@ -157,9 +157,8 @@ class BoundarySearch:
         if not (good.evidence and bad.timed_out):
             return False
         # The bad end's hang is the user's word, or had more time before it was learned.
-        roomy = good.evidence.longest * MORE_TIME < self._session.tools.record.timeout(
-            self._session.repro
-        )
+        timeout = self._session.tools.record.timeout(self._session.repro)
+        roomy = good.evidence.longest * MORE_TIME < timeout
         if roomy and found.candidates[-1] == self.newest_bad():
             return False
         return self._session.prober.proves_slow(bad)

@@ -75,9 +75,8 @@ def _checked_fix(session: Session, result: Bisection) -> Fix | None:
         return Fix(FixStatus.UNKNOWN, message)
     reference = session.judge.reference
     assert reference
-    if oracle.apart(
-        *(session.judge.sample(oracle, reference, p) for p in (result.good, fix.probe))
-    ):
+    samples = (session.judge.sample(oracle, reference, p) for p in (result.good, fix.probe))
+    if oracle.apart(*samples):
         decision, sample = side_by_side(session, oracle, result.good, fix.probe)
         if decision.outcome is Outcome.FAIL:
             left = f"; but only in part, against {result.good.version}: {oracle.measure(sample)}"

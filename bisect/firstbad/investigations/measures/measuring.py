@@ -47,9 +47,8 @@ def side_by_side(
     while True:
         sample = session.judge.sample(oracle, before, after)
         decision = oracle.decide(sample)
-        keeps_failing = (
-            sum(not oracle.is_sound(run) for run in session.judge.evidence(after.subject)) > 3
-        )
+        runs = session.judge.evidence(after.subject)
+        keeps_failing = sum(not oracle.is_sound(run) for run in runs) > 3
         if not decision.again or keeps_failing:
             return decision, sample
         if decision.again.paired:

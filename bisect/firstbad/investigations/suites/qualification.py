@@ -61,9 +61,8 @@ def _row_of(session: Session, candidates: list[Candidate], baselines: list[Candi
         return Row(session.repro.name, replace(before, outcome=Outcome.SKIP, reason=reason), after)
     refer_to(session, before)
     row = _confirmed_row(session, before, session.prober.settled(after))
-    return replace(
-        row, measure=measure_of(session, oracle, session.judge.sample(oracle, before, after))
-    )
+    sample = session.judge.sample(oracle, before, after)
+    return replace(row, measure=measure_of(session, oracle, sample))
 
 
 def _confirmed_row(session: Session, before: Probe, after: Probe) -> Row:

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from firstbad.environments.building.build import Builder
+from firstbad.investigations.core.session import Session
 from firstbad.model.evidence import Frame, RankEvidence
 from firstbad.model.packages.lock import Lock
 from firstbad.model.packages.modules import imports_in, package_for, sources_of
-from firstbad.model.repro import Repro
 
 _RUNNERS = ("pytest", "pluggy", "coverage")
 _NOT_RUN = re.compile(r"(setup|noxfile|versioneer)\.py|docs?/")
@@ -19,9 +18,9 @@ _CLASS = re.compile(r"'(?:[\w.]+\.)?(\w+)' (?:object|has no)|\b([A-Z]\w+)\.\w+\(
 
 
 class Clues:
-    def __init__(self, repro: Repro, lock: Lock, builder: Builder) -> None:
-        self._repro, self._lock, self._builder = repro, lock, builder
-        with builder.use(lock, lambda: None) as built:
+    def __init__(self, session: Session, lock: Lock) -> None:
+        self._repro, self._lock, self._builder = session.repro, lock, session.tools.builder
+        with self._builder.use(lock, lambda: None) as built:
             self._installed = built.distributions
         self._owners = {m: name for name, one in self._installed.items() for m in one.modules}
 

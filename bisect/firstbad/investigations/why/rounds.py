@@ -56,9 +56,7 @@ class Rounds:
     def explain(self) -> tuple[Session, Explanation]:
         """Return the answer, and the session that knows its first cause for the bug."""
         assert self.first.locked
-        imported = Clues(
-            self.session.repro, self.first.locked, self.session.tools.builder
-        ).imported()
+        imported = Clues(self.session, self.first.locked).imported()
         session, probe, ignored = free_to_move(self.session, imported), self.first, set[str]()
         for _ in range(_MOST_CAUSES):
             if not (target := Target.of(session, probe, ignored)):
@@ -100,11 +98,7 @@ class Rounds:
             _again(own, one) for one in (good.probe, working.nearest_failure(mended[0], good.probe))
         )
         failing = failing if failing.outcome is Outcome.FAIL else bad
-        likely = (
-            Clues(own.repro, target.probe.locked, self.session.tools.builder).named_by(bad.witness)
-            if bad.witness
-            else []
-        )
+        likely = Clues(own, target.probe.locked).named_by(bad.witness) if bad.witness else []
         answer = between(own, failing, lambda: passing, likely)
         answer = replace(answer, bad=bad, changes=_changes(passing, bad))
         if answer.status.located:

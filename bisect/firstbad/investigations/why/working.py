@@ -118,15 +118,11 @@ class Working:
             return
         clues = self._clues(self.target.probe)
         names = self._movable([*clues.named_by(failure), *clues.imported(failure)], self._lock)
+        needs = self.target.session.planner.needs
         for older in (self._past.older(name, self._lock) for name in names[:_MOST_IMPORTED]):
-            for at in (
-                strides({len(older) - 1, *(start - 1 for start in new_lines(older))})
-                if older
-                else ()
-            ):
-                if package_for(lack.module) in self.target.session.planner.needs(
-                    older[at], self._lock
-                ):
+            stops = {len(older) - 1, *(start - 1 for start in new_lines(older))}
+            for at in strides(stops) if older else ():
+                if package_for(lack.module) in needs(older[at], self._lock):
                     yield older[at]
 
     def nearest_failure(self, test: str, good: Probe) -> Probe:
@@ -285,7 +281,7 @@ class Working:
 
     def _clues(self, probe: Probe) -> Clues:
         assert probe.locked
-        return Clues(self.target.session.repro, probe.locked, self.target.session.tools.builder)
+        return Clues(self.target.session, probe.locked)
 
     def _suspects(self, lead: str, probe: Probe) -> list[str]:
         if not (probe.locked and (failure := self.target.failure(lead, probe))):
