@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,22 +15,9 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".nox" / "firstbad"
-COMMANDS = {
-    "why": "Find what broke a program, and what cures it.",
-    "shrink": "Cut a repro down, and keep its bug.",
-    "run": "Run a repro once.",
-    "bisect": "Find the first bad release.",
-    "sweep": "Run every release that matches.",
-    "culprit": "Find which dependency broke it.",
-    "diff": "Show all that differs between two releases.",
-    "qualify": "Compare a candidate with a baseline release.",
-    "report": "Print the upstream report of a repro's latest answer.",
-    "results": "Print the table of stored probes.",
-    "list": "List the catalogue of repros.",
-    "new": "Write the skeleton of a repro.",
-    "doctor": "Check whether this machine, its GPUs, the index and the disk will do.",
-    "gc": "Free the disk of built environments.",
-}
+# firstbad may not be installed yet, so its commands are read from the page that it generates.
+REFERENCE = (ROOT / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
+COMMANDS = re.findall(r"(?m)^## ([a-z]+)\n\n(.+?\.)\s", REFERENCE)
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every start of firstbad would compile it again
 nox.needs_version = ">=2024.3.2"
@@ -68,8 +56,14 @@ def add_command(name: str, summary: str) -> None:
     nox.session(name=name)(command)
 
 
-for command_name, command_summary in COMMANDS.items():
+for command_name, command_summary in COMMANDS:
     add_command(command_name, command_summary)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Write the reference, and the types of the keywords, from the table of options."""
+    session.run(tool(session, "python"), "tools/reference.py")
 
 
 @nox.session

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from firstbad.commands.diff import diff as diff
     from firstbad.commands.doctor import doctor as doctor
     from firstbad.commands.gc import gc as gc
-    from firstbad.commands.list_repros import list_repros as list_repros
-    from firstbad.commands.new import new as new
     from firstbad.commands.qualify import qualify as qualify
     from firstbad.commands.report import report as report
+    from firstbad.commands.repros import list_repros as list_repros
+    from firstbad.commands.repros import new as new
     from firstbad.commands.results import results as results
     from firstbad.commands.run import run as run
     from firstbad.commands.shrink import shrink as shrink
@@ -46,9 +46,9 @@ if TYPE_CHECKING:
     from firstbad.model.probe import Role as Role
     from firstbad.model.repro import Repro as Repro
 
-_COMMANDS = "bisect bundle culprit diff doctor gc list_repros new qualify report results run "
-_COMMANDS += "shrink sweep why"
+_COMMANDS = "bisect bundle culprit diff doctor gc qualify report results run shrink sweep why"
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
+_HOMES |= dict.fromkeys(["list_repros", "new"], "commands.repros")
 _ANSWERS = "Bisection Bundle Checkup Culprits Diff Explanation Qualification Shrunk Sweep"
 _HOMES |= {name: f"model.answers.{name.lower()}" for name in _ANSWERS.split()}
 _HOMES |= {name: f"model.{name.lower()}" for name in ("Listener", "Measure", "Probe", "Repro")}

@@ -121,7 +121,7 @@ def _json_keys(lab):
     folders = [flag for flag in lab.flags if not flag.startswith("--index")]
     lines = {name: [*words, *lab.flags] for name, words in command_lines.items()}
     for words in (["report", "bug.py"], ["results"], ["results", "--matrix"], ["list"]):
-        lines[" ".join(words)] = [*words, *folders]
+        lines[" ".join(words)] = [*words, f"--home={lab.home}"]
     lines |= {"new": ["new", "made"], "error": ["run", "gone.py"]}
     lines["gc"] = ["gc", "--older-than", "99", *folders]
     for name, words in lines.items():

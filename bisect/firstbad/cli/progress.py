@@ -105,7 +105,7 @@ class Live(Lines):
 
 
 @contextlib.contextmanager
-def progress(several: bool = False) -> Iterator[Listener]:
+def progress(several: bool = False, verbose: bool = False) -> Iterator[Listener]:
     # Standard output is for the result alone, and Ray prints its warnings there.
     with contextlib.redirect_stdout(sys.stderr):
         if sys.stderr.isatty():

@@ -8,9 +8,10 @@ from typing import Unpack
 
 from packaging.version import Version
 
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lines.unparse import with_command
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.options import Options
+from firstbad.commands.options import BisectOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_bisection, last_boundary
 from firstbad.commands.parts.needs import with_what_it_needs
@@ -42,6 +43,7 @@ from firstbad.search.flaky import DEFAULT_CONFIDENCE, DEFAULT_MAX_RUNS, Goal
 _SECONDS_TO_COMPARE = 10
 
 
+@checked
 def bisect(
     repro: str | Path | None = None,
     *,
@@ -52,7 +54,7 @@ def bisect(
     max_runs: int = DEFAULT_MAX_RUNS,
     suspects: bool = False,
     repo: str | Path | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[BisectOptions],
 ) -> Bisection:
     """Find the first bad release, or with `repo` the first bad commit.
 
@@ -115,7 +117,7 @@ def _is_an_answer(result: Bisection) -> bool:
 
 
 def _between_ends(
-    session: Session, typed: str | Path | None, options: Options
+    session: Session, typed: str | Path | None, options: BisectOptions
 ) -> tuple[Measure, ...]:
     """Compare the good end, or else the oldest release that has passed, with the newest."""
     script = session.repro

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import TypeVar, Unpack
 
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.sides import End, read_side
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.options import CulpritOptions, Place
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages
@@ -23,8 +24,9 @@ from firstbad.reports.facts import some_of
 Found = TypeVar("Found", bound=Culprits)
 
 
+@checked
 def culprit(
-    repro: Place = None, *, good: End, bad: End, **options: Unpack[ScriptOptions]
+    repro: Place = None, *, good: End, bad: End, **options: Unpack[CulpritOptions]
 ) -> Culprits:
     """Find the packages, and their releases, that turn a good environment into a bad one.
 

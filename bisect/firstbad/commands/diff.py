@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Unpack
 
 from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lines.unparse import with_command
 from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.text import writable
-from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.options import DiffOptions, Place
 from firstbad.commands.parts.ends import Ends
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_diff
@@ -27,13 +28,14 @@ from firstbad.reports.diff import page
 from firstbad.reports.redact import Redactor
 
 
+@checked
 def diff(
     repro: Place = None,
     *,
     good: End | None = None,
     bad: End | None = None,
     html: Place = None,
-    **options: Unpack[ScriptOptions],
+    **options: Unpack[DiffOptions],
 ) -> Diff:
     """Compare two releases, or two environments as `culprit` takes them.
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from firstbad.commands.inputs.settings import read_settings
-from firstbad.commands.list_repros import list_repros
 from firstbad.commands.options import Place
 from firstbad.commands.parts.drawn_on import configured, for_others
+from firstbad.commands.repros import list_repros
 from firstbad.environments.children import Children
 from firstbad.environments.downloads import Downloads
 from firstbad.environments.hub.hub import Hub

@@ -23,13 +23,19 @@ class Collection:
     freed_bytes: int
     kept: int
     kept_bytes: int
+    results_bytes: int
+    """Of the store and its logs, which stay."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
 
 
 def gc(
-    *, max_disk: float | None = None, older_than: float | None = None, cache: Place = None
+    *,
+    max_disk: float | None = None,
+    older_than: float | None = None,
+    cache: Place = None,
+    home: Place = None,
 ) -> Collection:
     """Remove built environments, but none that is in use and never a result.
 
@@ -41,7 +47,7 @@ def gc(
         raise BadInput(f"--older-than must be a number of days, not {older_than!r}.")
     if max_disk is None:
         max_disk = 0 if older_than is None else float("inf")
-    settings = read_settings({"cache": cache, "max_disk": max_disk})
+    settings = read_settings({"home": home, "cache": cache, "max_disk": max_disk})
     sweep()
     uv = Uv(discover(None, os.environ, Path.cwd()), Children(), settings.cache)
     environments = Cache(settings.cache, uv)
@@ -50,4 +56,14 @@ def gc(
     if age is not None or not max_disk:
         freed += remove_downloads(settings.cache, age or 0)
     kept = environments.manifests()
-    return Collection(removed, freed, len(kept), size(kept.values()))
+    files = (
+        Path(top, name) for top, _, names in os.walk(settings.home / "results") for name in names
+    )
+    return Collection(removed, freed, len(kept), size(kept.values()), sum(map(_size, files)))
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.lstat().st_size
+    except OSError:  # another command has just removed it
+        return 0

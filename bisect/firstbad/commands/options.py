@@ -1,4 +1,7 @@
-"""The keyword options that the Python functions share, one for each flag."""
+"""The keywords that the functions take beside their own parameters.
+
+Generated from the table of options by `nox -s docs`. Do not edit.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -10,62 +13,103 @@ from firstbad.model.listener import Listener
 Place = str | Path | None
 
 
-class MachineOptions(TypedDict, total=False):
-    """Where and how probes run."""
-
-    home: Place
-    cache: Place
-    index_url: str | None
-    device: Literal["auto", "cuda", "cpu"] | None
-    python: Place
-    as_of: str | date | None
-    torch_backend: str | None
-    jobs: int | None
-    max_disk: float | None
-    pre: bool
-    rerun: bool
-    plain: bool
-    ray: str | None
-    exec_prefix: str | Sequence[str] | None
-    network: bool
-    writable: str | Path | Sequence[str | Path] | None
-    no_sandbox: bool
+class Options(TypedDict, total=False):
     listener: Listener | None
-
-
-class ScriptOptions(MachineOptions, total=False):
-    """With the header's keys that say how a script runs and what counts as its bug."""
-
+    command: str | Sequence[str] | None
+    files: str | Path | Sequence[str | Path] | None
+    dependencies: str | Sequence[str] | None
+    group: str | Sequence[str] | None
+    requirements: str | Path | Sequence[str | Path] | None
+    directory: str | Path | None
     expect: str | Sequence[str] | None
     expect_in: str | None
     control: str | Sequence[str] | None
-    group: str | Sequence[str] | None
-    hold: str | Sequence[str] | None
+    compare: str | Sequence[str] | None
     ranks: int | None
-    gpus: int | None
-    gpu_memory: float | None
     launcher: str | None
     launcher_args: str | Sequence[str] | None
     args: str | Sequence[str] | None
     steps: Sequence[str | Sequence[str]] | None
-    files: Sequence[str | Path] | None
     env: Mapping[str, str] | Sequence[str] | None
     pass_env: str | Sequence[str] | None
     timeout: float | None
-    compare: str | Sequence[str] | None
-    tolerance: float | str | None
     keep: str | Sequence[str] | None
+    gpus: int | None
+    gpu_memory: float | None
+    python: str | Path | None
+    as_of: str | date | None
+    pre: bool
+    index_url: str | None
+    torch_backend: str | None
+    max_disk: float | None
+    device: Literal["auto", "cuda", "cpu"] | None
+    jobs: int | None
+    ray: str | None
+    exec_prefix: str | Sequence[str] | None
+    rerun: bool
+    plain: bool
+    home: str | Path | None
+    cache: str | Path | None
+    network: bool
+    writable: str | Path | Sequence[str | Path] | None
+    no_sandbox: bool
+
+
+class WhyOptions(Options, total=False):
+    hold: str | Sequence[str] | None
+    package: str | None
+    tolerance: float | str | None
     title: str | None
     source: str | None
-    package: str | None
-    command: str | Sequence[str] | None
-    dependencies: str | Sequence[str] | None
-    """As `--with`."""
-    requirements: str | Path | Sequence[str | Path] | None
 
 
-class Options(ScriptOptions, total=False):
-    """With every key of the header."""
-
+class BisectOptions(Options, total=False):
     good: str | None
     bad: str | None
+    hold: str | Sequence[str] | None
+    package: str | None
+    tolerance: float | str | None
+    title: str | None
+    source: str | None
+
+
+class CulpritOptions(Options, total=False):
+    tolerance: float | str | None
+    title: str | None
+    source: str | None
+
+
+class DiffOptions(Options, total=False):
+    hold: str | Sequence[str] | None
+    package: str | None
+    tolerance: float | str | None
+    title: str | None
+    source: str | None
+
+
+class RunOptions(Options, total=False):
+    hold: str | Sequence[str] | None
+    package: str | None
+
+
+class SweepOptions(Options, total=False):
+    good: str | None
+    tolerance: float | str | None
+    hold: str | Sequence[str] | None
+    package: str | None
+    title: str | None
+    source: str | None
+
+
+class QualifyOptions(Options, total=False):
+    tolerance: float | str | None
+    title: str | None
+    source: str | None
+
+
+class ShrinkOptions(Options, total=False):
+    hold: str | Sequence[str] | None
+    package: str | None
+    tolerance: float | str | None
+    title: str | None
+    source: str | None

@@ -20,10 +20,11 @@ from firstbad.commands.inputs.downstreams import (
     read_downstreams,
     with_extras_of,
 )
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.load import load_repros
 from firstbad.commands.inputs.text import writable
-from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.options import Place, QualifyOptions
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_qualification
 from firstbad.commands.parts.wiring import Parts, wired
@@ -37,6 +38,7 @@ from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.qualification import Change, Qualification, QualificationStatus, Row
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import BadInput
+from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
@@ -46,6 +48,7 @@ from firstbad.reports.redact import Redactor
 _OF_ONE_PROJECT = ("dependencies", "requirements", "group")
 
 
+@checked
 def qualify(
     candidate: str | Path,
     *repros: str | Path,
@@ -56,7 +59,7 @@ def qualify(
     junit: str | Path | None = None,
     markdown: str | Path | None = None,
     html: str | Path | None = None,
-    **options: Unpack[ScriptOptions],
+    **options: Unpack[QualifyOptions],
 ) -> Qualification:
     """Compare a requirement, wheel, folder or git URL with a baseline release.
 
@@ -66,7 +69,7 @@ def qualify(
     """
     words = [str(word) for word in ([along] if isinstance(along, str | Path) else along)]
     if projects := [word for word in words if _is_the_users_project(word)]:
-        options["dependencies"] = [*keys.texts(options.get("dependencies") or ()), *projects]
+        options["dependencies"] = [*kinds.texts(options.get("dependencies") or ()), *projects]
     measures = keys.measures_among(options)
     if measures:
         options["compare"] = measures[0]

@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.options import Options, Place
+from firstbad.commands.options import Place, RunOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.needs import missing_packages
 from firstbad.commands.parts.wiring import Parts, wired
@@ -21,12 +22,13 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Probe, Role
 
 
+@checked
 def run(
     repro: Place = None,
     version: str | None = None,
     *,
     in_env: Place = None,
-    **options: Unpack[Options],
+    **options: Unpack[RunOptions],
 ) -> Probe:
     """Run a repro on one release, or in the environment of the Python `in_env`."""
     script = load_repro(repro, options)

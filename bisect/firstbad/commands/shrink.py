@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lines import unparse
 from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.options import Place, ShrinkOptions
 from firstbad.commands.parts.claim import claimed
 from firstbad.commands.parts.ends import Ends, stored_ends
 from firstbad.commands.parts.hints import Typed, tried
@@ -26,6 +26,7 @@ from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.shrunk import ShrinkStatus, Shrunk
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.errors import BadInput
+from firstbad.model.options import kinds
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Repro
 from firstbad.oracles.tests import by_cause, is_a_suite
@@ -33,6 +34,7 @@ from firstbad.oracles.tests import by_cause, is_a_suite
 DEFAULT_BUDGET = "30m"
 
 
+@checked
 def shrink(
     repro: Place = None,
     *,
@@ -40,7 +42,7 @@ def shrink(
     good: End | None = None,
     bad: End | None = None,
     budget: float | str = DEFAULT_BUDGET,
-    **options: Unpack[ScriptOptions],
+    **options: Unpack[ShrinkOptions],
 ) -> Shrunk:
     """Write a smaller repro to the folder `out`, which passes on `good` and has the bug on `bad`.
 
@@ -48,7 +50,7 @@ def shrink(
     in seconds, or such as `10m`. The same call again goes on where this one stopped.
     """
     try:
-        deadline = time.monotonic() + keys.duration(budget)
+        deadline = time.monotonic() + kinds.duration(budget)
     except ValueError as error:
         raise BadInput(f"--budget {error}") from None
     script = load_repro(repro, {**options, "out": out})

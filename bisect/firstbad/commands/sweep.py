@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.load import load_repros
-from firstbad.commands.options import Options
+from firstbad.commands.options import SweepOptions
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_sweep
 from firstbad.commands.parts.wiring import wired
@@ -32,7 +33,8 @@ from firstbad.trials.runner import Runner
 MAX_RELEASES = 2000
 
 
-def sweep(*repros: str | Path, versions: str, **options: Unpack[Options]) -> Sweep:
+@checked
+def sweep(*repros: str | Path, versions: str, **options: Unpack[SweepOptions]) -> Sweep:
     """Run each repro on every release that matches `versions`, such as `">=4.40,<4.42"`."""
     scripts = load_repros(repros, options)
     with wired("sweep", options) as parts:

@@ -10,9 +10,10 @@ from typing import Unpack
 from packaging.requirements import Requirement
 
 from firstbad.commands.culprit import about_the_rebuilt
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.options import Place, ScriptOptions
+from firstbad.commands.options import Place, WhyOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages, own_environments, with_what_it_needs
@@ -33,13 +34,14 @@ from firstbad.model.repro import Repro, name_of
 _OF_A_PROJECT = (".venv", "uv.lock", "poetry.lock", "requirements.txt")
 
 
+@checked
 def why(
     repro: Place = None,
     *,
     good: End | None = None,
     bad: End | None = None,
     in_env: Place = None,
-    **options: Unpack[ScriptOptions],
+    **options: Unpack[WhyOptions],
 ) -> Explanation:
     """Find the package, the release and the likely functions behind a fault, and what cures it.
 

@@ -7,9 +7,10 @@ from enum import StrEnum
 from pathlib import Path
 
 from firstbad.model.basics.digests import digest
+from firstbad.model.options.row import keyed
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
-from firstbad.model.repro import Repro
+from firstbad.model.repro import Launching, Program, Question, Repro
 from firstbad.model.sandbox import Rights
 
 
@@ -73,6 +74,8 @@ class Trial:
     warm: bool = False
     """Whether a warm start will do."""
     rights: Rights = field(default_factory=Rights)
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """Those of the command that can change a run."""
     is_logged_in: bool = False
     """Whether it has the Hub's library, and the user a token."""
     is_a_try: bool = False
@@ -104,12 +107,10 @@ class Trial:
         """A digest of what runs where. A trial shares it with its repeats and its control."""
         repro = self.repro
         return digest(
-            (repro.filename, repro.code, [(f.name, f.content, f.executable) for f in repro.files]),
-            (repro.command, repro.launches(), repro.launcher, repro.launcher_args, repro.ranks),
-            (repro.env, repro.pass_env, self.passed, self.is_logged_in, repro.empty_folders),
+            (keyed(repro, Program, Question, Launching), repro.code, repro.only, self.settings),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
-            (self.gpu, repro.gpus, self.gpus_seen, repro.gpu_memory, self.instruments),
-            (self.machine, bool(repro.compare), repro.keep, self.only, self.rights, self.is_a_try),
+            (self.passed, self.is_logged_in, self.gpu, self.gpus_seen, self.instruments),
+            (self.machine, self.rights, self.is_a_try),
         )
 
     @property

@@ -65,7 +65,9 @@ class Runner:
         )
         is_logged_in = "huggingface-hub" in lock.versions and bool(users_token(os.environ))
         trial = replace(trial, existing=existing, machine=machine, note=note)
-        return replace(trial, rights=rights, is_logged_in=is_logged_in)
+        return replace(
+            trial, rights=rights, is_logged_in=is_logged_in, settings=self.settings.keyed
+        )
 
     def gpus(
         self, repro: Repro, has_torch: bool, passed_over: Collection[str] = ()

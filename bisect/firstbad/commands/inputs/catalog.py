@@ -1,5 +1,6 @@
 """Where the shipped repros are."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from firstbad.commands.inputs.text import typed_path
@@ -24,6 +25,16 @@ def shipped(folder: str) -> Path:
 
 def catalog() -> dict[str, Path]:
     return {path.stem: path for path in sorted(shipped("repros").glob("*.py"))}
+
+
+def is_shipped(script: Path) -> bool:
+    return script.parent == shipped("repros")
+
+
+def scripts_named(repros: Iterable[str | Path]) -> list[Path]:
+    """Find each script. A folder stands for the scripts in it."""
+    found = (sorted(Path(repro).glob("*.py")) or [locate(repro)] for repro in repros)
+    return [script.resolve() for scripts in found for script in scripts]
 
 
 def locate(repro: str | Path) -> Path:

@@ -15,6 +15,7 @@ from firstbad.commands.inputs.lists.projects import (
 )
 from firstbad.environments.configured import for_uv
 from firstbad.environments.configured.places import in_the_format_of
+from firstbad.model.options import kinds
 from firstbad.model.packages.sources import Route, Sources
 from firstbad.model.repro import name_of
 
@@ -39,9 +40,7 @@ def with_dependencies(
     fields: dict[str, Any], given: dict[str, Any], folder: Path
 ) -> dict[str, Any]:
     """Add those of `--group`, `--requirements` and `--with`. Of one package, the later stands."""
-    words = keys.read({"with": given.get("dependencies", ())}, {"with": keys.texts}, keys.flag)[
-        "with"
-    ]
+    words = keys.read_one(given.get("dependencies", ()), kinds.texts, "--with")
     projects = [required_project(word, folder) for word in words if looks_like_a_folder(word)]
     dependencies, notes = fields.get("dependencies", ()), fields.get("notes", ())
     if groups := fields.get("group"):
@@ -58,7 +57,7 @@ def with_dependencies(
         notes, projects = (*notes, *listed.warning(path)), [*projects, *listed.projects]
         sources = listed.sources + (sources or Sources())
     named = [word for word in words if not looks_like_a_folder(word)]
-    added = keys.read({"with": named}, {"with": keys.wheels_too}, keys.flag)["with"]
+    added = keys.read_one(named, kinds.wheels_too, "--with")
     return fields | {
         "dependencies": _replacing(dependencies, added),
         "projects": (*fields.get("projects", ()), *projects),

@@ -22,18 +22,19 @@ from firstbad.environments.source.git import Repository
 from firstbad.environments.source.history import resolve_end
 from firstbad.environments.source.wheels import metadata_of
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Repro, name_of
 
 _OWN_KEYS: dict[str, keys.Reader] = {
-    "name": keys.package,
-    "repo": keys.text,
-    "ref": keys.text,
-    "release": keys.version,
-    "install": keys.texts,
-    "requirements": keys.texts,
-    "command": keys.text,
-    "lift-cap": keys.boolean,
+    "name": kinds.package,
+    "repo": kinds.text,
+    "ref": kinds.text,
+    "release": kinds.version,
+    "install": kinds.texts,
+    "requirements": kinds.texts,
+    "command": kinds.text,
+    "lift-cap": kinds.switch,
 }
 _READERS = keys.TOOL_KEYS | _OWN_KEYS
 
@@ -90,12 +91,12 @@ def load_downstream(
     given = {key: value for key, value in options.items() if value is not None}
     given["command"] = table["command"]
     given["dependencies"] = [
-        *keys.texts(table.get("install", ".")),
-        *keys.texts(given.get("dependencies", ())),
+        *kinds.texts(table.get("install", ".")),
+        *kinds.texts(given.get("dependencies", ())),
     ]
     given["requirements"] = [
-        *(folder / one for one in keys.texts(table.get("requirements", ()))),
-        *keys.texts(given.get("requirements", ())),
+        *(folder / one for one in kinds.texts(table.get("requirements", ()))),
+        *kinds.texts(given.get("requirements", ())),
     ]
     repro = load_command(own | given, folder)
     title = f"{name} {state}"
@@ -158,4 +159,4 @@ def _checked(table: object, place: str, beside: Path) -> Downstream:
         raise BadInput(f"{place} needs a name, a command, and either a repo or a release.")
     if "ref" in table and "repo" not in table:
         raise BadInput(f"{place} has a ref, which needs a repo.")
-    return Downstream(keys.package(table["name"]), table, beside)
+    return Downstream(kinds.package(table["name"]), table, beside)

@@ -5,6 +5,8 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any
 
+import tomli_w
+
 from firstbad.model.errors import BadInput
 
 _OPENING = re.compile(r"#\s*///\s*script\s*")
@@ -26,6 +28,19 @@ class Header:
         setting = re.compile(rf"#\s*\[?[\"']?{re.escape(key)}[\"']?\s*[=\].]")
         found = (n for n, line in enumerate(self.lines) if setting.match(line))
         return self.start + next(found, 0) + 1
+
+
+def key_line(key: str, value: object) -> str:
+    """Write a key on one line, where tomli-w would give each item of a list its own."""
+    return f"{key} = {_inline(value)}"
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(key_line(_inline(key), one) for key, one in value.items())} }}"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
 
 
 def parse_header(script: str, where: str) -> Header:

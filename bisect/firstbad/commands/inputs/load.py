@@ -10,17 +10,22 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
 
 from firstbad.commands.inputs import keys, snapshot
-from firstbad.commands.inputs.catalog import locate, shipped
+from firstbad.commands.inputs.catalog import is_shipped, locate, scripts_named
 from firstbad.commands.inputs.dependencies import with_dependencies, with_uv_table
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.lines.command import SHELL_LINE, CommandLine, parse_command
 from firstbad.commands.inputs.lines.launchers import VISIBLE, LaunchLine, gpu_ids_in, usual_ranks
 from firstbad.commands.inputs.lines.names import name_of_command
+from firstbad.commands.inputs.lists.projects import moved
 from firstbad.commands.inputs.settings import own_folders
-from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script
+from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script, typed_path
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.options import kinds
 from firstbad.model.repro import Launcher, Repro, name_of
 
 
@@ -29,7 +34,10 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     if (repro is None) == (options.get("command") is None):
         raise BadInput("Give either a repro or --command, and not both.")
     if repro is None:
-        return load_command(options, Path.cwd())
+        folder, words = _directory(options), options.get("dependencies") or ()
+        if folder != Path.cwd():
+            words = [moved(word, Path.cwd(), folder) or word for word in kinds.texts(words)]
+        return load_command({**options, "dependencies": words}, folder)
     path = locate(repro)
     script = read_script(path, MAX_SCRIPT_BYTES)
     if not script.strip():
@@ -47,7 +55,7 @@ def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
                 path.parent
             )
     fields = _with_gpu_ids(fields, chosen)
-    fields |= {"folder": str(path.parent), "shipped": path.parent == shipped("repros")}
+    fields |= {"folder": str(path.parent), "shipped": is_shipped(path)}
     return Repro(path.stem, str(path), path.name, script, header_lines=header.span, **fields)
 
 
@@ -69,18 +77,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     """Load a command, to run in a copy of a folder. A header in its script still counts."""
     line = parse_command(options["command"], folder)
     shell_text = line.words[-2] if line.words[:-2] == SHELL_LINE else None
-    paths = (word.partition("::")[0] for word in (line.script, *line.words))
-    word = next((path for path in paths if path.endswith(".py")), "")
-    if word and not shell_text and not (folder / word).is_file() and word in line.words[:2]:
-        raise BadInput(
-            f"--command names {word}, which is not in {folder}."
-            + did_you_mean(word, os.listdir(folder))
-        )
-    path = folder / word if os.path.isfile(folder / word) else None
-    script = read_script(path, MAX_SCRIPT_BYTES) if path else ""
-    fields = _from_header(parse_header(script, word), word, path.parent if path else folder)
-    for key in ("args", "steps", "files"):
-        fields.pop(key, None)
+    word, path, script, fields = _script_of(line, folder)
     fields |= {"launcher": line.launcher, "launcher_args": line.launcher_args, "ranks": line.ranks}
     fields["env"] = tuple(sorted(dict([*fields.get("env", ()), *line.env]).items()))
     fields = _with_options(_with_uv_runs(fields, line, options, folder), options, folder)
@@ -88,15 +85,10 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
         assert line.launch
         fields["ranks"], note = usual_ranks(line.launch, options)
         fields["notes"] += (note,)
-    keys.read(
-        {"ranks": fields["ranks"]}, keys.TOOL_KEYS, lambda key: "--command's number of processes"
-    )
+    keys.read_one(fields["ranks"], keys.TOOL_KEYS["ranks"], "--command's number of processes")
     if shell_text and "$@" not in shell_text and any(map(fields.get, ("args", "steps", "control"))):
         raise BadInput('--command is a shell line: put "$@" where added arguments belong.')
-    needs = keys.read(
-        {"with": line.needs}, {"with": keys.wheels_too}, lambda key: "--command's --with"
-    )
-    for need in needs["with"]:
+    for need in keys.read_one(line.needs, kinds.wheels_too, "--command's --with"):
         if name_of(need) not in map(name_of, fields["dependencies"]):
             fields["dependencies"] += (need,)
     fields = _with_gpu_ids(_with_variables(fields, line), line.gpu_ids)
@@ -115,6 +107,43 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
     fields["folder"] = str(folder)
     name = name_of_command(line.words, path)
     return Repro(name, str(path or folder / name), word, script, command=line.words, **fields)
+
+
+def headers(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return what the header of each script sets, or that of the command's script."""
+    found = []
+    for path in scripts_named(repros):
+        header = parse_header(read_script(path, MAX_SCRIPT_BYTES), os.path.relpath(path))
+        found.append(_from_header(header, os.path.relpath(path), path.parent))
+    if line := options.get("command"):
+        folder = _directory(options)
+        found.append(_script_of(parse_command(line, folder), folder)[-1])
+    return found
+
+
+def _directory(options: Mapping[str, Any]) -> Path:
+    given = options.get("directory") or "."
+    if not os.path.isdir(folder := typed_path(given)):
+        raise BadInput(f"--directory: {given} is not a folder.")
+    return folder.resolve()
+
+
+def _script_of(line: CommandLine, folder: Path) -> tuple[str, Path | None, str, dict[str, Any]]:
+    """Return a command's script as it is named, its path, its text and the keys that count."""
+    paths = (word.partition("::")[0] for word in (line.script, *line.words))
+    word = next((path for path in paths if path.endswith(".py")), "")
+    is_run = word and word in line.words[:2] and line.words[:-2] != SHELL_LINE
+    if is_run and not (folder / word).is_file():
+        raise BadInput(
+            f"--command names {word}, which is not in {folder}."
+            + did_you_mean(word, os.listdir(folder))
+        )
+    path = folder / word if os.path.isfile(folder / word) else None
+    script = read_script(path, MAX_SCRIPT_BYTES) if path else ""
+    fields = _from_header(parse_header(script, word), word, path.parent if path else folder)
+    for key in ("args", "steps", "files", "launcher", "launcher_args", "ranks"):
+        fields.pop(key, None)  # the line says these
+    return word, path, script, fields
 
 
 def _with_uv_runs(
@@ -195,7 +224,8 @@ def _with_options(
         flags["env"] = tuple(sorted((dict(fields.get("env", ())) | dict(flags["env"])).items()))
     fields = with_dependencies(fields | flags, given, folder)
     for requirement in (*fields["dependencies"], *fields.get("hold", ())):
-        if (local := keys.local_path(requirement)) and not os.path.exists(local):
+        url = Requirement(requirement).url or ""
+        if url.startswith("file:") and not os.path.exists(local := unquote(urlsplit(url).path)):
             raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
     if "package" not in fields and len(fields["dependencies"]) == 1:
         fields["package"] = name_of(fields["dependencies"][0])

@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
+from firstbad.commands.inputs.defaults import without_defaults
 from firstbad.commands.options import Place
 from firstbad.investigations.mixtures.circumstances import spelled_day
 from firstbad.model.answers.bisection import Bisection, Status
@@ -15,6 +15,8 @@ from firstbad.model.answers.culprits import Culprits
 from firstbad.model.answers.explanation import Explanation
 from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.text import without_credentials
+from firstbad.model.options import kinds
+from firstbad.model.options.table import COMMANDS
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
 from firstbad.model.secrets.given import masked
@@ -23,7 +25,6 @@ from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
 from firstbad.reports.recipes import with_variables
 
-_ONE_WORD = ("command", "args", "control", "launcher_args", "exec_prefix")
 _OF_A_REPORT = ("home", "cache", "index_url", "network", "writable", "no_sandbox")
 _NOT_REPEATED = ("listener", "rerun", "good", "bad")
 
@@ -39,19 +40,17 @@ class Typed:
     def line(self, command: str, **changed: Any) -> str:
         kept = {name: value for name, value in self.options.items() if name not in _NOT_REPEATED}
         words = ["firstbad", command, *([str(self.repro)] if self.repro else [])]
+        rows = COMMANDS[command].keywords
         for name, value in (kept | changed).items():
-            flag = "--with" if name == "dependencies" else f"--{name.replace('_', '-')}"
-            for one in _values(name, value):
-                words += [flag] if one is True else [flag, without_credentials(str(one))]
+            words += map(without_credentials, rows[name].words(value) if name in rows else ())
+        words += without_defaults()
         secrets = Vault(self.script).names
         hidden = {value: f"${name}" for value, name in secrets.items()}
         return with_variables(shlex.join(masked(w, hidden) for w in words), secrets.values())
 
     def adding(self, packages: Sequence[str]) -> dict[str, list[str]]:
         """Return the option that adds packages to those that the user has named."""
-        return {
-            "dependencies": [*_values("dependencies", self.options.get("dependencies")), *packages]
-        }
+        return {"dependencies": [*kinds.texts(self.options.get("dependencies") or ()), *packages]}
 
     def after_run(self, probe: Probe, in_env: Place, missing: Sequence[str]) -> Hint | None:
         if probe.outcome.testable:
@@ -131,17 +130,3 @@ def tried(probes: Sequence[Probe]) -> str:
     devices = sorted({facts.device(ShownProbe.of(probe)) for probe in probes if probe.evidence})
     said = [f"Python {facts.listed(pythons)}", dates, devices and f"on {facts.listed(devices)}"]
     return "; ".join(str(part) for part in said if part)
-
-
-def _values(name: str, value: Any) -> list[Any]:
-    """List what follows each use of an option's flag."""
-    if value is None or value is False:
-        return []
-    if isinstance(value, Mapping):
-        return [f"{key}={one}" for key, one in value.items()]
-    if isinstance(value, str | Path) or not isinstance(value, Sequence):
-        return [value]
-    if name in _ONE_WORD:
-        return [shlex.join(value)]
-    several = [one if isinstance(one, str | Path) else shlex.join(one) for one in value]
-    return several or ([""] if name == "hold" else [])

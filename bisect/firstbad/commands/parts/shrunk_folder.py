@@ -1,20 +1,21 @@
 """The folder that `shrink` writes its best result to, and nothing else."""
 
 import contextlib
-import json
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.commands.inputs import keys
+from firstbad.commands.inputs.header import key_line
 from firstbad.commands.inputs.text import typed_path
 from firstbad.investigations.shrinking.data import ROWS
 from firstbad.investigations.shrinking.passes import own_files, with_text
 from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.needed import with_needed_folders
+from firstbad.model.options import kinds
+from firstbad.model.options.table import HEADER
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.vault import Vault, text_of
@@ -22,7 +23,6 @@ from firstbad.trials.store import Store
 
 _LARGEST_DATA = 32 << 20
 _MOST_SCANNED = 10 << 20
-_DEFAULTS = Repro("", "", "", "")
 
 
 def editable(repro: Repro) -> Repro:
@@ -47,7 +47,7 @@ class ShrunkFolder:
         self.withheld: list[str] = []
         """The files that the result lacks, since a secret cannot be taken out of them."""
         self._is_withheld: dict[str, bool] = {}
-        names = [Path(name).name for name in keys.texts(listed or ()) if name.endswith(".txt")]
+        names = [Path(name).name for name in kinds.texts(listed or ()) if name.endswith(".txt")]
         self._requirements = next(iter(names), "requirements.txt")
         if Path(script.folder).resolve().is_relative_to(self.path):
             raise BadInput(f"--out: {given} holds the program itself. Name a new folder.")
@@ -156,23 +156,14 @@ def _named_dependencies(repro: Repro) -> list[str]:
 
 def _with_header(repro: Repro) -> Repro:
     """Write every key that is set, so that the script runs with no flag."""
-
-    def toml(value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    lines = [f"requires-python = {toml(repro.requires_python)}"] if repro.requires_python else []
-    lines += [f"dependencies = {toml(_named_dependencies(repro))}", "", "[tool.firstbad]"]
-    for key in keys.TOOL_KEYS:
-        name = key.replace("-", "_")
-        value = getattr(repro, name)
+    lines = [key_line("requires-python", repro.requires_python)] if repro.requires_python else []
+    lines += [key_line("dependencies", _named_dependencies(repro)), "", "[tool.firstbad]"]
+    for key, row in HEADER.items():
+        value = getattr(repro, row.name)
         if key == "files":
             value = tuple(file.name for file in own_files(repro))
-        text = toml(value)
-        if key == "env":
-            text = "{ " + ", ".join(f"{toml(n)} = {toml(v)}" for n, v in value) + " }"
-        is_set = value != getattr(_DEFAULTS, name) and key != "group"
-        if is_set:
-            lines.append(f"{key} = {text}")
+        if value != getattr(Repro(), row.name) and key != "group":
+            lines.append(key_line(key, dict(value) if key == "env" else value))
     header = ["# /// script", *(f"# {line}".rstrip() for line in lines), "# ///"]
     code = repro.script.split("\n")
     start = int(code[0].startswith("#!"))

@@ -1,11 +1,11 @@
 """The text of a new repro. Pure."""
 
-import json
 import re
 
+from firstbad.commands.inputs.header import key_line
 from firstbad.commands.inputs.issue import Stated
-from firstbad.commands.inputs.keys import MAX_RANKS
 from firstbad.model.basics.text import one_line, printable
+from firstbad.model.options.kinds import MAX_RANKS
 
 _BODY = '''\
 """TODO: say in one line what ought to hold."""
@@ -42,11 +42,11 @@ def skeleton(stated: Stated) -> tuple[str, list[str]]:
         "launcher": stated.launcher,
         "launcher-args": list(stated.launcher_args),
     }
-    lines = ["/// script", f"dependencies = {_toml(list(stated.packages))}", "", "[tool.firstbad]"]
+    lines = ["/// script", key_line("dependencies", stated.packages), "", "[tool.firstbad]"]
     missing = []
     for key, value in values.items():
         if value:
-            lines.append(f"{key} = {_toml(value)}")
+            lines.append(key_line(key, value))
         elif key in _ADVICE:
             missing.append(key)
             lines.append("# TODO {} = {}  ({})".format(key, *_ADVICE[key]))
@@ -68,8 +68,3 @@ def _pattern(error: str) -> str:
     start = message if len(message) <= 100 else message[:100].rpartition(" ")[0]
     escaped = re.sub(r"[][\\.^$*+?{}()|]", r"\\\g<0>", start.rstrip("."))
     return kind.rpartition(".")[2] + colon + re.sub(r"\b\d+\b", r"\\d+", escaped)
-
-
-def _toml(value: object) -> str:
-    # JSON's strings, numbers and lists are TOML's too.
-    return json.dumps(value, ensure_ascii=False)

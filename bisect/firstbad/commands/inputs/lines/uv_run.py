@@ -16,6 +16,7 @@ from firstbad.commands.inputs.header import parse_header
 from firstbad.commands.inputs.lists.projects import groups_of, looks_like_a_folder
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script, read_text, typed_path
 from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.options import kinds
 from firstbad.model.repro import name_of
 from firstbad.trials.supervisor.runners.line import Run
 
@@ -104,7 +105,7 @@ class UvRun:
         if not request or request in ("any", "default"):
             return ""
         if found := re.fullmatch(r"(?:c?python)?([<>=~!].*)", request):
-            read = keys.read({"python": found[1]}, {"python": keys.specifier}, keys.flag)
+            read = keys.read({"python": found[1]}, {"python": kinds.specifier}, keys.flag)
             return str(read["python"])
         path = self.folder / typed_path(
             request if "/" in request else shutil.which(request) or request

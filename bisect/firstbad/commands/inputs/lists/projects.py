@@ -40,6 +40,15 @@ def project_named(word: str, base: Path) -> Project | None:
     return Project(str(folder), extras, f"{path}{extras}")
 
 
+def moved(word: str, base: Path, new_base: Path) -> str | None:
+    """Spell a project's folder from another place. Return None for a word that is no folder."""
+    if not looks_like_a_folder(word):
+        return None
+    project = required_project(word, base)
+    path = os.path.relpath(project.folder, new_base)
+    return f"{'' if path.startswith('.') else './'}{path}{project.extras}"
+
+
 def required_project(word: str, base: Path) -> Project:
     if project := project_named(word, base):
         return project

@@ -39,6 +39,8 @@ def is_side(given: str | Path | date) -> bool:
 
 def release_named(version: str, flag: str, parts: Parts, repro: Repro) -> Candidate:
     releases = parts.releases.of(repro.required_package(), version, similar=repro.packages)
+    if version == LATEST and parts.settings.pre:
+        return ([one for one in releases if not one.yanked] or releases)[-1]
     return find(releases, version, flag)
 
 

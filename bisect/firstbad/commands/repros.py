@@ -1,16 +1,33 @@
-"""`new`: scaffold a repro."""
+"""`list` and `new`: the catalogue's repros, and the scaffold of another."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from firstbad.commands.inputs.catalog import catalog
 from firstbad.commands.inputs.issue import Stated, read_issue
+from firstbad.commands.inputs.load import load_repros
+from firstbad.commands.inputs.settings import home_folder
 from firstbad.commands.inputs.text import read_text, typed_path
 from firstbad.commands.parts.skeleton import skeleton
 from firstbad.model.basics.serial import SCHEMA
 from firstbad.model.errors import BadInput
+from firstbad.model.repro import Repro
+from firstbad.trials.store import Store
 
 MAX_ISSUE_BYTES = 1 << 20
+
+
+def list_repros() -> list[Repro]:
+    """List the repros that ship with firstbad."""
+    return load_repros(catalog().values(), {})
+
+
+def answered(home: str | Path | None) -> set[str]:
+    """Return the paths of the scripts that `report` has an answer for."""
+    with closing(Store(home_folder(home), create=False)) as store:
+        return {one.origin for one in store.answered()}
 
 
 @dataclass(frozen=True)

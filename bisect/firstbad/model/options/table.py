@@ -1,0 +1,402 @@
+"""The commands, and the options that each takes.
+
+An option of every command that runs probes is a field of `Repro` or of `Settings`. One that is a
+command's own is a row here, and a parameter of its function.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from firstbad.model.options import kinds
+from firstbad.model.options.kinds import Kind
+from firstbad.model.options.row import PROBING, Group, Option, Scope, rows_of
+from firstbad.model.repro import Launching, Program, Question
+from firstbad.model.settings import Environments, Settings
+
+
+def _row(name: str, kind: Kind[object], help: str, metavar: str = "", **more: Any) -> Option:
+    return Option(kind, help, metavar, name, **{"group": Group.COMMON, **more})
+
+
+_SHARED = [
+    *rows_of(Program, Group.PROGRAM),
+    _row(
+        "requirements",
+        kinds.listings,
+        "A file of further dependencies.",
+        group=Group.PROGRAM,
+        project=Scope.PROGRAM,
+    ),
+    _row(
+        "directory",
+        kinds.folder,
+        "The folder of --command. [default: this one]",
+        group=Group.PROGRAM,
+        needs="command",
+    ),
+    *rows_of(Question, Group.BUG),
+    *rows_of(Launching, Group.LAUNCH),
+    *rows_of(Environments, Group.ENVIRONMENTS),
+    *rows_of(Settings, Group.PROBES),
+]
+SHARED = {row.name: row for row in _SHARED}
+"""Keywords of the functions that run probes."""
+HEADER = {row.key: row for row in _SHARED if row.header}
+
+JSON = _row("json", kinds.switch, "Print one JSON object.")
+VERBOSE = _row(
+    "verbose",
+    kinds.switch,
+    "Show what each probe runs, and its output as it comes.",
+    project=Scope.ALWAYS,
+)
+NO_CONFIG = _row(
+    "no_config", kinds.switch, "Take no defaults from pyproject.toml.", group=Group.FOLDERS
+)
+OF_THE_LINE = (JSON, VERBOSE, NO_CONFIG)
+"""These are no keywords: the functions print nothing, and take no defaults from a file."""
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    job: str
+    """Its heading in `firstbad --help`."""
+    arguments: str
+    summary: str
+    details: str = ""
+    own: tuple[Option, ...] = ()
+    """One with the name or the flag of a shared option stands in its place."""
+
+    @property
+    def shared(self) -> list[Option]:
+        """Those that its function takes as `**options`."""
+        own = {row.name for row in self.own}
+        rows = _SHARED if self.name in PROBING else []
+        return [row for row in rows if self.name not in row.not_for and row.name not in own]
+
+    @property
+    def keywords(self) -> dict[str, Option]:
+        own = {row.name: row for row in self.own if row not in OF_THE_LINE}
+        return own | {row.name: row for row in self.shared}
+
+    @property
+    def flags(self) -> dict[str, Option]:
+        """Its options by their flags, in the order of its help."""
+        found: dict[str, Option] = {}
+        more = OF_THE_LINE if self.name in PROBING else (JSON,)
+        for row in (*self.keywords.values(), *more, *self.own):
+            found.setdefault(row.key, row)
+        return {key: row for group in Group for key, row in found.items() if row.group is group}
+
+    def no_use(self, option: str) -> str:
+        return f"`{self.name}` has no use for {option}. Leave it out."
+
+
+def _like(name: str, help: str = "", **changed: Any) -> Option:
+    return replace(SHARED[name], help=help or SHARED[name].help, **changed)
+
+
+def _end(name: str, help: str, kind: Kind[object] = kinds.end, **changed: Any) -> Option:
+    return _like(name, help, kind=kind, group=Group.COMMON, **changed)
+
+
+def _document(name: str, help: str) -> Option:
+    return _row(name, kinds.document, help, group=Group.OUTPUT, project=Scope.ALWAYS)
+
+
+def _searching(name: str, kind: Kind[object], help: str, metavar: str = "") -> Option:
+    return _row(name, kind, help, metavar, group=Group.SEARCH, project=Scope.ALWAYS)
+
+
+def _choice(*words: str) -> Kind[str]:
+    return replace(kinds.one_of(*words), typed=words)
+
+
+# The other commands also compare the ends where nothing fails, or go on from a stored answer.
+_TOLERANCE = _like("tolerance", needs="compare")
+_OF_A_BUNDLE = ("index_url", "network", "writable", "no_sandbox")
+_OF_A_BUILD = ("version", "python", "as_of", "pre", "hold", "torch_backend")
+
+_FIND, _CHECK, _REPORT, _KEEP = "Find what broke", "Check releases", "Report it", "Look after"
+
+_COMMANDS = [
+    Command(
+        "why",
+        _FIND,
+        "[REPRO]",
+        "Start here: find what broke it, and what cures it.",
+        "Give what you know: a package, ends, an environment, or --as-of for the day it broke.",
+        (
+            _end("good", "Where it worked: a release, a freeze, a lock, a folder or a date."),
+            _end("bad", "Likewise, where it broke. [default: the packages of --as-of]"),
+            _row(
+                "in_env",
+                kinds.environment,
+                "Or the environment in which it broke.",
+                project=Scope.PROGRAM,
+                excludes=("bad",),
+            ),
+        ),
+    ),
+    Command(
+        "bisect",
+        _FIND,
+        "[REPRO]",
+        "Find the first bad release.",
+        "Exits 0 if it is found, 3 without a definite answer.",
+        (
+            _end("good", "A release without the bug. [default: stride back to one]", kinds.version),
+            _end("bad", "A release with the bug. [default: the newest that fails]", kinds.version),
+            _row(
+                "fix",
+                kinds.switch,
+                "Also find the first later release that passes.",
+                project=Scope.ALWAYS,
+            ),
+            _row("fix_only", kinds.switch, "Find only the fix, from --bad on.", group=Group.SEARCH),
+            _row(
+                "flaky",
+                kinds.switch,
+                "The bug shows only in some runs: search by probability.",
+                group=Group.SEARCH,
+                project=Scope.COMMAND,
+            ),
+            _searching(
+                "suspects",
+                kinds.switch,
+                "Also rank the changed functions that the failing run executed.",
+            ),
+            _row(
+                "repo",
+                kinds.path,
+                "Search commits; --good and --bad are refs, or releases with a tag.",
+                "URL|PATH",
+                group=Group.SEARCH,
+            ),
+            _searching(
+                "confidence", kinds.amount, "For a flaky or a timed search. [default: 0.95]", "P"
+            ),
+            _searching(
+                "max_runs",
+                kinds.whole(1),
+                "The budget of a flaky search, or of one comparison. [default: 120]",
+            ),
+        ),
+    ),
+    Command(
+        "culprit",
+        _FIND,
+        "[REPRO]",
+        "Find which dependency broke it.",
+        "Each end is an environment or a date.",
+        (
+            _end(
+                "good",
+                "A freeze, requirements, lock, environment folder or date.",
+                metavar="ENV",
+                required=True,
+            ),
+            _end("bad", "Likewise, where it fails.", metavar="ENV", required=True),
+            _TOLERANCE,
+        ),
+    ),
+    Command(
+        "diff",
+        _FIND,
+        "[REPRO]",
+        "Show all that differs between two releases, and where a training run parts.",
+        "",
+        (
+            _end("good", "A release, or an environment as `culprit` takes it."),
+            _end("bad", "Likewise, the other side."),
+            _like("compare", kind=kinds.measures),
+            _document("html", "Also write one HTML page, with plots."),
+        ),
+    ),
+    Command(
+        "run",
+        _CHECK,
+        "[REPRO]",
+        "Run a repro once.",
+        "Exits 0 if it passes, 1 if it shows the bug, 3 if it is untestable.",
+        (
+            _row("version", kinds.version, "The release to run it on, or `latest`."),
+            _row(
+                "in_env",
+                kinds.environment,
+                "Or an environment that you already have.",
+                project=Scope.PROGRAM,
+                excludes=_OF_A_BUILD,
+            ),
+        ),
+    ),
+    Command(
+        "sweep",
+        _CHECK,
+        "[REPRO]...",
+        "Run every release that matches, and print the affected ranges.",
+        "",
+        (
+            _row(
+                "versions",
+                kinds.version,
+                "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.",
+                "SPEC",
+                project=Scope.PROGRAM,
+                required=True,
+            ),
+            _end(
+                "good",
+                "The reference. [default: the oldest that runs]",
+                kinds.version,
+                needs="compare",
+            ),
+            _TOLERANCE,
+        ),
+    ),
+    Command(
+        "qualify",
+        _CHECK,
+        "CANDIDATE [REPRO]...",
+        "Compare a candidate with a baseline release.",
+        "CANDIDATE is a requirement, wheel, folder or git URL. Runs the given repros, or all in "
+        "the catalogue that depend on the package. Exits 0 if the candidate qualifies, 1 if it "
+        "regressed, 3 if what it takes was not tested.",
+        (
+            _row(
+                "baseline",
+                kinds.version,
+                "[default: the release before, or the one that your project pins]",
+            ),
+            _row(
+                "along",
+                kinds.paths,
+                "A further candidate; or `.`, your project.",
+                "CANDIDATE",
+                flag="with",
+            ),
+            _row(
+                "downstream",
+                kinds.listing,
+                "A TOML list of projects whose tests to run, or `transformers`.",
+                project=Scope.SUBJECT,
+            ),
+            _row(
+                "new",
+                kinds.switch,
+                "Judge the releases that came since the last run, and bisect each new finding.",
+                project=Scope.ALWAYS,
+            ),
+            _document("junit", "Also write JUnit XML."),
+            _document("markdown", "Also write Markdown."),
+            _document("html", "Also write one HTML page."),
+            _like("compare", kind=kinds.measures),
+            _TOLERANCE,
+        ),
+    ),
+    Command(
+        "shrink",
+        _REPORT,
+        "[REPRO]",
+        "Cut a script or a project down, and keep its bug.",
+        "",
+        (
+            _row(
+                "out",
+                kinds.folder,
+                "A new folder for the result.",
+                project=Scope.ALWAYS,
+                required=True,
+            ),
+            _end(
+                "good", "Where it passes. [default: as `why` or `bisect` last found]", project=None
+            ),
+            _end("bad", "Likewise, where it shows the bug.", project=None),
+            _row(
+                "budget",
+                kinds.duration,
+                "Such as 90s, 10m or 1h. The same command goes on. [default: 30m]",
+                project=Scope.ALWAYS,
+            ),
+        ),
+    ),
+    Command(
+        "report",
+        _REPORT,
+        "REPRO",
+        "Print a report of the repro's latest answer.",
+        "With --bundle, exits 3 if that could not be verified.",
+        (
+            _row("format", _choice("md", "html"), "[default: md]", project=Scope.ALWAYS),
+            _row(
+                "bundle",
+                kinds.folder,
+                "Write a folder that shows both sides with uv alone, and check it.",
+                excludes=("format",),
+            ),
+            *(_like(name, needs="bundle") for name in _OF_A_BUNDLE),
+            SHARED["home"],
+            SHARED["cache"],
+            NO_CONFIG,
+        ),
+    ),
+    Command(
+        "new",
+        _REPORT,
+        "NAME",
+        "Write the skeleton of a repro to NAME.py.",
+        "",
+        (_row("issue", kinds.listing, "A pasted upstream issue to fill it in from.", flag="from"),),
+    ),
+    Command(
+        "results",
+        _KEEP,
+        "",
+        "Print the table of stored probes.",
+        "",
+        (
+            _row("format", _choice("table", "csv", "json", "parquet"), "[default: table]"),
+            _row("repro", kinds.texts, "Only this repro's probes.", "NAME"),
+            _row("package", kinds.texts, "Only this package's.", "NAME"),
+            _row("outcome", kinds.texts, "Only pass, fail, other, unbuildable or skip.", "OUTCOME"),
+            _row("since", kinds.day, "Only those run on or after this day."),
+            _row("until", kinds.day, "Only those run on or before this day."),
+            _row("tests", kinds.switch, "A row for each test of a suite."),
+            _row("matrix", kinds.switch, "The latest outcome of each repro on each release."),
+            SHARED["home"],
+            NO_CONFIG,
+        ),
+    ),
+    Command(
+        "list",
+        _KEEP,
+        "",
+        "List the catalogue of repros, and which have a stored answer.",
+        "",
+        (SHARED["home"], NO_CONFIG),
+    ),
+    Command(
+        "doctor",
+        _KEEP,
+        "",
+        "Check this machine: its GPUs, the index, the Pythons and the disk.",
+        "Exits 4 if one of them will not do.",
+        (SHARED["index_url"], SHARED["home"], SHARED["cache"], NO_CONFIG),
+    ),
+    Command(
+        "gc",
+        _KEEP,
+        "",
+        "Remove idle built environments.",
+        "All go, unless limited. Results stay, and their size is shown.",
+        (
+            _like("max_disk", "Keep the most recently used, up to this size.", group=Group.COMMON),
+            _row("older_than", kinds.amount, "Remove those not used for this long.", "DAYS"),
+            SHARED["home"],
+            SHARED["cache"],
+            NO_CONFIG,
+        ),
+    ),
+]
+COMMANDS = {command.name: command for command in _COMMANDS}
