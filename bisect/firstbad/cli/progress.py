@@ -29,9 +29,9 @@ class Lines(Listener):
 
     thread_safe = True
 
-    def __init__(self, several: bool) -> None:
+    def __init__(self, several: bool, verbose: bool = False) -> None:
         """Start. With `several` repros in one command, each line names its own."""
-        self._several = several
+        self._several, self.verbose = several, verbose
         self._left: int | None = None
         self._quarters: dict[str, int] = {}
 
@@ -41,6 +41,18 @@ class Lines(Listener):
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         if stage in (Stage.INSTALLING, Stage.BUILDING, Stage.SUBMITTED):
             self._print(self._activity(candidate, role, stage))
+
+    def launched(self, candidate: Candidate, role: Role, line: str) -> None:
+        self._detail(candidate, role, f"$ {line}")
+
+    def output(self, candidate: Candidate, role: Role, text: str) -> None:
+        self._detail(candidate, role, f"| {text}")
+
+    def _detail(self, candidate: Candidate, role: Role, text: str) -> None:
+        """Name the probe on each line, since several may run at once."""
+        name = printable(f"{candidate.package} {short(candidate.version)} ({role})")
+        for line in printable(text).split("\n"):
+            self._print(f"{click.style(name, dim=True)} {line}", whole=True)
 
     def downloading(self, name: str, done: int, size: int) -> None:
         quarter = 4 * done // size if size >= _WORTH_A_BAR else None
@@ -58,6 +70,11 @@ class Lines(Listener):
         outcome = click.style(f"{probe.outcome:<11}", fg=colour)
         line = f"{name:<22} {probe.role:<8} {outcome} {cost:>7}  {one_line(probe.error, 80)}"
         self._print((f"{printable(probe.repro):<32} {line}" if self._several else line).rstrip())
+        if self.verbose and probe.logs:
+            said = (
+                "is stored, and was not run again. Its logs are" if probe.cached else "has its logs"
+            )
+            self._detail(probe.candidate, probe.role, f"{said} in {probe.logs}")
 
     def notice(self, message: str) -> None:
         self._print(click.style(printable(message), fg="yellow"), whole=True)
@@ -71,8 +88,8 @@ class Lines(Listener):
 
 
 class Live(Lines):
-    def __init__(self, display: Progress, several: bool) -> None:
-        super().__init__(several)
+    def __init__(self, display: Progress, several: bool, verbose: bool) -> None:
+        super().__init__(several, verbose)
         self._display = display
         self._tasks: dict[int, TaskID] = {}
         self._downloads: dict[str, TaskID] = {}
@@ -109,15 +126,15 @@ def progress(several: bool = False, verbose: bool = False) -> Iterator[Listener]
     # Standard output is for the result alone, and Ray prints its warnings there.
     with contextlib.redirect_stdout(sys.stderr):
         if sys.stderr.isatty():
-            yield from _live(several)
+            yield from _live(several, verbose)
         else:
-            yield Lines(several)
+            yield Lines(several, verbose)
 
 
-def _live(several: bool) -> Iterator[Listener]:
+def _live(several: bool, verbose: bool) -> Iterator[Listener]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        yield Live(display, several)
+        yield Live(display, several, verbose)

@@ -12,6 +12,7 @@ from firstbad.commands.inputs.catalog import clone, is_clone
 from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.text import typed_path
 from firstbad.model.errors import BadInput
+from firstbad.model.options import kinds
 from firstbad.model.options.table import SHARED
 from firstbad.model.settings import Settings
 
@@ -23,8 +24,11 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
         "writable": _writable(options.get("writable") or ()),
     }
     rows = (SHARED[one.name] for one in fields(Settings) if one.name not in read)
-    # A script's unset variable gives an empty word.
-    given = (row for row in rows if options.get(row.name) not in (None, ""))
+    given = (row for row in rows if options.get(row.name) is not None)
+    # A script's unset variable, as in `--index-url "$URL"`, gives an empty word.
+    given = (
+        row for row in given if options[row.name] or row.kind not in (kinds.text, kinds.python)
+    )
     read |= {row.name: read_one(options[row.name], row.kind, f"--{row.key}") for row in given}
     return Settings(**read)
 

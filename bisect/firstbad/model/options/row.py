@@ -81,7 +81,8 @@ class Option:
         is_repeatable = self.kind.many and self.kind is not measure
         needs = self.needs and f"Needs --{self.needs}."
         more = (needs, "Repeatable." * is_repeatable, "Required." * self.required)
-        return " ".join(filter(None, (self.help, *more)))
+        said, mark, default = self.help.partition("[default: ")
+        return " ".join(filter(None, (said.strip(), *more, mark + default)))
 
     def words(self, value: Any) -> Iterator[str]:
         """Spell a value as the words of a command line."""

@@ -118,7 +118,12 @@ _TOLERANCE = _like("tolerance", needs="compare")
 _OF_A_BUNDLE = ("index_url", "network", "writable", "no_sandbox")
 _OF_A_BUILD = ("version", "python", "as_of", "pre", "hold", "torch_backend")
 
-_FIND, _CHECK, _REPORT, _KEEP = "Find what broke", "Check releases", "Report it", "Look after"
+_FIND, _CHECK, _REPORT, _KEEP = (
+    "Find what broke",
+    "Check releases",
+    "Report it",
+    "Look things up, and tidy",
+)
 
 _COMMANDS = [
     Command(
