@@ -107,7 +107,7 @@ class Trial:
         """A digest of what runs where. A trial shares it with its repeats and its control."""
         repro = self.repro
         return digest(
-            (keyed(repro, Program, Question, Launching), repro.code, repro.only, self.settings),
+            (keyed(repro, Program, Question, Launching), repro.code, self.only, self.settings),
             (self.candidate.package, self.candidate.version, self.lock.id, self.existing),
             (self.passed, self.is_logged_in, self.gpu, self.gpus_seen, self.instruments),
             (self.machine, self.rights, self.is_a_try),
