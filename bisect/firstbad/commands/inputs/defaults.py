@@ -133,10 +133,7 @@ def _offered(file: ProjectFile, command: Command) -> Defaults:
     top = {
         row: one for row, one in top.items() if not _clashes(row, command, {r.name for r in own})
     }
-    found = top | own
-    # Such a pair is no mistake: `bad` and `python` may be meant for other commands than `in-env`.
-    unused = {name for row in found if row in command.own for name in row.excludes}
-    return {row: value for row, value in found.items() if row.name not in unused}
+    return top | own
 
 
 def _suits(row: Option, value: object) -> bool:
@@ -196,6 +193,9 @@ def _not_displaced(
         and row.name not in stated
         and not _clashes(row, command, stated)
     }
+    # Such a pair is no mistake: `bad` and `python` may be meant for other commands than `in-env`.
+    unused = {name for row in kept if row in command.own for name in row.excludes}
+    kept = {row: value for row, value in kept.items() if row.name not in unused}
     if env := kept.get(SHARED["env"]):
         taken = {name for one in headers for name, _ in one.get("env", ())}
         kept[SHARED["env"]] = [f"{n}={one}" for n, one in kinds.variables(env) if n not in taken]
