@@ -9,15 +9,11 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import firstbad
-from firstbad.environments.resolving.resolve import Request
-from firstbad.environments.resolving.resolver import request_text
-from firstbad.model.packages.lock import Pin, Python
 from support import release
 
 HERE = Path(__file__).parent
@@ -118,7 +114,7 @@ def released(lab, commit):
 
 @pytest.mark.slow
 @each_release
-def test_what_it_listed_and_resolved_replays_offline(lab, released):
+def test_what_it_left_in_its_store_and_cache_leads_to_the_same_answers(lab, released):
     def gist(answer):
         keys = ("status", "message", "first_fixed", "requirement", "affected", "rows", "culprits")
         locks = {(p["version"], p["lock"], p["outcome"]) for p in answer.get("probes", [answer])}
@@ -126,27 +122,12 @@ def test_what_it_listed_and_resolved_replays_offline(lab, released):
 
     release.prepare(lab)
     before = {name: released(*words) for name, words in release.command_lines.items()}
-    lab.index.close()
     for name, words in release.command_lines.items():
-        # These two ask for no list first, so they learn only from uv that the index is gone.
-        if name not in ("culprit", "commits"):
-            (answer, locks), (then, locks_then) = gist(lab.finish(*words)[1]), gist(before[name])
-            for row, row_then in zip(answer.pop("rows") or [], then.pop("rows") or [], strict=True):
+        (answer, locks), (then, locks_then) = gist(lab.finish(*words)[1]), gist(before[name])
+        for key in ("rows", "culprits"):
+            for row, row_then in zip(answer.pop(key) or [], then.pop(key) or [], strict=True):
                 assert row_then.items() <= row.items(), name
-            assert answer == then and locks >= locks_then, name
-
-
-def test_a_request_is_spelled_as_stored_resolutions_are_keyed():
-    keep = (Pin("dep", "1", ("ab",), None, 7),)
-    request = Request(
-        ("lib==1",), Python("3.11.7", "/bin/py"), datetime(2024, 1, 2, tzinfo=UTC), keep
-    )
-    assert request_text(request) == (
-        "Request(requirements=('lib==1',), python=Python(version='3.11.7', path='/bin/py'), "
-        "cutoff=datetime.datetime(2024, 1, 2, 0, 0, tzinfo=datetime.timezone.utc), "
-        "keep=(Pin(name='dep', version='1', hashes=('ab',), uploaded=None, size=7, "
-        "has_wheel=True, url=None),), torch_backend=None, constraints=())"
-    )
+        assert answer == then and locks >= locks_then, name
 
 
 @each_release

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -61,12 +61,10 @@ class Builder:
             held.enter_context(self._lock(lock, "use", shared=True))
             with self._lock(lock, "build") as building:
                 manifest = cache.manifest(lock.id)
-                usable = (root / "bin" / "python").exists()
+                usable = (root / "bin" / "python").exists() and (site / _HOOK).exists()
                 if not (manifest and usable and self._unchanged(lock, manifest)):
                     on_install()
                     manifest = self._build(lock, building)
-                elif not (site / _HOOK).exists():
-                    manifest = self._add_hook(lock, manifest)
                 held.enter_context(self._lock(lock, "run", shared=True))
             cache.mark_used(lock.id)
             installed = {one.name: one for one in manifest.distributions}
@@ -107,14 +105,6 @@ class Builder:
             )
             self._cache.mark_all_broken()
         return False
-
-    def _add_hook(self, lock: Lock, manifest: Manifest) -> Manifest:
-        """Complete what an earlier release has built. Building it again would need the index."""
-        with self._lock(lock, "run"):  # a probe would take the new file for an edit
-            (self._site(lock) / _HOOK).write_text(_HOOK_CODE)
-            manifest = replace(manifest, checksum=self._checksum(lock))
-            self._cache.mark_complete(lock.id, manifest)
-        return manifest
 
     def _build(self, lock: Lock, building: int) -> Manifest:
         self._cache.mark_broken(lock.id)

@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -124,7 +124,7 @@ class Resolver:
 
     def _memo(self, request: Request, candidate: Candidate, uv: Uv) -> dict[str, Any]:
         machine, identity = (sys.platform, platform.machine()), uv.indexes.identity
-        key = digest("lock", request_text(request), candidate.files, identity, machine)
+        key = digest("lock", asdict(request), candidate.files, identity, machine)
         with self._asking.setdefault(key, threading.Lock()):
             if key not in self._answers:
                 self._answers[key] = self._answer(key, request, candidate, uv)
@@ -156,20 +156,3 @@ class Resolver:
 
 def _has_url(requirement: str) -> bool:
     return "@" in requirement and bool(Requirement(requirement).url)
-
-
-def request_text(request: Request) -> str:
-    """Spell a request as stored resolutions are keyed. To change this text is to lose them all."""
-    pins = [
-        f"Pin(name={p.name!r}, version={p.version!r}, hashes={p.hashes!r}, "
-        f"uploaded={p.uploaded!r}, size={p.size}, has_wheel={p.has_wheel}, url={p.url!r})"
-        for p in request.keep
-    ]
-    keep = f"{pins[0]}," if len(pins) == 1 else ", ".join(pins)
-    return (
-        f"Request(requirements={request.requirements!r}, "
-        f"python=Python(version={request.python.version!r}, path={request.python.path!r}), "
-        f"cutoff={request.cutoff!r}, keep=({keep}), torch_backend={request.torch_backend!r}, "
-        f"constraints={request.constraints!r}){request.overrides or ''}"
-        + (f" pending={request.pending!r}" if request.pending else "")
-    )
