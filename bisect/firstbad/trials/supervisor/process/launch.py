@@ -24,6 +24,9 @@ from firstbad.trials.supervisor.setting.workplace import Workplace
 Task = Callable[[], bool]
 """Says whether the probe is waiting for a download."""
 
+Copies = tuple[Log, Log] | tuple[None, None]
+"""Logs of standard output alone and of standard error alone, if those are kept apart."""
+
 GRACE = 10.0
 """Seconds that the other ranks get, once one has failed, to leave their own evidence."""
 
@@ -66,6 +69,7 @@ class Launch:
     timed_out: bool
     seconds: float
     memory: Memory
+    copies: Copies
 
 
 def launch(
@@ -77,20 +81,18 @@ def launch(
     open_log: Callable[[Command], Log],
     timeout: float,
     compiler: Command | None = None,
-    stdout: Log | None = None,
     parents: Parents | None = None,
-    stderr: Log | None = None,
+    copies: Copies = (None, None),
 ) -> Launch:
     """Run commands to their end. `compiler` joins them once they have files to compile.
 
-    `stdout` gets a copy of standard output alone. That takes a pipe of its own, so the logs may
-    then have lines of the two streams out of order. If `parents` are ready, they start the ranks.
-    `stderr` gets a copy of standard error.
+    `copies` take a pipe for each stream, so the logs may then have lines of the two out of order.
+    If `parents` are ready, they start the ranks.
     """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Child] = []
     logs: list[Log] = []
-    memory = Memory()
+    memory, (stdout, stderr) = Memory(), copies
 
     def start(command: Command) -> Child:
         if parents and parents.ready and command.rank is not None:
@@ -132,7 +134,7 @@ def launch(
         Started(process.pid, command.rank, code, ended.get(process.pid, 0.0), log.recent)
         for command, process, code, log in zip(commands, processes, codes, logs, strict=True)
     )
-    return Launch(started, stopped, stopped_at, timed_out, seconds, memory)
+    return Launch(started, stopped, stopped_at, timed_out, seconds, memory, copies)
 
 
 def _wait(

@@ -1,9 +1,13 @@
 """The processes that one launch starts."""
 
+import contextlib
+import socket
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
+from firstbad.model.launching.launch import LOOPBACK, in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.process import capacity
@@ -17,6 +21,18 @@ class Command:
     """None for a launcher."""
     argv: tuple[str, ...]
     variables: dict[str, str] = field(default_factory=dict)
+
+
+@contextlib.contextmanager
+def free_port() -> Iterator[int]:
+    """Find a port. On Linux it stays reserved by a socket that lets the rendezvous bind too."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind((LOOPBACK, 0))
+        port = reservation.getsockname()[1]
+        if sys.platform != "linux":
+            reservation.close()
+        yield port
 
 
 def forks(job: Job, arguments: tuple[str, ...], port: int) -> list[Command]:

@@ -6,14 +6,16 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from firstbad.model.evidence import WITHIN, Case, Ending, Evidence, RankEvidence
+from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.readers.chains import of_record
 from firstbad.trials.supervisor.readers.failures import endings
 from firstbad.trials.supervisor.readers.processes import Process
+from firstbad.trials.supervisor.readers.step import Reader, Step
 
 _WEIGHT = {Ending.STOPPED: -1, Ending.SKIP: 0, Ending.OK: 1}
 """A test may end several times: in its teardown, on each rank, in each launch. A failure wins.
@@ -27,25 +29,27 @@ _OnRank = tuple[int | None, Case]
 _OF_PYTEST = re.compile(r'^  File "site-packages/(_pytest|pluggy)/.*\n(    .*\n)*', re.MULTILINE)
 
 
-@dataclass
-class Cases:
-    """Adds up the launches of one probe."""
+class Cases(Reader):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._by_id: dict[str, Case] = {}
+        self._failures: list[RankEvidence] = []
+        self._runs: Counter[tuple[str, int | None]] = Counter()
+        """How often each rank has run each test."""
 
-    by_id: dict[str, Case] = field(default_factory=dict)
-    failures: list[RankEvidence] = field(default_factory=list)
-    _runs: Counter[tuple[str, int | None]] = field(default_factory=Counter)
-    """How often each rank has run each test."""
+    def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
+        return replace(run, cases=tuple(self._by_id.values()), failures=tuple(self._failures))
 
-    def add(self, processes: Sequence[Process], folder: Path, clean: Callable[[str], str]) -> None:
+    def read(self, step: Step) -> None:
         found = [
             (process.rank, case)
-            for process in processes
-            for case in self._of(process, folder / f"{process.pid}.cases", clean)
+            for process in step.processes
+            for case in self._of(process, step.folder / f"{process.pid}.cases", step.steady)
         ]
         for rank, case in _stopped_once(found):
             self._runs[case.id, rank] += 1
-            known, run = self.by_id.get(case.id), self._runs[case.id, rank]
-            self.by_id[case.id] = _merged(known, case, run) if known else case
+            known, run = self._by_id.get(case.id), self._runs[case.id, rank]
+            self._by_id[case.id] = _merged(known, case, run) if known else case
 
     def _of(self, process: Process, path: Path, clean: Callable[[str], str]) -> Iterator[Case]:
         ended: dict[str, Case] = {}
@@ -93,8 +97,8 @@ class Cases:
             yield from (Case(id, Ending.STOPPED) for id in left if not seen.case(id))
 
     def _keep(self, failure: RankEvidence) -> int:
-        self.failures.append(replace(failure, traceback=_without_runner(failure.traceback)))
-        return len(self.failures) - 1
+        self._failures.append(replace(failure, traceback=_without_runner(failure.traceback)))
+        return len(self._failures) - 1
 
 
 def _stopped_once(found: Sequence[_OnRank]) -> Iterator[_OnRank]:

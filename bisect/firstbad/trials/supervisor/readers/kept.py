@@ -1,16 +1,54 @@
-"""Save files beside a probe's logs: those that `keep` names, and the instruments' long records."""
+"""Keep the files that `keep` names, and the long records of instruments that were asked for."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from firstbad.model.evidence import Evidence
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.readers.processes import Process
+from firstbad.trials.supervisor.readers.step import Reader, Step
 
 _MOST_FILES, _MOST_BYTES = 1000, 2 << 30
+
+
+class Trace(Reader):
+    def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
+        lines: dict[str, set[int]] = {}
+        for path in (path for step in steps for path in step.folder.glob("*.lines")):
+            for line, file in re.findall(r"^(\d+) (.*)\n", path.read_text(), re.MULTILINE):
+                lines.setdefault(file, set()).add(int(line))
+        return replace(run, executed={file: sorted(lines[file]) for file in sorted(lines)})
+
+
+class Profile(Reader):
+    """Writes the ranks' records of one kind beside the logs, as JSON lines."""
+
+    kind = "profile"
+
+    def read(self, step: Step) -> None:
+        for record in (
+            one for p in step.processes if p.rank is not None for one in p.all(self.kind)
+        ):
+            with (self.job.logs / f"{self.kind}.jsonl").open("a") as file:
+                print(json.dumps(record), file=file)
+
+
+class Peaks(Profile):
+    kind = "peaks"
+
+
+class Training(Reader):
+    def read(self, step: Step) -> None:
+        for process in step.processes:
+            if (path := step.folder / f"{process.pid}.training").exists():
+                with (self.job.logs / "training.jsonl").open("a") as file, path.open() as lines:
+                    print(json.dumps({"process": step.number}), file=file)
+                    file.writelines(line for line in lines if line.endswith("\n"))
 
 
 def keep_files(job: Job, work: Path) -> tuple[dict[str, str], list[str]]:
@@ -28,23 +66,9 @@ def keep_files(job: Job, work: Path) -> tuple[dict[str, str], list[str]]:
             target = job.logs / "kept" / path.relative_to(work)
             target.parent.mkdir(parents=True, exist_ok=True)
             with shutil.copyfile(path, target).open("rb") as file:
-                digests[str(path.relative_to(work))] = hashlib.file_digest(
-                    file, "sha256"
-                ).hexdigest()
+                digest = hashlib.file_digest(file, "sha256")
+            digests[str(path.relative_to(work))] = digest.hexdigest()
     return digests, remarks
-
-
-def keep_records(job: Job, step: int, processes: Sequence[Process], folder: Path) -> None:
-    """Write those of the instruments of `diff` as JSON lines, each kind to a file of its own."""
-    for kind in ("profile", "peaks"):
-        for record in (one for p in processes if p.rank is not None for one in p.all(kind)):
-            with (job.logs / f"{kind}.jsonl").open("a") as file:
-                print(json.dumps(record), file=file)
-    for process in processes:
-        if (path := folder / f"{process.pid}.training").exists():
-            with (job.logs / "training.jsonl").open("a") as file, path.open() as lines:
-                print(json.dumps({"process": step}), file=file)
-                file.writelines(line for line in lines if line.endswith("\n"))
 
 
 def _matching(work: Path, pattern: str) -> Iterator[Path]:

@@ -1,20 +1,20 @@
 """From what each process measured of itself, to the costs, series and output of a probe."""
 
 import statistics
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from firstbad.model.evidence import Series
+from firstbad.model.evidence import Evidence, Series
 from firstbad.model.transcript import PAGES, STDERR, STDOUT, Transcript
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.process.logs import Log
-from firstbad.trials.supervisor.process.memory import Memory
-from firstbad.trials.supervisor.readers.collect import Collected
 from firstbad.trials.supervisor.readers.measured import output
 from firstbad.trials.supervisor.readers.measured.pages import Excerpt, Numbers, Pages
 from firstbad.trials.supervisor.readers.measured.streams import Stream
 from firstbad.trials.supervisor.readers.processes import Process
+from firstbad.trials.supervisor.readers.step import Reader, Step
 
 _MOST_NAMES = 200
 """Of printed series, and of those that the evidence has more than the start of."""
@@ -25,12 +25,10 @@ _ENOUGH_OF_A_FAILURE = 4 << 20
 _Named = dict[str, Numbers]
 
 
-class Measures:
-    """Adds up the launches of one probe."""
-
-    def __init__(self, job: Job, began: float) -> None:
-        self.job, self.began = job, began
-        self.lacks_series = False
+class Measures(Reader):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._began, self._lacks_series = time.time(), False
         self._sums: Counter[str] = Counter()
         self._peaks: Counter[str] = Counter()
         self._series: dict[tuple[int, str], Numbers] = {}
@@ -42,14 +40,12 @@ class Measures:
         self._clean: Callable[[str], str] = str
         self._has_failed = False
 
-    def add(
-        self, found: Collected, memory: Memory, folder: Path, stdout: Log | None, stderr: Log | None
-    ) -> None:
-        """Add a launch. The logs have its two streams, if those were kept apart."""
-        own = {p: record for p in found.processes if (record := p.last("measured"))}
+    def read(self, step: Step) -> None:
+        folder, memory, (stdout, stderr) = step.folder, step.launch.memory, step.launch.copies
+        own = {p: record for p in step.processes if (record := p.last("measured"))}
         peaks = Counter({"memory": memory.peak({p.pid: one["peak"] for p, one in own.items()})})
-        self._clean = found.clean
-        self._has_failed = any(rank.failed for rank in found.ranks)
+        self._clean = step.steady
+        self._has_failed = any(rank.failed for rank in step.endings)
         by_rank: dict[int, list[Process]] = defaultdict(list)
         for process, record in own.items():
             if process.rank is not None:
@@ -69,7 +65,19 @@ class Measures:
             if whole.size != sum(copy.size for copy in copies):
                 self._read(whole.without(copies), STDERR, None)
 
-    def costs(self) -> dict[str, float]:
+    def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
+        costs, compared = self._costs(), self._streams if self.job.repro.compare else {}
+        return replace(
+            run,
+            costs=costs,
+            peak_bytes=int(costs.get("memory", 0)),
+            series=self._stored_series(),
+            lacks_series=self._lacks_series,
+            output=(self._excerpts[STDOUT] or self._excerpts[STDERR]).lines(),
+            transcripts=tuple(pages.finish(*place) for place, pages in compared.items()),
+        )
+
+    def _costs(self) -> dict[str, float]:
         costs = {name: value for name, value in (self._sums | self._peaks).items() if value}
         costs |= {name: self._sums[name] for name in ("time", "import-time") if name in self._sums}
         if gpus := [size for name, size in self._peaks.items() if name.startswith("gpu-memory:")]:
@@ -80,7 +88,7 @@ class Measures:
         rounded = {name: round(float(value), 6) for name, value in costs.items()}
         return rounded | {"step-time": max(map(statistics.median, steps))} if steps else rounded
 
-    def series(self) -> tuple[Series, ...]:
+    def _stored_series(self) -> tuple[Series, ...]:
         names = sorted({name: 0 for _, name in self._series}, key=lambda name: "loss" not in name)
         is_compared, chief = bool(self.job.repro.compare), {*names[:_MOST_NAMES], "step-time"}
         share = max(_MOST_STORED // max(len(self._series), 1) * is_compared, _FEWEST_STORED)
@@ -89,14 +97,6 @@ class Measures:
             for (rank, name), one in self._series.items()
             if is_compared or name in chief
         )
-
-    def output(self) -> tuple[str, ...]:
-        return (self._excerpts[STDOUT] or self._excerpts[STDERR]).lines()
-
-    def transcripts(self) -> tuple[Transcript, ...]:
-        if not self.job.repro.compare:
-            return ()
-        return tuple(pages.finish(stream, rank) for (stream, rank), pages in self._streams.items())
 
     def _add_times(self, ranks: Sequence[Process]) -> None:
         """Add those of the slowest rank, whose processes follow one another."""
@@ -129,7 +129,7 @@ class Measures:
     def _read(self, source: Stream, stream: str, rank: int | None, is_shown: bool = True) -> _Named:
         """Add a stream to the output, and return the numbers in it."""
         lock = self.job.trial.lock
-        steady = output.Steady(lock.versions | {"python": lock.python.version}, self.began)
+        steady = output.Steady(lock.versions | {"python": lock.python.version}, self._began)
         pages = self._streams.setdefault((stream, rank), Pages(self._folder))
         # A run that failed is never compared, and may have printed without end.
         is_cut = source.is_cut or (self._has_failed and source.size > _ENOUGH_OF_A_FAILURE)
@@ -155,7 +155,7 @@ class Measures:
     ) -> None:
         records = [process.last("measured") for process in processes]
         cut = {name for record in records for name in record["series_cut"]}
-        self.lacks_series |= "" in cut
+        self._lacks_series |= "" in cut
         # Of two sources with one name, the later has more digits.
         named = errors | printed
         for source in ("wandb", "trainer", "steps"):

@@ -1,67 +1,106 @@
-"""From the records that a launch left, to its evidence."""
+"""One launch as the instruments' readers get it: its processes, and how its ranks ended."""
 
 import functools
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.evidence import Device, Ending, RankEvidence
+from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.launching import shell
 from firstbad.model.repro import Launcher
 from firstbad.model.secrets.given import masked
 from firstbad.trials.supervisor.job import INSIDE, Job
 from firstbad.trials.supervisor.process.launch import Launch
 from firstbad.trials.supervisor.process.prefixes import text_behind
-from firstbad.trials.supervisor.readers import collectives, remarks, virtual
-from firstbad.trials.supervisor.readers.chains import of_record
+from firstbad.trials.supervisor.readers import collectives, remarks
 from firstbad.trials.supervisor.readers.failures import endings
-from firstbad.trials.supervisor.readers.processes import Process, read_processes
+from firstbad.trials.supervisor.readers.processes import Process, Record, read_processes
 
-_MOST_UNHEEDED = 20
 _SOUND = (Ending.OK, Ending.STOPPED)
 
 
-@dataclass(frozen=True)
-class Collected:
-    ranks: tuple[RankEvidence, ...]
-    unheeded: tuple[RankEvidence, ...]
-    device: Device | None
-    """None if it used no GPU."""
-    invalid: str | None
-    remarks: tuple[str, ...]
-    idle: bool
-    handled: tuple[RankEvidence, ...]
-    chosen_gpus: tuple[str, ...]
+@dataclass
+class Step:
+    job: Job
+    number: int
+    launch: Launch
+    folder: Path
+    """Of its records."""
+    work: Path
     processes: Sequence[Process]
-    clean: Callable[[str], str]
-    hosts: list[str]
-    """The names that Python looked up."""
+    clean: Callable[[Any], Any]
+    """Takes secrets and folders out of a text or a record. The processes' records have had that."""
+    steady: Callable[[str], str]
+    """Likewise, and the folders that would make one run differ from another."""
+    wrong_import: str | None
+    idle: list[str]
+    """What says that it passed only because none of its tests ran."""
+    ranks: list[RankEvidence]
+    instead: list[RankEvidence] = field(default_factory=list)
+    """What a reader puts in the ranks' place, where they met the limits of their set-up."""
+
+    def all(self, kind: str) -> list[Record]:
+        return [record for process in self.processes for record in process.all(kind)]
+
+    @property
+    def endings(self) -> tuple[RankEvidence, ...]:
+        return tuple(dict.fromkeys(self.instead or self.ranks))
+
+    @property
+    def invalid(self) -> str | None:
+        return self.wrong_import or _wrong_count(self.job, self.ranks)
 
 
-def collect(
-    job: Job, launch: Launch, folder: Path, work: Path, hidden: Mapping[str, str]
-) -> Collected:
+class Reader:
+    """Reads what one instrument wrote in one probe. `trials/instruments.py` names each."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def read(self, step: Step) -> None:
+        """Take in a launch as it ends, and amend its ranks if need be. May raise Refused."""
+
+    def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
+        """Add its own fields to the evidence, once the last launch has been read."""
+        return run
+
+
+class Refused(Exception):
+    """The probe cannot run on its real GPUs."""
+
+    def __init__(self, reason: str, chosen: tuple[str, ...] = ()) -> None:
+        self.reason, self.chosen = reason, chosen
+
+
+def read_step(
+    job: Job, number: int, launch: Launch, folder: Path, work: Path, hidden: Mapping[str, str]
+) -> Step:
     processes = read_processes(launch, folder)
-
-    def each(kind: str, field: str) -> list[Any]:
-        return [record.get(field) for process in processes for record in process.all(kind)]
-
-    invalid = _wrong_import(job, processes, work)
-    idle = remarks.idle_tests(processes, work)
     names = {
         **hidden,
         f"{work}/": "",
         str(job.interpreter.site): "site-packages",
         str(INSIDE): "site-packages/firstbad/inside",
-        **dict.fromkeys(each("start", "stdlib"), "stdlib"),
+        **{start["stdlib"]: "stdlib" for process in processes for start in process.all("start")},
     }
     clean = functools.partial(_cleaned, names=names)
+    steady = functools.partial(_cleaned, names=names | _own_folders(job, work))
+    wrong_import = _wrong_import(job, processes, work)
+    idle = remarks.idle_tests(processes, work)
     collectives.note_last(processes, folder)
     for process in processes:
         process.records, process.dump = clean(process.records), clean(process.dump)
+    ranks = _ranks(job, processes, work, clean)
+    return Step(
+        job, number, launch, folder, work, processes, clean, steady, wrong_import, idle, ranks
+    )
+
+
+def _ranks(
+    job: Job, processes: Sequence[Process], work: Path, clean: Callable[[str], str]
+) -> list[RankEvidence]:
     tops = _counted(job, [process for process in processes if process.top], work)
     found = [e for process in tops if process.rank is not None for e in endings(process, clean)]
     ranks = sorted(found, key=lambda e: e.rank or 0)
@@ -71,36 +110,12 @@ def collect(
         ranks += [e for e in above if e.ending is not Ending.OK]
     if not ranks and job.repro.launcher is Launcher.DIRECT:
         ranks = above  # a shell that started no Python
-    if job.trial.gpu:
-        ranks = collectives.with_mismatch(ranks, processes, folder, clean)
-    used = {Device.EMULATED: each("emulated", "time"), Device.CUDA: each("cuda", "time")}
-    said = [*remarks.on_launch(job, processes), *virtual.approximations(job, processes), *idle]
-    return Collected(
-        tuple(dict.fromkeys(virtual.with_gaps(job, processes, ranks))),
-        _unheeded(processes)
-        if all(r.ending is Ending.OK for r in ranks)
-        else _beside_tests(processes),
-        next(filter(used.get, used), None),
-        invalid or _wrong_count(job, ranks),
-        tuple(clean(said)),
-        bool(idle),
-        _handled(processes, ranks, clean),
-        tuple(dict.fromkeys(id for ids in each("chose", "ids") for id in ids)),
-        processes,
-        functools.partial(_cleaned, names=names | _own_folders(job, work)),
-        each("host", "name"),
-    )
+    return ranks
 
 
 def _own_folders(job: Job, work: Path) -> dict[str, str]:
     prefix = [] if job.trial.existing else [job.interpreter.python.parents[1]]
     return {str(work.parent): "<scratch>"} | {str(one): "<environment>" for one in prefix}
-
-
-def executed_lines(folder: Path) -> Iterator[tuple[str, int]]:
-    for path in folder.glob("*.lines"):
-        for line, file in re.findall(r"^(\d+) (.*)\n", path.read_text(), re.MULTILINE):
-            yield file, int(line)
 
 
 def _counted(job: Job, tops: Sequence[Process], work: Path) -> list[Process]:
@@ -130,36 +145,6 @@ def _counted(job: Job, tops: Sequence[Process], work: Path) -> list[Process]:
         for last in sorted(outermost, key=lambda process: process.ended)[-1:]:
             handled -= set(last.family())
     return [process for process in tops if process not in handled | meant]
-
-
-def _unheeded(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:
-    """List what failed in a launch that exited 0: threads, the ranks' tests, and the import."""
-    sound = [process for process in processes if process.code == 0]
-    records = [(record, p.rank) for p in sound for record in p.all("thread")]
-    records += [(record, p.rank) for p in sound for record in p.all("test") if p.top]
-    found = [one for record, rank in records[:_MOST_UNHEEDED] for one in of_record(record, rank)]
-    for process in (p for p in sound if p.top and p.last("unimported")):
-        said = f"{process.last('unimported')['module']} could not be imported"
-        found.append(RankEvidence(process.rank, Ending.EXCEPTION, "ImportError", said))
-    return tuple(found)
-
-
-def _beside_tests(processes: Sequence[Process]) -> tuple[RankEvidence, ...]:
-    """List the threads that failed in a suite, whose exit code is that of its tests alone."""
-    runners = [process for process in processes if process.all("test")]
-    records = [(record, p.rank) for p in runners for record in p.all("thread")]
-    return tuple(
-        one for record, rank in records[:_MOST_UNHEEDED] for one in of_record(record, rank)
-    )
-
-
-def _handled(
-    processes: Sequence[Process], ranks: Sequence[RankEvidence], clean: Callable[[str], str]
-) -> tuple[RankEvidence, ...]:
-    shown = {cause.error for rank in ranks for cause in rank.chain if cause.direct}
-    failed = [process for process in processes if process.code and process.records]
-    found = (one for process in failed[:_MOST_UNHEEDED] for one in endings(process, clean))
-    return tuple(one for one in found if one.failed and one.real.error not in shown)
 
 
 def _cleaned(value: Any, names: Mapping[str, str]) -> Any:
