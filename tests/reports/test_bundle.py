@@ -98,7 +98,7 @@ def test_one_that_does_not_show_the_bug_is_not_verified(lab, project, cli):
     code, out, _ = cli("report", "train.py", "--bundle", lab.folder / "bundle", *lab.flags)
     assert code == 3 and "not verified. `sh run.sh bad` exited 0 without the bug" in out
     with pytest.raises(BadInput, match="not empty"):
-        firstbad.report("train.py", bundle=lab.folder / "bundle", **lab.options)
+        firstbad.bundle("train.py", lab.folder / "bundle", **lab.options)
 
 
 @pytest.mark.slow

@@ -21,10 +21,10 @@ from firstbad.model.answers.sweep import Sweep
 from firstbad.model.basics.text import counted, one_line, printable
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
 from firstbad.model.probe import Probe, Role
+from firstbad.reports import answering, facts, plots
 from firstbad.reports import diff as diff_report
-from firstbad.reports import facts, plots
 from firstbad.reports import qualification as documents
-from firstbad.reports.answer import Bisected, ShownProbe, Swept
+from firstbad.reports.answer import ShownProbe
 from firstbad.reports.facts import Fact
 from firstbad.reports.qualification import label
 
@@ -65,22 +65,22 @@ def probe(result: Probe) -> None:
 
 
 def bisection(result: Bisection) -> None:
-    answer = Bisected.of(result)
-    heading(f"{result.repro}: {answer.status}. {answer.message}")
-    say(*facts.finding(answer, result.repro))
-    if answer.learned:
-        say(Fact("learned", answer.signature))
+    answer = answering.of_bisection(result)
+    blame = answer.blame
+    assert blame
+    heading(f"{result.repro}: {blame.status}. {blame.message}")
+    say(*facts.finding(answer), Fact("learned", blame.signature if blame.learned else None))
     if result.status is Status.FOUND:  # any other message lists them
         say(*(Fact("fails in", str(way)) for way in result.errors))
-    say(facts.control(answer))
-    say(*facts.swap(answer, _MOST_NAMED) if answer.confirmed else facts.swap(answer))
+    most = _MOST_NAMED if blame.confirmed else len(blame.companions)
+    say(facts.control(blame), *facts.swap(blame, answer.sides, most))
     if answer.requirement:
-        hint = "" if answer.fix_status else " (--fix looks for a later release that is fine)"
+        hint = "" if blame.fix_status else " (--fix looks for a later release that is fine)"
         say(Fact("avoid with", answer.requirement + hint))
     shown = answer.sides.get("bad") or answer.probes[0]
     _evidence(replace(shown, error=None) if result.measure or result.causes[1:] else shown)
     _commands(result.differences)
-    _plots(facts.plotted(answer, result.repro))
+    _plots(answer.plots)
     _suspects(result.suspects[:5])
 
 
@@ -98,16 +98,7 @@ def culprits(result: Culprits) -> None:
     heading(f"{result.repro}: {result.status}. {one_line(result.message, 1000)}")
     if result.changes:
         say(Fact("changed", counted(len(result.changes), "package")))
-    for one in result.culprits:
-        line = f"{one.package}, last good {one.last_good}" if one.last_good else one.package
-        if one.first_bad or one.candidates:
-            line += f", first bad {one.first_bad or 'one of ' + facts.listed(one.candidates)}"
-        say(Fact("culprit", line), Fact("moves with", facts.listed(one.along)))
-        say(Fact("breaks", facts.some_of(one.tests)))
-        if one.status is Status.FOUND:  # any other message lists them
-            say(*(Fact("fails in", str(way)) for way in one.errors))
-    say(*facts.causes([one for one in result.causes if not one.status.located]))
-    say(*facts.figures(result.measure))
+    say(*facts.finding(answering.of_culprits(result)))
     if result.bad:
         shown = ShownProbe.of(result.bad)
         _evidence(replace(shown, error=None) if result.measure else shown)
@@ -142,13 +133,13 @@ def bundle(result: Bundle) -> None:
 
 
 def sweep(result: Sweep) -> None:
-    answer = Swept.of(result)
-    for repro, probes in result.outcomes.items():
+    for repro, answer in answering.of_sweep(result).items():
+        probes = result.outcomes[repro]
         failing = sum(probe.outcome == "fail" for probe in probes)
         heading(f"{repro}: {failing} of {len(probes)} {probes[0].package} releases show the bug")
-        say(*facts.finding(answer, repro), Fact("avoid with", facts.requirement(answer, repro)))
+        say(*facts.finding(answer), Fact("avoid with", answer.requirement))
         _devices(probes)
-        _plots(facts.plotted(answer, repro))
+        _plots(answer.plots)
 
 
 def diff(result: Diff) -> None:

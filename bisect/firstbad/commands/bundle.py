@@ -22,7 +22,7 @@ from firstbad.model.repro import File
 from firstbad.model.sandbox import Rights, refusal
 from firstbad.oracles.printed import shows
 from firstbad.reports import recipes
-from firstbad.reports.answer import Bisected, ShownProbe
+from firstbad.reports.answer import ShownProbe
 from firstbad.reports.bundle import ONLY_INSTALL, SIDES, Contents, contents
 from firstbad.reports.markup import code
 from firstbad.trials.supervisor.client import Supervisors
@@ -52,21 +52,23 @@ def bundle(
 
     Both sides are then run from a copy, in a sandbox and with no instrument of firstbad's.
     """
-    stored, listener = read_stored(repro, home, listener), listener or Listener()
-    answer, path = stored.answer, typed_path(out).absolute()
-    if not (isinstance(answer, Bisected) and {*SIDES} <= answer.sides.keys()):
+    listener = listener or Listener()
+    stored = read_stored(repro, home, listener)
+    path = typed_path(out).absolute()
+    if not {*SIDES} <= stored.answer.sides.keys():
         raise BadInput(f"A bundle needs a good side and a bad one. Run `firstbad why {repro}`.")
     options = {"home": home, "cache": cache, "index_url": index_url, "listener": listener}
     rights = {"network": network, "writable": writable, "no_sandbox": no_sandbox}
     with claimed(out, "--bundle"):
         if any(path.iterdir()):
             raise BadInput(f"--bundle: {out} is not empty. Remove it, or name a new folder.")
-        return _checked_and_written(stored, answer, path, listener, options | rights)
+        return _checked_and_written(stored, path, listener, options | rights)
 
 
 def _checked_and_written(
-    stored: Stored, answer: Bisected, path: Path, listener: Listener, options: Mapping[str, object]
+    stored: Stored, path: Path, listener: Listener, options: Mapping[str, object]
 ) -> Bundle:
+    answer = stored.answer
     found = contents(answer, stored.context, stored.public, stored.redactor)
     for one in found.left_out:
         listener.notice(f"{one.name} is left out: {one.reason}.")
@@ -74,7 +76,7 @@ def _checked_and_written(
         listener.notice(f"{_about_data(found)} Look at it before you post the bundle.")
     with wired("report", options) as parts:
         parts.sources.recall(stored.context.script, parts.store)
-        problem = _problem(parts, stored, answer, found)
+        problem = _problem(parts, stored, found)
     verified = not (problem or answer.measure)
     message = problem or "From a copy in an empty folder, good passed and bad showed the bug."
     if answer.measure and not problem:
@@ -89,9 +91,10 @@ def _checked_and_written(
     return Bundle(path, verified, message, own, *more)
 
 
-def _problem(parts: Parts, stored: Stored, answer: Bisected, found: Contents) -> str | None:
+def _problem(parts: Parts, stored: Stored, found: Contents) -> str | None:
     """Run both sides, and say what was not as it should be."""
-    error, script = answer.sides["bad"].error or "", stored.context.script
+    answer, script = stored.answer, stored.context.script
+    error = answer.sides["bad"].error or ""
     secrets = {name: value or os.environ.get(name, "") for name, value in found.variables.items()}
     if unset := [name for name, value in secrets.items() if not value]:
         return f"It was not run: set {', '.join(unset)}, which stand for secrets."

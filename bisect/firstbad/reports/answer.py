@@ -1,15 +1,17 @@
 """An answer as it is stored and shown: enough to write its report without running anything.
 
-Answers of every released format are read into these types, so a new field needs a default.
+Stored answers are read into these types, so a new field needs a default.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
-from firstbad.model.answers.bisection import Bisection, Finding, FixStatus, Status, Suspect
-from firstbad.model.answers.sweep import Sweep
+from firstbad.model.answers.bisection import Finding, FixStatus, Status, Suspect
+from firstbad.model.answers.culprits import Culprit
+from firstbad.model.answers.diff import Diff
+from firstbad.model.answers.qualification import Qualification
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.serial import Serial
 from firstbad.model.basics.text import without_credentials
@@ -22,6 +24,9 @@ from firstbad.model.repro import File, Repro, name_of
 from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.oracles.signature import is_echo
 from firstbad.trials.opened import files_read
+
+ABSENT = "absent"
+"""The version of a package on a side that lacks it."""
 
 _LONGEST_FILE, _ALL_FILES = 20_000, 400_000
 _MOST_OUTSIDE = 20
@@ -108,25 +113,9 @@ class ShownCommit:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Answer(Serial):
-    warnings: tuple[str, ...]
-    probes: tuple[ShownProbe, ...] = ()
+class Blame(Serial):
+    """What a search through one package's releases or commits found, as in `bisect --json`."""
 
-    @property
-    def judged(self) -> list[ShownProbe]:
-        """Without the many runs that only add to a measure's figures."""
-        return [probe for probe in self.probes if probe.role is not Role.MEASURE]
-
-    @property
-    def emulated(self) -> bool:
-        return any(probe.device == "cpu-emulated" for probe in self.probes)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Bisected(Answer):
-    """The keys of `bisect --json`, and the probes at the boundary."""
-
-    command: str = "bisect"
     package: str
     status: Status
     message: str
@@ -140,54 +129,78 @@ class Bisected(Answer):
     companions: tuple[PackageChange, ...]
     required: tuple[PackageChange, ...]
     confidence: float | None
-    suspects: tuple[Suspect, ...]
     commits: tuple[ShownCommit, ...]
-    signature: str
+    signature: str | None
+    """None where each test of a suite had its own."""
     learned: bool
-    requirement: str | None
     releases: tuple[str, ...] = ()
     control: ShownProbe | None = None
-    sides: dict[str, ShownProbe] = field(default_factory=dict)
-    """Those of `good`, `bad` and `fixed` that there are."""
-    measure: Measure | None = None
     shares: tuple[Share, ...] = ()
-    differences: tuple[Measure, ...] = ()
-    spread: Spread | None = None
-    curves: Curves | None = None
-    causes: tuple[Finding, ...] = ()
     fix_commit: ShownCommit | None = None
 
-    @classmethod
-    def of(cls, result: Bisection) -> Self:
-        sides = {"good": result.good, "bad": result.bad, "fixed": result.fix and result.fix.probe}
-        return replace(
-            cls.from_dict(replace(result, probes=()).to_dict()),
-            probes=tuple(map(ShownProbe.of, result.probes)),
-            releases=result.releases,
-            spread=result.spread,
-            curves=result.curves,
-            control=ShownProbe.of(result.control) if result.control else None,
-            sides={name: ShownProbe.of(one, whole=True) for name, one in sides.items() if one},
-        )
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """What a sweep found."""
+
+    affected: list[tuple[str, str]]
+    untestable: list[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Swept(Answer):
-    """The keys of `sweep --json`, with one probe for each repro and release."""
+class Answer(Serial):
+    """What any command found about one repro. All but its name is optional.
 
-    command: str = "sweep"
-    affected: dict[str, list[tuple[str, str]]]
-    untestable: dict[str, list[str]]
-    requirements: dict[str, str]
-    measures: dict[str, Measure] = field(default_factory=dict)
-    spreads: dict[str, Spread] = field(default_factory=dict)
+    `answering.py` fills a part from the result's JSON key of that name, and `facts.py` words it.
+    """
 
-    @classmethod
-    def of(cls, result: Sweep) -> Self:
-        counted = (probe for probes in result.outcomes.values() for probe in probes)
-        shown = cls.from_dict(replace(result, probes=()).to_dict())
-        probes = tuple(map(ShownProbe.of, counted))
-        return replace(shown, probes=probes, spreads=dict(result.spreads))
+    repro: str
+    warnings: tuple[str, ...] = ()
+    probes: tuple[ShownProbe, ...] = ()
+    """Of a sweep, one for each release of each repro that was swept with it."""
+    sides: dict[str, ShownProbe] = field(default_factory=dict)
+    """Those of `good`, `bad` and `fixed` that there are."""
+    blame: Blame | None = None
+    summary: str | None = None
+    """All that was found, where `blame` and `sides` are only about one culprit or some tests."""
+    culprits: tuple[Culprit, ...] = ()
+    causes: tuple[Finding, ...] = ()
+    ranges: Ranges | None = None
+    requirement: str | None = None
+    suspects: tuple[Suspect, ...] = ()
+    measure: Measure | None = None
+    differences: tuple[Measure, ...] = ()
+    spread: Spread | None = None
+    curves: Curves | None = None
+    qualification: Qualification | None = None
+    """With this repro's row alone."""
+    diff: Diff | None = None
+
+    @property
+    def judged(self) -> list[ShownProbe]:
+        """Without the many runs that only add to a measure's figures."""
+        return [probe for probe in self.probes if probe.role is not Role.MEASURE]
+
+    @property
+    def plots(self) -> list[Spread | Curves]:
+        return [plot for plot in (self.spread, self.curves) if plot]
+
+    @property
+    def is_of_releases(self) -> bool:
+        """Whether both sides have a package that `bisect` can search. Python is none."""
+        return all(one.package != "python" and one.version != ABSENT for one in self.sides.values())
+
+    @property
+    def tests(self) -> list[str]:
+        """The tests of a suite that its sides are about."""
+        return [test for cause in self.causes[:1] for test in cause.tests if test]
+
+    @property
+    def compared(self) -> str | None:
+        """The later side of `qualify` or `diff`, which compare two sides and search for nothing."""
+        if self.qualification:
+            return self.qualification.rows[0].candidate.version
+        return self.diff.labels[1] if self.diff else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,9 +243,9 @@ class Context(Serial):
     """Without its files."""
     files: tuple[ShownFile, ...]
     machine: Machine
-    repo: str | None = None
-    script_digest: str | None = None
+    script_digest: str
     """Of the script as it was, with its secrets."""
+    repo: str | None = None
     outside: tuple[str, ...] = ()
     """The user's files that it read beyond its folder."""
     gpu_count: int | None = None
@@ -266,17 +279,10 @@ class Context(Serial):
         script = replace(script, pass_env=tuple(dict.fromkeys(variables)))
         gpus = repro.gpu_count if any(run.gpu for run in runs) else repro.virtual_gpus
         outside = _outside(repro, runs)
-        return cls(script, tuple(files), machine, repo, digest(repro.script), outside, gpus)
+        return cls(script, tuple(files), machine, digest(repro.script), repo, outside, gpus)
 
 
 def _outside(repro: Repro, runs: Sequence[Evidence]) -> tuple[str, ...]:
     read = (path for run in runs for path in files_read(run.opened))
     files = {*(file.name for file in repro.files if file.name[0] == "/"), *read}
     return tuple(sorted(name for name in files if not _NOT_THE_USERS.search(name))[:_MOST_OUTSIDE])
-
-
-def read_answer(data: dict[str, Any]) -> tuple[Bisected | Swept, Context]:
-    """Read a stored answer. Up to format 2, its files were inside its script."""
-    files, script = data["script"]["files"], data["script"] | {"files": ()}
-    context = Context.from_dict({"files": files, **data, "script": script})
-    return (Bisected if data["command"] == "bisect" else Swept).from_dict(data), context

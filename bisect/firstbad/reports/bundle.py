@@ -23,7 +23,7 @@ from firstbad.model.secrets.given import lines_of
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.model.secrets.vault import Vault, text_of
 from firstbad.reports import recipes
-from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe
+from firstbad.reports.answer import Answer, Context, ShownFile, ShownProbe
 from firstbad.reports.redact import Redactor
 from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.job import INSIDE
@@ -95,7 +95,7 @@ class Contents:
         self.files[name] = File(name, text.encode(errors="surrogateescape"), executable)
 
 
-def contents(answer: Bisected, context: Context, public: Context, redactor: Redactor) -> Contents:
+def contents(answer: Answer, context: Context, public: Context, redactor: Redactor) -> Contents:
     """`public` is the context without secrets and names. Only `context` knows where files are."""
     found, script = Contents(), context.script
     folder = Path(script.folder or os.path.dirname(script.origin))
@@ -126,8 +126,8 @@ def contents(answer: Bisected, context: Context, public: Context, redactor: Reda
         for name in RUNNERS:
             text = stand_in("python", '"$(dirname "$0")"')
             found.add(f"support/bin/{name}", text, executable=True)
-    if _tests(answer):
-        found.add("support/tests.json", json.dumps(_tests(answer)))
+    if answer.tests:
+        found.add("support/tests.json", json.dumps(answer.tests))
     found.add(
         "run.sh", "\n".join(_script(answer, public, found, instruments)) + "\n", executable=True
     )
@@ -190,31 +190,26 @@ def _lock(found: Contents, side: ShownProbe) -> Iterator[str]:
             yield f"{name} @ {without_credentials(url)}" if url else f"{name}=={version}"
 
 
-def _tests(answer: Bisected) -> list[str]:
-    """Name the tests of a suite that the answer is about."""
-    return [test for cause in answer.causes[:1] for test in cause.tests if test]
-
-
-def _instruments(answer: Bisected, context: Context) -> list[str]:
+def _instruments(answer: Answer, context: Context) -> list[str]:
     script, bad = context.script, answer.sides["bad"]
     has_torch = "torch" in bad.pins
     wanted = {
         "loopback": has_torch,
-        "capture.bundled": (has_torch and starts_its_ranks(script)) or bool(_tests(answer)),
-        "capture.pytest_failures": bool(_tests(answer)) and "pytest" in bad.pins,
+        "capture.bundled": (has_torch and starts_its_ranks(script)) or bool(answer.tests),
+        "capture.pytest_failures": bool(answer.tests) and "pytest" in bad.pins,
     }
     return [name for name in wanted if wanted[name]]
 
 
 def _script(
-    answer: Bisected, context: Context, found: Contents, instruments: list[str]
+    answer: Answer, context: Context, found: Contents, instruments: list[str]
 ) -> Iterator[str]:
     script, (good, bad) = context.script, (answer.sides[name] for name in SIDES)
     ends = ("is the reference", "has the change") if script.compare else ("passes", "shows the bug")
     backend = context.machine.torch_backend
     yield _START.format(
-        good=one_line(f"{answer.package} {good.version} {ends[0]}"),
-        bad=one_line(f"{answer.package} {bad.version} {ends[1]}"),
+        good=one_line(f"{good.package} {good.version} {ends[0]}"),
+        bad=one_line(f"{bad.package} {bad.version} {ends[1]}"),
         good_python=recipes.minor_of(good),
         bad_python=recipes.minor_of(bad),
         flags=f" --torch-backend {shlex.quote(backend)}" if backend else "",
@@ -257,14 +252,14 @@ def _secrets(found: Contents) -> Iterator[str]:
         yield shlex.join(["mv", "--", name, name.removesuffix(_TEMPLATE)])
 
 
-def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iterator[str]:
+def _support(answer: Answer, context: Context, instruments: list[str]) -> Iterator[str]:
     script = context.script
     yield "\n# support/ is firstbad's. It keeps the ranks on loopback, and has the virtual GPUs."
     yield 'export PYTHONPATH="$here/support${PYTHONPATH:+:$PYTHONPATH}"'
     yield _export({"FIRSTBAD_INSTRUMENTS": " ".join(instruments)})
     if starts_its_ranks(script):
         yield f"export FIRSTBAD_RANKS={script.ranks}"
-    if _tests(answer):
+    if answer.tests:
         yield 'export FIRSTBAD_TESTS="$here/support/tests.json"'
     if "loopback" in instruments:
         yield 'if [ "$(uname)" = Linux ]; then export GLOO_SOCKET_IFNAME=lo; fi'
@@ -277,7 +272,7 @@ def _support(answer: Bisected, context: Context, instruments: list[str]) -> Iter
         yield _VIRTUAL.format(count=count, words=words, variables=variables)
 
 
-def _gpus(answer: Bisected, context: Context) -> int:
+def _gpus(answer: Answer, context: Context) -> int:
     """Count its GPUs. A stored answer may say only that they were emulated, one for each rank."""
     is_emulated = answer.sides["bad"].device == "cpu-emulated"
     return context.gpus or (context.script.ranks if is_emulated else 0)

@@ -1,10 +1,11 @@
-"""The answer of `diff` as a table of two sides, and as an HTML page."""
+"""The answer of `diff` as a table of two sides, in Markdown and as an HTML page."""
 
 from firstbad.model.answers.diff import Diff, Tensors
 from firstbad.model.basics.text import counted
 from firstbad.model.measure import COSTS, Curves, Measure, spelled
 from firstbad.reports import facts, plots
 from firstbad.reports.html import render
+from firstbad.reports.markup import code, table, words
 
 _MOST_CURVES = 4
 
@@ -46,6 +47,18 @@ def _tensors(found: Tensors) -> str:
 
 def parted(result: Diff) -> list[Curves]:
     return [curves for curves in result.curves if curves.parts_at][:_MOST_CURVES]
+
+
+def markdown(result: Diff) -> str:
+    header, *lines = ([words(cell) for cell in row] for row in rows(result))
+    bullets = facts.in_full(said(result))
+    parts = [
+        f"# {words(result.repro)}, {words(' against '.join(result.labels))}: {result.status}",
+        *map(words, (result.message, *result.warnings)),
+        table(header, lines) if lines else "",
+        "\n".join(f"- **{words(label)}:** {code(text, 1000)}" for label, text in bullets),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def page(result: Diff) -> str:

@@ -1,20 +1,21 @@
 """What is said of an answer, worded once for the terminal, Markdown and HTML."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from firstbad.model.answers.bisection import Finding
+from firstbad.model.answers.bisection import Status
 from firstbad.model.answers.diff import Divergence, Lead
 from firstbad.model.answers.explanation import Cure
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import MISMATCH
-from firstbad.model.measure import Curves, Measure, Spread, spelled
+from firstbad.model.measure import Measure, spelled
 from firstbad.model.packages.candidate import short
+from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
-from firstbad.reports.answer import Bisected, ShownCommit, ShownProbe, Swept
+from firstbad.reports.answer import ABSENT, Answer, Blame, ShownCommit, ShownProbe
 
-EMULATED = (
+_EMULATED = (
     "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
     "These runs used no real GPU."
 )
@@ -47,35 +48,55 @@ def _capitalised(label: str) -> str:
     return (label[0].upper() + label[1:]).replace("Gpu-", "GPU ")
 
 
-def title(answer: Bisected | Swept, script: Repro) -> str:
-    if isinstance(answer, Swept):
+def title(answer: Answer, script: Repro) -> str:
+    if not (blame := answer.blame):
         return f"{script.title or script.name} ({script.package})"
     bad = answer.sides.get("bad")
     what = script.title or (
         answer.measure and f"A change in {answer.measure.name}: {answer.measure}"[:160]
     )
     what = what or (bad and bad.error and _symptom(bad.error, bad.where, script)) or script.name
-    if answer.first_bad:
-        return f"{what} (regression in {script.package} {answer.first_bad})"
-    if answer.status == "range":
-        first, *_, last = answer.candidates
-        return f"{what} (regression in one of {script.package} {first} to {last})"
+    if blame.first_bad == ABSENT:
+        return f"{what} (without {blame.package})"
+    if blame.first_bad:
+        return f"{what} (regression in {blame.package} {blame.first_bad})"
+    if blame.status == "range":
+        first, *_, last = blame.candidates
+        return f"{what} (regression in one of {blame.package} {first} to {last})"
     return f"{what} ({script.package})"
+
+
+def message(answer: Answer) -> str | None:
+    if not (blame := answer.blame):
+        return None
+    said = answer.summary or blame.message
+    if answer.summary and answer.causes[1:]:
+        return f"{said} The reproduction, the runs and the checks here are for cause 1."
+    if answer.culprits:
+        return (
+            f"{said} The runs and checks here move {blame.package}, with the rest changed already."
+        )
+    return said
+
+
+def caveats(probes: Iterable[Probe | ShownProbe]) -> tuple[str, ...]:
+    """Say how the runs were unlike the user's own, which every document has to."""
+    return (_EMULATED,) if any(probe.device == "cpu-emulated" for probe in probes) else ()
 
 
 def _symptom(error: str, where: str, script: Repro) -> str:
     """Say what breaks, and where."""
-    kind, _, message = one_line(error.partition("\n")[0], 110).partition(": ")
+    kind, _, said = one_line(error.partition("\n")[0], 110).partition(": ")
     who = where or script.filename or script.name
     if kind == "Timeout":
         return f"{who} hangs"
     if kind == "Signal":
-        return f"{who} crashes with {message}"
+        return f"{who} crashes with {said}"
     if kind == "Exit":
-        return f"{who} exits with {message}"
+        return f"{who} exits with {said}"
     if kind == MISMATCH:
         return f"Ranks disagree on a collective in {who}, which hangs or aborts"
-    return f"{who} raises {': '.join(filter(None, [kind.rpartition('.')[2], message]))}"
+    return f"{who} raises {': '.join(filter(None, [kind.rpartition('.')[2], said]))}"
 
 
 def release(probe: ShownProbe) -> str:
@@ -100,39 +121,66 @@ def machine(probe: ShownProbe) -> Iterator[Fact]:
     yield Fact("machine's settings", " ".join(settings))
 
 
-def finding(answer: Bisected | Swept, repro: str) -> Iterator[Fact]:
-    """Say which releases have the bug."""
-    if isinstance(answer, Swept):
-        ranges = ", ".join(a if a == b else f"{a} to {b}" for a, b in answer.affected[repro])
+def finding(answer: Answer) -> Iterator[Fact]:
+    """Say what was found. Each part of an answer has its words in one of these functions."""
+    for words in (_ranges, _culprits, _boundary, _measures, _history, _causes, _confidence):
+        yield from words(answer)
+
+
+def _ranges(answer: Answer) -> Iterator[Fact]:
+    if swept := answer.ranges:
+        ranges = ", ".join(a if a == b else f"{a} to {b}" for a, b in swept.affected)
         yield Fact("affected", ranges, "" if ranges else "none of the releases that were run")
-        yield Fact("untestable", ", ".join(answer.untestable[repro]))
-        yield from figures(answer.measures.get(repro))
+        yield Fact("untestable", ", ".join(swept.untestable))
+
+
+def _culprits(answer: Answer) -> Iterator[Fact]:
+    for one in answer.culprits:
+        line = f"{one.package}, last good {one.last_good}" if one.last_good else one.package
+        if one.first_bad or one.candidates:
+            line += f", first bad {one.first_bad or 'one of ' + listed(one.candidates)}"
+        yield Fact("culprit", line)
+        yield Fact("moves with", listed(one.along))
+        yield Fact("breaks", some_of(one.tests))
+        if one.status is Status.FOUND:  # any other message lists them
+            yield from (Fact("fails in", str(way)) for way in one.errors)
+
+
+def _boundary(answer: Answer) -> Iterator[Fact]:
+    if not (blame := answer.blame):
         return
-    sides = answer.sides
-    if "good" in sides:
-        yield Fact("last good", release(sides["good"]))
-    if answer.first_bad:
-        yield Fact("first bad", release(sides["bad"]))
-    elif answer.status == "range":
-        names = ", ".join(map(short, answer.candidates))
+    if "good" in answer.sides:
+        yield Fact("last good", release(answer.sides["good"]))
+    if blame.first_bad:
+        yield Fact("first bad", release(answer.sides["bad"]))
+    elif blame.status == "range":
+        names = ", ".join(map(short, blame.candidates))
         yield Fact("first bad", f"one of {names}", "all but the last are untestable")
-    yield from figures(answer.measure, *answer.differences)
-    yield Fact("steps", listed(answer.shares))
-    for commit in answer.commits[-10:]:
+
+
+def _measures(answer: Answer) -> Iterator[Fact]:
+    return figures(answer.measure, *answer.differences)
+
+
+def _history(answer: Answer) -> Iterator[Fact]:
+    if not (blame := answer.blame):
+        return
+    yield Fact("steps", listed(blame.shares))
+    for commit in blame.commits[-10:]:
         yield Fact("commit", _commit(commit))
-    fixed = answer.fix_message
-    if fixed and "fixed" in sides:
-        fixed = release(sides["fixed"]) + fixed.removeprefix(sides["fixed"].version)
+    fixed = blame.fix_message
+    if fixed and (side := answer.sides.get("fixed")):
+        fixed = release(side) + fixed.removeprefix(side.version)
     yield Fact("fixed in", fixed, "" if fixed else "not looked for")
-    yield Fact("fix", _commit(answer.fix_commit) if answer.fix_commit else None)
-    yield from causes(answer.causes)
-    if answer.confidence:
-        why = (
-            "from runs in turn on one machine"
-            if answer.measure
-            else "the bug shows only in some runs"
+    yield Fact("fix", _commit(blame.fix_commit) if blame.fix_commit else None)
+
+
+def _confidence(answer: Answer) -> Iterator[Fact]:
+    if answer.blame and answer.blame.confidence:
+        timed, flaky = "from runs in turn on one machine", "the bug shows only in some runs"
+        yield Fact(
+            "confidence", f"{answer.blame.confidence:.1%}", timed if answer.measure else flaky
         )
-        yield Fact("confidence", f"{answer.confidence:.1%}", why)
 
 
 def _commit(commit: ShownCommit) -> str:
@@ -140,10 +188,10 @@ def _commit(commit: ShownCommit) -> str:
     return f"{commit.hash[:12]} {commit.subject}{number}"
 
 
-def causes(findings: Sequence[Finding]) -> Iterator[Fact]:
+def _causes(answer: Answer) -> Iterator[Fact]:
     """Name the tests of each cause, with its own answer where there are several."""
-    for number, one in enumerate(findings, 1):
-        if len(findings) > 1 or not one.status.located:
+    for number, one in enumerate(answer.causes, 1):
+        if len(answer.causes) > 1 or not one.status.located:
             fixed = f" Fixed in {short(one.first_fixed)}." if one.first_fixed else ""
             yield Fact(f"cause {number}", one.error)
             yield Fact(one.status, one.message + fixed)
@@ -153,12 +201,6 @@ def causes(findings: Sequence[Finding]) -> Iterator[Fact]:
 def some_of(tests: Sequence[str], most: int = 5) -> str:
     rest = f", and {len(tests) - most} more" if len(tests) > most else ""
     return listed([test or "all" for test in tests[:most]]) + rest
-
-
-def plotted(answer: Bisected | Swept, repro: str) -> list[Spread | Curves]:
-    if isinstance(answer, Swept):
-        return [answer.spreads[repro]] if repro in answer.spreads else []
-    return [plot for plot in (answer.spread, answer.curves) if plot]
 
 
 def figures(*measures: Measure | None) -> Iterator[Fact]:
@@ -184,45 +226,39 @@ def lead(found: Lead) -> Fact:
     return Fact(found.measure, f"{found.function} in {file}: {change} ({found.note})")
 
 
-def requirement(answer: Bisected | Swept, repro: str) -> str | None:
-    return answer.requirements.get(repro) if isinstance(answer, Swept) else answer.requirement
-
-
-def control(answer: Bisected) -> Fact:
-    if not answer.control:
+def control(blame: Blame) -> Fact:
+    if not blame.control:
         return Fact("control", None)
-    result = {"pass": "passes", "fail": "fails the same way"}.get(answer.control.outcome)
-    return Fact("control", f"{short(answer.control.version)} {result or 'is untestable'}")
+    result = {"pass": "passes", "fail": "fails the same way"}.get(blame.control.outcome)
+    return Fact("control", f"{short(blame.control.version)} {result or 'is untestable'}")
 
 
-def swap(answer: Bisected, most_named: int = 1000) -> Iterator[Fact]:
+def swap(blame: Blame, sides: Mapping[str, ShownProbe], most_named: int = 1000) -> Iterator[Fact]:
     """Say whether the swap test bore the blame out, and what else moved at the boundary."""
-    if answer.status.located or answer.status == "companion" or answer.companions:
-        yield Fact("swap test", *_swap(answer))
-    moved = listed(answer.companions[:most_named])
-    if (rest := len(answer.companions) - most_named) > 0:
-        moved += f", and {rest} more"
-    yield Fact("also moved", moved)
+    if blame.status.located or blame.status == "companion" or blame.companions:
+        yield Fact("swap test", *_swap(blame, sides["good"].version, sides["bad"].version))
+    yield Fact("also moved", some_of([*map(str, blame.companions)], most_named))
 
 
 def listed(things: Sequence[object]) -> str:
     return ", ".join(map(str, things))
 
 
-def _swap(answer: Bisected) -> tuple[str, str]:
-    good, bad = answer.sides["good"].version, answer.sides["bad"].version
-    moved = f"{answer.package} {bad}, put into the last good environment,"
-    if not answer.companions:
+def _swap(blame: Blame, good: str, bad: str) -> tuple[str, str]:
+    moved = f"{blame.package} {bad}, put into the last good environment,"
+    if not blame.companions:
         return "confirmed: nothing else moved", ""
-    if answer.confirmed:
-        required = listed(answer.required)
+    if blame.confirmed:
+        required = listed(blame.required)
         along = f", along with what it requires: {required}" if required else ""
         return f"confirmed{along}", f"{moved} shows the bug, which bears the blame out"
-    if answer.status == "companion":
+    if blame.status == "companion":
         return "the other packages alone bring the bug", f"{good} fails too among them"
-    if answer.status == "inconclusive":
+    if blame.status == "inconclusive":
         return "undecided", f"{moved} does not show the bug, and {good} cannot run among the others"
-    if answer.confirmed is None:
+    if blame.confirmed is None and blame.required:
+        return "not run", f"{blame.package} cannot move without the others"
+    if blame.confirmed is None:
         return "untestable", f"{moved} neither passes nor shows the bug"
     return "it takes the other newer packages as well", f"{moved} passes, and they alone do no harm"
 
@@ -248,12 +284,15 @@ def cures(found: Sequence[Cure], tried_upgrades: bool) -> Iterator[Fact]:
     upgrades = [cure for cure in found if cure.kind == "upgrade"]
     yield from (Fact("upgrade to", with_along(one.requirement, [one])) for one in upgrades)
     if pins := [cure for cure in found if cure not in upgrades]:
-        words = {
-            "python": "Python {0.version}",
-            "remove": "no {0.package}",
-            "build": "{0.requirement} as a build constraint",
-        }
-        said = [words.get(one.kind, "{0.requirement}").format(one) for one in pins]
-        yield Fact("pin to", with_along(" and ".join(said), pins))
+        yield Fact("pin to", with_along(together(pins), pins))
     if tried_upgrades and not upgrades:
         yield Fact("upgrade", "no newer release that was tried cures it")
+
+
+def together(pins: Iterable[Cure]) -> str:
+    words = {
+        "python": "Python {0.version}",
+        "remove": "no {0.package}",
+        "build": "{0.requirement} as a build constraint",
+    }
+    return " and ".join(words.get(one.kind, "{0.requirement}").format(one) for one in pins)

@@ -7,7 +7,7 @@ from typing import Any
 from packaging.version import Version
 
 from firstbad.reports import facts, plots
-from firstbad.reports.answer import Bisected, Context, ShownProbe, Swept
+from firstbad.reports.answer import Answer, Blame, Context, ShownProbe
 from firstbad.reports.facts import Fact
 from firstbad.reports.markup import shortened
 
@@ -32,43 +32,42 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values) + "\n"
 
 
-def answer_page(answer: Bisected | Swept, context: Context) -> str:
-    script, cells = context.script, list(enumerate(answer.judged, 1))
-    bisected = answer if isinstance(answer, Bisected) else None
-    said = list(facts.finding(answer, script.name))
-    if bisected:
-        said += [Fact("signature", bisected.signature), facts.control(bisected)]
-        said += facts.swap(bisected)
-    said.append(Fact("pin meanwhile", facts.requirement(answer, script.name)))
-    own = [(number, probe) for number, probe in cells if probe.repro == script.name]
+def answer_page(answer: Answer, context: Context) -> str:
+    script, blame, cells = context.script, answer.blame, list(enumerate(answer.judged, 1))
+    said = list(facts.finding(answer))
+    if blame:
+        said += [Fact("signature", blame.signature), facts.control(blame)]
+        said += facts.swap(blame, answer.sides)
+    said.append(Fact("pin meanwhile", answer.requirement))
+    own = [(number, probe) for number, probe in cells if probe.repro == answer.repro]
     ran = (probe for _, probe in own if probe.logs)
     said += [fact for probe in islice(ran, 1) for fact in facts.machine(probe)]
     return render(
         "answer.html",
         title=facts.title(answer, script),
-        message=bisected and bisected.message,
+        message=facts.message(answer),
         lines=facts.in_full(said),
-        notes=[facts.EMULATED, *answer.warnings] if answer.emulated else answer.warnings,
-        images=[plots.as_image(plot) for plot in facts.plotted(answer, script.name)],
-        timeline=list(_timeline(bisected, own)),
-        matrices=[] if bisected else list(_matrices(cells)),
+        notes=(*facts.caveats(answer.probes), *answer.warnings),
+        images=[plots.as_image(plot) for plot in answer.plots],
+        timeline=list(_timeline(blame, own)),
+        matrices=[] if blame else list(_matrices(cells)),
         cells=cells,
-        listed=bool(bisected),
-        suspects=bisected.suspects[:5] if bisected else (),
+        listed=bool(blame),
+        suspects=answer.suspects[:5],
         script=script,
     )
 
 
-def _timeline(answer: Bisected | None, cells: list[Cell]) -> Iterator[dict[str, Any]]:
+def _timeline(blame: Blame | None, cells: list[Cell]) -> Iterator[dict[str, Any]]:
     """Make a stop for each release that was run, and one for each stretch that was not."""
     shown: dict[str, Cell] = {}
     for number, probe in cells:
         failed = probe.version in shown and shown[probe.version][1].outcome == "fail"
         if probe.role not in ("control", "swap") and not failed:
             shown[probe.version] = (number, probe)
-    marked = (answer.last_good, answer.first_bad, answer.first_fixed) if answer else ()
+    marked = (blame.last_good, blame.first_bad, blame.first_fixed) if blame else ()
     marks = dict(zip(marked, ("last good", "first bad", "fixed"), strict=False))
-    for ran, versions in groupby(answer.releases if answer else shown, shown.__contains__):
+    for ran, versions in groupby(blame.releases if blame else shown, shown.__contains__):
         if ran:
             yield from ({"cell": shown[one], "mark": marks.get(one)} for one in versions)
         else:

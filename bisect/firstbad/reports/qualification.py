@@ -53,9 +53,11 @@ def bare(result: Qualification) -> Qualification:
         return replace(probe, evidence=shown)
 
     rows = [replace(r, baseline=side(r.baseline), candidate=side(r.candidate)) for r in result.rows]
-    notes = (*result.warnings, *(fact.text or "" for fact in bisected(result)))
-    if any(probe.device == "cpu-emulated" for probe in result.probes):
-        notes = (facts.EMULATED, *notes)
+    notes = (
+        *facts.caveats(result.probes),
+        *result.warnings,
+        *(fact.text or "" for fact in bisected(result)),
+    )
     return replace(result, rows=tuple(rows), warnings=notes, probes=(), bisections=())
 
 

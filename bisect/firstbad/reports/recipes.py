@@ -10,13 +10,13 @@ from itertools import chain
 from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.secrets.markers import MARKER, fill_line
-from firstbad.reports.answer import Bisected, Context, ShownProbe
+from firstbad.reports.answer import Answer, Context, ShownProbe
 
 _NOT_COPIED = ("", ".", "..", ".venv")
 """How the names begin of what is outside the project, of no file, and of its own environment."""
 
 
-def with_uv(answer: Bisected, context: Context, name: str) -> str:
+def with_uv(answer: Answer, context: Context, name: str) -> str:
     """Write them for the side `good` or `bad`, in a folder of that name, with the versions run."""
     script, side, repo = context.script, answer.sides[name], context.repo
     python = minor_of(side)

@@ -13,7 +13,7 @@ from firstbad.model.basics.text import counted
 from firstbad.model.measure import Curves, Spread, spelled
 from firstbad.model.repro import Repro
 from firstbad.reports import facts, recipes
-from firstbad.reports.answer import Bisected, Context, ShownFile, ShownProbe, Swept
+from firstbad.reports.answer import ABSENT, Answer, Blame, Context, ShownFile, ShownProbe
 from firstbad.reports.facts import Fact
 from firstbad.reports.markup import block, code, folded, link, shortened, table, words
 
@@ -47,11 +47,11 @@ _ROOMS = (
 )
 
 
-Again = Callable[[Bisected], Sequence[str]]
+Again = Callable[[Answer], Sequence[str]]
 """Gives the line that repeats a bisection, and after it any that shows its measure."""
 
 
-def markdown(answer: Bisected | Swept, context: Context, again: Again) -> str:
+def markdown(answer: Answer, context: Context, again: Again) -> str:
     for room in _ROOMS:
         text = "\n\n".join(filter(None, _sections(answer, context, again, room))) + "\n"
         if len(text.encode("utf-16-le")) // 2 <= GITHUB_LIMIT:
@@ -59,24 +59,19 @@ def markdown(answer: Bisected | Swept, context: Context, again: Again) -> str:
     return text
 
 
-def _sections(
-    answer: Bisected | Swept, context: Context, again: Again, room: _Room
-) -> Iterator[str]:
+def _sections(answer: Answer, context: Context, again: Again, room: _Room) -> Iterator[str]:
     """Lead with what a maintainer reads first, and fold the rest."""
     script = context.script
-    bisected = answer if isinstance(answer, Bisected) else None
-    sides = bisected.sides if bisected else {}
-    probes = [probe for probe in answer.judged if probe.repro == script.name]
+    blame, sides = answer.blame, answer.sides
+    probes = [probe for probe in answer.judged if probe.repro == answer.repro]
     shown = sides.get("bad") or next((probe for probe in probes if probe.outcome == "fail"), None)
 
     yield f"# {words(facts.title(answer, script), 250)}"
-    if bisected and bisected.status != "found":
-        yield f"**{words(bisected.message)}**"
-    bullets = _bullets(
-        one for one in facts.finding(answer, script.name) if one.text or not bisected
-    )
-    if requirement := facts.requirement(answer, script.name):
-        bullets.append(f"- **Pin meanwhile:** {code(requirement, 4000)}")
+    if blame and (blame.status != "found" or answer.summary):
+        yield f"**{words(facts.message(answer) or '', 3000)}**"
+    bullets = _bullets(one for one in facts.finding(answer) if one.text or not blame)
+    if answer.requirement:
+        bullets.append(f"- **Pin meanwhile:** {code(answer.requirement, 4000)}")
     if script.source:
         bullets.append(f"- **Related:** {link(script.source[:500])}")
     yield "\n".join(bullets)
@@ -84,46 +79,53 @@ def _sections(
     yield "## Reproduction"
     yield from _script(context, room)
     if script.compare:
-        yield from filter(None, map(_figures, facts.plotted(answer, script.name)[-1:]))
+        yield from filter(None, map(_figures, answer.plots[-1:]))
     elif shown and shown.traceback:
         yield f"The failure with {words(shown.version)}{_place(script, shown)}:"
         yield block(_ending(shown))
-    as_before = f", as it does on {words(sides['good'].version)}" if "good" in sides else ""
-    should = f"The script should exit 0{as_before}."
-    if script.compare:
-        should = f"Its {words(script.compare)} should stay as it was."
+    should = _should(answer, script)
     yield f"**Expected:** {words(_purpose(script.script), 400)} {should}".replace("  ", " ")
-    for first in bisected.suspects[:1] if bisected and room.details else ():
+    for first in answer.suspects[:1] if room.details else ():
         yield "## Likely cause"
         yield f"{code(first.function)} in {code(first.file)} changed: {words(first.reason)}."
         yield block("\n".join(facts.glimpse(first.diff)), "diff")
 
     yield "## System Info"
     yield ", ".join(_system(context, shown or probes[0]))
-    if answer.emulated:
-        yield f"**{facts.EMULATED}**"
+    yield from (f"**{caveat}**" for caveat in facts.caveats(answer.probes))
 
     for summary, parts in _details(answer, context, again, room, shown):
         if body := "\n\n".join(filter(None, parts)):
             yield folded(summary, body)
 
 
+def _should(answer: Answer, script: Repro) -> str:
+    if script.compare:
+        return f"Its {words(script.compare)} should stay as it was."
+    if not (good := answer.sides.get("good")):
+        return "The script should exit 0."
+    where = words(f"without {good.package}" if good.version == ABSENT else f"on {good.version}")
+    if answer.summary and answer.tests:  # the others may fail on the good side too
+        return f"{words(facts.some_of(answer.tests))} should pass, as {where}."
+    return f"The script should exit 0, as it does {where}."
+
+
 def _details(
-    answer: Bisected | Swept, context: Context, again: Again, room: _Room, shown: ShownProbe | None
+    answer: Answer, context: Context, again: Again, room: _Room, shown: ShownProbe | None
 ) -> Iterator[tuple[str, Iterable[str]]]:
     script = context.script
     yield "The other files", _files(context, room)
-    if isinstance(answer, Bisected) and {"good", "bad"} <= answer.sides.keys() and room.commands:
+    if {"good", "bad"} <= answer.sides.keys() and room.commands:
         yield "Commands for both sides", _commands(answer, context, again)
     if script.compare:
-        yield "Over the releases", map(_figures, facts.plotted(answer, script.name)[:-1])
+        yield "Over the releases", map(_figures, answer.plots[:-1])
     elif shown:
         yield "The whole traceback", _failure(shown, room)
-    probes = [probe for probe in answer.judged if probe.repro == script.name]
-    checks = "\n".join(_checks(answer, script)) if isinstance(answer, Bisected) else ""
+    probes = [probe for probe in answer.judged if probe.repro == answer.repro]
+    checks = "\n".join(_checks(answer.blame, answer, script)) if answer.blame else ""
     warnings = (f"> {words(warning)}" for warning in answer.warnings[:5])
     yield "Evidence", [checks, *warnings, _probe_table(probes, room.rows)]
-    if isinstance(answer, Bisected) and answer.suspects and room.details:
+    if answer.suspects and room.details:
         yield "Leads", _leads(answer.suspects[:5], room)
 
 
@@ -180,7 +182,7 @@ def _files(context: Context, room: _Room) -> Iterator[str]:
         yield block(file.text, "python" if file.name.endswith(".py") else "text")
 
 
-def _commands(answer: Bisected, context: Context, again: Again) -> Iterator[str]:
+def _commands(answer: Answer, context: Context, again: Again) -> Iterator[str]:
     script, sides = context.script, answer.sides
     count = counted(context.gpus or script.ranks, "GPU")
     gpus = f", on a machine with {count}" if sides["bad"].device != "cpu" else ""
@@ -188,13 +190,17 @@ def _commands(answer: Bisected, context: Context, again: Again) -> Iterator[str]
     if not context.machine.public_index:
         yield "The runs used local wheels, or an index other than the public one; point uv at them."
     verbs = ("is the reference", "has the change") if script.compare else ("passes", "fails")
+    if answer.summary and answer.tests:
+        verbs = (f"passes {words(facts.some_of(answer.tests))}", "does not")
     for name, verb in zip(("good", "bad"), verbs, strict=True):
-        yield f"{code(f'{answer.package} {sides[name].version}')} {verb}:"
+        yield f"{code(f'{sides[name].package} {sides[name].version}')} {verb}:"
         yield block(recipes.with_uv(answer, context, name), "sh")
+    if not answer.is_of_releases:
+        return
     if answer.measure:
         yield "firstbad measures both sides in turn, and shows these figures:"
         yield block(again(answer)[-1], "sh")
-    if answer.emulated:
+    if any(probe.device == "cpu-emulated" for probe in answer.probes):
         yield "Without GPUs, firstbad repeats the whole bisection on the CPU:"
         yield block(again(answer)[0], "sh")
 
@@ -251,12 +257,13 @@ def _figures(plot: Spread | Curves) -> str:
     return table(["Release", f"Median {name}", "Lowest", "Highest", "Runs"], rows)
 
 
-def _checks(answer: Bisected, script: Repro) -> Iterator[str]:
-    if control := facts.control(answer).text:
+def _checks(blame: Blame, answer: Answer, script: Repro) -> Iterator[str]:
+    if control := facts.control(blame).text:
         yield f"- **Control:** with {code(shlex.join(script.control))}, {words(control)}."
-    yield from _bullets(facts.swap(answer))
-    learned = ", learned from the bad end" if answer.learned else ""
-    yield f"- **Signature**{learned}: {code(answer.signature)}"
+    yield from _bullets(facts.swap(blame, answer.sides))
+    if blame.signature is not None:
+        learned = ", learned from the bad end" if blame.learned else ""
+        yield f"- **Signature**{learned}: {code(blame.signature)}"
 
 
 def _leads(suspects: Sequence[Suspect], room: _Room) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The store's layout, and the statements that lead to it from each older format."""
 
 APPLICATION_ID = int.from_bytes(b"1bad")
-FORMAT = 5
+FORMAT = 6
 
 # The runner writes `trials`, and the ledger writes its verdicts on them to `probes`.
 _SINCE_3 = (
@@ -44,4 +44,5 @@ _FROM_2 = (
     *_FROM_3,
 )
 _FROM_1 = ("ALTER TABLE probes ADD COLUMN gpu TEXT", *_FROM_2)
-UPGRADES = {0: _NEW, 1: _FROM_1, 2: _FROM_2, 3: _FROM_3, 4: _FROM_4, 5: ()}
+# Format 6 has the tables of 5, and answers in a shape that 5's readers would take for damage.
+UPGRADES = {0: _NEW, 1: _FROM_1, 2: _FROM_2, 3: _FROM_3, 4: _FROM_4, 5: (), 6: ()}

@@ -157,17 +157,10 @@ class Store:
                 (_now(), command, repro, origin, json.dumps(answer)),
             )
 
-    def latest_answer(
-        self, repro: str, origin: str | None, command: str | None = None
-    ) -> dict[str, Any] | None:
-        """Find the answer for the script at `origin`; without one, for any of that name."""
+    def latest_answer(self, origin: str, command: str) -> dict[str, Any] | None:
         with self._transaction() as db:
-            row = db.execute(
-                "SELECT json, time FROM answers WHERE command = coalesce(:command, command)"
-                " AND (origin = :origin OR (:origin IS NULL AND repro = :repro))"
-                " ORDER BY id DESC LIMIT 1",
-                {"repro": repro, "origin": origin, "command": command},
-            ).fetchone()
+            query = "SELECT json, time FROM answers WHERE origin = ? AND command = ?"
+            row = db.execute(f"{query} ORDER BY id DESC LIMIT 1", (origin, command)).fetchone()
             return json.loads(row[0]) | {"time": row[1]} if row else None
 
     def answered(self) -> list[Answered]:

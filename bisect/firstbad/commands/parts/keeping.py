@@ -5,35 +5,32 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
+
 from firstbad.commands.parts.wiring import Parts
 from firstbad.investigations.core.planner import pinning
 from firstbad.model.answers.bisection import Bisection, Fix
 from firstbad.model.answers.culprits import Culprits
 from firstbad.model.answers.diff import Diff
-from firstbad.model.answers.explanation import Explanation
 from firstbad.model.answers.qualification import Qualification
 from firstbad.model.answers.sweep import Sweep
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe
 from firstbad.model.repro import Repro, name_of
 from firstbad.model.secrets.given import without_secrets
-from firstbad.reports.answer import (
-    Answer,
-    Bisected,
-    Context,
-    Machine,
-    ShownProbe,
-    Swept,
-    read_answer,
-)
-from firstbad.reports.comparisons import Diffed, Qualified
+from firstbad.reports import answering
+from firstbad.reports.answer import Answer, Context, Machine, ShownProbe
+from firstbad.reports.stored import Kept
+
+_FOUND = "bisect"
+"""What the store calls a search through releases, be it of `bisect`, `culprit` or `why`."""
 
 
 @dataclass(frozen=True)
 class LastFound:
     """A repro's latest answer that has a passing side and a failing one."""
 
-    answer: Bisected
+    answer: Answer
     asked: Repro
     package: str
     good: ShownProbe
@@ -41,15 +38,14 @@ class LastFound:
 
 
 def last_found(parts: Parts, script: Repro) -> LastFound | None:
-    stored = parts.store.latest_answer(script.name, script.origin, "bisect")
-    if not stored:
+    if not (stored := parts.store.latest_answer(script.origin, _FOUND)):
         return None
     with parts.store.reading():
-        answer, context = read_answer(stored)
-    if not (isinstance(answer, Bisected) and answer.status.located):
+        kept = Kept.read(stored)
+    blame, sides = kept.answer.blame, kept.answer.sides
+    if not (blame and blame.status.located):
         return None
-    good, bad = answer.sides["good"], answer.sides["bad"]
-    return LastFound(answer, context.script, answer.package, good, bad)
+    return LastFound(kept.answer, kept.context.script, blame.package, sides["good"], sides["bad"])
 
 
 def last_boundary(parts: Parts, script: Repro) -> tuple[str, str] | None:
@@ -58,29 +54,31 @@ def last_boundary(parts: Parts, script: Repro) -> tuple[str, str] | None:
     same = without_secrets(script).script, script.package
     if not found or (found.asked.script, found.package) != same:
         return None
-    return found.good.version, found.bad.version
+    good, bad = found.good.version, found.bad.version
+    # A culprit may have moved back, which is no stretch of its history.
+    return (good, bad) if found.answer.is_of_releases and Version(good) < Version(bad) else None
 
 
 def keep_bisection(parts: Parts, repro: Repro, result: Bisection, repo: str | None = None) -> None:
-    command = "bisect --repo" if repo else "bisect"
-    _keep(parts, command, repro, Bisected.of(result), (result.good, result.bad), repo)
+    command = "bisect --repo" if repo else _FOUND
+    _keep(parts, command, repro, answering.of_bisection(result), (result.good, result.bad), repo)
 
 
 def keep_sweep(parts: Parts, repros: Iterable[Repro], result: Sweep) -> None:
-    answer = Swept.of(result)
+    answers = answering.of_sweep(result)
     for repro in repros:
-        _keep(parts, "sweep", repro, answer, result.outcomes[repro.name])
+        _keep(parts, "sweep", repro, answers[repro.name], result.outcomes[repro.name])
 
 
 def keep_qualification(parts: Parts, repros: Mapping[str, Repro], result: Qualification) -> None:
     """`repros` are by the names of their rows. One that could not be had is not among them."""
     for row in (row for row in result.rows if row.repro in repros):
-        answer = Qualified.of(result, row)
+        answer = answering.of_qualification(result, row)
         _keep(parts, "qualify", repros[row.repro], answer, (row.baseline, row.candidate))
 
 
 def keep_diff(parts: Parts, repro: Repro, result: Diff, sides: Iterable[Probe]) -> None:
-    _keep(parts, "diff", repro, Diffed.of(result), sides)
+    _keep(parts, "diff", repro, answering.of_diff(result), sides)
 
 
 def keep_culprits(
@@ -94,50 +92,24 @@ def keep_culprits(
 
     `signature` is that of its first cause, and `fixes` are the searches for an upgrade.
     """
-    if not (result.status.located and result.boundaries and isinstance(result, Explanation)):
+    if not (answer := answering.with_first_sides(result, repro, signature, fixes or {})):
         return False
-    culprit, (before, after) = result.culprits[0], result.boundaries[0]
-    if not (before and before.locked and after and after.locked):
-        return False
-    name = culprit.package
-
-    def named(probe: Probe, version: str | None) -> Probe:
-        is_named = probe.package == name
-        return probe if is_named else replace(probe, candidate=Candidate(name, version or "absent"))
-
-    good, bad = named(before, culprit.last_good), named(after, culprit.first_bad)
-    pins = (one.requirement for one in result.cures if one.kind == "pin" and one.package == name)
-    answer = Bisection(
-        repro.name,
-        name,
-        culprit.status,
-        culprit.message,
-        signature=signature,
-        learned=not (repro.expect or repro.compare),
-        candidates=culprit.candidates or (bad.version,),
-        good=good,
-        bad=bad,
-        swap=result.swaps[0],
-        errors=culprit.errors,
-        fix=(fixes or {}).get(name),
-        requirement=next(pins, None),
-        suspects=result.suspects,
-        probes=tuple(probe for probe in result.probes if probe.package == name) or (good, bad),
-        measure=result.measure,
-        warnings=result.warnings,
-    )
-    held = before.locked.versions
+    good, bad = answer.sides["good"], answer.sides["bad"]
+    name, held = bad.package, good.pins
     others = (one for one in repro.dependencies if name_of(one) != name and name_of(one) in held)
-    pinned = (_pinned(one, held.get(name_of(one))) for one in others)
-    asked = replace(
-        repro, package=name, dependencies=(name, *pinned), good=good.version, bad=bad.version
-    )
-    _keep(parts, "bisect", asked, Bisected.of(answer), (good, bad))
+    pinned = (_pinned(one, held[name_of(one)]) for one in others)
+    if name in bad.pins:
+        asked = replace(repro, package=name, dependencies=(name, *pinned))
+    else:  # it is Python, or it was removed: nothing to install, and no releases to search
+        asked = replace(repro, dependencies=tuple(pinned))
+    if answer.is_of_releases:
+        asked = replace(asked, good=good.version, bad=bad.version)
+    _keep(parts, _FOUND, asked, answer, result.boundaries[0])
     return True
 
 
-def _pinned(requirement: str, version: str | None) -> str:
-    if not version or "@" in requirement:
+def _pinned(requirement: str, version: str) -> str:
+    if "@" in requirement:
         return requirement
     return pinning([requirement], Candidate(name_of(requirement), version))[0]
 
@@ -146,15 +118,21 @@ def keep_shrunk(parts: Parts, written: Repro, found: LastFound, good: Probe, bad
     """Carry an answer over to the shrunk repro, which has the same two sides, for `report`."""
     answer, runs = found.answer, [_as_written(probe, written) for probe in (good, bad)]
     sides = {
-        n: ShownProbe.of(one, whole=True) for n, one in zip(("good", "bad"), runs, strict=True)
+        name: replace(ShownProbe.of(run, whole=True), released=was.released, yanked=was.yanked)
+        for name, was, run in (("good", found.good, runs[0]), ("bad", found.bad, runs[1]))
     }
-    sides = {
-        name: replace(side, released=answer.sides[name].released, yanked=answer.sides[name].yanked)
-        for name, side in sides.items()
-    }
-    probes = tuple(replace(probe, repro=written.name) for probe in answer.probes)
-    carried = replace(answer, sides=answer.sides | sides, probes=probes, control=None, causes=())
-    _keep(parts, "bisect", written, carried, runs)
+    if answer.summary and answer.causes[1:]:  # it shows only the first, which the pins are not for
+        answer = replace(answer, culprits=(), requirement=None)
+    carried = replace(
+        answer,
+        repro=written.name,
+        probes=tuple(replace(probe, repro=written.name) for probe in answer.probes),
+        sides=answer.sides | sides,
+        blame=answer.blame and replace(answer.blame, control=None),
+        summary=answer.summary if answer.culprits else None,
+        causes=(),
+    )
+    _keep(parts, _FOUND, written, carried, runs)
 
 
 def _as_written(probe: Probe, written: Repro) -> Probe:
@@ -183,4 +161,4 @@ def _keep(
     failing = [run for run, outcome in made if outcome is Outcome.FAIL]
     context = Context.of(repro, machine, repo, [run for run, _ in made], failing)
     parts.sources.remember(repro, parts.store)
-    parts.store.add_answer(command, repro.name, repro.origin, answer.to_dict() | context.to_dict())
+    parts.store.add_answer(command, repro.name, repro.origin, Kept(answer, context).written())
