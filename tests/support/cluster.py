@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from firstbad.trials.supervisor.sandbox.loopback import raise_loopback
+from firstbad.trials.supervisor.sandbox.kernel import raise_loopback
 from support.lab import wait_for
 
 # As ray.cluster_utils does: `ray start --address` wants the lookup of the public address back on.

@@ -31,14 +31,13 @@ from firstbad.model.listener import Listener
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Abilities
-from firstbad.trials.gpus.builds import cannot_drive
-from firstbad.trials.gpus.choice import choose, shortfall
+from firstbad.trials.gpus.choice import cannot_drive, choose, shortfall
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import ABILITIES
 from firstbad.trials.supervisor.process import capacity
-from firstbad.trials.supervisor.sandbox.limits import shortcomings
+from firstbad.trials.supervisor.sandbox.box import shortcomings
 from firstbad.trials.supervisor.setting import inherited
 
 _INDEX_SECONDS = 20

@@ -9,9 +9,8 @@ from urllib.parse import quote
 
 from firstbad.environments.hub.access import Access
 from firstbad.environments.hub.blobs import Blobs, Progress
-from firstbad.environments.hub.listings import from_files
 from firstbad.environments.hub.messages import ABSENT, UNSURE, Reply, Repo, Request, Route
-from firstbad.environments.hub.shelves import COMMIT, Shelf, UsersCache, etag_of
+from firstbad.environments.hub.shelves import COMMIT, Shelf, UsersCache, etag_of, from_files
 from firstbad.environments.hub.upstream import About, Unavailable, Upstream
 from firstbad.model.basics.digests import digest, safe_name
 

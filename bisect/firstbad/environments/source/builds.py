@@ -1,8 +1,15 @@
-"""Build a source release with chosen build tools, apart from the wheels that uv has kept."""
+"""Make a wheel otherwise than it was published: with chosen build tools, or without its limits."""
 
+import re
 import shutil
 import tomllib
+import zipfile
 from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from firstbad.environments.source import checkouts as sources
 from firstbad.environments.source.wheels import Wheels
@@ -11,6 +18,8 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Python
 
 _BY_DEFAULT = ["setuptools", "wheel"]
+
+_REQUIRES = re.compile(rb"^Requires-Dist: ([^\r\n]*)", re.MULTILINE)
 
 
 def build_requirements(release: Candidate, wheels: Wheels) -> list[str]:
@@ -32,3 +41,29 @@ def build(release: Candidate, python: Python, tools: Sequence[str], wheels: Whee
             files={"tools.txt": "\n".join(tools)},
         )
         return wheels.from_file(next(out.glob("*.whl")))
+
+
+def uncapped(url: str | None, wheels: Wheels) -> Candidate | None:
+    """Copy the wheel of a user's project without its limits on versions, which a search must cross.
+
+    None if the URL is of no wheel that firstbad has built or kept, or if that has no limits.
+    """
+    path = Path(unquote(urlsplit(url or "").path))
+    if not path.is_relative_to(wheels.cache / "wheels"):
+        return None
+    with zipfile.ZipFile(path) as wheel, temporary_folder("wheel") as scratch:
+        (name,) = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, wheel.namelist())
+        if (metadata := _REQUIRES.sub(_without_limit, wheel.read(name))) == wheel.read(name):
+            return None
+        with zipfile.ZipFile(copied := scratch / path.name, "w") as copy:
+            for member in wheel.infolist():
+                copy.writestr(member, metadata if member.filename == name else wheel.read(member))
+        return wheels.from_file(copied)
+
+
+def _without_limit(line: re.Match[bytes]) -> bytes:
+    requirement = Requirement(line[1].decode())
+    if not requirement.specifier:
+        return line[0]
+    requirement.specifier = SpecifierSet()
+    return f"Requires-Dist: {requirement}".encode()

@@ -1,5 +1,6 @@
-"""Lines of commits through a repository's history."""
+"""Lines of commits through a repository's history, and the folder that holds its package."""
 
+import os
 import re
 from datetime import datetime
 
@@ -10,6 +11,10 @@ from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.repro import name_of
 
 _FORMAT = "--format=%H%x00%P%x00%cI%x00%s"
+
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_NAME = re.compile(r"""(?:^\s*|setup\(\s*)name\s*=\s*["']?([A-Za-z0-9][\w.-]*)""", re.MULTILINE)
+_DEEPEST, _MOST_READ = 3, 100
 
 
 def resolve_end(repository: Repository, ref: str, package: str, what: str) -> str:
@@ -55,3 +60,19 @@ def line(repository: Repository, good: str | None, bad: str) -> list[Commit]:
         on_the_way = (one for one in parents if not after or one in known or one == good)
         name = next(on_the_way, None)
     return [*(commits(repository, "-1", name) if name else []), *reversed(path)]
+
+
+def folder_of(repository: Repository, commit: str, package: str) -> str:
+    """Return the topmost one whose build file has that name; the top itself if none has."""
+    if repository.subdirectory:
+        return repository.subdirectory
+    files = repository.git("ls-tree", "-r", "-z", "--name-only", commit).split("\0")
+    found = [f for f in files if os.path.basename(f) in _BUILD_FILES and f.count("/") <= _DEEPEST]
+    if not any("/" in file for file in found):
+        return ""
+    for file in sorted(found, key=lambda file: file.count("/"))[:_MOST_READ]:
+        text = repository.git("show", f"{commit}:{file}")
+        own = re.split(r"(?m)^\[(?:project|tool\.poetry|metadata)\]", text)[-1]
+        if (named := _NAME.search(own)) and name_of(named[1]) == package:
+            return os.path.dirname(file)
+    return ""

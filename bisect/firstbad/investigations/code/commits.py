@@ -8,7 +8,7 @@ from functools import partial
 
 from firstbad.environments.source import history
 from firstbad.environments.source.git import Repository
-from firstbad.environments.source.layout import folder_of
+from firstbad.environments.source.history import folder_of
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.local_copy import without_local_copy
 from firstbad.investigations.code.relevance import RUNS, odds_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.environments.pythons import OWN
-from firstbad.environments.source.uncapped import uncapped
+from firstbad.environments.source.builds import uncapped
 from firstbad.investigations.core.needs import is_in_doubt, is_of_the_set_up
 from firstbad.investigations.core.planner import pinning
 from firstbad.investigations.core.session import Session

@@ -16,6 +16,7 @@ from firstbad.environments.hub.hub import Hub
 from firstbad.environments.hub.messages import Request
 from firstbad.model.errors import MachineFault
 from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, SHOWN, Errand, Job, Show, Shown
+from firstbad.trials.supervisor.process.cleanup import kill_marked
 
 _START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
 
@@ -111,8 +112,6 @@ class Supervisors:
         if reply := supervisor.reply(self._hub, show):
             self._idle.put(supervisor)
             return reply
-        from firstbad.trials.supervisor.process.cleanup import kill_marked
-
         if not isinstance(job, str):
             kill_marked(job.token)
         how = supervisor.finish()

@@ -16,7 +16,7 @@ from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned
 from firstbad.trials.supervisor.process.parents import end_all
 from firstbad.trials.supervisor.run import run_errand, supervise
 from firstbad.trials.supervisor.sandbox.box import abilities
-from firstbad.trials.supervisor.sandbox.loopback import raise_loopback
+from firstbad.trials.supervisor.sandbox.kernel import raise_loopback
 from firstbad.trials.supervisor.setting.workplace import Unconfined
 
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from firstbad.model.basics.digests import digest
 
 
@@ -26,8 +28,6 @@ def cores(root: Path = Path("/")) -> float:
 
 
 def free_memory(root: Path = Path("/")) -> int:
-    import psutil
-
     limits = [psutil.virtual_memory().available]
     for group in _groups(root, "memory"):
         for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):

@@ -55,10 +55,6 @@ def end_spared(pid: int) -> None:
         os.waitpid(pid, 0)
 
 
-def exists(pid: int) -> bool:
-    return psutil.pid_exists(pid)
-
-
 def descendants() -> list[psutil.Process]:
     return [one for one in psutil.Process().children(recursive=True) if one.pid not in spared]
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+import psutil
+
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.process import cleanup
 from firstbad.trials.supervisor.process.cleanup import Child
@@ -167,7 +169,7 @@ def _wait(
 
 def _a_rank_failed(records: Path) -> bool:
     """Whether one did under a launcher that still runs. A script may go on after a launcher."""
-    return any(cleanup.exists(int(flag.stem)) for flag in records.glob("*.failed"))
+    return any(psutil.pid_exists(int(flag.stem)) for flag in records.glob("*.failed"))
 
 
 def _stop(output: _Output, records: Path) -> frozenset[int]:

@@ -21,8 +21,8 @@ from firstbad.model.sandbox import Sandbox
 from firstbad.trials.supervisor.process import cleanup
 from firstbad.trials.supervisor.sandbox import kernel, landlock, overlay, seccomp, sockets
 from firstbad.trials.supervisor.sandbox.files import SHARED_MEMORY
+from firstbad.trials.supervisor.sandbox.kernel import raise_loopback
 from firstbad.trials.supervisor.sandbox.layout import Layout
-from firstbad.trials.supervisor.sandbox.loopback import raise_loopback
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.sandbox.watch import watched_acts
 

@@ -1,8 +1,12 @@
 """The system calls of Linux that Python has no function for."""
 
+import contextlib
 import ctypes
+import fcntl
 import os
+import socket
 import struct
+import sys
 from typing import Any
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
@@ -23,6 +27,9 @@ _KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10, 14, 23))
 _SPAN, _ONE = struct.Struct("2Q"), ctypes.c_ulong(1)
 
 _libc = ctypes.CDLL(None, use_errno=True)
+
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
+_REQUEST = struct.Struct("16sH22x")
 
 
 def call(function: str, *arguments: Any) -> int:
@@ -94,3 +101,12 @@ def drop_capabilities() -> None:
     call("capget", header, sets)
     kept = struct.unpack("6I", sets.raw)[1] & _KEPT_CAPABILITIES
     call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def raise_loopback() -> None:
+    """Bring it up: ranks meet on it, and a new network namespace has it down."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), socket.socket() as handle:
+            _, flags = _REQUEST.unpack(fcntl.ioctl(handle, _SIOCGIFFLAGS, _REQUEST.pack(b"lo", 0)))
+            if not flags & _IFF_UP:
+                fcntl.ioctl(handle, _SIOCSIFFLAGS, _REQUEST.pack(b"lo", flags | _IFF_UP))
