@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from firstbad.model.answers.bundle import Bundle as Bundle
     from firstbad.model.answers.checkup import Checkup as Checkup
     from firstbad.model.answers.culprits import Culprits as Culprits
+    from firstbad.model.answers.culprits import Explanation as Explanation
     from firstbad.model.answers.diff import Diff as Diff
-    from firstbad.model.answers.explanation import Explanation as Explanation
     from firstbad.model.answers.qualification import Qualification as Qualification
     from firstbad.model.answers.shrunk import Shrunk as Shrunk
     from firstbad.model.answers.sweep import Sweep as Sweep
@@ -49,11 +49,11 @@ if TYPE_CHECKING:
 _COMMANDS = "bisect bundle culprit diff doctor gc qualify report results run shrink sweep why"
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
 _HOMES |= dict.fromkeys(["list_repros", "new"], "commands.repros")
-_ANSWERS = "Bisection Bundle Checkup Culprits Diff Explanation Qualification Shrunk Sweep"
+_ANSWERS = "Bisection Bundle Checkup Culprits Diff Qualification Shrunk Sweep"
 _HOMES |= {name: f"model.answers.{name.lower()}" for name in _ANSWERS.split()}
 _HOMES |= {name: f"model.{name.lower()}" for name in ("Listener", "Measure", "Probe", "Repro")}
 _HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.answers.bisection"}
-_HOMES |= {"Candidate": "model.packages.candidate"}
+_HOMES |= {"Candidate": "model.packages.candidate", "Explanation": "model.answers.culprits"}
 _HOMES |= dict.fromkeys(["BadInput", "FirstbadError", "MachineFault"], "model.errors")
 
 if not TYPE_CHECKING:

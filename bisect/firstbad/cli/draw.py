@@ -12,9 +12,8 @@ from firstbad.cli.columns import table
 from firstbad.model.answers.bisection import Bisection, Status, Suspect
 from firstbad.model.answers.bundle import Bundle
 from firstbad.model.answers.checkup import Checkup
-from firstbad.model.answers.culprits import Culprits
+from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.answers.diff import Diff
-from firstbad.model.answers.explanation import Explanation
 from firstbad.model.answers.qualification import Qualification
 from firstbad.model.answers.shrunk import Shrunk
 from firstbad.model.answers.sweep import Sweep

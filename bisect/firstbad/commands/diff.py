@@ -20,9 +20,8 @@ from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.measures.diff import diff_of
 from firstbad.investigations.measures.measuring import measure_of, side_by_side
 from firstbad.model.answers.diff import Diff, DiffStatus
-from firstbad.model.answers.hint import Hint
 from firstbad.model.errors import BadInput, did_you_mean
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe
 from firstbad.oracles.measures.choice import measures_in, oracle_for
 from firstbad.reports.diff import page
 from firstbad.reports.redact import Redactor

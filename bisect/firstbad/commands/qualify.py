@@ -34,13 +34,12 @@ from firstbad.investigations.core.planner import day_of
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.suites.qualification import qualify_on
-from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.qualification import Change, Qualification, QualificationStatus, Row
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate
-from firstbad.model.probe import Role
+from firstbad.model.probe import Hint, Role
 from firstbad.model.repro import Repro
 from firstbad.reports import qualification as documents
 from firstbad.reports.redact import Redactor

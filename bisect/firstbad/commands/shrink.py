@@ -22,12 +22,11 @@ from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.shrinking.shrinker import Shrinker, lines_of
 from firstbad.investigations.shrinking.sides import Sides
 from firstbad.investigations.suites import following as suites
-from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.shrunk import ShrinkStatus, Shrunk
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe
 from firstbad.model.repro import Repro
 from firstbad.oracles.tests import by_cause, is_a_suite
 

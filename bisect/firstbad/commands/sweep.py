@@ -20,13 +20,12 @@ from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.measures.changes import spread_of
 from firstbad.investigations.measures.measuring import measure_of, measured, refer_to
 from firstbad.investigations.releases.advice import advise
-from firstbad.model.answers.hint import Hint
 from firstbad.model.answers.sweep import Sweep
 from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
 from firstbad.model.measure import Measure
 from firstbad.model.packages.candidate import Candidate
-from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.probe import Hint, Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
 from firstbad.trials.runner import Runner
 

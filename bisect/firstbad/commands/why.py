@@ -25,7 +25,7 @@ from firstbad.investigations.mixtures import circumstances
 from firstbad.investigations.mixtures.circumstances import Known
 from firstbad.investigations.why.cures import with_upgrades
 from firstbad.investigations.why.explain import explain
-from firstbad.model.answers.explanation import Explanation
+from firstbad.model.answers.culprits import Explanation
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate, WholeEnvironment

@@ -5,7 +5,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import as_json
 from firstbad.model.evidence import Device, Evidence, RankEvidence
 from firstbad.model.packages.candidate import Candidate
@@ -36,6 +35,16 @@ class Role(StrEnum):
     ADVICE = "advice"
     MEASURE = "measure"
     SHRINK = "shrink"
+
+
+@dataclass(frozen=True)
+class Hint:
+    """What a command says when it ends without an answer."""
+
+    tried: str
+    """The Pythons, the dates and the devices of its runs."""
+    next: str
+    """The command line to run now."""
 
 
 @dataclass(frozen=True)

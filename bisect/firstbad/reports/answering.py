@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from firstbad.model.answers.bisection import Bisection, Fix
-from firstbad.model.answers.culprits import Culprits
+from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.answers.diff import Diff
-from firstbad.model.answers.explanation import Explanation
 from firstbad.model.answers.qualification import Qualification, Row
 from firstbad.model.answers.sweep import Sweep
 from firstbad.model.packages.candidate import Candidate

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from firstbad.model.answers.bisection import Status
+from firstbad.model.answers.culprits import Cure
 from firstbad.model.answers.diff import Divergence, Lead
-from firstbad.model.answers.explanation import Cure
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import MISMATCH
 from firstbad.model.measure import Measure, spelled

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from firstbad.investigations.core.judge import Habits, Judge
 from firstbad.investigations.core.ledger import Entry, Ledger
 from firstbad.model.errors import OutOfMemory
-from firstbad.model.launching.lines import spelled_line
 from firstbad.model.listener import Listener, Warnings
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import Launcher, Repro
+from firstbad.model.secrets.vault import spelled_line
 from firstbad.oracles.oracle import Oracle
 from firstbad.oracles.tests import failing
 from firstbad.trials.store import Store, measures_of

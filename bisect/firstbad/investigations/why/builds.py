@@ -15,8 +15,7 @@ from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Place
 from firstbad.investigations.mixtures.sides import probe_side
 from firstbad.model.answers.bisection import Status
-from firstbad.model.answers.culprits import Culprit
-from firstbad.model.answers.explanation import Cure, Explanation
+from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.basics.text import one_line
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate

@@ -17,7 +17,7 @@ from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import hold
 from firstbad.investigations.why.showing import Seen
 from firstbad.model.answers.bisection import Status
-from firstbad.model.answers.explanation import Explanation
+from firstbad.model.answers.culprits import Explanation
 from firstbad.model.probe import Outcome
 
 _DAYS_TO_COMPARE = (91, 365)

@@ -12,8 +12,7 @@ from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.releases.bisection import fix_alone
 from firstbad.model.answers.bisection import Fix, Status
-from firstbad.model.answers.culprits import Culprit
-from firstbad.model.answers.explanation import Cure, Explanation
+from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange

@@ -19,7 +19,7 @@ from firstbad.investigations.why.showing import (
     without_caps,
 )
 from firstbad.model.answers.bisection import Status
-from firstbad.model.answers.explanation import Explanation
+from firstbad.model.answers.culprits import Explanation
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Outcome
 

@@ -15,8 +15,7 @@ from firstbad.investigations.why.holding import Held, hold
 from firstbad.investigations.why.target import Target
 from firstbad.investigations.why.working import Tried, Working
 from firstbad.model.answers.bisection import Finding, Status
-from firstbad.model.answers.culprits import Culprit, Culprits
-from firstbad.model.answers.explanation import Explanation
+from firstbad.model.answers.culprits import Culprit, Culprits, Explanation
 from firstbad.model.basics.text import one_line
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role

@@ -6,11 +6,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.packages.lock import PackageChange
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Hint, Probe
 
 _OF_A_COMMIT = "hash subject pull_request"
 

@@ -1,14 +1,13 @@
-"""The answer of `culprit`."""
+"""The answers of `culprit` and `why`."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from firstbad.model.answers.bisection import Failing, Finding, Status, Swap
-from firstbad.model.answers.hint import Hint
+from firstbad.model.answers.bisection import Failing, Finding, Status, Suspect, Swap
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Measure
 from firstbad.model.packages.lock import PackageChange
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Hint, Probe
 
 Boundary = tuple[Probe | None, Probe | None]
 
@@ -45,11 +44,43 @@ class Culprits:
     measure: Measure | None = None
     causes: tuple[Finding, ...] = ()
     boundaries: tuple[Boundary, ...] = field(default=(), repr=False)
-    """For each culprit, the runs just before and after its change."""
+    """For each culprit of the first cause, the runs just before and after its change."""
     hint: Hint | None = None
     swaps: tuple[Swap, ...] = field(default=(), repr=False, kw_only=True)
-    """For each culprit, what its swap test showed."""
+    """For each of those, what its swap test showed."""
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro culprits changes measure causes hint warnings probes"
         return as_json(self, keys, schema=SCHEMA)
+
+
+@dataclass(frozen=True)
+class Cure:
+    """A change to the failing environment, after which the repro was seen to pass."""
+
+    kind: str
+    """`upgrade`, `pin`, `remove`, `python`, or `build` for a pin in a package's build."""
+    package: str
+    version: str
+    requirement: str
+    along: tuple[PackageChange, ...] = ()
+    """What else has to move for it."""
+
+
+@dataclass(frozen=True)
+class Explanation(Culprits):
+    shows: str | None = None
+    """Where the fault showed, in words."""
+    works: str | None = None
+    """Where it did not."""
+    suspects: tuple[Suspect, ...] = field(default=(), repr=False)
+    cures: tuple[Cure, ...] = ()
+    differences: tuple[Measure, ...] = ()
+    """If nothing fails: all that differs between the two, of which `measure` was followed."""
+    next: tuple[str, ...] = ()
+    """The command lines that lead from here to a report."""
+    pins: tuple[str, ...] = ()
+    """Every version that differs from the user's, in the one environment that was seen to pass."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | as_json(self, "shows works suspects cures differences next pins")

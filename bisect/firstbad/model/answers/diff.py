@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Curves, Measure
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Hint, Probe
 
 
 class DiffStatus(StrEnum):

@@ -8,12 +8,11 @@ from typing import Any
 
 from firstbad.model.answers.bisection import Bisection
 from firstbad.model.answers.cases import CaseChange, CaseRow, SharedCause, share_of_old_failures
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.evidence import SKIP_CODE
 from firstbad.model.measure import Measure
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe
 
 
 class Change(StrEnum):

@@ -5,9 +5,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import SCHEMA, as_json
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Hint, Probe
 
 
 class ShrinkStatus(StrEnum):

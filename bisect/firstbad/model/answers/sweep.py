@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from firstbad.model.answers.hint import Hint
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Measure, Spread
-from firstbad.model.probe import Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,14 @@ or a bundle's `run.sh` fills in.
 """
 
 import ast
+import functools
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, count
 
+from firstbad.model.basics.text import printable
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets import named, scanner
 from firstbad.model.secrets.given import given_to, lines_of, spellings, variable, without_secrets
@@ -154,6 +157,13 @@ class Vault:
             if part
         ]
         return (f"({' + '.join(parts)})" if parts[1:] else parts[0]) + ".encode()" * is_bytes
+
+
+@functools.lru_cache(maxsize=64)
+def spelled_line(words: tuple[str, ...]) -> str:
+    """Join the words as a shell takes them, with a variable in the place of each secret."""
+    vault = Vault(Repro("", "", "", "", command=words))
+    return shlex.join(printable(vault.text(word)) for word in words)
 
 
 def text_of(file: File) -> str | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from firstbad.commands.inputs.lines.command import SHELL_LINE
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.text import one_line
-from firstbad.model.launching.lines import spelled_line
 from firstbad.model.launching.shell import ASSIGNMENT
+from firstbad.model.secrets.vault import spelled_line
 
 _LONGEST = 60
 
