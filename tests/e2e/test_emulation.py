@@ -136,7 +136,7 @@ def test_accelerates_own_tests_pass(run, version, script):
     assert run("accelerates_own", version, package="accelerate", args=[script]) == "cpu-emulated"
 
 
-# docs/emulation.md says how each differs.
+# docs/reference/virtual-gpus.md says how each differs.
 KNOWN_TO_DIFFER = """
     as_strided.partial_views linalg.matrix_rank linalg.matrix_rank.hermitian index_add index_copy
     nextafter native_dropout_backward nn.functional.multi_margin_loss

@@ -1,4 +1,4 @@
-"""Ways to save time that leave the outcome as it is; see docs/benchmarks.md."""
+"""Ways to save time that leave the outcome as it is; see docs/reference/benchmarks.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Virtual GPUs: real CPU tensors that carry a device. See docs/emulation.md.
+"""Virtual GPUs: real CPU tensors that carry a device. See docs/reference/virtual-gpus.md.
 
 Each storage has a label, which tensors report as their device and a dispatch mode passes on and
 checks. Libraries are told that there are GPUs, and take their real GPU branches.
