@@ -10,6 +10,7 @@ import pytest
 
 from firstbad.commands.inputs.defaults import with_defaults
 from firstbad.model.options.table import COMMANDS
+from support import suites
 
 TEAM = """\
 command = "python job.py"
@@ -60,6 +61,23 @@ def test_a_team_types_why_alone_in_any_folder(lab, cli, project, monkeypatch):
     assert cli(*shrink, "--budget", "1s")[0] == 0
     assert (lab.folder / "src" / "small" / "job.py").exists()
     assert "1.0.2" in cli("report", "job.py")[1]
+
+
+@pytest.mark.slow
+def test_a_project_qualifies_a_release_by_its_own_tests(lab, cli, monkeypatch):
+    lab.history(".B")
+    files = suites.project(lab, "app", extras=["test"])
+    files["test_it.py"] = suites.suite(works="import app; app.work()")
+    files["pyproject.toml"] += (
+        f'[tool.firstbad]\ncommand = "{suites.UNITTEST}"\nwith = [".[test]"]\n'
+        '[tool.firstbad.qualify]\njunit = "out.xml"\n'
+    )
+    app = suites.write(lab.folder / "app", files)
+    for folder, is_stored in ((app, False), (app / "src", True)):
+        monkeypatch.chdir(folder)
+        code, out, _ = cli("qualify", "lib==1.0.1", "--json", *lab.flags)
+        assert code == 1 and {one["cached"] for one in json.loads(out)["probes"]} == {is_stored}
+    assert [*app.rglob("out.xml")] == [app / "out.xml"]
 
 
 def test_a_printed_line_means_what_it_says(lab, cli, project):

@@ -252,7 +252,7 @@ def _is_the_users_project(word: str) -> bool:
 
 def _without(script: Repro, written: Sequence[Path]) -> Repro:
     """Leave an earlier run's reports out of a command's folder, or no probe would be reused."""
-    files = (file for file in script.files if Path(os.path.abspath(file.name)) not in written)
+    files = (file for file in script.files if Path(script.folder, file.name) not in written)
     return replace(script, files=tuple(files)) if script.command else script
 
 
