@@ -30,7 +30,13 @@ Beside `requires-python` and `dependencies`, under `[tool.firstbad]`: {header}.
 ## pyproject.toml
 
 A key under `[tool.firstbad]` holds for each command that takes it, and one under \
-`[tool.firstbad.COMMAND]` for that command. A flag wins over a header, and a header over this file.
+`[tool.firstbad.COMMAND]` for that command. A flag wins over a header, and a header over this \
+file. `--with` and `--env` add to it, `--no-fix` turns off `fix = true`, and `--no-config` \
+ignores it all.
+
+The file is the nearest one with that table, up to the top of the repository. Its `command` runs \
+in its folder. Its paths start from there and cannot leave it, `python` is a version, and an \
+environment must not be tracked by git. The Python functions do not read it.
 """
 TYPES = f'''\
 """The keywords that the functions take beside their own parameters.

@@ -90,6 +90,13 @@ def test_list_and_gc_look_into_the_home(lab, cli, monkeypatch):
     assert seen() == (True, True)
 
 
+def test_a_report_does_not_show_where_the_cache_is(lab, cli):
+    lab.history(".B")
+    lab.sweep(lab.script(title=f"It breaks in {lab.cache}"))
+    code, out, _ = cli("report", "bug.py", "--home", lab.home, "--cache", lab.cache)
+    assert code == 0 and "It breaks in" in out and str(lab.cache) not in out
+
+
 def test_a_next_command_has_only_flags_that_it_takes(lab, cli):
     lab.history(".xB")
     flags = ["--expect", "the bug", "--title", "It broke", "--json", *lab.flags]

@@ -122,6 +122,15 @@ def test_each_flag_is_a_keyword(name):
     assert rows - (SHARED.keys() if name in PROBING else set()) <= parameters.keys()
 
 
+def test_each_flag_of_report_is_a_keyword_of_one_of_its_two_functions():
+    rows = COMMANDS["report"].keywords
+    plain = {name for name, row in rows.items() if not row.needs} - {"bundle"}
+    assert plain <= inspect.signature(firstbad.report).parameters.keys()
+    assert (
+        rows.keys() - {"bundle", "format"} <= inspect.signature(firstbad.bundle).parameters.keys()
+    )
+
+
 def test_nox_has_a_session_for_each_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "nox", MagicMock())
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "")  # which the file removes

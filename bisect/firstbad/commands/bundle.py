@@ -53,7 +53,7 @@ def bundle(
     Both sides are then run from a copy, in a sandbox and with no instrument of firstbad's.
     """
     listener = listener or Listener()
-    stored = read_stored(repro, home, listener)
+    stored = read_stored(repro, home, cache, listener)
     path = typed_path(out).absolute()
     if not {*SIDES} <= stored.answer.sides.keys():
         raise BadInput(f"A bundle needs a good side and a bad one. Run `firstbad why {repro}`.")

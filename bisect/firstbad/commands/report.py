@@ -11,7 +11,7 @@ from typing import Literal
 
 from firstbad.commands.inputs.catalog import locate
 from firstbad.commands.inputs.lines.names import goes_by
-from firstbad.commands.inputs.settings import home_folder
+from firstbad.commands.inputs.settings import cache_folder, home_folder
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_text
 from firstbad.commands.options import Place
 from firstbad.model.basics.digests import digest
@@ -33,21 +33,25 @@ def report(
     format: Literal["md", "html"] = "md",
     *,
     home: Place = None,
+    cache: Place = None,
     listener: Listener | None = None,
 ) -> str:
-    """Write a repro's latest answer as Markdown or one HTML page. It runs nothing."""
+    """Write a repro's latest answer as Markdown or one HTML page. It runs nothing.
+
+    The paths of `home` and `cache` are taken out of it.
+    """
     if format not in ("md", "html"):
         raise BadInput(f"--format must be md or html, not {format!r}.")
     folder, listener = home_folder(home), listener or Listener()
-    kept = _to_report(_answers(repro, folder), listener)
+    kept, folders = _to_report(_answers(repro, folder), listener), (folder, cache_folder(cache))
     if result := kept.answer.qualification:
         result = replace(result, warnings=(*kept.answer.warnings, *result.warnings))
-        result = qualification.public(result, _redactor(kept.context, folder))
+        result = qualification.public(result, _redactor(kept.context, folders))
         return qualification.html(result) if format == "html" else qualification.markdown(result)
     if kept.answer.diff:
-        shown = _redactor(kept.context, folder).everything(kept.answer.diff)
+        shown = _redactor(kept.context, folders).everything(kept.answer.diff)
         return diff.page(shown) if format == "html" else diff.markdown(shown)
-    stored = _stored(repro, kept, folder, listener)
+    stored = _stored(repro, kept, folders, listener)
     if format == "html":
         return html.answer_page(stored.redactor.everything(stored.answer), stored.public)
     return stored.markdown()
@@ -74,7 +78,7 @@ class Stored:
         return lines
 
 
-def read_stored(repro: str | Path, home: Place, listener: Listener) -> Stored:
+def read_stored(repro: str | Path, home: Place, cache: Place, listener: Listener) -> Stored:
     """Read the latest answer of a search."""
     folder = home_folder(home)
     answers = _answers(repro, folder)
@@ -84,26 +88,26 @@ def read_stored(repro: str | Path, home: Place, listener: Listener) -> Stored:
             f"{repro} has only an answer of `{command}`. For a good side and a bad one, run "
             "`firstbad why` on it first."
         )
-    return _stored(repro, search, folder, listener)
+    return _stored(repro, search, (folder, cache_folder(cache)), listener)
 
 
-def _stored(repro: str | Path, kept: Kept, folder: Path, listener: Listener) -> Stored:
+def _stored(repro: str | Path, kept: Kept, folders: Sequence[Path], listener: Listener) -> Stored:
     script = kept.context.script
     with contextlib.suppress(BadInput):
         if digest(read_text(Path(script.origin), MAX_SCRIPT_BYTES)) != kept.context.script_digest:
             listener.notice(f"{repro} has changed since this answer of {kept.time[:10]}.")
-    redactor = _redactor(kept.context, folder)
+    redactor = _redactor(kept.context, folders)
     context = replace(kept.context, script=without_secrets(script))
     return Stored(
         kept.answer, context, public_context(context, redactor, listener.notice), redactor
     )
 
 
-def _redactor(context: Context, folder: Path) -> Redactor:
+def _redactor(context: Context, folders: Sequence[Path]) -> Redactor:
     # An answer that was stored in format 2 or earlier still has its secrets.
     script = context.script
     variables = [*script.env, *((name, value) for value, name in given_to(script).items())]
-    redactor = Redactor([folder], variables, script.code)
+    redactor = Redactor(folders, variables, script.code)
     redactor.vault.learn(script.code, ".py")
     return redactor
 

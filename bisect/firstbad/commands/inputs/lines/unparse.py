@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from firstbad.commands.inputs.defaults import without_defaults
@@ -16,22 +16,13 @@ from firstbad.model.measure import Measure
 from firstbad.model.options import kinds
 from firstbad.model.options.table import HEADER, SHARED
 from firstbad.model.repro import Launcher, Repro
+from firstbad.model.settings import Settings
 from firstbad.reports.answer import Context, Machine
 from firstbad.reports.recipes import with_variables
 
-_OF_THE_MACHINE = (
-    "pre",
-    "network",
-    "no_sandbox",
-    "writable",
-    "python",
-    "as_of",
-    "device",
-    "torch_backend",
-    "index_url",
-    "home",
-    "cache",
-)
+_NOT_REPEATED = ("rerun", "ray", "exec_prefix")
+"""The line is stored, and may be published."""
+_OF_THE_MACHINE = [one.name for one in fields(Settings) if one.name not in _NOT_REPEATED]
 _BUILT = re.compile(r"/wheels/[0-9a-f]{32}/")
 """In the URL of a wheel that was built of a project."""
 _LAUNCHERS = {Launcher.ACCELERATE: ["accelerate", "launch"], Launcher.TORCHRUN: ["torchrun"]}
