@@ -61,6 +61,17 @@ def contents(folder):
 
 
 @pytest.mark.slow
+def test_a_script_that_declared_nothing_gets_what_it_imports(lab):
+    lab.history(".B")
+    lab.index.add("front", "1", "from lib import work", requires=["lib"])
+    (lab.folder / "job.py").write_text("import front\nprint('starting')\nfront.work()\n")
+    (lab.folder / "bad.txt").write_text("front==1\nlib==1.0.1\n")
+    assert firstbad.why("job.py", bad="bad.txt", **lab.options).status == "found"
+    assert shrink(lab, "job.py").status == "shrunk"
+    assert lab.bisect("small/job.py", rerun=True).first_bad == "1.0.1"
+
+
+@pytest.mark.slow
 def test_a_script_loses_all_but_its_bug_and_the_result_runs_with_no_flag(lab, two):
     script = lab.script(SCRIPT, dependencies=["lib", "extra"], ranks=3, env={"A": "1"}, args=["-v"])
     before = script.read_text()

@@ -16,6 +16,7 @@ from firstbad.model.errors import BadInput
 from firstbad.model.needed import with_needed_folders
 from firstbad.model.options import kinds
 from firstbad.model.options.table import HEADER
+from firstbad.model.packages.modules import likely_packages
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.vault import Vault, text_of
@@ -69,6 +70,8 @@ class ShrunkFolder:
         script = self._script
         origin = self.path / (os.path.relpath(script.origin, script.folder))
         repro = replace(repro, name=script.name, origin=str(origin), folder=str(self.path))
+        if not script.dependencies:  # it ran in the user's own environment
+            repro = _with_imports(repro, good, bad)
         repro = self._without_secrets(_with_its_gpus(_with_ends(repro, good, bad)))
         files = {file.name: file for file in own_files(repro)}
         if not repro.command:
@@ -134,6 +137,15 @@ def _stamp(path: Path) -> str:
     if about.st_size > _LARGEST_DATA:
         return f"{about.st_size} {about.st_mtime_ns}"
     return digest(path.read_bytes())
+
+
+def _with_imports(repro: Repro, good: Probe, bad: Probe) -> Repro:
+    """Declare the packages that it imports, pinned where both sides have the same release."""
+    assert good.locked and bad.locked
+    missing, before = likely_packages(repro) - {*repro.packages}, good.locked.versions
+    pins = (pin for pin in bad.locked.pins if pin.name in missing and not pin.url)
+    more = (str(pin) if before.get(pin.name) == pin.version else pin.name for pin in pins)
+    return replace(repro, dependencies=(*repro.dependencies, *more))
 
 
 def _with_ends(repro: Repro, good: Probe, bad: Probe) -> Repro:
