@@ -54,6 +54,7 @@ def test_identical_releases_are_never_blamed(lab):
     [
         ("print('a'); print('b')", "print('b'); print('a')"),
         ("print('yes')", "print('no')"),
+        ("print('a'); print(); print('b')", "print('a'); print('b')"),
         ("pass", "os.system('echo new')"),
         ("print(10**20)", "print(10**20 + 1)"),
         ("print('2020-01-01 03:00')", "print('2020-01-02 03:00')"),

@@ -136,7 +136,8 @@ class Measures(Reader):
         pages.is_cut |= is_cut and is_shown
         named: _Named = {}
         for block in output.blocks(source.ends() if is_cut and self._has_failed else source.read()):
-            text = steady.text(self._clean(block))
+            text = self._clean(block)
+            text = steady.text(output.with_blanks_named(text) if stream == STDOUT else text)
             text = output.without_warnings(text) if stream == STDERR else text
             found = output.numbers(text, whole_too=stream == STDOUT)
             for name, values in found.items():
@@ -147,7 +148,8 @@ class Measures(Reader):
             if is_shown:
                 lines = output.lines_of(output.without_times(text))
                 pages.add(lines)
-                self._excerpts[stream].add(lines, f"[rank {rank}] " if rank else "")
+                filled = [line for line in lines if line != output.BLANK]
+                self._excerpts[stream].add(filled, f"[rank {rank}] " if rank else "")
         return named
 
     def _add_series(

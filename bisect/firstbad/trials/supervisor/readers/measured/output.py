@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from firstbad.model.basics.text import printable
 from firstbad.model.measure import ANYTHING, NUMBER, TIMED_WORDS, cost_named
 
+BLANK = "(blank line)"
+_EMPTY = re.compile(r"^\n", re.MULTILINE)
 _FIELDS, _LONGEST_LINE = 5000, 4 << 20
 _FOLD = re.compile(rf"(?>.*?(?:[,;]|(?<=\d) )){{{_FIELDS}}}(?=.)")
 """Counts fields and not characters, so that more digits do not move the fold."""
@@ -61,7 +63,13 @@ def blocks(chunks: Iterable[str]) -> Iterator[str]:
             continue
         whole, newline, held = _folded(text[end:]).rpartition("\n")
         yield _folded(text[:end]) + whole + newline
-    yield _folded(held) + "\n"
+    if held:
+        yield _folded(held) + "\n"
+
+
+def with_blanks_named(block: str) -> str:
+    """Tell the lines that the program left empty from those that a progress bar will leave."""
+    return _EMPTY.sub(f"{BLANK}\n", block) if "\n\n" in f"\n{block}" else block
 
 
 def lines_of(text: str) -> list[str]:
