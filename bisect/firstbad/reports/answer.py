@@ -67,7 +67,6 @@ class ShownProbe(Serial):
     step: int | None = None
     other_ranks: tuple[OtherRank, ...] = ()
     pins: dict[str, str] = field(default_factory=dict)
-    lock_text: str = ""
     urls: dict[str, str] = field(default_factory=dict)
     """Of the packages that came from no index."""
     where: str = ""
@@ -86,7 +85,6 @@ class ShownProbe(Serial):
             step=probe.evidence.step,
             other_ranks=tuple(OtherRank(r.rank, r.error, r.traceback, is_echo(r)) for r in others),
             pins=probe.locked.versions,
-            lock_text=probe.locked.as_requirements(),
             urls={pin.name: without_credentials(pin.url) for pin in probe.locked.pins if pin.url},
             where=_where(probe.witness.path, probe.package) if probe.witness else "",
         )
