@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ import firstbad
 from support import release
 
 HERE = Path(__file__).parent
+RETIRED = tomllib.loads((HERE / "retired.toml").read_text())
 each_release = pytest.mark.parametrize("commit", [p.parent.name for p in HERE.glob("*/store.sql")])
 
 HEADER = """\
@@ -51,7 +53,14 @@ def test_flags_exit_codes_json_keys_names_and_attributes_are_only_added_to(lab):
     files = HERE.glob("*/interface.txt")
     promised = {line for file in files for line in file.read_text().splitlines()}
     assert promised
-    assert sorted(promised - set(release.interface(lab))) == []
+    gone, retired = promised - set(release.interface(lab)), "|".join(RETIRED)
+    assert sorted(line for line in gone if not re.fullmatch(retired, line)) == []
+    assert [one for one in RETIRED if not any(re.fullmatch(one, line) for line in gone)] == []
+
+
+@pytest.mark.parametrize("step", sorted({*RETIRED.values()}))
+def test_what_is_retired_has_its_upgrade_step(step):
+    assert f"\n| {step}" in (HERE.parent.parent / "CHANGELOG.md").read_text()
 
 
 def test_every_released_header_key_is_read(lab):
