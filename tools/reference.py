@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from firstbad.commands.inputs.table import COMMANDS, HEADER, OF_THE_LINE, SHARED, Command
 from firstbad.model.options.kinds import end
 from firstbad.model.options.row import PROBING, Group, Option, Scope
-from firstbad.model.options.table import COMMANDS, HEADER, OF_THE_LINE, SHARED, Command
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTE = "Generated from the table of options by `nox -s docs`. Do not edit."

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from firstbad.commands.inputs.defaults import with_defaults
-from firstbad.model.options.table import COMMANDS
+from firstbad.commands.inputs.table import COMMANDS
 from support import suites
 
 TEAM = """\

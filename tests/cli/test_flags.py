@@ -7,7 +7,7 @@ import pytest
 
 import firstbad
 from firstbad import BadInput
-from firstbad.model.options.table import COMMANDS
+from firstbad.commands.inputs.table import COMMANDS
 
 
 def test_the_help_leads_with_why_and_groups_the_commands(cli):

@@ -12,9 +12,9 @@ import pytest
 
 import firstbad
 from firstbad.commands.inputs.settings import read_settings
+from firstbad.commands.inputs.table import COMMANDS, SHARED
 from firstbad.model.options import kinds
 from firstbad.model.options.row import PROBING, keyed, option
-from firstbad.model.options.table import COMMANDS, SHARED
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, Pin, Python
 from firstbad.model.repro import File, Launcher, Repro

@@ -11,10 +11,10 @@ import firstbad as api
 from firstbad.cli.columns import table
 from firstbad.cli.flags import Jobs, Tabled
 from firstbad.cli.progress import Lines, progress
+from firstbad.commands.inputs.table import COMMANDS, NO_CONFIG, Command
 from firstbad.model.basics.text import counted, printable
 from firstbad.model.errors import BadInput
 from firstbad.model.options.row import PROBING
-from firstbad.model.options.table import COMMANDS, NO_CONFIG, Command
 
 
 class Exit(IntEnum):

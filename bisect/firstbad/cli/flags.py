@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from firstbad.commands.inputs.table import COMMANDS, Command
 from firstbad.model.errors import BadInput
 from firstbad.model.options.row import Option
-from firstbad.model.options.table import COMMANDS, Command
 
 
 class Jobs(click.Group):

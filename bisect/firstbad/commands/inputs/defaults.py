@@ -11,11 +11,11 @@ from typing import Any
 from firstbad.commands.inputs.catalog import clone, is_shipped, scripts_named
 from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.keywords import is_given
+from firstbad.commands.inputs.table import COMMANDS, NO_CONFIG, SHARED, Command
 from firstbad.commands.inputs.text import read_text
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
 from firstbad.model.options.row import Option, Scope
-from firstbad.model.options.table import COMMANDS, NO_CONFIG, SHARED, Command
 
 _OUR_TABLE = re.compile(r"""(?m)^[\s\[]*tool\s*\.\s*["']?firstbad\b""")
 _OF_DEPENDENCIES = {"dependencies", "requirements", "group"}

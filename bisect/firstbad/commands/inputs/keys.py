@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from firstbad.commands.inputs.table import HEADER
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
-from firstbad.model.options.table import HEADER
 
 T = TypeVar("T")
 Reader = Callable[[object], object]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from firstbad.commands.inputs.keys import read_one
+from firstbad.commands.inputs.table import COMMANDS, SHARED, Command
 from firstbad.model.errors import BadInput, did_you_mean
-from firstbad.model.options.table import COMMANDS, SHARED, Command
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,13 +8,13 @@ from typing import Any
 from packaging.version import Version
 
 from firstbad.commands.inputs.defaults import without_defaults
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.commands.options import Place
 from firstbad.investigations.mixtures.circumstances import spelled_day
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.options import kinds
-from firstbad.model.options.table import COMMANDS
 from firstbad.model.probe import Hint, Probe
 from firstbad.model.repro import Repro
 from firstbad.model.secrets.given import masked

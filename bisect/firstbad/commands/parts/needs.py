@@ -11,11 +11,11 @@ from typing import TypeVar
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments import contents
 from firstbad.environments.building.existing import inspect
+from firstbad.investigations.core.modules import imports_in, package_for, sources_of
 from firstbad.investigations.core.session import Session
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.answers.culprits import Culprits
 from firstbad.model.errors import BadInput
-from firstbad.model.packages.modules import imports_in, package_for, sources_of
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
 from firstbad.oracles.lacks import lack_of

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.commands.inputs.header import key_line
+from firstbad.commands.inputs.table import HEADER
 from firstbad.commands.inputs.text import typed_path
+from firstbad.investigations.core.modules import likely_packages
 from firstbad.investigations.shrinking.data import ROWS
 from firstbad.investigations.shrinking.passes import own_files, with_text
 from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput
 from firstbad.model.needed import with_needed_folders
 from firstbad.model.options import kinds
-from firstbad.model.options.table import HEADER
-from firstbad.model.packages.modules import likely_packages
 from firstbad.model.probe import Probe
 from firstbad.model.repro import File, Repro
 from firstbad.model.secrets.vault import Vault, text_of

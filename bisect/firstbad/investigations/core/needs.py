@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import RankEvidence
-from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.tests import WHOLE, passes

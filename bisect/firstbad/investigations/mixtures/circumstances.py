@@ -8,13 +8,13 @@ from datetime import UTC, datetime, timedelta
 from packaging.version import Version
 
 from firstbad.environments.pythons import OWN, minor_of_day
+from firstbad.investigations.core.modules import likely_packages
 from firstbad.investigations.core.planner import day_of
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.basics.text import counted
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, Pin
-from firstbad.model.packages.modules import likely_packages
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro, name_of
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from firstbad.investigations.core.modules import imports_in, package_for, sources_of
 from firstbad.investigations.core.session import Session
 from firstbad.model.evidence import Frame, RankEvidence
 from firstbad.model.packages.lock import Lock
-from firstbad.model.packages.modules import imports_in, package_for, sources_of
 
 _RUNNERS = ("pytest", "pluggy", "coverage")
 _NOT_RUN = re.compile(r"(setup|noxfile|versioneer)\.py|docs?/")

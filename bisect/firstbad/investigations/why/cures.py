@@ -7,6 +7,7 @@ from typing import Any
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.investigations.core.axis import TransplantedReleases
 from firstbad.investigations.core.boundary import BoundarySearch
+from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.needs import accepted, too_new
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import free_to_move
@@ -16,7 +17,6 @@ from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange
-from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.lacks import may_be_too_new
 from firstbad.oracles.oracle import Checks

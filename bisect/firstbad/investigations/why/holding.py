@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from firstbad.environments.listing.versions import eligible, find
+from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import Mixtures
@@ -13,7 +14,6 @@ from firstbad.model.answers.culprits import Culprit, Culprits
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import PackageChange
-from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.symptoms import fails_on_import

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from firstbad.environments.listing.versions import new_lines
 from firstbad.environments.pythons import minor_of_day
+from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.mixtures.circumstances import (
     OF_TORCH,
@@ -24,7 +25,6 @@ from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import RankEvidence
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
-from firstbad.model.packages.modules import package_for
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
 from firstbad.oracles import symptoms

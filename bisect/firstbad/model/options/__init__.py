@@ -1,1 +1,1 @@
-"""The table of options. A row gives a flag, its keyword, its keys and its help."""
+"""How an option is declared. A row gives a flag, its keyword, its keys and its help."""
