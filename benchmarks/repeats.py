@@ -6,8 +6,8 @@ import time
 from statistics import median
 
 from benchmarks.measure import row, scratch, times_as_fast
-from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.parts.sides import release_named
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.investigations.core.placing import dated
 from firstbad.investigations.core.session import Session

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from firstbad.commands.inputs.table import COMMANDS, HEADER, OF_THE_LINE, SHARED, Command
+from firstbad.commands.inputs.shared import HEADER, OF_THE_LINE, SHARED, Command
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.model.options.kinds import end
 from firstbad.model.options.row import PROBING, Group, Option, Scope
 

@@ -5,7 +5,7 @@ import tomli_w
 
 import firstbad
 from firstbad import BadInput
-from firstbad.commands.inputs.downstreams import read_downstreams
+from firstbad.commands.parts.downstreams import read_downstreams
 from support.repository import Repository
 from support.suites import UNITTEST, project, short, source_release, suite, write
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import firstbad
-from firstbad.commands.inputs.lists.sides import release_named
+from firstbad.commands.parts.sides import release_named
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.placing import dated
 from firstbad.investigations.core.setups import in_a_fitting_setup

@@ -10,9 +10,9 @@ from uv import find_uv_bin
 
 import firstbad
 from firstbad import BadInput, MachineFault
-from firstbad.commands.inputs.lists.sides import read_side
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.parts.ends import stored_ends
+from firstbad.commands.parts.sides import read_side
 from firstbad.commands.parts.wiring import wired
 from firstbad.environments import contents
 from firstbad.environments.configured.places import public_url

@@ -12,7 +12,8 @@ import pytest
 
 import firstbad
 from firstbad.commands.inputs.settings import read_settings
-from firstbad.commands.inputs.table import COMMANDS, SHARED
+from firstbad.commands.inputs.shared import SHARED
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.model.options import kinds
 from firstbad.model.options.row import PROBING, keyed, option
 from firstbad.model.packages.candidate import Candidate

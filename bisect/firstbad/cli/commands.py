@@ -11,7 +11,8 @@ import firstbad as api
 from firstbad.cli.columns import table
 from firstbad.cli.flags import Jobs, Tabled
 from firstbad.cli.progress import Lines, progress
-from firstbad.commands.inputs.table import COMMANDS, NO_CONFIG, Command
+from firstbad.commands.inputs.shared import NO_CONFIG, Command
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.model.basics.text import counted, printable
 from firstbad.model.errors import BadInput
 from firstbad.model.options.row import PROBING

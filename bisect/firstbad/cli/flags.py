@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from firstbad.commands.inputs.table import COMMANDS, Command
+from firstbad.commands.inputs.shared import Command
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.model.errors import BadInput
 from firstbad.model.options.row import Option
 

@@ -9,12 +9,12 @@ from typing import Unpack
 from packaging.version import Version
 
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lines.unparse import with_command
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import BisectOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_bisection, last_boundary
 from firstbad.commands.parts.needs import with_what_it_needs
+from firstbad.commands.parts.unparse import with_command
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.source.git import Repository

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import TypeVar, Unpack
 
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lists.sides import End, read_side
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import CulpritOptions, Place
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages
+from firstbad.commands.parts.sides import End, read_side
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.needs import is_of_the_set_up
 from firstbad.investigations.core.setups import in_a_fitting_setup

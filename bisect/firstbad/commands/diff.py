@@ -6,14 +6,14 @@ from typing import Unpack
 
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lines.unparse import with_command
-from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.inputs.text import writable
 from firstbad.commands.options import DiffOptions, Place
 from firstbad.commands.parts.ends import Ends
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_diff
+from firstbad.commands.parts.sides import End
+from firstbad.commands.parts.unparse import with_command
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup

@@ -10,9 +10,14 @@ from typing import Any, Unpack
 
 from firstbad.commands import nightly
 from firstbad.commands.inputs import keys
-from firstbad.commands.inputs.candidates import baselines_of, candidate_named
 from firstbad.commands.inputs.catalog import catalog
-from firstbad.commands.inputs.downstreams import (
+from firstbad.commands.inputs.keywords import checked
+from firstbad.commands.inputs.lists.projects import looks_like_a_folder, project_named
+from firstbad.commands.inputs.load import load_repros
+from firstbad.commands.inputs.text import writable
+from firstbad.commands.options import Place, QualifyOptions
+from firstbad.commands.parts.candidates import baselines_of, candidate_named
+from firstbad.commands.parts.downstreams import (
     Downstream,
     caps_on,
     limits_on,
@@ -20,11 +25,6 @@ from firstbad.commands.inputs.downstreams import (
     read_downstreams,
     with_extras_of,
 )
-from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lists.projects import looks_like_a_folder, project_named
-from firstbad.commands.inputs.load import load_repros
-from firstbad.commands.inputs.text import writable
-from firstbad.commands.options import Place, QualifyOptions
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_qualification
 from firstbad.commands.parts.wiring import Parts, wired

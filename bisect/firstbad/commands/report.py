@@ -69,7 +69,7 @@ class Stored:
         return upstream.markdown(self.redactor.everything(self.answer), self.public, self._again)
 
     def _again(self, answer: Answer) -> list[str]:
-        from firstbad.commands.inputs.lines import unparse  # slow to import, and rarely needed
+        from firstbad.commands.parts import unparse  # slow to import, and rarely needed
 
         lines = [unparse.bisect_line(self.public, bool(answer.blame and answer.blame.fix_status))]
         if answer.measure and not self.public.repo:

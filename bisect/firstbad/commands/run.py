@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Unpack
 
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lists.sides import release_named
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, RunOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.needs import missing_packages
+from firstbad.commands.parts.sides import release_named
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.building.existing import inspect
 from firstbad.investigations.core.compare import controlled

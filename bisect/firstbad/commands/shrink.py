@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Unpack
 
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lines import unparse
-from firstbad.commands.inputs.lists.sides import End
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, ShrinkOptions
+from firstbad.commands.parts import unparse
 from firstbad.commands.parts.claim import claimed
 from firstbad.commands.parts.ends import Ends, stored_ends
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import LastFound, keep_shrunk
 from firstbad.commands.parts.shrunk_folder import ShrunkFolder, editable
+from firstbad.commands.parts.sides import End
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup

@@ -11,12 +11,12 @@ from packaging.requirements import Requirement
 
 from firstbad.commands.culprit import about_the_rebuilt
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, WhyOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_culprits
 from firstbad.commands.parts.needs import missing_packages, own_environments, with_what_it_needs
+from firstbad.commands.parts.sides import End, read_end
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible
 from firstbad.investigations.code.suspects import find_suspects
@@ -124,12 +124,11 @@ def _read(
 ) -> Candidate | circumstances.Place | None:
     if end is None:
         return None
-    if not is_side(end):
-        return release_named(str(end), flag, parts, repro)
-    side = read_side(end, flag, parts, repro)
-    if side.requirements:
-        return circumstances.Place(f"the packages of {end}", side)
-    return circumstances.Place(f"the packages as of {end}", side)
+    found = read_end(end, flag, parts, repro)
+    if isinstance(found, Candidate):
+        return found
+    label = f"the packages of {end}" if found.requirements else f"the packages as of {end}"
+    return circumstances.Place(label, found)
 
 
 def _yanked_since(day: datetime, parts: Parts, repro: Repro) -> Iterator[Candidate]:

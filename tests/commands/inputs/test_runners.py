@@ -14,8 +14,8 @@ from uv import find_uv_bin
 import firstbad
 from firstbad import BadInput
 from firstbad.commands.inputs.lines.command import parse_command
-from firstbad.commands.inputs.lines.unparse import in_folder
 from firstbad.commands.inputs.load import load_repro
+from firstbad.commands.parts.unparse import in_folder
 from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.runners.line import run_in
 from firstbad.trials.supervisor.runners.stand_in import settings_in, write_stand_ins

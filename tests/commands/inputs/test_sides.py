@@ -9,7 +9,7 @@ import pytest
 from uv import find_uv_bin
 
 import firstbad
-from firstbad.commands.inputs.lists.sides import read_side
+from firstbad.commands.parts.sides import read_side
 from firstbad.commands.parts.wiring import wired
 from firstbad.model.repro import Repro, name_of
 from support.index import metadata, wheel

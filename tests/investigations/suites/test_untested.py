@@ -61,8 +61,7 @@ def test_an_untestable_repro_of_the_catalogue_is_counted_and_the_others_decide(l
     lab.history("BB")
     lab.script(expect="the bug")
     lab.script(f"import plotter\n{CHECK}", name="stale", expect="the bug")
-    for module in ("catalog", "load"):
-        monkeypatch.setattr(f"firstbad.commands.inputs.{module}.shipped", lambda _: lab.folder)
+    monkeypatch.setattr("firstbad.commands.inputs.catalog.shipped", lambda _: lab.folder)
     result = firstbad.qualify("lib==1.0.1", **lab.options)
     assert [row.change for row in result.rows] == ["still-failing", "untestable"]
     assert result.status == "qualified" and "Not tested: 1 of 2 (stale)." in result.summary

@@ -11,8 +11,9 @@ from typing import Any
 from firstbad.commands.inputs.catalog import clone, is_shipped, scripts_named
 from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.keywords import is_given
-from firstbad.commands.inputs.table import COMMANDS, NO_CONFIG, SHARED, Command
-from firstbad.commands.inputs.text import read_text
+from firstbad.commands.inputs.shared import NO_CONFIG, SHARED, Command
+from firstbad.commands.inputs.table import COMMANDS
+from firstbad.commands.inputs.text import is_side, read_text
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
 from firstbad.model.options.row import Option, Scope
@@ -138,11 +139,8 @@ def _offered(file: ProjectFile, command: Command) -> Defaults:
 
 def _suits(row: Option, value: object) -> bool:
     """An end that is an environment is not for the commands that take only releases."""
-    if not (row.header and row.kind is kinds.version):
-        return True
-    from firstbad.commands.inputs.lists.sides import is_side
-
-    return not is_side(str(value))
+    takes_a_release = row.header and row.kind is kinds.version
+    return not (takes_a_release and is_side(str(value)))
 
 
 def _in_scope(defaults: Defaults, repros: Sequence[str], typed: Mapping[str, Any]) -> Defaults:

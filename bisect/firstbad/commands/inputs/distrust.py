@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.inputs.text import is_a_python, typed_path
 from firstbad.model.options import kinds
 from firstbad.model.options.row import Option
 
@@ -74,16 +74,14 @@ def _end(end: str, root: Path) -> str:
         return end
     path = root / typed_path(end)
     return (
-        _environment(end, root)
-        if os.path.isdir(path) or _is_a_python(path)
-        else _listing(end, root)
+        _environment(end, root) if os.path.isdir(path) or is_a_python(path) else _listing(end, root)
     )
 
 
 def _environment(name: str, root: Path) -> str:
     """Admit an environment that was made here. Its Python is run outside the sandbox."""
     path = Path(os.path.normpath(root / typed_path(name)))
-    folder = Path(os.path.realpath(path.parents[1] if _is_a_python(path) else path))
+    folder = Path(os.path.realpath(path.parents[1] if is_a_python(path) else path))
     if not path.is_relative_to(root):
         raise ValueError(f"leads out of the project's files, to {path}. Pass that as a flag.")
     if not any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta")):
@@ -95,10 +93,6 @@ def _environment(name: str, root: Path) -> str:
             f"names {name}, which came with the repository. Pass it as a flag if you trust it."
         )
     return os.path.relpath(path)
-
-
-def _is_a_python(path: Path) -> bool:
-    return path.name.startswith("python") and path.parent.name == "bin"
 
 
 def _came_with_the_clone(folder: Path) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from firstbad.commands.inputs.table import HEADER
+from firstbad.commands.inputs.shared import HEADER
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from firstbad.commands.inputs.keys import read_one
-from firstbad.commands.inputs.table import COMMANDS, SHARED, Command
+from firstbad.commands.inputs.shared import SHARED, Command
+from firstbad.commands.inputs.table import COMMANDS
 from firstbad.model.errors import BadInput, did_you_mean
 
 P = ParamSpec("P")

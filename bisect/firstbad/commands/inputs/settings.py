@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from firstbad.commands.inputs.catalog import clone, is_clone
 from firstbad.commands.inputs.keys import read_one
-from firstbad.commands.inputs.table import SHARED
+from firstbad.commands.inputs.shared import SHARED
 from firstbad.commands.inputs.text import typed_path
 from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds

@@ -1,96 +1,14 @@
 """The commands, and the options that each takes.
 
-An option of every command that runs probes is a field of `Repro` or of `Settings`. One that is a
-command's own is a row here, and a parameter of its function.
+One that is a command's own is a row here, and a parameter of its function.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from firstbad.commands.inputs.shared import NO_CONFIG, SHARED, Command, row_for
 from firstbad.model.options import kinds
-from firstbad.model.options.kinds import Kind
-from firstbad.model.options.row import PROBING, Group, Option, Scope, rows_of
-from firstbad.model.repro import Launching, Program, Question
-from firstbad.model.settings import Environments, Settings
-
-
-def _row(name: str, kind: Kind[object], help: str, metavar: str = "", **more: Any) -> Option:
-    return Option(kind, help, metavar, name, **{"group": Group.COMMON, **more})
-
-
-_SHARED = [
-    *rows_of(Program, Group.PROGRAM),
-    _row(
-        "requirements",
-        kinds.listings,
-        "A file of further dependencies.",
-        group=Group.PROGRAM,
-        project=Scope.PROGRAM,
-    ),
-    _row(
-        "directory",
-        kinds.folder,
-        "The folder of --command. [default: this one]",
-        group=Group.PROGRAM,
-        needs="command",
-    ),
-    *rows_of(Question, Group.BUG),
-    *rows_of(Launching, Group.LAUNCH),
-    *rows_of(Environments, Group.ENVIRONMENTS),
-    *rows_of(Settings, Group.PROBES),
-]
-SHARED = {row.name: row for row in _SHARED}
-"""Keywords of the functions that run probes."""
-HEADER = {row.key: row for row in _SHARED if row.header}
-
-JSON = _row("json", kinds.switch, "Print one JSON object.")
-VERBOSE = _row(
-    "verbose",
-    kinds.switch,
-    "Show what each probe runs, and its output as it comes.",
-    project=Scope.ALWAYS,
-)
-NO_CONFIG = _row(
-    "no_config", kinds.switch, "Take no defaults from pyproject.toml.", group=Group.FOLDERS
-)
-OF_THE_LINE = (JSON, VERBOSE, NO_CONFIG)
-"""These are no keywords: the functions print nothing, and take no defaults from a file."""
-
-
-@dataclass(frozen=True)
-class Command:
-    name: str
-    job: str
-    """Its heading in `firstbad --help`."""
-    arguments: str
-    summary: str
-    details: str = ""
-    own: tuple[Option, ...] = ()
-    """One with the name or the flag of a shared option stands in its place."""
-
-    @property
-    def shared(self) -> list[Option]:
-        """Those that its function takes as `**options`."""
-        own = {row.name for row in self.own}
-        rows = _SHARED if self.name in PROBING else []
-        return [row for row in rows if self.name not in row.not_for and row.name not in own]
-
-    @property
-    def keywords(self) -> dict[str, Option]:
-        own = {row.name: row for row in self.own if row not in OF_THE_LINE}
-        return own | {row.name: row for row in self.shared}
-
-    @property
-    def flags(self) -> dict[str, Option]:
-        """Its options by their flags, in the order of its help."""
-        found: dict[str, Option] = {}
-        more = OF_THE_LINE if self.name in PROBING else (JSON,)
-        for row in (*self.keywords.values(), *more, *self.own):
-            found.setdefault(row.key, row)
-        return {key: row for group in Group for key, row in found.items() if row.group is group}
-
-    def no_use(self, option: str) -> str:
-        return f"`{self.name}` has no use for {option}. Leave it out."
+from firstbad.model.options.row import Group, Kind, Option, Scope
 
 
 def _like(name: str, help: str = "", **changed: Any) -> Option:
@@ -102,11 +20,11 @@ def _end(name: str, help: str, kind: Kind[object] = kinds.end, **changed: Any) -
 
 
 def _document(name: str, help: str) -> Option:
-    return _row(name, kinds.document, help, group=Group.OUTPUT, project=Scope.ALWAYS)
+    return row_for(name, kinds.document, help, group=Group.OUTPUT, project=Scope.ALWAYS)
 
 
 def _searching(name: str, kind: Kind[object], help: str, metavar: str = "") -> Option:
-    return _row(name, kind, help, metavar, group=Group.SEARCH, project=Scope.ALWAYS)
+    return row_for(name, kind, help, metavar, group=Group.SEARCH, project=Scope.ALWAYS)
 
 
 def _choice(*words: str) -> Kind[str]:
@@ -135,7 +53,7 @@ _COMMANDS = [
         (
             _end("good", "Where it worked: a release, a freeze, a lock, a folder or a date."),
             _end("bad", "Likewise, where it broke. [default: the packages of --as-of]"),
-            _row(
+            row_for(
                 "in_env",
                 kinds.environment,
                 "Or the environment in which it broke.",
@@ -153,14 +71,16 @@ _COMMANDS = [
         (
             _end("good", "A release without the bug. [default: stride back to one]", kinds.version),
             _end("bad", "A release with the bug. [default: the newest that fails]", kinds.version),
-            _row(
+            row_for(
                 "fix",
                 kinds.switch,
                 "Also find the first later release that passes.",
                 project=Scope.ALWAYS,
             ),
-            _row("fix_only", kinds.switch, "Find only the fix, from --bad on.", group=Group.SEARCH),
-            _row(
+            row_for(
+                "fix_only", kinds.switch, "Find only the fix, from --bad on.", group=Group.SEARCH
+            ),
+            row_for(
                 "flaky",
                 kinds.switch,
                 "The bug shows only in some runs: search by probability.",
@@ -172,7 +92,7 @@ _COMMANDS = [
                 kinds.switch,
                 "Also rank the changed functions that the failing run executed.",
             ),
-            _row(
+            row_for(
                 "repo",
                 kinds.path,
                 "Search commits; --good and --bad are refs, or releases with a tag.",
@@ -226,8 +146,8 @@ _COMMANDS = [
         "Run a repro once.",
         "Exits 0 if it passes, 1 if it shows the bug, 3 if it is untestable.",
         (
-            _row("version", kinds.version, "The release to run it on, or `latest`."),
-            _row(
+            row_for("version", kinds.version, "The release to run it on, or `latest`."),
+            row_for(
                 "in_env",
                 kinds.environment,
                 "Or an environment that you already have.",
@@ -243,7 +163,7 @@ _COMMANDS = [
         "Run every release that matches, and print the affected ranges.",
         "",
         (
-            _row(
+            row_for(
                 "versions",
                 kinds.version,
                 "Such as '>=4.40,<4.42', '4.40.2,4.41.0' or all.",
@@ -269,25 +189,25 @@ _COMMANDS = [
         "the catalogue that depend on the package. Exits 0 if the candidate qualifies, 1 if it "
         "regressed, 3 if what it takes was not tested.",
         (
-            _row(
+            row_for(
                 "baseline",
                 kinds.version,
                 "[default: the release before, or the one that your project pins]",
             ),
-            _row(
+            row_for(
                 "along",
                 kinds.paths,
                 "A further candidate; or `.`, your project.",
                 "CANDIDATE",
                 flag="with",
             ),
-            _row(
+            row_for(
                 "downstream",
                 kinds.listing,
                 "A TOML list of projects whose tests to run, or `transformers`.",
                 project=Scope.SUBJECT,
             ),
-            _row(
+            row_for(
                 "new",
                 kinds.switch,
                 "Judge the releases that came since the last run, and bisect each new finding.",
@@ -307,7 +227,7 @@ _COMMANDS = [
         "Cut a script or a project down, and keep its bug.",
         "",
         (
-            _row(
+            row_for(
                 "out",
                 kinds.folder,
                 "A new folder for the result.",
@@ -318,7 +238,7 @@ _COMMANDS = [
                 "good", "Where it passes. [default: as `why` or `bisect` last found]", project=None
             ),
             _end("bad", "Likewise, where it shows the bug.", project=None),
-            _row(
+            row_for(
                 "budget",
                 kinds.duration,
                 "Such as 90s, 10m or 1h. The same command goes on. [default: 30m]",
@@ -333,8 +253,8 @@ _COMMANDS = [
         "Print a report of the repro's latest answer.",
         "With --bundle, exits 3 if that could not be verified.",
         (
-            _row("format", _choice("md", "html"), "[default: md]", project=Scope.ALWAYS),
-            _row(
+            row_for("format", _choice("md", "html"), "[default: md]", project=Scope.ALWAYS),
+            row_for(
                 "bundle",
                 kinds.folder,
                 "Write a folder that shows both sides with uv alone, and check it.",
@@ -352,7 +272,11 @@ _COMMANDS = [
         "NAME",
         "Write the skeleton of a repro to NAME.py.",
         "",
-        (_row("issue", kinds.listing, "A pasted upstream issue to fill it in from.", flag="from"),),
+        (
+            row_for(
+                "issue", kinds.listing, "A pasted upstream issue to fill it in from.", flag="from"
+            ),
+        ),
     ),
     Command(
         "results",
@@ -361,14 +285,16 @@ _COMMANDS = [
         "Print the table of stored probes.",
         "",
         (
-            _row("format", _choice("table", "csv", "json", "parquet"), "[default: table]"),
-            _row("repro", kinds.texts, "Only this repro's probes.", "NAME"),
-            _row("package", kinds.texts, "Only this package's.", "NAME"),
-            _row("outcome", kinds.texts, "Only pass, fail, other, unbuildable or skip.", "OUTCOME"),
-            _row("since", kinds.day, "Only those run on or after this day."),
-            _row("until", kinds.day, "Only those run on or before this day."),
-            _row("tests", kinds.switch, "A row for each test of a suite."),
-            _row("matrix", kinds.switch, "The latest outcome of each repro on each release."),
+            row_for("format", _choice("table", "csv", "json", "parquet"), "[default: table]"),
+            row_for("repro", kinds.texts, "Only this repro's probes.", "NAME"),
+            row_for("package", kinds.texts, "Only this package's.", "NAME"),
+            row_for(
+                "outcome", kinds.texts, "Only pass, fail, other, unbuildable or skip.", "OUTCOME"
+            ),
+            row_for("since", kinds.day, "Only those run on or after this day."),
+            row_for("until", kinds.day, "Only those run on or before this day."),
+            row_for("tests", kinds.switch, "A row for each test of a suite."),
+            row_for("matrix", kinds.switch, "The latest outcome of each repro on each release."),
             SHARED["home"],
             NO_CONFIG,
         ),
@@ -397,7 +323,7 @@ _COMMANDS = [
         "All go, unless limited. Results stay, and their size is shown.",
         (
             _like("max_disk", "Keep the most recently used, up to this size.", group=Group.COMMON),
-            _row("older_than", kinds.amount, "Remove those not used for this long.", "DAYS"),
+            row_for("older_than", kinds.amount, "Remove those not used for this long.", "DAYS"),
             SHARED["home"],
             SHARED["cache"],
             NO_CONFIG,

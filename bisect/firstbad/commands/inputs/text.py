@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from datetime import date
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -80,3 +81,15 @@ def writable(given: str | Path) -> Path:
     if not os.access(existing, os.W_OK):
         raise BadInput(f"Cannot write {given}: permission denied.")
     return path
+
+
+def is_side(given: str | Path | date) -> bool:
+    """Whether an end names an environment, and not a release."""
+    if not isinstance(given, str):
+        return True
+    is_a_version = re.fullmatch(r"v?\d(?!\d{3}-\d\d-)[\w.!+-]*|latest", given)
+    return typed_path(given).exists() or not is_a_version
+
+
+def is_a_python(path: Path) -> bool:
+    return path.name.startswith("python") and path.parent.name == "bin"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from firstbad.commands.inputs.lists.sides import End, is_side, read_side, release_named
 from firstbad.commands.parts.keeping import LastFound, last_found
+from firstbad.commands.parts.sides import End, read_end
 from firstbad.commands.parts.wiring import Parts
 from firstbad.investigations.core.placing import dated
 from firstbad.investigations.core.session import Session
@@ -25,13 +25,8 @@ class Ends:
     def read(cls, parts: Parts, session: Session, good: End | None, bad: End | None) -> Self:
         if not (good and bad):
             raise BadInput("It takes --good and --bad: two releases, or two environments.")
-
-        def one(end: End, flag: str) -> Candidate | Side:
-            if is_side(end):
-                return read_side(end, flag, parts, session.repro)
-            return release_named(str(end), flag, parts, session.repro)
-
-        return cls({"good": one(good, "--good"), "bad": one(bad, "--bad")})
+        given = {"good": good, "bad": bad}
+        return cls({n: read_end(end, f"--{n}", parts, session.repro) for n, end in given.items()})
 
     @property
     def releases(self) -> list[Candidate]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.commands.inputs.header import key_line
-from firstbad.commands.inputs.table import HEADER
+from firstbad.commands.inputs.shared import HEADER
 from firstbad.commands.inputs.text import typed_path
 from firstbad.investigations.core.modules import likely_packages
 from firstbad.investigations.shrinking.data import ROWS

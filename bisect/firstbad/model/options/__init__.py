@@ -1,1 +1,1 @@
-"""How an option is declared. A row gives a flag, its keyword, its keys and its help."""
+"""What an option is, and the kinds of value that it may take."""

@@ -9,18 +9,17 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import did_you_mean
 from firstbad.model.measure import COSTS, EVERYTHING, OUTPUT
-
-T = TypeVar("T", covariant=True)
+from firstbad.model.options.row import Kind, each_word, kind
 
 MAX_RANKS = 256
 _TEXTS = "str | Sequence[str]"
@@ -28,39 +27,8 @@ _PATH = "str | Path"
 _PATHS = "str | Path | Sequence[str | Path]"
 
 
-def _each(value: Any) -> list[str]:
-    if isinstance(value, Mapping):
-        return [f"{name}={one}" for name, one in value.items()]
-    # An empty word stands for an empty list, which overrides the header's.
-    return [*map(str, value)] or [""] if isinstance(value, list | tuple) else [str(value)]
-
-
 def _joined(value: str | Sequence[object]) -> list[str]:
     return [value if isinstance(value, str) else shlex.join(map(str, value))]
-
-
-@dataclass(frozen=True, eq=False)
-class Kind(Generic[T]):
-    read: Callable[[Any], T]
-    metavar: str
-    annotation: str = "str"
-    """The keyword's type."""
-    typed: type | tuple[str, ...] = str
-    """What the command line makes of a word, or the words to choose from."""
-    many: bool = False
-    """Whether its flag may be repeated."""
-    empty: object = None
-    """Its value where it is not given."""
-    spell: Callable[[Any], list[str]] = _each
-    """What follows each use of its flag, for a value as it was given or as it was read."""
-
-    def __call__(self, value: object) -> T:
-        return self.read(value)
-
-
-def kind(metavar: str, *more: Any, **fields: Any) -> Callable[[Callable[[Any], T]], Kind[T]]:
-    """Make a reader a kind. The arguments are the other fields of `Kind`."""
-    return lambda read: Kind(read, metavar, *more, **fields)
 
 
 @kind("TEXT")
@@ -230,7 +198,7 @@ def duration(value: object) -> float:
     return float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1)
 
 
-@kind("WHAT", _TEXTS, many=True)
+@kind("WHAT", _TEXTS, many=True, takes_one=True)
 def measure(value: object) -> str:
     """Read the one measure that a search or a header follows."""
     first, *others = measures(value) or [text(value)]
@@ -279,7 +247,7 @@ def file_patterns(value: object) -> tuple[str, ...]:
 
 def _assignments(value: Any) -> list[str]:
     if isinstance(value, str | Mapping):
-        return _each(value)
+        return each_word(value)
     return [one if isinstance(one, str) else "=".join(one) for one in value]
 
 

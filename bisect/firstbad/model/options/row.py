@@ -1,11 +1,11 @@
 """What one row of the table says."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, StrEnum, auto
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from firstbad.model.options.kinds import Kind, measure
+T = TypeVar("T", covariant=True)
 
 PROBING = ("why", "bisect", "culprit", "diff", "run", "sweep", "qualify", "shrink")
 """The commands that run probes."""
@@ -38,6 +38,39 @@ class Scope(Enum):
     """The file's `command`. Without one, the user's scripts and commands."""
     SUBJECT = auto()
     """It stands in the place of REPRO."""
+
+
+def each_word(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{name}={one}" for name, one in value.items()]
+    # An empty word stands for an empty list, which overrides the header's.
+    return [*map(str, value)] or [""] if isinstance(value, list | tuple) else [str(value)]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
+    read: Callable[[Any], T]
+    metavar: str
+    annotation: str = "str"
+    """The keyword's type."""
+    typed: type | tuple[str, ...] = str
+    """What the command line makes of a word, or the words to choose from."""
+    many: bool = False
+    """Whether its flag may be repeated."""
+    takes_one: bool = False
+    """Whether a repeat only gets as far as its reader, which says what to do instead."""
+    empty: object = None
+    """Its value where it is not given."""
+    spell: Callable[[Any], list[str]] = each_word
+    """What follows each use of its flag, for a value as it was given or as it was read."""
+
+    def __call__(self, value: object) -> T:
+        return self.read(value)
+
+
+def kind(metavar: str, *more: Any, **fields: Any) -> Callable[[Callable[[Any], T]], Kind[T]]:
+    """Make a reader a kind. The arguments are the other fields of `Kind`."""
+    return lambda read: Kind(read, metavar, *more, **fields)
 
 
 @dataclass(frozen=True)
@@ -78,7 +111,7 @@ class Option:
     @property
     def described(self) -> str:
         """Its help, with what the rest of its row adds to that."""
-        is_repeatable = self.kind.many and self.kind is not measure
+        is_repeatable = self.kind.many and not self.kind.takes_one
         needs = self.needs and f"Needs --{self.needs}."
         more = (needs, "Repeatable." * is_repeatable, "Required." * self.required)
         said, mark, default = self.help.partition("[default: ")

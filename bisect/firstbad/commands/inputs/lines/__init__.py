@@ -1,1 +1,1 @@
-"""Read the user's command line, and write firstbad's own."""
+"""Read the user's command line."""

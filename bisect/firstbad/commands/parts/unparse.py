@@ -10,7 +10,7 @@ from typing import Any
 from firstbad.commands.inputs.defaults import without_defaults
 from firstbad.commands.inputs.header import parse_header
 from firstbad.commands.inputs.settings import read_settings
-from firstbad.commands.inputs.table import HEADER, SHARED
+from firstbad.commands.inputs.shared import HEADER, SHARED
 from firstbad.commands.options import Place
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.measure import Measure

@@ -8,10 +8,10 @@ from datetime import date, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from firstbad.commands.inputs.lists import side_sources
 from firstbad.commands.inputs.lists.lock_files import EXCLUDED, LOCAL
 from firstbad.commands.inputs.lists.requirements import Listed, is_at_a_revision, read_listed
-from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.inputs.text import is_a_python, is_side, typed_path
+from firstbad.commands.parts import side_sources
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.building.existing import Existing, inspect
 from firstbad.environments.listing.versions import LATEST, find
@@ -29,12 +29,10 @@ from firstbad.model.repro import Repro, name_of
 End = str | Path | date
 
 
-def is_side(given: str | Path | date) -> bool:
-    """Whether it names an environment, and not a release."""
-    if not isinstance(given, str):
-        return True
-    is_a_version = re.fullmatch(rf"v?\d(?!\d{{3}}-\d\d-)[\w.!+-]*|{LATEST}", given)
-    return typed_path(given).exists() or not is_a_version
+def read_end(given: End, flag: str, parts: Parts, repro: Repro) -> Candidate | Side:
+    if is_side(given):
+        return read_side(given, flag, parts, repro)
+    return release_named(str(given), flag, parts, repro)
 
 
 def release_named(version: str, flag: str, parts: Parts, repro: Repro) -> Candidate:
@@ -44,14 +42,14 @@ def release_named(version: str, flag: str, parts: Parts, repro: Repro) -> Candid
     return find(releases, version, flag)
 
 
-def read_side(given: str | Path | date, flag: str, parts: Parts, repro: Repro) -> Side:
+def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:
     """Read one for a repro whose own projects have been built."""
     path = typed_path(str(given))
     reads_as_date = not path.exists() and re.match(r"\d{4}-?\d\d|today$", str(given))
     if isinstance(given, date) or (reads_as_date and not re.search(r":\D", str(given))):
         return Side((), end_of(given if isinstance(given, date) else str(given), flag))
     local = {name_of(line) for line in repro.dependencies if " @ file:" in line}
-    if path.is_dir() or (path.name.startswith("python") and path.parent.name == "bin"):
+    if path.is_dir() or is_a_python(path):
         parts.sources.share(side_sources.beside(path))
         listed = _listed(inspect(path, "", parts.children), local, parts)
     elif path.exists() or is_at_a_revision(given):
