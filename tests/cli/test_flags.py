@@ -76,6 +76,15 @@ def test_with_pre_latest_may_be_a_pre_release(lab):
     assert ran == ["1.0.0", "2.0rc1"]
 
 
+def test_and_so_it_is_for_a_search_and_a_sweep(lab):
+    lab.history(".")
+    lab.index.add("lib", "2.0rc1", "def work(): raise ValueError('the bug')", day=5)
+    script = lab.script(expect="the bug")
+    assert lab.bisect(script, good="1.0.0", bad="latest", pre=True).first_bad == "2.0rc1"
+    swept = firstbad.sweep(script, versions="latest", pre=True, **lab.options)
+    assert [probe.version for probe in swept.outcomes["bug"]] == ["2.0rc1"]
+
+
 def test_list_and_gc_look_into_the_home(lab, cli, monkeypatch):
     lab.history(".B")
     monkeypatch.setattr("firstbad.commands.repros.catalog", lambda: {"bug": lab.script()})

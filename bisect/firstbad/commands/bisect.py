@@ -149,9 +149,10 @@ def _between_ends(
 def over_releases(session: Session, goal: Goal, fix: Wanted) -> Bisection:
     script, package = session.repro, session.repro.required_package()
     releases = session.tools.releases.of(package, script.good, script.bad, similar=script.packages)
-    good = find(releases, script.good, "good") if script.good else None
-    bad = find(releases, script.bad, "bad") if script.bad else None
-    releases = eligible(releases, session.runner.settings.pre, good, bad)
+    pre = session.runner.settings.pre
+    good = find(releases, script.good, "good", pre) if script.good else None
+    bad = find(releases, script.bad, "bad", pre) if script.bad else None
+    releases = eligible(releases, pre, good, bad)
     candidates, span = _span(releases, good, bad)
     span = replace(span, most_tries=max(goal.max_runs // 4, 1))
     ends = [end for end in (good, candidates[span.count - 1]) if end]

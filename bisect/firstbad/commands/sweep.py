@@ -56,7 +56,7 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[SweepOptions]) -
             session = _set_up(replace(session, ends=[chosen[0], chosen[-1]]))
             if session.oracle.compares:
                 _choose_reference(
-                    session, [find(releases, script.good, "good")] if script.good else chosen
+                    session, [find(releases, script.good, "good", pre)] if script.good else chosen
                 )
             work += [(session, release) for release in chosen]
         done = {

@@ -14,7 +14,7 @@ from firstbad.commands.inputs.text import is_a_python, is_side, typed_path
 from firstbad.commands.parts import side_sources
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.building.existing import Existing, inspect
-from firstbad.environments.listing.versions import LATEST, find
+from firstbad.environments.listing.versions import find
 from firstbad.environments.resolving.resolve import DAY
 from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.uv import Unbuildable
@@ -37,9 +37,7 @@ def read_end(given: End, flag: str, parts: Parts, repro: Repro) -> Candidate | S
 
 def release_named(version: str, flag: str, parts: Parts, repro: Repro) -> Candidate:
     releases = parts.releases.of(repro.required_package(), version, similar=repro.packages)
-    if version == LATEST and parts.settings.pre:
-        return ([one for one in releases if not one.yanked] or releases)[-1]
-    return find(releases, version, flag)
+    return find(releases, version, flag, parts.settings.pre)
 
 
 def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:

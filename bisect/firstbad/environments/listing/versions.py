@@ -20,11 +20,14 @@ def parse_version(text: str) -> Version | None:
         return None
 
 
-def find(releases: Sequence[Candidate], version: str, what: str) -> Candidate:
-    """Find the release that `4.41`, `v4.41` or `4.41.0` names, or `latest`. Errors name `what`."""
+def find(releases: Sequence[Candidate], version: str, what: str, pre: bool = False) -> Candidate:
+    """Find the release that `4.41`, `v4.41` or `4.41.0` names, or `latest`. Errors name `what`.
+
+    With `pre`, the latest may be a pre-release.
+    """
     if version == LATEST:
         offered = [release for release in releases if not release.yanked]
-        return eligible(offered or releases, pre=False)[-1]
+        return eligible(offered or releases, pre)[-1]
     try:
         wanted = Version(version.removeprefix("=="))
     except ValueError:
@@ -61,7 +64,7 @@ def matching(releases: Sequence[Candidate], spec: str, pre: bool) -> list[Candid
     if words in (["all"], ["*"]):
         return eligible(releases, pre)
     if words and all(re.fullmatch(rf"[vV]?\d[\w.!+-]*|{LATEST}", word) for word in words):
-        named = [find(releases, word, "--versions") for word in words]
+        named = [find(releases, word, "--versions", pre) for word in words]
         return [release for release in releases if release in named]
     try:
         specifier = SpecifierSet(",".join(re.sub(r"^(?=[vV]?\d)", "==", word) for word in words))
