@@ -80,6 +80,19 @@ def test_a_project_qualifies_a_release_by_its_own_tests(lab, cli, monkeypatch):
     assert [*app.rglob("out.xml")] == [app / "out.xml"]
 
 
+@pytest.mark.parametrize("line", ["python job.py", "python -m job"])
+def test_report_alone_is_of_the_files_command(lab, cli, project, monkeypatch, line):
+    lab.history("B")
+    flags = project(f'command = "{line}"\nwith = ["lib"]\nhome = "runs"\ntitle = "Ours broke"')
+    assert cli("sweep", "--versions", "all", *flags)[0] == 0
+    (lab.folder / "src").mkdir()
+    for folder in (".", "src"):
+        monkeypatch.chdir(folder)
+        code, out, err = cli("report")
+        assert code == 0 and "Ours broke" in out, err
+    assert cli("report", "--no-config") == (2, "", "error: Missing argument 'REPRO'.\n")
+
+
 def test_a_printed_line_means_what_it_says(lab, cli, project):
     lab.history(".xB")
     project('ranks = 2\n[tool.firstbad.run]\nin-env = "nowhere"')

@@ -57,8 +57,10 @@ def _probe(name: str, as_json: bool, *words: str, verbose: bool = False, **optio
 
 
 def _report(
-    as_json: bool, repro: str, format: Any = "md", bundle: str = "", **options: Any
+    as_json: bool, repro: str = "", format: Any = "md", bundle: str = "", **options: Any
 ) -> Exit:
+    if not repro:
+        raise BadInput("Missing argument 'REPRO'.")
     if bundle:
         from firstbad.cli import draw
 
@@ -138,7 +140,7 @@ def _size(count: int) -> str:
 
 
 def _run(command: Command, parsed: dict[str, Any]) -> Exit:
-    from firstbad.commands.inputs.defaults import with_defaults
+    from firstbad.commands.inputs.defaults import own_command, with_defaults
     from firstbad.commands.inputs.keywords import check
 
     rows = command.flags.values()
@@ -150,6 +152,8 @@ def _run(command: Command, parsed: dict[str, Any]) -> Exit:
         options, said = with_defaults(command, words, options)
         if said:
             click.echo(printable(said), err=True)
+        if command.name == "report":
+            words = words or own_command()
     for row in (row for row in rows if row.required and row.name not in options):
         raise BadInput(f"Missing option '--{row.key}'.")
     if command.name in PROBING:

@@ -59,6 +59,15 @@ def with_defaults(
     return options, f"Defaults from {os.path.relpath(file.path)}: {keys}."
 
 
+def own_command() -> list[str]:
+    """Name the project's `command`, if it has one, as `report` takes it."""
+    if not ((file := _nearest()) and "command" in file.table):
+        return []
+    from firstbad.commands.inputs.load import origin_of
+
+    return [os.path.relpath(origin_of(file.table["command"], file.path.parent))]
+
+
 def without_defaults() -> list[str]:
     """Give the flag, if one is needed, by which a printed line means no more than it says."""
     try:

@@ -5,7 +5,7 @@ import fnmatch
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -119,6 +119,13 @@ def headers(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[di
         folder = _directory(options)
         found.append(_script_of(parse_command(line, folder), folder)[-1])
     return found
+
+
+def origin_of(command: str | Sequence[str], folder: Path) -> Path:
+    """Return the path that a command's answers are stored under."""
+    line = parse_command(command, folder)
+    script = _script_of(line, folder)[1]
+    return script or folder / name_of_command(line.words, script)
 
 
 def _directory(options: Mapping[str, Any]) -> Path:

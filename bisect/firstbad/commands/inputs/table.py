@@ -249,8 +249,9 @@ _COMMANDS = [
     Command(
         "report",
         _REPORT,
-        "REPRO",
+        "[REPRO]",
         "Print a report of the repro's latest answer.",
+        "Without REPRO, that of the `command` in pyproject.toml. "
         "With --bundle, exits 3 if that could not be verified.",
         (
             row_for("format", _choice("md", "html"), "[default: md]", project=Scope.ALWAYS),
