@@ -9,6 +9,7 @@ import pytest
 
 import firstbad
 from firstbad.model.secrets.given import is_secret
+from firstbad.model.secrets.scanner import secrets_in
 
 SECRET = "s3cr3tQQ/va+lue'9"
 LEAKS = """
@@ -78,6 +79,11 @@ def test_the_reports_commands_take_the_secret_from_a_variable(lab):
 )
 def test_a_trainers_flags_are_no_secrets(name, value, secret):
     assert is_secret(name, value) is secret
+
+
+def test_code_that_is_too_deep_to_parse_is_still_searched():
+    token = f"hf_{'a' * 30}"
+    assert token in secrets_in(f"TOKEN = '{token}'\nx = {'-' * 100_000}1", "deep.py")
 
 
 def test_the_code_in_a_report_is_the_code_that_ran(lab, monkeypatch):

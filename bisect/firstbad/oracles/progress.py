@@ -2,9 +2,9 @@
 
 import ast
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.evidence import Frame
 from firstbad.model.repro import Repro
 
@@ -31,20 +31,16 @@ def cut_short_at(frames: Sequence[Frame], repro: Repro) -> Frame | None:
     return next((frame for frame in own if _has_more(frame, _tree(frame.file, repro))), None)
 
 
-def _tree(name: str, repro: Repro) -> ast.Module | None:
+def _tree(name: str, repro: Repro) -> ast.Module:
     files = {os.path.normpath(f.name): f.content for f in repro.files if not f.source}
     name = os.path.normpath(name)
     source = repro.script if name == os.path.normpath(repro.filename) else files.get(name)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source) if source else None
-    except (SyntaxError, ValueError, RecursionError):  # it may be for a newer Python than ours
-        return None
+    return parsed(source or "")
 
 
-def _has_more(frame: Frame, tree: ast.Module | None) -> bool:
-    """Whether it is in a loop, or a statement follows in its function. Without a tree, it may."""
-    if not tree:
+def _has_more(frame: Frame, tree: ast.Module) -> bool:
+    """Whether it is in a loop, or a statement follows in its function. If unread, it may."""
+    if not tree.body:
         return True
 
     def holds(node: ast.stmt | ast.expr) -> bool:

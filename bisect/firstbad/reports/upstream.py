@@ -2,13 +2,13 @@
 
 import ast
 import shlex
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, zip_longest
 from statistics import median
 
 from firstbad.model.answers.bisection import Suspect
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.basics.text import counted
 from firstbad.model.measure import Curves, Spread, spelled
 from firstbad.model.repro import Repro
@@ -286,8 +286,4 @@ def _probe_table(probes: list[ShownProbe], most: int) -> str:
 
 def _purpose(script: str) -> str:
     """Return the first paragraph of the script's docstring, which says what ought to hold."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return (ast.get_docstring(ast.parse(script)) or "").partition("\n\n")[0]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ""
+    return (ast.get_docstring(parsed(script)) or "").partition("\n\n")[0]

@@ -1,9 +1,9 @@
 """Which modules a program imports, and which package each is likely to come from."""
 
 import ast
-import warnings
 from collections.abc import Iterable, Iterator
 
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.repro import Repro, name_of
 
 _NAMED_OTHERWISE = {
@@ -31,11 +31,7 @@ def sources_of(repro: Repro) -> dict[str, str]:
 
 def imports_in(code: str, always: bool = False) -> dict[str, str]:
     """Map each name that a file imports to its module. With `always`, those at its top level."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError):
-        return {}
+    tree = parsed(code)
     return dict(_imports(tree.body if always else ast.walk(tree)))
 
 

@@ -4,19 +4,10 @@ import ast
 import contextlib
 import json
 import tomllib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 _LARGEST_CONFIG = 200_000
-
-
-def parsed(code: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
 
 
 def in_python(tree: ast.Module) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.secrets import named
 from firstbad.model.secrets.given import SECRET_NAME, is_secret, tokens_in, variable
 
@@ -82,7 +83,7 @@ def is_for_logins(file: str, text: str = "") -> bool:
 
 
 def _in_python(code: str) -> Iterator[tuple[str, str]]:
-    tree = named.parsed(code)
+    tree = parsed(code)
     yield from named.in_python(tree)
     yield from _in_prose("\n".join(_COMMENT.findall(code)))
     for string in named.strings(*ast.walk(tree)):

@@ -12,9 +12,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, count
 
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.basics.text import printable
 from firstbad.model.repro import File, Repro
-from firstbad.model.secrets import named, scanner
+from firstbad.model.secrets import scanner
 from firstbad.model.secrets.given import given_to, lines_of, spellings, variable, without_secrets
 from firstbad.model.secrets.markers import MARKER, marker
 
@@ -118,7 +119,7 @@ class Vault:
 
     def _python(self, code: str) -> str:
         """Rewrite each string that holds a secret. Every line keeps its number."""
-        tree, source = named.parsed(code), _bytes(code)
+        tree, source = parsed(code), _bytes(code)
         starts = [0, *accumulate(map(len, source.splitlines(keepends=True)))]
         imports = [
             node.lineno
