@@ -11,8 +11,6 @@ from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Hint, Probe
 
-_OF_A_COMMIT = "hash subject pull_request"
-
 
 class Status(StrEnum):
     FOUND = "found"
@@ -56,6 +54,9 @@ class Commit:
         """Its number: the last in brackets, which is the one that a squash merge added."""
         found = re.findall(r"(?:^Merge pull request #|\(#)(\d+)\b", self.subject)
         return int(found[-1]) if found else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(self, "hash subject pull_request")
 
 
 @dataclass(frozen=True)
@@ -193,13 +194,11 @@ class Bisection:
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences causes hint errors needs",
-            probes=self.probes,
+            "measure shares differences causes hint errors needs commits probes",
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),
-            fix_commit=self.fix and self.fix.commit and as_json(self.fix.commit, _OF_A_COMMIT),
+            fix_commit=self.fix and self.fix.commit,
             fix_confirmed=fix.confirmed,
             fix_companions=fix.companions,
             required=self.swap.required,
-            commits=[as_json(one, _OF_A_COMMIT) for one in self.commits],
         )

@@ -142,9 +142,9 @@ class Row:
             return Change.UNTESTABLE
         if CaseChange.REPORTED in counts:
             return Change.STILL_FAILING
-        return next(
-            (c for c in (Change.FIXED, Change.STILL_FAILING) if c in counts), Change.UNCHANGED
-        )
+        if CaseChange.FIXED in counts:
+            return Change.FIXED
+        return Change.STILL_FAILING if CaseChange.STILL_FAILING in counts else Change.UNCHANGED
 
     @staticmethod
     def _lacks_tests(side: Probe) -> bool:

@@ -45,7 +45,7 @@ class _Shell:
     """Whether the script ends any of its jobs."""
 
 
-def commands_in(text: str, variables: dict[str, str], folder: str = ".") -> Iterator[Command]:
+def commands_in(text: str, variables: dict[str, str], folder: str) -> Iterator[Command]:
     """List them as they are written. What the script sets is noted in `variables`."""
     root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
     kills = bool(re.search(r"\b(p?kill|killall)\b", text))

@@ -1,7 +1,7 @@
 """Where a project gets its packages, and which versions of them it allows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from firstbad.model.basics.text import without_credentials
@@ -77,19 +77,13 @@ class Sources:
 
     def __add__(self, lower: "Sources") -> "Sources":
         """Join them. Where two disagree, the left one holds."""
-        return Sources(
-            tuple(dict.fromkeys(self.indexes + lower.indexes)),
-            tuple(dict.fromkeys(self.links + lower.links)),
-            _joined(self.settings, lower.settings),
-            tuple(dict.fromkeys(self.extras + lower.extras)),
-            tuple(dict.fromkeys(self.routes + lower.routes)),
-            tuple(dict.fromkeys(self.constraints + lower.constraints)),
-            tuple(dict.fromkeys(self.overrides + lower.overrides)),
-            tuple(dict.fromkeys(self.implied + lower.implied)),
-        )
+        names = (one.name for one in fields(Sources))
+        return Sources(*(_joined(getattr(self, name), getattr(lower, name)) for name in names))
 
 
 def _joined(higher: Any, lower: Any) -> Any:
+    if isinstance(higher, tuple) and isinstance(lower, tuple):
+        return tuple(dict.fromkeys(higher + lower))
     if isinstance(higher, list) and isinstance(lower, list):
         return higher + [one for one in lower if one not in higher]
     if isinstance(higher, Mapping) and isinstance(lower, Mapping):
