@@ -3,6 +3,7 @@
 import re
 import signal
 
+from firstbad.model.evidence import MISMATCH
 from firstbad.oracles.fingerprint import steady
 
 _TIMED_OUT = 124
@@ -17,7 +18,7 @@ def shows(error: str, output: str, code: int) -> bool:
         name = message.partition(":")[0]
         number = getattr(signal, name, 0)
         return bool(code) and (code in (128 + number, -number) or name in output)
-    if kind == "Collective mismatch":  # real GPUs hang or abort there
+    if kind == MISMATCH:  # real GPUs hang or abort there
         return kind in output or code == _TIMED_OUT or "SIGABRT" in output
     if kind == "Exit":
         return bool(code)

@@ -38,9 +38,8 @@ class Signature(Oracle):
             return Verdict(Outcome.OTHER)
         failed = failures(run)
         # What left the exit code at 0 counts only where the user has named it.
-        match = next(
-            filter(self.matches, [*failed, *run.unheeded] if self.expect else failed), None
-        )
+        suspects = [*failed, *run.unheeded] if self.expect else failed
+        match = next(filter(self.matches, suspects), None)
         skipped = next((rank for rank in run.ranks if rank.ending is Ending.SKIP), None)
         # A rank that skips leaves its peers to fail or hang for want of it.
         if skipped and not (match and (self.expect or self.learned) and not is_echo(match)):
@@ -58,9 +57,7 @@ class Signature(Oracle):
         if self.expect and any(map(self.matches, failed)):
             return None  # it is the very thing that the user is after
         if len(run.cases) > 1:  # one test that needs the network must not end a whole suite
-            of_tests = {
-                failure.error for failure in run.failures if failure.ending is Ending.EXCEPTION
-            }
+            of_tests = {one.error for one in run.failures if one.ending is Ending.EXCEPTION}
             failed = [rank for rank in failed if rank.error not in of_tests or run.disk_full]
         return machine_fault(failed, run.disk_full, virtual=run.device is Device.EMULATED)
 

@@ -50,15 +50,13 @@ class Growth(Measured):
     def decide(self, sample: Sample, fewest: int = 0) -> Decision:
         logs = self._logs(sample)
         outcome = self._outcome(self.bounds(sample)) if logs else None
-        needed = self._needed(outcome, logs)
-        if len(logs) < needed:
+        if len(logs) < self._needed(outcome):
             outcome = None
         if outcome and len(logs) >= max(fewest, self.fewest):
             return Decision(outcome)
         again = Again(1, paired=self.timed or len(sample.references) <= len(logs) > 1)
-        if max(sample.tries, len(logs)) < self.most_pairs:
-            return Decision(outcome or Outcome.SKIP, again, self._doubt(sample))
-        return Decision(outcome or Outcome.SKIP, None, self._doubt(sample))
+        is_spent = max(sample.tries, len(logs)) >= self.most_pairs
+        return Decision(outcome or Outcome.SKIP, None if is_spent else again, self._doubt(sample))
 
     def ratio(self, sample: Sample) -> float:
         return self.bounds(sample).middle if self._logs(sample) else 1.0
@@ -67,7 +65,7 @@ class Growth(Measured):
         """Bound its ratio to the reference."""
         noise = self.noise if self.timed else 0.0
         found = interval(self._logs(sample), (1 - self.confidence) / _LOOKS, noise)
-        return Interval(*(math.exp(min(log, 700)) for log in (found.low, found.middle, found.high)))
+        return Interval(*(math.exp(min(log, 700)) for log in found))
 
     def between(self, low: Sample, high: Sample, earlier: Sequence[Sample] = ()) -> Self:
         logs = self._logs(high)
@@ -82,15 +80,12 @@ class Growth(Measured):
         return replace(self, ends=None, noise=None, known={}, tolerance=tolerance)
 
     def level(self, sample: Sample) -> float:
-        assert self.ends
         return self._level(self.ratio(sample))
 
     def apart(self, low: Sample, high: Sample) -> bool:
         grown = self.ratio(high) / self.ratio(low) - 1
-        return (
-            self.level(high) - self.level(low) >= _WORTH_A_LOOK
-            and grown > self.unbounded().least_growth
-        )
+        share = self.level(high) - self.level(low)
+        return share >= _WORTH_A_LOOK and grown > self.unbounded().least_growth
 
     def measure(self, sample: Sample) -> Measure:
         good = self._usual(sample)
@@ -104,7 +99,7 @@ class Growth(Measured):
     def _outcome(self, ratio: Interval) -> Outcome | None:
         """Near the cut either outcome will do, or no number of pairs would be enough there."""
         if self.ends:
-            low, middle, high = map(self._level, (ratio.low, ratio.middle, ratio.high))
+            low, middle, high = map(self._level, ratio)
             cut, above, below = 0.5, _CLEAR, 1 - _CLEAR
         else:
             low, middle, high = ratio.low - 1, ratio.middle - 1, ratio.high - 1
@@ -113,7 +108,7 @@ class Growth(Measured):
             return Outcome.FAIL if low > above else None
         return Outcome.PASS if high <= below else None
 
-    def _needed(self, outcome: Outcome | None, logs: Sequence[float]) -> int:
+    def _needed(self, outcome: Outcome | None) -> int:
         """Count the runs that may agree by chance."""
         if not self.timed:
             return 3 if outcome is Outcome.FAIL and not self.ends else 1

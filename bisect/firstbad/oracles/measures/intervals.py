@@ -3,15 +3,14 @@
 import functools
 import math
 import statistics
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _TRIMMED = 0.2
 ENOUGH = 5
 """From this many values on, the outer ones are trimmed, and their own spread is trusted."""
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(NamedTuple):
     low: float
     middle: float
     high: float

@@ -1,6 +1,5 @@
 """Pick what to show of a comparison of values: the first change, or else how both sides end."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from itertools import islice, takewhile
 
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.text import one_line
-from firstbad.model.measure import Measure, Value
+from firstbad.model.measure import Measure, Value, storable
 from firstbad.model.secrets.given import masked, spellings
 from firstbad.model.secrets.scanner import secrets_in
 from firstbad.oracles.measures.cells import Cell, Kind, Row, numbers_in
@@ -56,7 +55,7 @@ def last(name: str, tables: Tables, is_same: bool) -> Measure:
         for one in (t for t in source.transcripts if (t.stream, t.rank) in sections and t.lines):
             *_, text = replace(one, pages=one.pages[-1:]).texts(source.folder)
             line, count = text.rpartition("\n")[2], one.lines
-            ends[side] = _excerpt(text, line, 0) if tables.is_output else _value(float(line))
+            ends[side] = _excerpt(text, line, 0) if tables.is_output else storable(float(line))
     if tables.is_output:
         lines = tables.groups[1][0].count()
         return Measure(name, "text", ends[0], ends[1], agreed=lines if is_same else None)
@@ -64,10 +63,8 @@ def last(name: str, tables: Tables, is_same: bool) -> Measure:
     return Measure(name, "", ends[0], ends[1], count, rank, agreed=count if is_same else None)
 
 
-def _value(cell: float | str | None) -> Value:
-    if isinstance(cell, float):
-        return float(cell) if math.isfinite(cell) else str(cell)
-    return cell
+def _value(cell: Cell) -> Value:
+    return float(cell) if isinstance(cell, float) else cell
 
 
 def _label(tables: Tables, section: Section) -> str:

@@ -52,13 +52,12 @@ class Values(Measured):
             return Decision(Outcome.SKIP, doubt=f"No run has shown its {self.name}.")
         outcome, needed, doubt = _placed(self, sample) if self.high else _compared(self, sample)
         lacks_references = not self.high and len(sample.references) < needed
-        if lacks_references or len(sample.runs) < max(needed, fewest, self.fewest):
-            is_spent = sample.tries >= 2 * _IF_NOISY
-            again = None if is_spent else Again(1, paired=lacks_references)
-            if len(sample.runs) < needed or lacks_references:
-                return Decision(Outcome.SKIP, again, "Too few of its runs ended well.")
-            return Decision(outcome, again, doubt)
-        return Decision(outcome, None, doubt)
+        is_spent = sample.tries >= 2 * _IF_NOISY
+        again = None if is_spent else Again(1, paired=lacks_references)
+        if lacks_references or len(sample.runs) < needed:
+            return Decision(Outcome.SKIP, again, "Too few of its runs ended well.")
+        wants_more = len(sample.runs) < max(fewest, self.fewest)
+        return Decision(outcome, again if wants_more else None, doubt)
 
     def between(self, low: Sample, high: Sample, earlier: Sequence[Sample] = ()) -> Self:
         return replace(self, lows=[one.runs for one in (low, *earlier)], high=high.runs)
@@ -146,7 +145,8 @@ def _compared(oracle: Values, sample: Sample) -> tuple[Outcome, int, str | None]
             return Outcome.FAIL, needed, None
         outcome, doubt = _despite_the_noise(oracle.name, tables, tolerance)
     if outcome is Outcome.PASS and tables.is_cut:
-        return Outcome.SKIP, needed, _was_cut(oracle.name)
+        doubt = f"A part of its {oracle.name} was not kept, and may differ."
+        return Outcome.SKIP, needed, f"{doubt} Have it print or log less."
     return outcome, needed, doubt
 
 
@@ -198,10 +198,6 @@ def _is_mostly_noise(tables: Tables, noisy: Mapping[str, int]) -> bool:
     if fractions or "fractions" in noisy:
         return True
     return 2 * noisy.get("whole", 0) > whole if whole else 2 * noisy.get("lines", 0) > lines
-
-
-def _was_cut(name: str) -> str:
-    return f"A part of its {name} was not kept, and may differ. Have it print or log less."
 
 
 @functools.lru_cache(maxsize=256)
@@ -265,7 +261,7 @@ def _relative_spread(cells: Sequence[Cell]) -> float:
     numbers = numbers_in(cells)
     if len(numbers) < len(cells):
         return float(len(set(cells)) > 1)
-    return (max(numbers) - min(numbers)) / (max(map(abs, numbers)) or 1)
+    return _range(numbers) / (max(map(abs, numbers)) or 1)
 
 
 def _weight(row: Row) -> float:
