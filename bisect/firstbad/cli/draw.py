@@ -164,18 +164,8 @@ def _plots(shown: Iterable[Spread | Curves]) -> None:
 
 
 def qualification(result: Qualification) -> None:
-    rows = [
-        (
-            label(result, row),
-            row.baseline.outcome,
-            row.candidate.outcome,
-            row.change,
-            row.detail or "",
-        )
-        for row in result.rows
-    ]
-    if rows:
-        table([("repro", "baseline", "candidate", "change", "error"), *rows])
+    if result.rows:
+        table(documents.overview(result))
     if compared := documents.compared(result):
         table(compared)
     for row in (row for row in result.rows if len(row.tests) > 1):

@@ -94,6 +94,10 @@ class Contents:
     def add(self, name: str, text: str, executable: bool = False) -> None:
         self.files[name] = File(name, text.encode(errors="surrogateescape"), executable)
 
+    def leave_out(self, file: File, reason: str) -> None:
+        self.borrowed[file.name] = file
+        self.left_out.append(LeftOut(file.name.removeprefix("repro/"), reason))
+
 
 def contents(answer: Answer, context: Context, public: Context, redactor: Redactor) -> Contents:
     """`public` is the context without secrets and names. Only `context` knows where files are."""
@@ -128,44 +132,38 @@ def contents(answer: Answer, context: Context, public: Context, redactor: Redact
             found.add(f"support/bin/{name}", text, executable=True)
     if answer.tests:
         found.add("support/tests.json", json.dumps(answer.tests))
-    found.add(
-        "run.sh", "\n".join(_script(answer, public, found, instruments)) + "\n", executable=True
-    )
+    lines = _script(answer, public, found, instruments)
+    found.add("run.sh", "\n".join(lines) + "\n", executable=True)
     return found
 
 
-def _add_file(found: Contents, file: ShownFile, folder: Path, vault: Vault) -> None:
-    name, path = f"repro/{file.name}", folder / file.name
-    if file.whole and "\ufffd" not in file.text:
-        found.add(name, file.text, file.executable)
+def _add_file(found: Contents, shown: ShownFile, folder: Path, vault: Vault) -> None:
+    name, path = f"repro/{shown.name}", folder / shown.name
+    if shown.whole and "\ufffd" not in shown.text:
+        file = File(name, shown.text.encode(errors="surrogateescape"), shown.executable)
     elif not path.is_file():
-        found.left_out.append(LeftOut(file.name, "it is no longer there"))
+        found.left_out.append(LeftOut(shown.name, "it is no longer there"))
         return
     elif (size := path.stat().st_size) > LARGEST:
-        found.files[name] = File(name, b"", file.executable, source=str(path))
-        _leave_out(found, file.name, f"it is large ({spelled(float(size), 'bytes')})")
+        file = File(name, b"", shown.executable, source=str(path))
+        found.leave_out(file, f"it is large ({spelled(size, 'bytes')})")
         return
     else:
-        found.files[name] = File(name, path.read_bytes(), file.executable)
-    text = text_of(found.files[name])
-    kind = file.kind or kind_of(file.name, text or "")
-    if kind is FileKind.DATA and not file.read:
-        _leave_out(found, file.name, "it is data that the failing run was not seen to read")
-    elif text is None and vault.may_be_in(file.name, found.files[name].content):
-        _leave_out(found, file.name, "it may hold a secret")
+        file = File(name, path.read_bytes(), shown.executable)
+    text = text_of(file)
+    kind = shown.kind or kind_of(shown.name, text or "")
+    if kind is FileKind.DATA and not shown.read:
+        found.leave_out(file, "it is data that the failing run was not seen to read")
+    elif text is None and vault.may_be_in(shown.name, file.content):
+        found.leave_out(file, "it may hold a secret")
     elif kind is FileKind.LOGINS and text:
-        del found.files[name]
-        found.add(name + _TEMPLATE, vault.file(file.name, text))
-        found.left_out.append(LeftOut(file.name, "it holds secrets, and run.sh writes it anew"))
+        found.add(name + _TEMPLATE, vault.file(shown.name, text))
+        found.left_out.append(LeftOut(shown.name, "it holds secrets, and run.sh writes it anew"))
     else:
-        found.data += [file.name] * (kind is FileKind.DATA)
+        found.data += [shown.name] * (kind is FileKind.DATA)
+        found.files[name] = file
         if text:
-            found.add(name, vault.file(file.name, text), file.executable)
-
-
-def _leave_out(found: Contents, name: str, reason: str) -> None:
-    found.borrowed[f"repro/{name}"] = found.files.pop(f"repro/{name}")
-    found.left_out.append(LeftOut(name, reason))
+            found.add(name, vault.file(shown.name, text), shown.executable)
 
 
 def _lock(found: Contents, side: ShownProbe) -> Iterator[str]:
@@ -181,10 +179,7 @@ def _lock(found: Contents, side: ShownProbe) -> Iterator[str]:
             if (size := path.stat().st_size) <= 5 * LARGEST:
                 found.files[wheel] = file
             elif wheel not in found.borrowed:
-                found.borrowed[wheel] = file
-                found.left_out.append(
-                    LeftOut(wheel, f"it is large ({spelled(float(size), 'bytes')})")
-                )
+                found.leave_out(file, f"it is large ({spelled(size, 'bytes')})")
             yield f"./{wheel}"
         else:
             yield f"{name} @ {without_credentials(url)}" if url else f"{name}=={version}"

@@ -1,6 +1,6 @@
 """What is said of an answer, worded once for the terminal, Markdown and HTML."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -107,11 +107,9 @@ def release(probe: ShownProbe) -> str:
 
 
 def device(probe: ShownProbe) -> str:
-    if not probe.gpu:
-        return probe.device
-    return (
-        f"cuda ({probe.gpu})" if probe.device == "cuda" else f"cpu (it left the {probe.gpu} unused)"
-    )
+    if probe.gpu and probe.device == "cuda":
+        return f"cuda ({probe.gpu})"
+    return f"cpu (it left the {probe.gpu} unused)" if probe.gpu else probe.device
 
 
 def machine(probe: ShownProbe) -> Iterator[Fact]:
@@ -176,11 +174,9 @@ def _history(answer: Answer) -> Iterator[Fact]:
 
 
 def _confidence(answer: Answer) -> Iterator[Fact]:
-    if answer.blame and answer.blame.confidence:
+    if confidence := answer.blame and answer.blame.confidence:
         timed, flaky = "from runs in turn on one machine", "the bug shows only in some runs"
-        yield Fact(
-            "confidence", f"{answer.blame.confidence:.1%}", timed if answer.measure else flaky
-        )
+        yield Fact("confidence", f"{confidence:.1%}", timed if answer.measure else flaky)
 
 
 def _commit(commit: ShownCommit) -> str:
@@ -198,9 +194,9 @@ def _causes(answer: Answer) -> Iterator[Fact]:
         yield Fact("tests", some_of(one.tests))
 
 
-def some_of(tests: Sequence[str], most: int = 5) -> str:
+def some_of(tests: Sequence[str], most: int = 5, shown: Callable[[str], str] = str) -> str:
     rest = f", and {len(tests) - most} more" if len(tests) > most else ""
-    return listed([test or "all" for test in tests[:most]]) + rest
+    return listed([shown(test or "all") for test in tests[:most]]) + rest
 
 
 def figures(*measures: Measure | None) -> Iterator[Fact]:

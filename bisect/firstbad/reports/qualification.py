@@ -1,6 +1,6 @@
 """A qualification in words, and as JUnit XML, Markdown and HTML."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from xml.etree import ElementTree
@@ -59,6 +59,15 @@ def bare(result: Qualification) -> Qualification:
         *(fact.text or "" for fact in bisected(result)),
     )
     return replace(result, rows=tuple(rows), warnings=notes, probes=(), bisections=())
+
+
+def overview(result: Qualification) -> list[tuple[str, ...]]:
+    """Lay out each row under a header."""
+    rows = [
+        (label(result, r), r.baseline.outcome, r.candidate.outcome, r.change, r.detail or "")
+        for r in result.rows
+    ]
+    return [("repro", "baseline", "candidate", "change", "error"), *rows]
 
 
 def compared(result: Qualification) -> list[tuple[str, ...]]:
@@ -128,22 +137,13 @@ def junit(data: Qualification) -> str:
 
 
 def markdown(data: Qualification) -> str:
-    cells = [
-        (
-            code(label(data, r)),
-            r.baseline.outcome,
-            r.candidate.outcome,
-            r.change,
-            code(r.detail, 300),
-        )
-        for r in data.rows
-    ]
     parts = [
         f"# {words(data.candidate)}: {data.status}",
         *map(words, (data.summary, *data.warnings)),
     ]
-    if cells:
-        parts.append(table(["Repro", "Baseline", "Candidate", "Change", "Error"], cells))
+    header, *rows = overview(data)
+    if cells := [(code(repro), *outcomes, code(error, 300)) for repro, *outcomes, error in rows]:
+        parts.append(table([name.capitalize() for name in header], cells))
     if measured := compared(data):
         lines = ([*map(code, row[:4]), *map(words, row[4:])] for row in measured[1:])
         parts.append(table([name.capitalize() for name in measured[0]], lines))
@@ -160,19 +160,17 @@ def html(data: Qualification) -> str:
     sides = (ShownProbe.of(side) for row in data.rows for side in (row.baseline, row.candidate))
     page = {"title": f"{data.candidate}: {data.status}", "message": data.summary}
     helpers = {"label": lambda row: label(data, row), "tally": tally, "set_apart": set_apart}
-    cells = list(enumerate(sides))
-    more = {"cells": cells, "most": _MOST_TESTS, "compared": compared(data)}
+    more = {"cells": list(enumerate(sides)), "most": _MOST_TESTS, "compared": compared(data)}
     return render("qualification.html", **page, **helpers, **vars(data), **more)
 
 
 def _tests_in_markdown(row: Row) -> Iterator[str]:
-    def some(tests: list[str]) -> str:
-        rest = f", and {len(tests) - 10} more" if len(tests) > 10 else ""
-        return ", ".join(code(test or "all", 200) for test in tests[:10]) + rest
+    def some(tests: Sequence[str]) -> str:
+        return facts.some_of(tests, 10, lambda test: code(test, 200))
 
     yield f"{tally(row)}."
     for cause in row.causes[:_MOST_CAUSES]:
-        yield f"{code(cause.error)} in {some(list(cause.tests))}"
+        yield f"{code(cause.error)} in {some(cause.tests)}"
         yield folded("Traceback", block(shortened(cause.traceback, 2000)))
     if len(row.causes) > _MOST_CAUSES:
         yield f"{len(row.causes) - _MOST_CAUSES} more causes are in the HTML page and the JSON."

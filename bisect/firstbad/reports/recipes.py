@@ -53,9 +53,8 @@ def minor_of(side: ShownProbe) -> str:
 
 def launches(script: Repro, side: ShownProbe, hangs: bool, port: int | None) -> Iterator[str]:
     """Write each launch. With a `port` it is for a bundle, which has set the variables and PATH."""
-    launcher, ranks = script.launcher, 1 if starts_its_ranks(script) else script.ranks
-    if launcher is Launcher.DIRECT and ranks > 1 and "torch" in side.pins:
-        launcher = Launcher.TORCHRUN
+    ranks, has_torch = script.ranks, "torch" in side.pins
+    launcher = Launcher.TORCHRUN if _needs_a_launcher(script) and has_torch else script.launcher
     program, *words = launch_line(script, launcher, script.filename, port)
     start = [f".venv/bin/{program}" if in_environment(program) and not port else program, *words]
     if hangs:
@@ -67,7 +66,7 @@ def launches(script: Repro, side: ShownProbe, hangs: bool, port: int | None) -> 
         command = with_variables(shlex.join([*start, *arguments]), script.pass_env)
         if starts_its_ranks(script) and not port:
             command = f'PATH="$PWD/.venv/bin:$PATH" {command}'
-        if launcher is Launcher.DIRECT and ranks > 1:
+        if _needs_a_launcher(script) and not has_torch:
             place = f"WORLD_SIZE={ranks} MASTER_ADDR=127.0.0.1 MASTER_PORT={port or 29500}"
             each = f"env RANK=%rank% LOCAL_RANK=%rank% {place}"
             command = f"seq 0 {ranks - 1} | xargs -P {ranks} -I %rank% {each} {command}"
@@ -76,13 +75,15 @@ def launches(script: Repro, side: ShownProbe, hangs: bool, port: int | None) -> 
 
 def as_typed(script: Repro) -> Iterator[str]:
     """Write each launch as its user would type it."""
-    is_ours = (
-        script.launcher is Launcher.DIRECT and script.ranks > 1 and not starts_its_ranks(script)
-    )
-    launcher = Launcher.TORCHRUN if is_ours else script.launcher
+    launcher = Launcher.TORCHRUN if _needs_a_launcher(script) else script.launcher
     start = [*map("=".join, script.env), *launch_line(script, launcher, script.filename, None)]
     lines = (shlex.join([*start, *arguments]) for arguments in script.launches())
     return (with_variables(line, script.pass_env) for line in lines)
+
+
+def _needs_a_launcher(script: Repro) -> bool:
+    """Whether it has several ranks that firstbad itself started."""
+    return script.launcher is Launcher.DIRECT and script.ranks > 1 and not starts_its_ranks(script)
 
 
 def with_variables(line: str, names: Iterable[str]) -> str:

@@ -135,15 +135,13 @@ def _bullets(said: Iterable[Fact]) -> list[str]:
 
 def _system(context: Context, probe: ShownProbe) -> Iterator[str]:
     script, pins = context.script, probe.pins or {probe.package: probe.version}
-    yield from (
-        f"{code(n)} {words(pins[n])}" for n in dict.fromkeys([probe.package, *_STACK]) if n in pins
-    )
+    named = dict.fromkeys([probe.package, *_STACK])
+    yield from (f"{code(name)} {words(pins[name])}" for name in named if name in pins)
     yield f"Python {probe.python}"
     yield words(context.machine.platform)
     yield words({"cuda": f"CUDA ({probe.gpu})", "cpu": "CPU"}.get(probe.device, "CPU, emulated"))
-    yield from (
-        f"{label}: {code(text, 2000)}" for label, text in facts.in_full(facts.machine(probe))
-    )
+    for label, text in facts.in_full(facts.machine(probe)):
+        yield f"{label}: {code(text, 2000)}"
     ranks = f"{script.ranks} ranks" if script.ranks > 1 else "one process"
     yield ranks if script.launcher == "direct" else f"{ranks}, started by {script.launcher}"
 
@@ -161,7 +159,7 @@ def _script(context: Context, room: _Room) -> Iterator[str]:
         yield f"{code(script.filename)} is too long for an issue's text: attach it."
     if script.pass_env:
         yield f"Set {code(', '.join(script.pass_env))} first."
-    held = [file.name for file in context.files if file in _held(context, room)]
+    held = [file.name for file in _held(context, room)]
     omitted = [*(file.name for file in context.files if file.name not in held), *context.outside]
     for names, fate in ((held, "below"), (omitted, "not shown here: attach what you may")):
         if names:
@@ -170,14 +168,15 @@ def _script(context: Context, room: _Room) -> Iterator[str]:
 
 
 def _held(context: Context, room: _Room) -> list[ShownFile]:
-    small = [file for file in context.files if file.whole and "\ufffd" not in file.text]
-    sizes = accumulate(len(file.text) for file in sorted(small, key=lambda file: len(file.text)))
-    count = sum(size <= room.files for size in sizes)
-    return sorted(small, key=lambda file: len(file.text))[: min(count, _MOST_FILES)]
+    """Choose the files to show, the smallest first, and list them in their own order."""
+    whole = [file for file in context.files if file.whole and "\ufffd" not in file.text]
+    smallest = sorted(whole, key=lambda file: len(file.text))[:_MOST_FILES]
+    count = sum(size <= room.files for size in accumulate(len(file.text) for file in smallest))
+    return [file for file in whole if file in smallest[:count]]
 
 
 def _files(context: Context, room: _Room) -> Iterator[str]:
-    for file in (file for file in context.files if file in _held(context, room)):
+    for file in _held(context, room):
         yield f"{code(file.name)}:"
         yield block(file.text, "python" if file.name.endswith(".py") else "text")
 
@@ -237,23 +236,18 @@ def _failure(probe: ShownProbe, room: _Room) -> Iterator[str]:
 
 
 def _figures(plot: Spread | Curves) -> str:
+    rows = []
     if isinstance(plot, Curves):
         first = max((plot.parts_at or 1) - 3, 0)
-        pairs = list(enumerate(zip_longest(plot.good, plot.bad), 1))[first : first + _MOST_STEPS]
-        rows = [
-            (str(n), *("none" if v is None else spelled(v, "") for v in both)) for n, both in pairs
-        ]
+        steps = list(enumerate(zip_longest(plot.good, plot.bad), 1))
+        for step, both in steps[first : first + _MOST_STEPS]:
+            rows.append([str(step), *("none" if v is None else spelled(v, "") for v in both)])
         return table([f"Step of {words(plot.name)}", *map(words, plot.labels)], rows)
     unit = plot.unit if plot.unit in ("s", "bytes") else ""
     name = words(plot.name if unit or not plot.unit else f"{plot.name}, {plot.unit}")
-    rows = [
-        (
-            words(label),
-            *(spelled(pick(values), unit) for pick in (median, min, max)),
-            str(len(values)),
-        )
-        for label, values in plot.releases[:100]
-    ]
+    for label, values in plot.releases[:100]:
+        figures = (spelled(pick(values), unit) for pick in (median, min, max))
+        rows.append([words(label), *figures, str(len(values))])
     return table(["Release", f"Median {name}", "Lowest", "Highest", "Runs"], rows)
 
 
