@@ -11,12 +11,14 @@ from typing import Self
 
 from firstbad.environments.building.build import Builder
 from firstbad.environments.listing.releases import Releases
+from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.resolving.resolver import Resolver
 from firstbad.environments.source.wheels import Wheels
 from firstbad.investigations.core.judge import Judge
 from firstbad.investigations.core.planner import Planner
 from firstbad.investigations.core.prober import Prober
 from firstbad.investigations.core.record import Record
+from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
 from firstbad.model.measure import EVERYTHING
 from firstbad.model.packages.candidate import Candidate
@@ -103,6 +105,16 @@ class Session:
         """Probe the environment of another session's probe."""
         assert probe.locked
         return self.in_lock(probe.candidate, probe.locked, role, made)
+
+    def releases_with(self, package: str, *versions: str) -> tuple[list[Candidate], list[int]]:
+        """List a package's releases, and where these are among them. Empty if one is missing."""
+        try:
+            known = self.tools.releases.of(package, *versions)
+            named = [find(known, version, "") for version in versions]
+        except BadInput:
+            return [], [0] * len(versions)
+        releases = eligible(known, self.runner.settings.pre, *named)
+        return releases, [*map(releases.index, named)]
 
     def notice(self, message: str) -> None:
         """Tell the user what is going on."""

@@ -64,10 +64,8 @@ def _on_gpus_that_do(
             break
         except _TooFewGpus as stop:
             (trial,) = stop.args
-            session, grew = (
-                _set_up(session, 2 * trial.gpus_seen or trial.repro.likely_gpus or 1),
-                True,
-            )
+            more = 2 * trial.gpus_seen or trial.repro.likely_gpus or 1
+            session, grew = _set_up(session, more), True
         except _Refused as stop:
             trial, reason = stop.args
             session.abandon()

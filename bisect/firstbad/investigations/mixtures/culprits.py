@@ -1,6 +1,6 @@
 """From all that changed to the packages that matter, and then to their releases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from firstbad.environments.pythons import OWN
@@ -84,24 +84,17 @@ def _for_each_cause(session: Session, bad: Probe, sides: Sequence[Side]) -> Culp
     if not (followed := suites.to_follow(session, good, bad)):
         message = "No test that passes in the good environment fails in the bad one."
         return Culprits(name, Status.NOT_REPRODUCED, message) if run.failures else None
-    explained = list(
-        suites.follow(
-            session,
-            run,
-            followed,
-            lambda own: probe_side(own, sides[1], "bad"),
-            lambda own: probe_side(own, sides[0], "good", near),
-            lambda own: find_culprits(own, *sides),
-            _boundary,
-        )
+    found = suites.follow(
+        session,
+        run,
+        followed,
+        lambda own: probe_side(own, sides[1], "bad"),
+        lambda own: probe_side(own, sides[0], "good", near),
+        lambda own: find_culprits(own, *sides),
+        _boundary,
     )
-    found: dict[tuple[str, str | None], Culprit] = {}
-    for one in explained:
-        for culprit in one.answer.culprits:
-            known = found.get((culprit.package, culprit.first_bad), culprit)
-            found[culprit.package, culprit.first_bad] = replace(
-                known, tests=known.tests + one.tests
-            )
+    explained = sorted(found, key=lambda one: not one.answer.status.located)
+    culprits = of_all_causes((one.answer, one.tests) for one in explained)
     answers = [one.answer for one in explained]
     status = max((one.status for one in answers), key=list(Status).index)
     message = " ".join(dict.fromkeys(one.message for one in answers))
@@ -110,9 +103,17 @@ def _for_each_cause(session: Session, bad: Probe, sides: Sequence[Side]) -> Culp
     findings = tuple(
         Finding(e.error, e.tests, e.answer.status, e.answer.message) for e in explained
     )
-    return replace(
-        answers[0], status=status, message=message, culprits=(*found.values(),), causes=findings
-    )
+    return replace(answers[0], status=status, message=message, culprits=culprits, causes=findings)
+
+
+def of_all_causes(causes: Iterable[tuple[Culprits, tuple[str, ...]]]) -> tuple[Culprit, ...]:
+    """List each culprit once, with the tests of every cause that it is behind."""
+    found: dict[tuple[str, str | None], Culprit] = {}
+    for answer, tests in causes:
+        for one in answer.culprits:
+            known = found.get((one.package, one.last_good), one)
+            found[one.package, one.last_good] = replace(known, tests=known.tests + tests)
+    return tuple(found.values())
 
 
 def _boundary(answer: Culprits) -> Boundary:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from firstbad.environments.listing.versions import eligible, find
 from firstbad.investigations.core.axis import TransplantedReleases, by_lines, span_of
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.compare import compare
@@ -11,7 +10,6 @@ from firstbad.investigations.mixtures.mixing import Mixtures, free_to_move
 from firstbad.investigations.releases.bisection import conclude
 from firstbad.model.answers.bisection import Status, Swap
 from firstbad.model.answers.culprits import Boundary, Culprit
-from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange
 from firstbad.model.probe import Outcome, Probe
@@ -74,15 +72,8 @@ def _releases_between(session: Session, change: PackageChange) -> list[Candidate
     """List them from the good version to the bad one. Empty if the index lacks either."""
     if not (change.before and change.after) or change.package == "python":
         return []
-    try:
-        releases = session.tools.releases.of(change.package, change.before, change.after)
-        good, bad = (find(releases, version, "") for version in (change.before, change.after))
-    except BadInput:
-        return []
-    releases = eligible(releases, session.runner.settings.pre, good, bad)
-    low, high = sorted(map(releases.index, (good, bad)))
-    between = releases[low : high + 1]
-    return between if between[0] == good else between[::-1]
+    releases, (good, bad) = session.releases_with(change.package, change.before, change.after)
+    return releases[good : bad + 1] if good <= bad else releases[bad : good + 1][::-1]
 
 
 def _bisect(session: Session, releases: list[Candidate], held: Lock) -> Examined:

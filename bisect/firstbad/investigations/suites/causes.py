@@ -40,9 +40,6 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     if not followed:
         return _with_none_to_follow(search, conclude, good, bad)
 
-    def own(session: Session) -> BoundarySearch:
-        return BoundarySearch(replace(axis, session=session), span, search.goal)
-
     def at(end: Probe) -> Callable[[Session], Probe]:
         position = [one.version for one in axis.candidates].index(end.version)
         return lambda session: axis.first_probe(session, axis.candidates[position], Role.SEARCH)
@@ -53,7 +50,7 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
         followed,
         at(bad),
         at(good) if good and suites.has_tests(good) else None,
-        lambda session: conclude(own(session)),
+        lambda own: conclude(BoundarySearch(replace(axis, session=own), span, search.goal)),
         lambda answer: (answer.good, answer.bad),
     )
     return _together(list(explained), [one.version for one in axis.candidates])

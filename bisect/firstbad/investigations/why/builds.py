@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from firstbad.environments.listing.versions import eligible, find, new_lines
+from firstbad.environments.listing.versions import find, new_lines
 from firstbad.environments.pythons import OWN
 from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.source import builds as source_builds
@@ -17,7 +17,6 @@ from firstbad.investigations.mixtures.sides import probe_side
 from firstbad.model.answers.bisection import Status
 from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.basics.text import one_line
-from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Python
 from firstbad.model.probe import Outcome, Probe, Role
@@ -76,8 +75,8 @@ class _Builds:
 
     def upgrade(self) -> Iterator[Cure]:
         """Try the first later release that has a wheel for this Python."""
-        known = eligible(self.session.tools.releases.of(self.release.package), False, self.release)
-        later = (one for one in known[known.index(self.release) + 1 :] if not one.yanked)
+        known, (at,) = self.session.releases_with(self.release.package, self.release.version)
+        later = (one for one in known[at + 1 :] if not one.yanked)
         first = next((one for one in later if one.has_wheel_for(self.python.minor)), None)
         if first and self._in_its_place(first).outcome is Outcome.PASS:
             yield Cure("upgrade", first.package, first.version, f"{first.package}=={first.version}")
@@ -103,13 +102,9 @@ class _Builds:
         where_: str,
     ) -> Iterator[tuple[Culprit, tuple[Cure, ...]]]:
         """Stride back through a package's releases until the build works, and then bisect."""
-        try:
-            known = self.session.tools.releases.of(package, version)
-            last = find(known, version, "")
-        except BadInput:
+        known, (last,) = self.session.releases_with(package, version)
+        if not (releases := known[: last + 1]):
             return
-        known = eligible(known, False, last)
-        releases = known[: known.index(last) + 1]
         self.session.notice(f"Does an older {package} do?")
         probes: dict[int, Probe] = {}
         seen = {len(releases) - 1: Mark.BAD}

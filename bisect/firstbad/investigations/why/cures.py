@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from firstbad.environments.listing.versions import eligible, find
 from firstbad.investigations.core.axis import TransplantedReleases
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.modules import package_for
@@ -14,7 +13,6 @@ from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.releases.bisection import fix_alone
 from firstbad.model.answers.bisection import Fix, Status
 from firstbad.model.answers.culprits import Culprit, Cure, Explanation
-from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
@@ -123,10 +121,5 @@ class _Upgrades:
         is_own = any(pin.url for pin in self._lock.pins if pin.name == package)
         if not version or package == "python" or is_own:
             return []
-        try:
-            releases = self._session.tools.releases.of(package, version)
-            first = find(releases, version, "")
-        except BadInput:
-            return []
-        releases = eligible(releases, self._session.runner.settings.pre, first)
-        return [first, *(one for one in releases[releases.index(first) + 1 :] if not one.yanked)]
+        releases, (first,) = self._session.releases_with(package, version)
+        return [one for at, one in enumerate(releases[first:]) if not (at and one.yanked)]

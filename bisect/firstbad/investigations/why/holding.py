@@ -1,17 +1,15 @@
 """Hold a culprit back in the failing environment, with as little else as it takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from firstbad.environments.listing.versions import eligible, find
 from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import Mixtures
 from firstbad.model.answers.culprits import Culprit, Culprits
-from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
@@ -48,18 +46,13 @@ def hold(session: Session, bad: Probe, found: Culprits, good: Probe) -> Held | N
     return _least_that_passes(session, bad, next(passing, good), found.culprits)
 
 
-def _last_good(session: Session, culprit: Culprit) -> Iterator[Candidate]:
+def _last_good(session: Session, culprit: Culprit) -> list[Candidate]:
     """List the newest that an installer offers, and then the last good one, if that is yanked."""
     if not culprit.last_good or culprit.package == "python":
-        return
-    try:
-        releases = session.tools.releases.of(culprit.package, culprit.last_good)
-        last = find(releases, culprit.last_good, "")
-    except BadInput:
-        return
-    releases = eligible(releases, session.runner.settings.pre, last)
-    offered = [one for one in releases[: releases.index(last) + 1] if not one.yanked]
-    yield from dict.fromkeys([*offered[-1:], last])
+        return []
+    releases, (last,) = session.releases_with(culprit.package, culprit.last_good)
+    offered = [one for one in releases[: last + 1] if not one.yanked]
+    return [*dict.fromkeys(offered[-1:] + releases[last : last + 1])]
 
 
 def _has_another_cause(probe: Probe, held: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from firstbad.investigations.core.needs import accepted, is_rid_of, of_the_set_up
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Place, dated_like
-from firstbad.investigations.mixtures.culprits import between
+from firstbad.investigations.mixtures.culprits import between, of_all_causes
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.suites import following as suites
 from firstbad.investigations.why.clues import Clues
@@ -15,7 +15,7 @@ from firstbad.investigations.why.holding import Held, hold
 from firstbad.investigations.why.target import Target
 from firstbad.investigations.why.working import Tried, Working
 from firstbad.model.answers.bisection import Finding, Status
-from firstbad.model.answers.culprits import Culprit, Culprits, Explanation
+from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.basics.text import one_line
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
@@ -62,11 +62,8 @@ class Rounds:
                 break
             if not self._causes:  # what `expect` does not name is not asked about
                 asked = {test for group in target.groups for test in group}
-                ignored |= (
-                    {*_failing(probe)} - asked
-                    if session.repro.expect and target.is_a_suite
-                    else set()
-                )
+                if session.repro.expect and target.is_a_suite:
+                    ignored |= {*_failing(probe)} - asked
             if not (cause := self._next_cause(session, target)):
                 break
             self._causes.append(cause)
@@ -189,7 +186,8 @@ class Rounds:
         )
         result = Explanation(**vars(answers[0]), shows=shows, works=causes[0].works)
         changes = {change.package: change for one in answers for change in one.changes}
-        result = replace(result, status=status, culprits=_culprits(causes), causes=findings + left)
+        culprits = of_all_causes((one.answer, one.tests) for one in causes)
+        result = replace(result, status=status, culprits=culprits, causes=findings + left)
         result = replace(result, changes=tuple(changes.values()))
         if names := self._held_names(last):
             assert self.first.locked and last.locked
@@ -234,12 +232,3 @@ def _broken_by(target: Target, answer: Culprits, mended: Sequence[str]) -> tuple
         return tuple(next(group for group in target.groups if mended[0] in group))
     turned = {*target.mended(before)} - {*target.mended(after)}
     return (mended[0], *(test for test in mended[1:] if test in turned))
-
-
-def _culprits(causes: Sequence[_Cause]) -> tuple[Culprit, ...]:
-    found: dict[tuple[str, str | None], Culprit] = {}
-    for cause in causes:
-        for one in cause.answer.culprits:
-            known = found.get((one.package, one.last_good), one)
-            found[one.package, one.last_good] = replace(known, tests=known.tests + cause.tests)
-    return tuple(found.values())
