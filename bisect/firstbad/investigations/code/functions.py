@@ -5,9 +5,10 @@ Files are compared by syntax tree, so formatting, comments, docstrings and annot
 
 import ast
 import difflib
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+from firstbad.model.basics.syntax import parsed
 
 TOP_LEVEL = "<module>"
 
@@ -61,11 +62,6 @@ def removed_functions(old: str, new: str) -> dict[str, str]:
 
 
 def _functions(source: str) -> dict[str, list[Statement]]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return {}
     found: dict[str, list[Statement]] = {TOP_LEVEL: []}
 
     def visit(block: Sequence[ast.AST], prefix: str) -> None:
@@ -81,7 +77,7 @@ def _functions(source: str) -> dict[str, list[Statement]]:
                 for _, children in _blocks(node):
                     visit(children, inner)
 
-    visit(tree.body, "")
+    visit(parsed(source).body, "")
     return found
 
 

@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from firstbad.environments.source.git import Repository
+from firstbad.model.basics.syntax import parsed
 
 RUNS, MAY_MATTER, UNLIKELY = 20.0, 4.0, 0.25
 """The odds for a change to a function that runs; to a top level, data or compiled code; to else."""
@@ -40,30 +40,19 @@ def odds_of(
         # Where lines were only removed, git names the one before.
         lines = [int(at) + n for at, count in hunks for n in range(int(count or 1) or 2)]
         names = {*_functions_at(repository.git("show", f"{after}:{path}"), lines, signatures=True)}
-        return (
-            RUNS
-            if names & ran[path] - {_TOP_LEVEL}
-            else MAY_MATTER
-            if _TOP_LEVEL in names
-            else UNLIKELY
-        )
+        if names & ran[path] - {_TOP_LEVEL}:
+            return RUNS
+        return MAY_MATTER if _TOP_LEVEL in names else UNLIKELY
 
     def changed(before: str, after: str) -> list[str]:
-        return repository.git("diff", "-z", "--name-only", "--no-renames", before, after).split(
-            "\0"
-        )
+        names = repository.git("diff", "-z", "--name-only", "--no-renames", before, after)
+        return names.split("\0")
 
     return [max(odds(*pair, path) for path in changed(*pair)) for pair in pairwise(hashes)]
 
 
 def _functions_at(source: str, lines: Iterable[int], signatures: bool = False) -> Iterator[str]:
     """Name the function of each line that is no docstring. A `def` line itself runs on import."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        yield _TOP_LEVEL
-        return
     owners: dict[int, str | None] = {}
 
     def visit(node: ast.AST, prefix: str) -> None:
@@ -82,7 +71,7 @@ def _functions_at(source: str, lines: Iterable[int], signatures: bool = False) -
                     child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix
                 )
 
-    visit(tree, "")
+    visit(parsed(source), "")
     yield from (name for line in lines if (name := owners.get(line, _TOP_LEVEL)) is not None)
 
 

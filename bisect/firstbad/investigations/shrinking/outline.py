@@ -1,13 +1,13 @@
 """Cut whole statements out of long code, many at a time. `Code` is finer, and 30 times as slow."""
 
 import ast
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from firstbad.investigations.shrinking.cuts import Offers
 from firstbad.model.basics.digests import digest
+from firstbad.model.basics.syntax import parsed
 
 _MOST_BLOCKS = 64
 _LONG = 30
@@ -30,15 +30,10 @@ class Outline:
     def __init__(self, text: str, failing: Collection[int], shared: Collection[str]) -> None:
         """`failing` are its lines on the traceback, and `shared` the names that other files use.
 
-        Raises ValueError if it is not Python.
+        Text that is not Python offers no cut.
         """
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text)
-        except SyntaxError as error:
-            raise ValueError(error.msg) from None
         self._lines = text.split("\n")
-        self._statements = [*self._each(tree.body, None)]
+        self._statements = [*self._each(parsed(text).body, None)]
         needed = self._needed(failing, shared)
         outermost = (one for one in self._statements if not one.within or one.within in needed)
         spare = [one for one in outermost if one not in needed]
