@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _frozen_importlib
 import functools
 import sys
 
@@ -27,6 +28,35 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
         return around(real, *args, **kwargs)
 
     setattr(owner, name, wrapper)
+
+
+def wrap_on_import(module: str, path: str, around: Callable[..., Any]) -> None:
+    """Likewise `wrap` a module's `function` or `Class.method`, once it has been imported."""
+    holder, _, name = path.rpartition(".")
+
+    def patch(imported: Any) -> None:
+        wrap(getattr(imported, holder, None) if holder else imported, name, around)
+
+    after_import(module, patch)
+
+
+def around_imports(before: Callable[[Any], None], after: Callable[[Any], None]) -> None:
+    """Call these with the manager of each import's lock, whose `_name` is the module's."""
+    # Entered for the whole of each import, and unlike a finder or a loader on no traceback.
+    manager: Any = getattr(_frozen_importlib, "_ModuleLockManager", None)
+    if manager is None:
+        return
+    real_enter, real_exit = manager.__enter__, manager.__exit__
+
+    def enter(self: Any) -> None:
+        real_enter(self)
+        before(self)
+
+    def exit(self: Any, *error: Any) -> None:
+        after(self)
+        real_exit(self, *error)
+
+    manager.__enter__, manager.__exit__ = enter, exit
 
 
 def on_event(event: str, action: Callable[..., None]) -> None:

@@ -16,50 +16,42 @@ _FULL = 1 << 16
 
 
 def install() -> None:
-    hooks.after_import("threading", _watch_threads)
+    hooks.wrap_on_import("threading", "_make_invoke_excepthook", _make_thread_hook)
     hooks.after_import("unittest.runner", _watch_unittest)
-    hooks.after_import("concurrent.futures._base", _watch_futures)
+    hooks.wrap_on_import("concurrent.futures._base", "Future.set_exception", _set_exception)
     hooks.after_import("asyncio", _watch_asyncio)
     hooks.on_event("sys.unraisablehook", _on_unraisable)
     for event in ("os.remove", "os.truncate", "shutil.rmtree"):
         hooks.on_event(event, _before_freeing)
 
 
-def _watch_threads(threading: Any) -> None:
+def _make_thread_hook(make: Any) -> Any:
     """Hook in below `threading.excepthook`, which pytest and others replace."""
-    make = threading._make_invoke_excepthook
+    real = make()
 
-    def make_hook() -> Any:
-        real = make()
+    def invoke(thread: Any) -> None:
+        _record_stray(sys.exc_info()[1])
+        real(thread)
 
-        def invoke(thread: Any) -> None:
-            error = sys.exc_info()[1]
-            if isinstance(error, Exception):
-                records.write("thread", **errors.describe(error))
-            real(thread)
-
-        return invoke
-
-    threading._make_invoke_excepthook = make_hook
+    return invoke
 
 
-def _watch_futures(futures: Any) -> None:
-    real = futures.Future.set_exception
+def _record_stray(error: object) -> None:
+    if isinstance(error, Exception):
+        records.write("thread", **errors.describe(error))
 
-    def set_exception(self: Any, exception: BaseException) -> None:
-        errors.remember(exception)
-        real(self, exception)
 
-    futures.Future.set_exception = set_exception
+def _set_exception(real: Any, future: Any, exception: BaseException) -> None:
+    errors.remember(exception)
+    real(future, exception)
 
 
 def _watch_asyncio(asyncio: Any) -> None:
-    real_handler, real_gather = asyncio.BaseEventLoop.default_exception_handler, asyncio.gather
+    real_gather = asyncio.gather
 
-    def handle(self: Any, context: Any) -> None:
-        if isinstance(context.get("exception"), Exception):  # of a task that nobody awaited
-            records.write("thread", **errors.describe(context["exception"]))
-        real_handler(self, context)
+    def handle(real: Any, loop: Any, context: Any) -> None:
+        _record_stray(context.get("exception"))  # of a task that nobody awaited
+        real(loop, context)
 
     def look_at(future: Any) -> None:
         for result in () if future.cancelled() or future.exception() else future.result():
@@ -71,7 +63,7 @@ def _watch_asyncio(asyncio: Any) -> None:
             future.add_done_callback(look_at)
         return future
 
-    asyncio.BaseEventLoop.default_exception_handler = handle
+    hooks.wrap(asyncio.BaseEventLoop, "default_exception_handler", handle)
     builtin.replace(asyncio, "gather", gather)
 
 

@@ -53,20 +53,15 @@ def place() -> None:
     Its flags may come from a shell's variables, so they are changed once it has parsed them.
     """
     if "FIRSTBAD_RANKS" in os.environ:
-        hooks.after_import("argparse", _watch_parsers)
+        hooks.wrap_on_import("argparse", "ArgumentParser.parse_known_args", _parse)
 
 
-def _watch_parsers(argparse: Any) -> None:
-    real = argparse.ArgumentParser.parse_known_args
-
-    def parse_known_args(self: Any, *args: Any, **kwargs: Any) -> Any:
-        options, rest = real(self, *args, **kwargs)
-        defaults = {action.dest: action.default for action in self._actions}
-        if any(name in defaults for name in _PORTS):
-            _place(vars(options), defaults)
-        return options, rest
-
-    argparse.ArgumentParser.parse_known_args = parse_known_args
+def _parse(real: Any, parser: Any, /, *args: Any, **kwargs: Any) -> Any:
+    options, rest = real(parser, *args, **kwargs)
+    defaults = {action.dest: action.default for action in parser._actions}
+    if any(name in defaults for name in _PORTS):
+        _place(vars(options), defaults)
+    return options, rest
 
 
 def _place(options: dict[str, Any], defaults: dict[str, Any]) -> None:

@@ -29,7 +29,6 @@ def install() -> None:
 
 
 def _register(config: Any) -> None:
-
     # Through the variable, since pytest looks for its own list of plugins in its own package.
     named = os.environ.get("PYTEST_PLUGINS", "").split(",")
     os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, dict.fromkeys([*named, __name__])))

@@ -6,7 +6,6 @@ It runs while the thread sleeps or waits for another, which a release may well b
 
 from __future__ import annotations
 
-import _frozen_importlib
 import os
 import sys
 from _thread import get_ident
@@ -36,25 +35,7 @@ class _Start:
 
 def install() -> None:
     forget()
-    # Entered for the whole of each import, and unlike a finder or a loader on no traceback.
-    manager: Any = getattr(_frozen_importlib, "_ModuleLockManager", None)
-    if manager is None:
-        return
-    real_enter, real_exit = manager.__enter__, manager.__exit__
-
-    def enter(self: Any) -> None:
-        real_enter(self)
-        if get_ident() == _Start.thread:
-            # A second try is work: a failing import in a loop is a known way to be slow.
-            _switch(_importing[-1] or self._name not in _seen, _importing.append)
-            _seen.add(self._name)
-
-    def exit(self: Any, *error: Any) -> None:
-        if get_ident() == _Start.thread and len(_importing) > 1:
-            _switch(_importing[-2], lambda _: _importing.pop())
-        real_exit(self, *error)
-
-    manager.__enter__, manager.__exit__ = enter, exit
+    hooks.around_imports(_before_import, _after_import)
     hooks.on_event("exec", _on_exec)
 
 
@@ -75,20 +56,35 @@ def totals() -> dict[str, float]:
     return {"work": _spent[False], "imports": _spent[True], "idle": sum(_spent.values()) - busy}
 
 
+def _before_import(manager: Any) -> None:
+    if get_ident() == _Start.thread:
+        # A second try is work: a failing import in a loop is a known way to be slow.
+        importing = _importing[-1] or manager._name not in _seen
+        _switch(importing)
+        _importing.append(importing)
+        _seen.add(manager._name)
+
+
+def _after_import(manager: Any) -> None:
+    if get_ident() == _Start.thread and len(_importing) > 1:
+        _switch(_importing[-2])
+        _importing.pop()
+
+
 def _on_exec(code: Any) -> None:
     """Take the body of one of the user's own modules for work."""
     file = code.co_filename
     is_own = code.co_name == "<module>" and not file.startswith((*_INSTALLED, records.OURS))
     if is_own and "site-packages" not in file and get_ident() == _Start.thread:
-        _switch(False, lambda _: _importing.__setitem__(-1, False))
+        _switch(False)
+        _importing[-1] = False
 
 
-def _switch(importing: bool, change: Callable[[bool], object]) -> None:
+def _switch(importing: bool) -> None:
     if importing != _importing[-1]:
         _lap()
         for action in on_switch:
             action(importing)
-    change(importing)
 
 
 def _lap() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..hooks import after_import, wrap
+from ..hooks import wrap_on_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,8 @@ _peaks: dict[int, int] = {}
 
 
 def install() -> None:
-    after_import("torch", _watch_resets)
+    wrap_on_import("torch", "_C._cuda_resetPeakMemoryStats", _reset)
+    wrap_on_import("torch", "_C._accelerator_resetPeakStats", _reset)
 
 
 def peaks() -> list[tuple[int, int]]:
@@ -37,11 +38,6 @@ def _statistics() -> list[tuple[int, dict[str, int]]]:
         return []
 
 
-def _watch_resets(torch: Any) -> None:
-
-    def reset(real: Any, /, *args: Any) -> Any:
-        peaks()
-        return real(*args)
-
-    for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
-        wrap(getattr(torch, "_C", None), name, reset)
+def _reset(real: Any, /, *args: Any) -> Any:
+    peaks()
+    return real(*args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from .. import records
-from ..hooks import after_import, wrap
+from ..hooks import after_import, wrap, wrap_on_import
 from . import clock
 
 TYPE_CHECKING = False
@@ -22,8 +22,8 @@ _counts = dict.fromkeys(logged, 0)
 
 
 def install() -> None:
-    after_import("transformers.trainer_callback", _watch_trainer)
-    after_import("wandb.sdk.wandb_run", _watch_wandb)
+    wrap_on_import("transformers.trainer_callback", "CallbackHandler.on_log", _log_of_trainer)
+    wrap_on_import("wandb.sdk.wandb_run", "Run.log", _log_of_wandb)
     after_import("torch.optim.optimizer", _watch_optimizers)
 
 
@@ -34,22 +34,14 @@ def forget() -> None:
     _counts.update(dict.fromkeys(logged, 0))
 
 
-def _watch_trainer(callbacks: Any) -> None:
-
-    def on_log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _note("trainer", kwargs.get("logs", args[-1]))
-        return real(*args, **kwargs)
-
-    wrap(getattr(callbacks, "CallbackHandler", None), "on_log", on_log)
+def _log_of_trainer(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _note("trainer", kwargs.get("logs", args[-1]))
+    return real(*args, **kwargs)
 
 
-def _watch_wandb(runs: Any) -> None:
-
-    def log(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _note("wandb", args[1] if args[1:] else kwargs.get("data"))
-        return real(*args, **kwargs)
-
-    wrap(getattr(runs, "Run", None), "log", log)
+def _log_of_wandb(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _note("wandb", args[1] if args[1:] else kwargs.get("data"))
+    return real(*args, **kwargs)
 
 
 def _watch_optimizers(optimizers: Any) -> None:

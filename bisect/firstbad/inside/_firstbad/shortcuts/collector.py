@@ -7,9 +7,10 @@ itself, so a small import is untouched, and it ends with the import, so the repr
 
 from __future__ import annotations
 
-import _frozen_importlib
 import gc
 from _thread import get_ident
+
+from .. import hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,37 +22,26 @@ _threshold = gc.get_threshold
 
 
 def install() -> None:
-    # Entered for the whole of each import, and unlike a finder or a loader on no traceback.
-    manager: Any = getattr(_frozen_importlib, "_ModuleLockManager", None)
-    if manager is None:
-        return
-    real_enter, real_exit = manager.__enter__, manager.__exit__
-    main, rest = get_ident(), _Rest()
-
-    def enter(self: Any) -> None:
-        real_enter(self)
-        if not rest.owner and get_ident() == main and self._name.partition(".")[0] in _LARGE:
-            rest.allow(self)
-
-    def exit(self: Any, *error: Any) -> None:
-        if rest.owner is self:
-            rest.end()
-        real_exit(self, *error)
-
-    manager.__enter__, manager.__exit__ = enter, exit
+    rest = _Rest()
+    hooks.around_imports(rest.allow, rest.end)
 
 
 class _Rest:
     def __init__(self) -> None:
-        self.owner: object = None
+        self._main = get_ident()
+        self._owner: object = None
         self._usual = 0
 
-    def allow(self, owner: object) -> None:
-        self.owner = owner
-        gc.callbacks.append(self._begin)
+    def allow(self, manager: Any) -> None:
+        is_free = not self._owner and get_ident() == self._main
+        if is_free and manager._name.partition(".")[0] in _LARGE:
+            self._owner = manager
+            gc.callbacks.append(self._begin)
 
-    def end(self) -> None:
-        self.owner = None
+    def end(self, manager: Any) -> None:
+        if manager is not self._owner:
+            return
+        self._owner = None
         if self._begin in gc.callbacks:
             gc.callbacks.remove(self._begin)
         if gc.get_threshold == self._as_usual:

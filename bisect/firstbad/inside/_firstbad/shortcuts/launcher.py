@@ -14,20 +14,16 @@ if TYPE_CHECKING:
 
 
 def install(ended_ranks: set[int]) -> None:
-    hooks.after_import("torch.distributed.elastic.agent.server.api", _watch_closely)
+    agent = "torch.distributed.elastic.agent.server.api"
+    hooks.wrap_on_import(agent, "WorkerSpec.__post_init__", _watch_closely)
     _end_promptly(ended_ranks)
 
 
-def _watch_closely(agent: Any) -> None:
+def _watch_closely(real: Any, spec: Any) -> None:
     """Look at the ranks every 0.1 seconds, as newer launchers do, and not every five."""
-    real = agent.WorkerSpec.__post_init__
-
-    def __post_init__(spec: Any) -> None:
-        real(spec)
-        if spec.monitor_interval == 5:
-            spec.monitor_interval = 0.1
-
-    agent.WorkerSpec.__post_init__ = __post_init__
+    real(spec)
+    if spec.monitor_interval == 5:
+        spec.monitor_interval = 0.1
 
 
 def _end_promptly(ended_ranks: set[int]) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from .. import hooks, records
-from ..hooks import after_import, wrap
+from .. import records
+from ..hooks import after_import, on_event, wrap, wrap_on_import
 from .patching import in_cuda
 
 _OF_THE_DRIVER = (
@@ -47,11 +47,11 @@ def patch() -> None:
             wrap(torch._C, name, _unless_it_fails)
     torch.UntypedStorage._share_cuda_ = _refusing("Sharing a GPU's tensor between processes")
     wrap(torch, "compile", _eagerly)
-    after_import("torch.utils.cpp_extension", _refuse_nvcc)
+    wrap_on_import("torch.utils.cpp_extension", "_jit_compile", _refuse_nvcc)
     # Not torch's, but a launch goes straight to the driver.
     after_import("triton.runtime.jit", lambda module: _refuse_launches(module.JITFunction))
     after_import("triton.runtime.autotuner", lambda module: _refuse_launches(module.Autotuner))
-    hooks.on_event("ctypes.dlopen", _on_library)
+    on_event("ctypes.dlopen", _on_library)
 
 
 def _refusing(call: str) -> Any:
@@ -76,13 +76,10 @@ def _eagerly(real: Any, model: Any = None, **options: Any) -> Any:
     return sys.modules["torch._dynamo"].disable(model)
 
 
-def _refuse_nvcc(extension: Any) -> None:
-    def build(real: Any, name: str, sources: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if any(str(source).endswith(".cu") for source in sources):
-            refuse(f"The CUDA extension {name}")
-        return real(name, sources, *args, **kwargs)
-
-    wrap(extension, "_jit_compile", build)
+def _refuse_nvcc(real: Any, name: str, sources: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if any(str(source).endswith(".cu") for source in sources):
+        refuse(f"The CUDA extension {name}")
+    return real(name, sources, *args, **kwargs)
 
 
 def _refuse_launches(kernel: Any) -> None:
