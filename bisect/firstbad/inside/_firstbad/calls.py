@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import threading
+import traceback
 from typing import Any
 
 from . import records
@@ -19,12 +20,8 @@ os.register_at_fork(after_in_child=_stacks.clear)  # a child has a journal of it
 
 def note(channel: str, rank: int, **about: Any) -> dict[str, Any]:
     """Note a call. `about` has its `name`, `what` it moves, and what must be `agreed` on."""
-    walk = []
-    frame: Any = sys._getframe(1)
-    while frame:
-        if not frame.f_code.co_filename.startswith(records.OURS):
-            walk.append((frame, frame.f_lineno))
-        frame = frame.f_back
+    stack = traceback.walk_stack(sys._getframe(1))
+    walk = [one for one in stack if not one[0].f_code.co_filename.startswith(records.OURS)]
     place = tuple((frame.f_code, line) for frame, line in walk)
     with _lock:
         records.totals["collectives"] += 1
@@ -36,3 +33,16 @@ def note(channel: str, rank: int, **about: Any) -> dict[str, Any]:
         call["stack"] = _stacks[place]
         records.append(records.path("calls"), f"{json.dumps(call)}\n".encode())
     return call
+
+
+def tensors_in(given: Any) -> list[Any]:
+    """A collective takes a tensor, a list of them, or a list of such lists."""
+    if isinstance(given, (list, tuple)):
+        return [tensor for part in given for tensor in tensors_in(part)]
+    return [given] if hasattr(given, "numel") else []
+
+
+def contents(tensors: Any) -> str:
+    """Say what a call moves, such as `12 float32`."""
+    count = sum(tensor.numel() for tensor in tensors)
+    return f"{count} {str(tensors[0].dtype).rpartition('.')[2]}" if tensors else ""

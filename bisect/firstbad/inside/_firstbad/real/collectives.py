@@ -48,32 +48,21 @@ def _noting(dist: Any, method: str) -> Any:
     name, sent, is_even = _METHODS[method]
 
     def note(real: Any, group: Any, /, *args: Any, **kwargs: Any) -> Any:
-        tensors = _tensors(args[sent : sent + 1])
+        tensors = calls.tensors_in(args[sent : sent + 1])
         count = sum(tensor.numel() for tensor in tensors)
-        what = f"{count} {str(tensors[0].dtype).rpartition('.')[2]}" if tensors else ""
-        agreed = [name, count] if is_even else [name]
+        agreed: Any = [name, count] if is_even else [name]
         if method == "allgather":  # its parts may differ, but all ranks expect the same ones
-            agreed.append(sum(tensor.numel() for tensor in _tensors(args[:1])) // group.size())
+            agreed.append(sum(one.numel() for one in calls.tensors_in(args[:1])) // group.size())
         # Every rank gives a group the same name. One without a name cannot be compared.
-        channel = dist.distributed_c10d._world.pg_names.get(group) if _is_named(dist) else None
+        world = getattr(dist.distributed_c10d, "_world", None)  # from torch 2.0
+        channel = world.pg_names.get(group) if world else None
         if channel is None or name in ("send", "recv"):
-            calls.note(name, _rank(dist), name=name, what=what, agreed=None)
-        else:
-            calls.note(channel, _rank(dist), name=name, what=what, agreed=agreed)
+            channel, agreed = name, None
+        calls.note(channel, _rank(dist), name=name, what=calls.contents(tensors), agreed=agreed)
         return real(group, *args, **kwargs)
 
     return note
 
 
-def _is_named(dist: Any) -> bool:
-    return hasattr(dist.distributed_c10d, "_world")  # from torch 2.0
-
-
 def _rank(dist: Any) -> int:
     return int(dist.get_rank()) if dist.is_initialized() else 0
-
-
-def _tensors(given: Any) -> list[Any]:
-    if isinstance(given, (list, tuple)):
-        return [tensor for part in given for tensor in _tensors(part)]
-    return [given] if hasattr(given, "numel") else []

@@ -71,9 +71,9 @@ def _pose_as_a_cuda_build() -> None:
 
     class AsDevice(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            return (
-                Device("cuda", *args) if args and type(args[0]) is int else Device(*args, **kwargs)
-            )
+            if args and type(args[0]) is int:
+                return Device("cuda", *args)
+            return Device(*args, **kwargs)
 
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, Device)

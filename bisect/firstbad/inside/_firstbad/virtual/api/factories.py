@@ -66,9 +66,8 @@ def _made(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Have the dispatch mode place what an operator makes."""
     pins = kwargs.pop("pin_memory", False)
     has_input = any(isinstance(one, torch.Tensor) for one in (*args[:2], kwargs.get("input")))
-    follows = (
-        has_input and real.__name__.startswith(("new_", "normal"))
-    ) or "_like" in real.__name__
+    name = real.__name__
+    follows = "_like" in name or (has_input and name.startswith(("new_", "normal")))
     device = kwargs.get("device")
     if device is None and not follows and kwargs.get("out") is None:
         device = _default_gpu()
@@ -94,11 +93,10 @@ def _from_data(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     wants_grad = kwargs.pop("requires_grad", False)
     made = real(*args, device=CPU, **kwargs)
     storage = storage_of(made)
-    if any(storage_of(one)._cdata == storage._cdata for one in sources if not one.is_meta):
-        made = made.to(device)
-    elif gpu is not None and real.__name__ == "tensor":
+    is_shared = any(storage_of(one)._cdata == storage._cdata for one in sources if not one.is_meta)
+    if gpu is not None and real.__name__ == "tensor" and not is_shared:
         labels.put(storage, gpu)
-    else:  # it may share an array's memory
+    else:  # it may share a tensor's or an array's memory
         made = made.to(device)
     return made.requires_grad_() if wants_grad else made
 

@@ -21,14 +21,13 @@ def patch() -> None:
     Tensor.is_cuda = property(lambda tensor: device_of(tensor).type == "cuda")
     Tensor.is_cpu = property(lambda tensor: device_of(tensor).type == "cpu")
     Tensor.get_device = lambda tensor: tensor.device.index if tensor.is_cuda else -1
-    Tensor.to, Tensor.cuda, Tensor.cpu, Tensor.type, Tensor.type_as = to, cuda, cpu, type_, type_as
-    Tensor.numpy, Tensor.pin_memory, Tensor.is_pinned = numpy, pin_memory, is_pinned
     Tensor.data = property(_data, BASE.data.__set__)
     Tensor.record_stream = returning()
     Tensor._make_wrapper_subclass = staticmethod(_make_wrapper)
     torch._C._nn._parse_to = lambda *args, **kwargs: _parsed(args, kwargs)
-    for name in ("to", "cuda", "cpu", "type", "type_as", "numpy", "pin_memory", "is_pinned"):
-        getattr(Tensor, name).__name__ = name
+    type_.__name__ = "type"
+    for method in (to, cuda, cpu, type_, type_as, numpy, pin_memory, is_pinned):
+        setattr(Tensor, method.__name__, method)
 
 
 def device_of(tensor: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Callable, Sequence
 import torch
 import torch.distributed as dist
 
+from ...calls import tensors_in
 from . import transport
 from .nccl import Communicator
 from .transport import packed, size_of, unpack
@@ -23,13 +24,6 @@ def _method(*names: str) -> Callable[[Any], Any]:
     return register
 
 
-def _listed(tensors: Any) -> list[Any]:
-    """The methods take a tensor, a list of one, or a list of such lists."""
-    if isinstance(tensors, torch.Tensor):
-        return [tensors]
-    return [one for part in tensors for one in _listed(part)]
-
-
 def _op(options: Any) -> Any:
     return dist.ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
 
@@ -40,15 +34,15 @@ def _root(options: Any) -> int:
 
 @_method("allreduce", "allreduce_coalesced")
 def all_reduce(nccl: Communicator, tensors: Any, opts: Any = None) -> Any:
-    for tensor in _listed(tensors):
+    for tensor in tensors_in(tensors):
         nccl.meet("all_reduce", [tensor])
         unpack(transport.reduced(nccl.group, [tensor], _op(opts)), tensor)
-    return _listed(tensors)
+    return tensors_in(tensors)
 
 
 @_method("reduce")
 def reduce(nccl: Communicator, tensors: Any, opts: Any = None) -> Any:
-    nccl.meet(f"reduce to {_root(opts)}", tensors := _listed(tensors))
+    nccl.meet(f"reduce to {_root(opts)}", tensors := tensors_in(tensors))
     total = transport.reduced(nccl.group, tensors, _op(opts))
     if nccl.rank == _root(opts):
         unpack(total, *tensors)
@@ -57,14 +51,14 @@ def reduce(nccl: Communicator, tensors: Any, opts: Any = None) -> Any:
 
 @_method("broadcast")
 def broadcast(nccl: Communicator, tensors: Any, opts: Any = None) -> Any:
-    nccl.meet(f"broadcast from {_root(opts)}", tensors := _listed(tensors))
+    nccl.meet(f"broadcast from {_root(opts)}", tensors := tensors_in(tensors))
     unpack(transport.broadcast(nccl.group, packed(*tensors), _root(opts)), *tensors)
     return tensors
 
 
 @_method("allgather")
 def all_gather(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    outputs, inputs = _listed(outputs), _listed(inputs)
+    outputs, inputs = tensors_in(outputs), tensors_in(inputs)
     if len({size_of(part) for part in outputs}) == 1 and len(outputs) == nccl.size:
         _same_type(inputs[0], outputs[0])
         nccl.meet("all_gather", inputs, also=outputs)
@@ -85,29 +79,29 @@ def all_gather(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) 
 @_method("_allgather_base", "all_gather_single")
 @_method("allgather_into_tensor_coalesced", "all_gather_single_coalesced")
 def all_gather_into(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    for output, tensor in zip(_listed(outputs), _listed(inputs)):
+    for output, tensor in zip(tensors_in(outputs), tensors_in(inputs)):
         _same_type(tensor, output)
         whole = output.numel() == tensor.numel() * nccl.size
         _expect(whole, "output tensor size must be equal to world_size times input tensor size")
         nccl.meet("all_gather", [tensor], also=[output])
         unpack(torch.cat(transport.gathered(nccl.group, packed(tensor))), output)
-    return _listed(outputs)
+    return tensors_in(outputs)
 
 
 @_method("gather", "gather_single")
 def gather(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    nccl.meet(f"gather to {_root(opts)}", inputs := _listed(inputs))
+    nccl.meet(f"gather to {_root(opts)}", inputs := tensors_in(inputs))
     parts = transport.gathered(nccl.group, packed(*inputs))
     if nccl.rank == _root(opts):
-        unpack(torch.cat(parts), *_listed(outputs))
-    return _listed(outputs)
+        unpack(torch.cat(parts), *tensors_in(outputs))
+    return tensors_in(outputs)
 
 
 @_method("scatter")
 def scatter(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    nccl.meet(f"scatter from {_root(opts)}", outputs := _listed(outputs))
+    nccl.meet(f"scatter from {_root(opts)}", outputs := tensors_in(outputs))
     size, is_root = size_of(*outputs), nccl.rank == _root(opts)
-    data = packed(*_listed(inputs)) if is_root else transport.buffer(size * nccl.size)
+    data = packed(*tensors_in(inputs)) if is_root else transport.buffer(size * nccl.size)
     _expect(len(data) == size * nccl.size, "All tensor operands must have one size")
     data = transport.broadcast(nccl.group, data, _root(opts))
     unpack(data[nccl.rank * size :][:size], *outputs)
@@ -116,7 +110,7 @@ def scatter(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> 
 
 @_method("reduce_scatter")
 def reduce_scatter(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    outputs, inputs = _listed(outputs), _listed(inputs)
+    outputs, inputs = tensors_in(outputs), tensors_in(inputs)
     nccl.meet("reduce_scatter", inputs, also=outputs)
     total = transport.reduced(nccl.group, inputs, _op(opts))
     unpack(total.split([size_of(part) for part in inputs])[nccl.rank], *outputs)
@@ -126,14 +120,14 @@ def reduce_scatter(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = No
 @_method("_reduce_scatter_base", "reduce_scatter_single")
 @_method("reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced")
 def reduce_scatter_from(nccl: Communicator, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-    for output, tensor in zip(_listed(outputs), _listed(inputs)):
+    for output, tensor in zip(tensors_in(outputs), tensors_in(inputs)):
         _same_type(tensor, output)
         whole = tensor.numel() == output.numel() * nccl.size
         _expect(whole, "input tensor must be the same size as output size times world size")
         nccl.meet("reduce_scatter", [tensor], also=[output])
         total = transport.reduced(nccl.group, [tensor], _op(opts))
         unpack(total[nccl.rank * size_of(output) :][: size_of(output)], output)
-    return _listed(outputs)
+    return tensors_in(outputs)
 
 
 @_method("alltoall")

@@ -105,34 +105,6 @@ def _finished(result: Any) -> Any:
     return torch._C._distributed_c10d._create_work_from_future(future)
 
 
-class _Transfer:
-    """A send or a receive that is under way. Only its `wait` blocks."""
-
-    def __init__(self, nccl: Any, sends: bool, tensors: Any, peer: int) -> None:
-        from . import transport
-
-        self._nccl, self._tensors, self._sends = nccl, tensors, sends
-        self._call = nccl.post(sends, peer, tensors, transport.size_of(*tensors))
-        with transport.own_work():
-            self._data = transport.packed(*tensors)
-            start = transport.send if sends else transport.receive
-            self._work = start(nccl.group, [self._data], peer, 0)  # NCCL knows no tags
-
-    def wait(self, timeout: Any = None) -> bool:
-        from . import transport
-
-        if self._work:
-            self._nccl.await_peer(self._call)
-            self._work.wait()
-            if not self._sends:
-                with transport.own_work():
-                    transport.unpack(self._data, *self._tensors)
-            self._work = None
-        return True
-
-    is_completed = wait
-
-
 class _Batch(list):  # type: ignore[type-arg]
     def wait(self, timeout: Any = None) -> bool:
         return all(transfer.wait() for transfer in self)
@@ -142,10 +114,12 @@ class _Batch(list):  # type: ignore[type-arg]
 
 
 def _transferring(sends: bool) -> Any:
+    from .nccl import Transfer
+
     def transfer(real: Any, group: Any, tensors: Any, peer: int, tag: int) -> Any:
         if not (nccl := communicator(group, tensors)):
             return real(group, tensors, peer, tag)
-        started = _Transfer(nccl, sends, tensors, peer)
+        started = Transfer(nccl, sends, tensors, peer)
         if nccl.batch is not None:
             nccl.batch.append(started)
         return started

@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Any, Dict, NoReturn
 
-from ... import calls, records
+from ... import records
 
 Call = Dict[str, Any]
 
@@ -53,11 +53,6 @@ class _Reader:
 
 
 _readers: dict[int, _Reader] = {}
-
-
-def enter(channel: str, members: dict[int, int], rank: int, **about: Any) -> Call:
-    """Note a call. `members` has each rank's process."""
-    return calls.note(channel, rank, members=[*members.items()], **about)
 
 
 def await_peers(call: Call, timeout: float) -> list[Call]:

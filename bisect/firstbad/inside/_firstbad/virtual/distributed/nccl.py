@@ -10,6 +10,7 @@ from typing import Any, Sequence
 import torch
 import torch.distributed as dist
 
+from ...calls import contents, note
 from ...records import totals
 from .. import devices
 from ..labels import ANY, HOST, where_is
@@ -45,7 +46,8 @@ class Communicator:
         """Enter a collective whose `tensors` must be equally large on every rank."""
         on_gpu = [*tensors, *also] if placed else []
         totals["collective-bytes"] += size_of(*tensors)
-        call = self._enter(name, on_gpu, tensors, [name, size_of(*tensors)])
+        about = {"name": name, "what": contents(tensors), "agreed": [name, size_of(*tensors)]}
+        call = self._enter(self._channel, self._members, on_gpu, about)
         self._refuse_shared_gpu(call, journal.await_peers(call, self._timeout))
 
     def meet_to_exchange(self, tensors: Any, sent: Any, received: Any) -> None:
@@ -60,23 +62,18 @@ class Communicator:
         """Enter one side of a transfer between two ranks."""
         totals["collective-bytes"] += size if sends else 0
         source, target = (self.rank, peer) if sends else (peer, self.rank)
-        name = (
-            f"send to {self._members[peer][0]}" if sends else f"recv from {self._members[peer][0]}"
-        )
-        pair = dict([self._members[source], self._members[target]])
-        about = {"name": name, "what": f"{size} bytes", "agreed": size, "gpu": self._gpu(tensors)}
-        channel, rank = f"{self._channel}:{source}>{target}", self._members[self.rank][0]
-        return journal.enter(channel, pair, rank, **about)
+        name = f"{'send to' if sends else 'recv from'} {self._members[peer][0]}"
+        pair = [self._members[source], self._members[target]]
+        about = {"name": name, "what": f"{size} bytes", "agreed": size}
+        return self._enter(f"{self._channel}:{source}>{target}", pair, tensors, about)
 
     def await_peer(self, call: Any) -> None:
         journal.await_peers(call, self._timeout)
 
-    def _enter(self, name: str, placed: Any, counted: Any, agreed: Any) -> Any:
-        count = sum(tensor.numel() for tensor in counted)
-        what = f"{count} {str(counted[0].dtype)[len('torch.') :]}" if counted else ""
-        about = {"name": name, "what": what, "agreed": agreed, "gpu": self._gpu(placed)}
+    def _enter(self, channel: str, members: Any, tensors: Any, about: Any) -> Any:
+        """Note a call in the journal. `members` has each rank that takes part, and its process."""
         rank = self._members[self.rank][0]
-        return journal.enter(self._channel, dict(self._members), rank, **about)
+        return note(channel, rank, members=members, gpu=self._gpu(tensors), **about)
 
     def _gpu(self, tensors: Sequence[Any]) -> int | None:
         places = {where_is(tensor) for tensor in tensors} - {ANY}
@@ -94,3 +91,27 @@ class Communicator:
                     f"rank {call['rank']} and rank {other['rank']} "
                     f"both on CUDA device {call['gpu']}"
                 )
+
+
+class Transfer:
+    """A send or a receive that is under way. Only its `wait` blocks."""
+
+    def __init__(self, nccl: Communicator, sends: bool, tensors: Any, peer: int) -> None:
+        self._nccl, self._tensors, self._sends = nccl, tensors, sends
+        self._call = nccl.post(sends, peer, tensors, size_of(*tensors))
+        with transport.own_work():
+            self._data = transport.packed(*tensors)
+            start = transport.send if sends else transport.receive
+            self._work = start(nccl.group, [self._data], peer, 0)  # NCCL knows no tags
+
+    def wait(self, timeout: Any = None) -> bool:
+        if self._work:
+            self._nccl.await_peer(self._call)
+            self._work.wait()
+            if not self._sends:
+                with transport.own_work():
+                    transport.unpack(self._data, *self._tensors)
+            self._work = None
+        return True
+
+    is_completed = wait

@@ -21,11 +21,8 @@ def collective(op: Any, name: str, args: Any, kwargs: Any) -> Any:
     elif isinstance(group, torch.ScriptObject):
         group = dist.ProcessGroup.unbox(group)
     inputs = args[0] if isinstance(args[0], (list, tuple)) else [args[0]]
-    if (
-        group is None
-        or labels.storage_of(inputs[0]) is None
-        or not groups.communicator(group, inputs)
-    ):
+    nccl = group is not None and groups.communicator(group, inputs)
+    if not nccl or labels.storage_of(inputs[0]) is None:
         return _labelled(op(*args, **kwargs), inputs[0])
     results = [_functional(name, group, tensor, given) for tensor in inputs]
     return results if "coalesced" in name else results[0]
@@ -53,12 +50,9 @@ def _functional(name: str, group: Any, tensor: Any, given: Any) -> Any:
         reduction = dist.ReduceOp.unbox(reduction)
 
     def result(count: int) -> Any:
-        made = given.get("out")
-        return (
-            _labelled(tensor.new_empty((count, *tensor.shape[1:])), tensor)
-            if made is None
-            else made
-        )
+        if given.get("out") is not None:
+            return given["out"]
+        return _labelled(tensor.new_empty((count, *tensor.shape[1:])), tensor)
 
     if name.startswith(("all_reduce", "broadcast")):
         output = tensor if name.endswith("_") else _labelled(tensor.clone(), tensor)

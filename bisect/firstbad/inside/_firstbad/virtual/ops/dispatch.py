@@ -36,9 +36,8 @@ class _Operator:
         self.arguments = [argument.name for argument in arguments]
         self.writes_first = bool(arguments and getattr(arguments[0].alias_info, "is_write", False))
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags
-        self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not has_kernel(
-            op, "CPU"
-        )
+        has_parts = has_kernel(op, "CompositeImplicitAutograd")
+        self.is_composite = has_parts and not has_kernel(op, "CPU")
         self.is_listwise = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach_"))
 
 
@@ -64,7 +63,7 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
     if "c10d" in about.namespace or about.namespace == "_dtensor":
         return operators.collective(op, about.name, args, kwargs)
     if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
-        return _in_parts(op, args, kwargs)
+        return _in_mode(op._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
     totals["operators"] += 1
     given = list(_tensors(about.arguments, args, kwargs))
     places = {where for _, _, where in given}
@@ -89,10 +88,10 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
     return result
 
 
-def _in_parts(op: Any, args: Any, kwargs: Any) -> Any:
+def _in_mode(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     _enter()
     try:
-        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        return function(*args, **kwargs)
     finally:
         _leave()
 
@@ -138,11 +137,8 @@ def _told(kwargs: Any, where: int, args: Any) -> tuple[int, Any]:
         # Before the host's memory is asked for it.
         dtype = kwargs.get("dtype") or torch.get_default_dtype()
         memory.check_room(where, math.prod(size) * _width(dtype))
-    return where, {
-        **kwargs,
-        "device": CPU,
-        **({"pin_memory": None} if kwargs.get("pin_memory") else {}),
-    }
+    unpinned = {"pin_memory": None} if kwargs.get("pin_memory") else {}
+    return where, {**kwargs, "device": CPU, **unpinned}
 
 
 @functools.lru_cache(maxsize=None)
@@ -176,7 +172,7 @@ def patch() -> None:
     # Set afterwards, or torch wraps it in a way that imports dynamo, which takes a second.
     _Mode.__torch_dispatch__ = _dispatch
     _enter()
-    wrap(threading.Thread, "_bootstrap_inner", _in_thread)
+    wrap(threading.Thread, "_bootstrap_inner", _in_mode)  # each has its own stack of modes
     atexit.register(_leave)
 
 
@@ -186,17 +182,6 @@ def _enter() -> None:
 
 def _leave() -> None:
     """Take the mode off, or C++ would release it after its thread has lost Python."""
-    stack = [
-        torch._C._get_dispatch_stack_at(n) for n in range(torch._C._len_torch_dispatch_stack())
-    ]
-    if stack and isinstance(stack[-1], _Mode):
+    depth = torch._C._len_torch_dispatch_stack()
+    if depth and isinstance(torch._C._get_dispatch_stack_at(depth - 1), _Mode):
         torch.utils._python_dispatch._pop_mode()
-
-
-def _in_thread(real: Any, self: Any) -> None:
-    """Each thread has a stack of modes of its own."""
-    _enter()
-    try:
-        real(self)
-    finally:
-        _leave()
