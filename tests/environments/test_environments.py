@@ -19,7 +19,7 @@ OWN = sys.version_info.minor
 @pytest.fixture
 def older(lab):
     """The minor version of an installed Python before our own."""
-    pythons = Pythons(Uv(Indexes(), Children()), Children(), None)
+    pythons = Pythons(Uv(Indexes(), Children()), None)
     found = next(pythons.choices(f"<3.{OWN}", [], fetch=False), None)
     if not found:
         pytest.skip("no older Python is installed")

@@ -125,7 +125,7 @@ def _index(uv: Uv) -> tuple[Check, list[Candidate]]:
 
 
 def _pythons(uv: Uv, repros: Sequence[Repro], torches: Sequence[Candidate]) -> Check:
-    found = list(Pythons(uv, uv.children, None).choices("", [], fetch=False))
+    found = list(Pythons(uv, None).choices("", [], fetch=False))
     by_version = {release.version: release for release in torches}
     unserved = set()
     for repro in repros:

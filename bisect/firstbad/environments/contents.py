@@ -23,7 +23,7 @@ class Distribution:
     size: int
     inode: int
     """Of its largest file. Environments that share this one share the distribution's disk."""
-    linked: bool = True
+    linked: bool
     """False where the file system made uv copy it."""
 
 

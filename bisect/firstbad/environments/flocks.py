@@ -6,6 +6,7 @@ must inherit the lock in order to hold it even after firstbad has been killed.
 
 import contextlib
 import fcntl
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,6 +29,21 @@ def try_lock(path: Path) -> Iterator[bool]:
     """Take the lock if nobody holds it, and yield whether that was so."""
     with _open(path) as file:
         yield _taken(file, fcntl.LOCK_EX)
+
+
+def make_once(
+    folder: Path, fill: Callable[[Path], object], pause: Callable[[float], None], mark: str = "*"
+) -> Path:
+    """Fill a folder unless something in it matches `mark`. It appears whole or not at all."""
+    with lock(folder.with_suffix(".lock"), pause=pause):
+        if not any(folder.glob(mark)):
+            partial = folder.with_suffix(".partial")
+            for stale in (folder, partial):
+                shutil.rmtree(stale, ignore_errors=True)
+            partial.mkdir()
+            fill(partial)
+            partial.rename(folder)
+    return folder
 
 
 def _taken(file: IO[bytes], kind: int) -> bool:

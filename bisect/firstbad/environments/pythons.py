@@ -15,7 +15,6 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from firstbad.environments.children import Children
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.packages.candidate import Candidate
@@ -37,9 +36,8 @@ def minor_of_day(day: datetime) -> int:
 
 
 class Pythons:
-    def __init__(self, uv: Uv, children: Children, requested: str | None) -> None:
+    def __init__(self, uv: Uv, requested: str | None) -> None:
         self._uv = uv
-        self._children = children
         self._lock = threading.RLock()
         self._installed: list[Python] | None = None
         self._not_fetched: set[int] = set()
@@ -133,7 +131,8 @@ class Pythons:
             return found[-1]
         program = shutil.which(os.path.expanduser(request))
         ask = "import sys; print(*sys.version_info[:3], sep='.'); print(sys.executable)"
-        said = self._children.run([program, "-I", "-c", ask]).stdout.splitlines() if program else []
+        run = self._uv.children.run
+        said = run([program, "-I", "-c", ask]).stdout.splitlines() if program else []
         if len(said) != 2 or not re.fullmatch(r"3\.([89]|\d\d)\.\d+", said[0]):
             raise BadInput(f"--python: {request} is neither a version nor a Python 3.8 or later.")
         return Python(said[0], os.path.realpath(said[1]))

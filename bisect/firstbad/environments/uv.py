@@ -130,10 +130,8 @@ class Uv:
                 Path(folder, name).write_text(text, encoding="utf-8")
             cache = "--no-cache"
             if self._downloads and arguments[0] != "auth":
-                holding = [
-                    *holding,
-                    stack.enter_context(self._downloads.in_use(self.children.pause)),
-                ]
+                in_use = stack.enter_context(self._downloads.in_use(self.children.pause))
+                holding = [*holding, in_use]
                 cache = f"--cache-dir={self._downloads.folder}"
             done = self.children.run(
                 [self.program, "--config-file=uv.toml", "--color=never", cache, *arguments],

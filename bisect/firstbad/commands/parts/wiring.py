@@ -50,7 +50,7 @@ class Parts:
         """What the command writes, which is never part of what it tests."""
         uv = Uv(indexes, self.children, settings.cache)
         self.sources = DrawnOn(uv, settings.cache / "sources")
-        pythons, warn = Pythons(uv, self.children, settings.python), self.warnings.add
+        pythons, warn = Pythons(uv, settings.python), self.warnings.add
         self.builder = Builder(Cache(settings.cache, uv, warn), uv, settings.max_bytes)
         self.store = held.enter_context(closing(Store(settings.home)))
         memos = Memos(self.store, settings.rerun)

@@ -58,14 +58,14 @@ class Builder:
         """Build an environment if need be, and keep it from `gc` until the block ends."""
         cache, root, site = self._cache, self._cache.envs / lock.id, self._site(lock)
         with contextlib.ExitStack() as held:
-            held.enter_context(self._lock(lock, "use", shared=True))
-            with self._lock(lock, "build") as building:
+            held.enter_context(self._lock(lock.id, "use", shared=True))
+            with self._lock(lock.id, "build") as building:
                 manifest = cache.manifest(lock.id)
                 usable = (root / "bin" / "python").exists() and (site / _HOOK).exists()
                 if not (manifest and usable and self._unchanged(lock, manifest)):
                     on_install()
                     manifest = self._build(lock, building)
-                held.enter_context(self._lock(lock, "run", shared=True))
+                held.enter_context(self._lock(lock.id, "run", shared=True))
             cache.mark_used(lock.id)
             installed = {one.name: one for one in manifest.distributions}
             environment = Environment(root, site, cache.bytecode, installed)
@@ -80,12 +80,12 @@ class Builder:
             return
         missing = self._missing(lock)
         if all(pin.has_wheel for pin in missing) and sum(pin.size for pin in missing) < _MODEST:
-            with self._lock(lock, "use", shared=True), self._lock(lock, "build") as building:
+            with self._lock(lock.id, "use", shared=True), self._lock(lock.id, "build") as building:
                 if not self._cache.manifest(lock.id):
                     self._build(lock, building)
 
-    def _lock(self, lock: Lock, purpose: str, shared: bool = False) -> AbstractContextManager[int]:
-        return flocks.lock(self._cache.lock_file(lock.id, purpose), shared, self._uv.children.pause)
+    def _lock(self, name: str, purpose: str, shared: bool = False) -> AbstractContextManager[int]:
+        return flocks.lock(self._cache.lock_file(name, purpose), shared, self._uv.children.pause)
 
     def _site(self, lock: Lock) -> Path:
         return self._cache.envs / lock.id / "lib" / f"python3.{lock.python.minor}" / "site-packages"
@@ -108,7 +108,7 @@ class Builder:
 
     def _build(self, lock: Lock, building: int) -> Manifest:
         self._cache.mark_broken(lock.id)
-        with self._lock(lock, "run"):  # never from under a probe
+        with self._lock(lock.id, "run"):  # never from under a probe
             shutil.rmtree(self._cache.envs / lock.id, ignore_errors=True)
         with self._first_to_download(lock):
             self._check_room(lock)
@@ -122,8 +122,7 @@ class Builder:
         with contextlib.ExitStack() as held:
             # In one order everywhere, so that no two builders wait for each other.
             for name in sorted(digest(pin.name, pin.version) for pin in self._missing(lock)):
-                path = self._cache.lock_file(name, "download")
-                held.enter_context(flocks.lock(path, pause=self._uv.children.pause))
+                held.enter_context(self._lock(name, "download"))
             yield
 
     def _fill(self, lock: Lock, building: int) -> Manifest:

@@ -1,14 +1,14 @@
 """Built environments on disk, and keeping them within a limit."""
 
 import contextlib
-import functools
-import json
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from firstbad.environments.contents import Distribution
 from firstbad.environments.downloads import Downloads
@@ -44,8 +44,10 @@ class Cache:
 
     def manifest(self, name: str) -> Manifest | None:
         try:
-            manifest = _parse((self.envs / name / _MANIFEST).read_bytes())
-        except (OSError, ValueError, TypeError, KeyError):
+            manifest = msgspec.json.decode(
+                (self.envs / name / _MANIFEST).read_bytes(), type=Manifest
+            )
+        except (OSError, ValueError, msgspec.DecodeError):
             return None
         return manifest if manifest.generation == self.generation() else None
 
@@ -61,7 +63,7 @@ class Cache:
             file.write(".")
 
     def mark_complete(self, name: str, manifest: Manifest) -> None:
-        (self.envs / name / _MANIFEST).write_text(json.dumps(asdict(manifest)))
+        (self.envs / name / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
     def mark_used(self, name: str) -> None:
         os.utime(self.envs / name)
@@ -131,13 +133,6 @@ class Cache:
                 with contextlib.suppress(OSError):
                     if path.stat().st_mtime_ns < before_ns:
                         path.unlink()
-
-
-@functools.lru_cache(maxsize=1024)
-def _parse(text: bytes) -> Manifest:
-    data = json.loads(text)
-    installed = [Distribution(**one) for one in data["distributions"]]
-    return Manifest(installed, data["checksum"], data["built_ns"], data.get("generation", 0))
 
 
 def size(manifests: Iterable[Manifest | None]) -> int:

@@ -60,9 +60,8 @@ class Upstream:
                     self.silence = f"{place} cannot be reached ({type(error).__name__})"
                     raise Unavailable(self.silence) from None
             else:
-                if pause is None or not (
-                    response.status_code >= 500 or response.status_code == 429
-                ):
+                is_temporary = response.status_code >= 500 or response.status_code == 429
+                if pause is None or not is_temporary:
                     break
             self._pause(pause)
         if not response.ok and response.status_code != 404:

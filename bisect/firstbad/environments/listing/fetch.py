@@ -9,13 +9,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from firstbad.environments.listing.files import Found, file_at, files_on, path_of, usual_files
+from firstbad.environments.listing.files import Found, file_at, files_on, usual_files
 from firstbad.environments.listing.holders import Holding, holder_of, holding_of, versions_in
 from firstbad.environments.listing.pages import get_page
 from firstbad.environments.listing.routing import stated_route
 from firstbad.environments.listing.versions import parse_version
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.basics.digests import digest
+from firstbad.model.basics.paths import path_of
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.sources import Index, Route
 
@@ -27,17 +28,14 @@ def fetch_releases(package: str, uv: Uv, retry: bool = True) -> list[Candidate]:
 
 def fetch_source(release: Candidate, uv: Uv) -> tuple[bytes, str | None]:
     """Download a source release. Returns the sha256 that the index has for it too."""
+    wanted = Version(release.version)
     for index, file in _all_files(release.package, uv, retry=True):
-        if file.package_type == "sdist" and parse_version(file.version or "") == Version(
-            release.version
-        ):
+        if file.package_type == "sdist" and parse_version(file.version or "") == wanted:
             if file.url.startswith("file:") and index.is_local:
                 return path_of(file.url).read_bytes(), None
             # An index's credentials are for its own host.
             is_own = urlsplit(file.url).hostname == urlsplit(index.url).hostname
-            if got := get_page(
-                release.package, file.url, index if is_own else Index(file.url), uv, True
-            ):
+            if got := get_page(release.package, file.url, index if is_own else Index(file.url), uv):
                 return got.content, file.digests.get("sha256")
     raise Unbuildable(f"{release.package} {release.version} has no source release")
 

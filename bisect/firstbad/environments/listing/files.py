@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from pypi_simple import (
     PYPI_SIMPLE_ENDPOINT,
@@ -18,6 +17,7 @@ from pypi_simple import (
 
 from firstbad.environments.listing.pages import get_page
 from firstbad.environments.uv import Uv
+from firstbad.model.basics.paths import path_of
 from firstbad.model.errors import MachineFault
 from firstbad.model.packages.sources import Index
 from firstbad.model.repro import name_of
@@ -50,9 +50,7 @@ def _usual_indexes(uv: Uv) -> list[Index]:
 def usual_page(package: str, uv: Uv) -> bytes:
     """Return the first index's page as it is, which is far quicker to search than to parse."""
     for index in _usual_indexes(uv)[:1]:
-        if not index.is_local and (
-            page := get_page(package, _url(index, package), index, uv, True)
-        ):
+        if not index.is_local and (page := get_page(package, _url(index, package), index, uv)):
             return page.content
     return b""
 
@@ -80,10 +78,6 @@ def files_on(index: Index, package: str, uv: Uv, retry: bool) -> Found:
 
 def file_at(url: str, package: str) -> DistributionPackage:
     return DistributionPackage.from_link(Link(path_of(url).name, url, {}), package)
-
-
-def path_of(url: str) -> Path:
-    return Path(unquote(urlsplit(url).path))
 
 
 def _linked(package: str, links: list[Link]) -> list[DistributionPackage]:

@@ -6,16 +6,16 @@ releases. Here the files decide: an extra is passed over only for what it has me
 """
 
 import contextlib
-import hashlib
 from enum import StrEnum
 
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from firstbad.environments.listing.files import Found, files_on, path_of, usual_files, usual_page
+from firstbad.environments.listing.files import Found, files_on, usual_files, usual_page
 from firstbad.environments.listing.versions import device_of, parse_version
 from firstbad.environments.uv import Uv
-from firstbad.model.basics.digests import digest
+from firstbad.model.basics.digests import digest, file_digest
+from firstbad.model.basics.paths import path_of
 from firstbad.model.packages.sources import Index
 
 
@@ -85,8 +85,7 @@ def versions_in(found: Found) -> set[Version]:
 def _sha256(file: DistributionPackage) -> str | None:
     if "sha256" in file.digests or not file.url.startswith("file:"):
         return file.digests.get("sha256")
-    with path_of(file.url).open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+    return file_digest(path_of(file.url))
 
 
 def _is_searched(index: Index, uv: Uv) -> bool:

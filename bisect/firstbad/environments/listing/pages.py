@@ -30,7 +30,9 @@ class Unreachable(MachineFault):
     """The index gave no answer at all."""
 
 
-def get_page(package: str, url: str, index: Index, uv: Uv, retry: bool) -> requests.Response | None:
+def get_page(
+    package: str, url: str, index: Index, uv: Uv, retry: bool = True
+) -> requests.Response | None:
     """Get a package's page. Returns None where the index does not have it."""
     if uv.indexes.settings.get("offline"):
         raise Unreachable(f"uv is set to be offline (UV_OFFLINE), and {package} is not stored.")

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from firstbad.environments.indexes import Indexes
 from firstbad.environments.listing.versions import device_of, parse_version
 from firstbad.environments.uv import Uv
+from firstbad.model.basics.paths import path_of
 from firstbad.model.packages.lock import Lock
 from firstbad.model.packages.sources import Route
 
@@ -96,7 +97,7 @@ def file_for(route: Route, minor: int) -> str:
     rank = {tag: number for number, tag in enumerate(fitting)}
 
     def badness(url: str) -> int:
-        if not (name := unquote(urlsplit(url).path).rpartition("/")[2]).endswith(".whl"):
+        if not (name := path_of(url).name).endswith(".whl"):
             return len(rank)
         return min(rank.get(tag, len(rank) + 1) for tag in parse_wheel_filename(name)[3])
 

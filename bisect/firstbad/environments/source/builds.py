@@ -5,8 +5,6 @@ import shutil
 import tomllib
 import zipfile
 from collections.abc import Sequence
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -14,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from firstbad.environments.source import checkouts as sources
 from firstbad.environments.source.wheels import Wheels
 from firstbad.environments.temporary import temporary_folder
+from firstbad.model.basics.paths import path_of
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Python
 
@@ -48,7 +47,7 @@ def uncapped(url: str | None, wheels: Wheels) -> Candidate | None:
 
     None if the URL is of no wheel that firstbad has built or kept, or if that has no limits.
     """
-    path = Path(unquote(urlsplit(url or "").path))
+    path = path_of(url or "")
     if not path.is_relative_to(wheels.cache / "wheels"):
         return None
     with zipfile.ZipFile(path) as wheel, temporary_folder("wheel") as scratch:

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import shutil
 import tarfile
 import zipfile
 from collections.abc import Callable
@@ -51,12 +50,4 @@ def of_release(release: Candidate, cache: Path, uv: Uv) -> Path:
 
 
 def _kept(identity: str, cache: Path, uv: Uv, lay_out: Callable[[Path], None]) -> Path:
-    folder = cache / "sources" / identity[:32]
-    with flocks.lock(cache / "locks" / f"{folder.name}.source", pause=uv.children.pause):
-        if not folder.exists():
-            partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-            lay_out(partial)
-            partial.rename(folder)
-    return folder
+    return flocks.make_once(cache / "sources" / identity[:32], lay_out, uv.children.pause)

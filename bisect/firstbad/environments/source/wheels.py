@@ -1,6 +1,5 @@
 """Local wheels as candidates, kept in the cache under a digest of their content."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -24,7 +22,8 @@ from firstbad.environments.resolving import build_tools
 from firstbad.environments.source.git import Repository, git
 from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.uv import Uv, limits
-from firstbad.model.basics.digests import digest
+from firstbad.model.basics.digests import digest, file_digest
+from firstbad.model.basics.paths import path_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Python
@@ -51,7 +50,7 @@ class Wheels:
 
     def from_file(self, path: Path) -> Candidate:
         _describe(path)
-        return self._kept(_sha256(path), lambda out: shutil.copy(path, out))
+        return self._kept(file_digest(path), lambda out: shutil.copy(path, out))
 
     def from_folder(self, folder: Path, left_out: Collection[Path]) -> Candidate:
         """Build a copy of a folder, since a build litters it. Raises Unbuildable."""
@@ -68,7 +67,7 @@ class Wheels:
             if (folder / ".git").exists():
                 (tree / ".git").symlink_to(folder / ".git")
 
-        return self._built(digest([(name, _sha256(folder / name)) for name in files]), copy)
+        return self._built(digest([(name, file_digest(folder / name)) for name in files]), copy)
 
     def from_commit(
         self, repository: Repository, commit: str, inner: str, on_build: Callable[[], None]
@@ -109,15 +108,7 @@ class Wheels:
     def _kept(self, identity: str, make: Callable[[Path], object]) -> Candidate:
         """Make a wheel only once: two builds of one source rarely give the same bytes."""
         folder = self.cache / "wheels" / identity[:32]
-        guard = self.cache / "locks" / f"{folder.name}.wheel"
-        with flocks.lock(guard, pause=self.uv.children.pause):
-            if not any(folder.glob("*.whl")):
-                partial = folder.with_suffix(".partial")
-                for stale in (folder, partial):
-                    shutil.rmtree(stale, ignore_errors=True)
-                partial.mkdir(parents=True)
-                make(partial)
-                partial.rename(folder)
+        flocks.make_once(folder, make, self.uv.children.pause, "*.whl")
         return _describe(next(folder.glob("*.whl")))
 
 
@@ -136,12 +127,12 @@ def modules_in(candidate: Candidate) -> list[str]:
     """List the top-level modules of a local wheel."""
     import zipfile
 
-    with zipfile.ZipFile(unquote(urlsplit(candidate.wheel or "").path)) as archive:
+    with zipfile.ZipFile(path_of(candidate.wheel or "")) as archive:
         return top_modules(archive.namelist())
 
 
 def metadata_of(candidate: Candidate) -> "Message":
-    return _metadata(Path(unquote(urlsplit(candidate.wheel or "").path)))
+    return _metadata(path_of(candidate.wheel or ""))
 
 
 def _metadata(path: Path) -> "Message":
@@ -166,7 +157,7 @@ def _describe(path: Path) -> Candidate:
         str(version),
         requires_python=metadata.get("Requires-Python", ""),
         wheel_pythons=tuple(sorted({f"{tag.interpreter}-{tag.abi}" for tag in tags})),
-        files=_sha256(path),
+        files=file_digest(path),
         wheel=path.absolute().as_uri(),
     )
 
@@ -197,8 +188,3 @@ def _walk(start: Path, top: Path) -> Iterator[Path]:
             and not (here / name / "pyvenv.cfg").exists()
         ]
         yield from (here / name for name in files if (here / name).is_file())
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

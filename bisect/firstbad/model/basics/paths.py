@@ -1,6 +1,12 @@
-"""Compare absolute paths as plain strings, where `pathlib` would be too slow."""
+"""The paths in URLs, and absolute paths as plain strings, where `pathlib` would be too slow."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+
+def path_of(url: str) -> Path:
+    return Path(unquote(urlsplit(url).path))
 
 
 def is_below(path: str, folders: Iterable[str]) -> bool:

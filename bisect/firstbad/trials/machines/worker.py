@@ -100,7 +100,7 @@ def _fitted(trial: Trial, lock_id: str, uv: Uv) -> Trial:
     """Move a trial to this node's copy of the same Python, if all else is the same too."""
     version = trial.lock.python.version
     try:
-        python = Pythons(uv, uv.children, version).fixed
+        python = Pythons(uv, version).fixed
     except BadInput:
         raise MachineFault(
             f"Python {version} is not installed, and uv cannot fetch it. Install it on every "
