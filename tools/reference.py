@@ -140,9 +140,17 @@ def _types() -> Iterator[str]:
     taken = {one.name: _keywords(one) for one in commands}
     common = [line for line in taken["run"] if all(line in lines for lines in taken.values())]
     yield from (TYPES, *common)
-    for name, lines in taken.items():
-        yield f"\n\nclass {name.title()}Options(Options, total=False):"
-        yield from [line for line in lines if line not in common] or ["    pass"]
+    written = {"Options": {*common}}
+    # The smallest come first, so that each can extend the largest that it has all the keys of.
+    for command in sorted(taken, key=lambda command: len(taken[command])):
+        name, lines = f"{command.title()}Options", taken[command]
+        bases = (one for one in written if written[one] <= {*lines})
+        base = max(bases, key=lambda one: len(written[one]))
+        if own := [line for line in lines if line not in written[base]]:
+            yield from (f"\n\nclass {name}({base}, total=False):", *own)
+        else:
+            yield f"\n\n{name} = {base}"
+        written[name] = {*lines}
 
 
 def _keywords(command: Command) -> list[str]:

@@ -1,5 +1,6 @@
 """Each command: the function it calls, what it prints, and its exit code."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping
 from enum import IntEnum
@@ -139,7 +140,7 @@ def _size(count: int) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 
 
-def _run(command: Command, parsed: dict[str, Any]) -> Exit:
+def _run(command: Command, /, **parsed: Any) -> Exit:
     from firstbad.commands.inputs.defaults import own_command, with_defaults
     from firstbad.commands.inputs.keywords import check
 
@@ -162,9 +163,5 @@ def _run(command: Command, parsed: dict[str, Any]) -> Exit:
     return _OTHERS[command.name](as_json, *words, **options)
 
 
-def _add(command: Command) -> None:
-    firstbad.add_command(Tabled(command, lambda **parsed: _run(command, parsed)))
-
-
 for _command in COMMANDS.values():
-    _add(_command)
+    firstbad.add_command(Tabled(_command, functools.partial(_run, _command)))

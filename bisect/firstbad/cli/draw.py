@@ -110,9 +110,7 @@ def explanation(result: Explanation) -> None:
     say(*facts.figures(*(one for one in result.differences if one.name != followed)))
     say(*facts.cures(result.cures, any(probe.role is Role.FIX for probe in result.probes)))
     _suspects(result.suspects[:3])
-    if result.next:
-        heading("To report it, with a smaller repro or with this one:")
-        click.echo("\n".join(f"  {printable(line)}" for line in result.next))
+    _to_type("To report it, with a smaller repro or with this one:", result.next)
 
 
 def shrunk(result: Shrunk) -> None:
@@ -152,8 +150,13 @@ def diff(result: Diff) -> None:
 
 
 def _commands(differences: Iterable[Measure]) -> None:
-    if lines := [measure.command for measure in differences if measure.command]:
-        heading("To find the release that brought each:")
+    lines = [measure.command for measure in differences if measure.command]
+    _to_type("To find the release that brought each:", lines)
+
+
+def _to_type(purpose: str, lines: Sequence[str]) -> None:
+    if lines:
+        heading(purpose)
         click.echo("\n".join(f"  {printable(line)}" for line in lines))
 
 
@@ -174,12 +177,8 @@ def qualification(result: Qualification) -> None:
             say(Fact("cause", cause.error), Fact("  tests", facts.some_of(cause.tests)))
         if rest := len(row.causes[_MOST_CAUSES:]):
             say(Fact("and", f"{counted(rest, 'more cause')}; see --html or --json"))
-        say(
-            *(
-                Fact(name, facts.some_of([t.id for t in some], 3))
-                for name, some in documents.set_apart(row)
-            )
-        )
+        for name, some in documents.set_apart(row):
+            say(Fact(name, facts.some_of([test.id for test in some], 3)))
     heading(f"{result.status}. {result.summary}")
     say(*(Fact(row.change, label(result, row)) for row in result.rows if row.change.disqualifies))
     say(*documents.bisected(result))

@@ -64,7 +64,7 @@ def bisect(
     with and an ordinary search switches to when one environment gives both outcomes.
     """
     script = load_repro(repro, options)
-    goal = replace(_goal(confidence, max_runs), flaky=flaky)
+    goal = Goal(_share(confidence), max_runs, flaky=flaky)
     script.required_package()
     wanted = Wanted.FIX_ALONE if fix_only else Wanted.BOTH if fix else Wanted.BUG
     if fix_only and (script.compare or not script.bad):
@@ -73,7 +73,6 @@ def bisect(
         raise BadInput("--compare needs --good: the release that the others are compared with.")
     with wired("bisect", options, learn=True) as parts:
         session, url = parts.session(script), None
-        search = functools.partial(over_releases, goal=goal, fix=wanted)
         if repo:
             repository = Repository(str(repo), parts.settings.cache, parts.children)
             url = repository.name
@@ -88,7 +87,7 @@ def bisect(
                 axis = Commits(session, (), repository)
                 return bisect_commits(axis, *ends, wanted, goal)
 
-        work = over_commits if repo else search
+        work = over_commits if repo else functools.partial(over_releases, goal=goal, fix=wanted)
         session, result, missing = with_what_it_needs(
             parts, session, lambda session: in_a_fitting_setup(session, work, _is_an_answer)
         )
@@ -190,13 +189,11 @@ def _commit_ends(
     return resolve_end(repository, good, package, "good") if good else None, last
 
 
-def _goal(confidence: float, max_runs: int) -> Goal:
+def _share(confidence: float) -> float:
     share = confidence / 100 if confidence >= 50 else confidence
     if not 0.5 <= share < 1:
         raise BadInput(f"--confidence must be from 0.5 to below 1, like 0.95, not {confidence:g}.")
-    if max_runs < 1:
-        raise BadInput(f"--max-runs must be 1 or more, not {max_runs}.")
-    return Goal(share, max_runs)
+    return share
 
 
 def _span(

@@ -14,6 +14,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from firstbad.commands.inputs.settings import read_settings
+from firstbad.commands.inputs.text import nearest_existing
 from firstbad.commands.options import Place
 from firstbad.commands.parts.drawn_on import configured, for_others
 from firstbad.commands.repros import list_repros
@@ -145,16 +146,16 @@ def _pythons(uv: Uv, repros: Sequence[Repro], torches: Sequence[Candidate]) -> C
 def _disks(home: Path, cache: Path, downloads: Path) -> Iterator[Check]:
     places = {"home": home, "cache": cache, "scratch": Path(tempfile.gettempdir())}
     for name, folder in places.items():
-        free = shutil.disk_usage(_existing(folder)).free
+        free = shutil.disk_usage(nearest_existing(folder)).free
         said = f"{name} {folder} has {_gb(free)} free"
-        if not os.access(_existing(folder), os.W_OK):
+        if not os.access(nearest_existing(folder), os.W_OK):
             yield Check("disk", Health.PROBLEM, f"{name} {folder} cannot be written to.")
         elif free < (_TORCH_BYTES if name == "cache" else 1e8):
             need = "One torch takes 8 GB; see --cache and gc." if name == "cache" else "Make room."
             yield Check("disk", Health.PROBLEM, f"{said}. {need}")
         else:
             yield _check("disk", said)
-    if _existing(cache).stat().st_dev != _existing(downloads).stat().st_dev:
+    if nearest_existing(cache).stat().st_dev != nearest_existing(downloads).stat().st_dev:
         advice = "Each environment is then a full copy. Unset UV_CACHE_DIR, or move --cache."
         yield _check("disk", f"uv's cache {downloads} is on another disk", advice)
 
@@ -194,10 +195,6 @@ def _check(name: str, said: str, warning: str = "") -> Check:
     if warning:
         return Check(name, Health.WARNING, f"{said}. {warning}".lstrip(". "))
     return Check(name, Health.OK, said)
-
-
-def _existing(folder: Path) -> Path:
-    return next(filter(Path.exists, (folder, *folder.parents)))
 
 
 def _gb(count: float) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.settings import read_settings
 from firstbad.commands.options import Place
 from firstbad.environments.building.cache import Cache, size
@@ -14,7 +15,6 @@ from firstbad.environments.indexes import discover
 from firstbad.environments.temporary import sweep
 from firstbad.environments.uv import Uv
 from firstbad.model.basics.serial import SCHEMA
-from firstbad.model.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Collection:
         return {"schema": SCHEMA, **asdict(self)}
 
 
+@checked
 def gc(
     *,
     max_disk: float | None = None,
@@ -43,8 +44,6 @@ def gc(
     rest fit in `max_disk` gigabytes. With neither, all go. Downloads from the Hub go by their
     age too, or with all else.
     """
-    if older_than is not None and not older_than >= 0:
-        raise BadInput(f"--older-than must be a number of days, not {older_than!r}.")
     if max_disk is None:
         max_disk = 0 if older_than is None else float("inf")
     settings = read_settings({"home": home, "cache": cache, "max_disk": max_disk})

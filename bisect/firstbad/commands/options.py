@@ -55,22 +55,9 @@ class Options(TypedDict, total=False):
     no_sandbox: bool
 
 
-class WhyOptions(Options, total=False):
+class RunOptions(Options, total=False):
     hold: str | Sequence[str] | None
     package: str | None
-    tolerance: float | str | None
-    title: str | None
-    source: str | None
-
-
-class BisectOptions(Options, total=False):
-    good: str | None
-    bad: str | None
-    hold: str | Sequence[str] | None
-    package: str | None
-    tolerance: float | str | None
-    title: str | None
-    source: str | None
 
 
 class CulpritOptions(Options, total=False):
@@ -79,37 +66,23 @@ class CulpritOptions(Options, total=False):
     source: str | None
 
 
-class DiffOptions(Options, total=False):
-    hold: str | Sequence[str] | None
-    package: str | None
-    tolerance: float | str | None
-    title: str | None
-    source: str | None
+QualifyOptions = CulpritOptions
 
 
-class RunOptions(Options, total=False):
+class WhyOptions(CulpritOptions, total=False):
     hold: str | Sequence[str] | None
     package: str | None
 
 
-class SweepOptions(Options, total=False):
+DiffOptions = WhyOptions
+
+
+ShrinkOptions = WhyOptions
+
+
+class SweepOptions(WhyOptions, total=False):
     good: str | None
-    tolerance: float | str | None
-    hold: str | Sequence[str] | None
-    package: str | None
-    title: str | None
-    source: str | None
 
 
-class QualifyOptions(Options, total=False):
-    tolerance: float | str | None
-    title: str | None
-    source: str | None
-
-
-class ShrinkOptions(Options, total=False):
-    hold: str | Sequence[str] | None
-    package: str | None
-    tolerance: float | str | None
-    title: str | None
-    source: str | None
+class BisectOptions(SweepOptions, total=False):
+    bad: str | None

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from firstbad.commands import nightly
 from firstbad.commands.inputs import keys
-from firstbad.commands.inputs.catalog import catalog
+from firstbad.commands.inputs.catalog import catalog, scripts_in
 from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.projects import looks_like_a_folder, project_named
 from firstbad.commands.inputs.load import load_repros
@@ -74,11 +74,8 @@ def qualify(
         options["compare"] = measures[0]
     named = [str(candidate), *(word for word in words if word not in projects)]
     own = bool(repros or options.get("command"))
-    scripts = (
-        []
-        if downstream and not own
-        else load_repros(_scripts(repros) if own else catalog().values(), options)
-    )
+    chosen = scripts_in(repros) if own else catalog().values()
+    scripts = load_repros(chosen, options) if own or not downstream else []
     downstreams = read_downstreams(downstream) if downstream else []
     wanted = [(junit, documents.junit), (markdown, documents.markdown), (html, documents.html)]
     outputs = [(writable(path), render) for path, render in wanted if path]
@@ -127,7 +124,7 @@ class _Job:
         parts, candidates = self.parts, []
         try:
             for text in named:
-                candidates.append(candidate_named(text, parts, parts.written))
+                candidates.append(candidate_named(text, parts))
         except Unbuildable as failure:
             return Qualification(without_credentials(text), None, (), str(failure)), {}
         scripts = self._concerned(candidates)
@@ -158,7 +155,7 @@ class _Job:
         rows = tuple(parts.tools.runner.scheduler.map(row, range(len(scripts))))
         if all(row.change is Change.UNTESTABLE for row in rows):
             parts.tools.record.raise_if_starved()
-        record = parts.record(*(Repro(one.name, "", "", "") for one in scripts))
+        record = parts.record(*(Repro(one.name) for one in scripts))
         result = Qualification(_label(candidates), _label(baselines), rows, **record)
         keep_qualification(parts, {name: one.repro for name, one in sessions.items()}, result)
         return result, sessions
@@ -263,21 +260,13 @@ def _label(side: Sequence[Candidate]) -> str:
     )
 
 
-def _scripts(repros: Sequence[str | Path]) -> list[str | Path]:
-    """Replace each folder by the scripts in it."""
-    found: list[str | Path] = []
-    for repro in repros:
-        found += sorted(Path(repro).glob("*.py")) or [repro]
-    return found
-
-
 def _hint(result: Qualification, scripts: Sequence[Repro], options: Mapping[str, Any]) -> Hint:
     """Lead to the first row that is in doubt: to its cause, or for a downstream to its errors."""
     row = next((row for row in result.rows if row.may_be_worse or row.is_owed), result.rows[0])
     script = next((one for one in scripts if one.name == row.repro), None)
     if not script or row.candidate.candidate.wheel:
         home = {"home": options.get("home"), "repro": row.repro, "tests": row.by_tests}
-        line = Typed(Repro("", "", "", ""), None, home).line("results")
+        line = Typed(Repro(), None, home).line("results")
     else:
         typed = Typed(script, None if script.command else script.origin, options)
         ends = {"good": row.baseline.version, "bad": row.candidate.version}

@@ -6,7 +6,7 @@ import contextlib
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,13 +50,18 @@ def results(
     latest outcome of each repro (columns) on each release (rows). Without `tracebacks`, a large
     table takes half the memory. With `tests`, a suite has a row for each of its tests.
     """
-    wanted = {"package": [name_of(name) for name in _many(package)]}
+    packages = [name_of(name) for name in _many(package)]
     outcomes = [_outcome(name) for name in _many(outcome)]
     start = since and start_of(since, "--since")
     end = until and end_of(until, "--until")
     with contextlib.closing(Store(home_folder(home), create=False)) as store:
         table = _named(store.table(tracebacks and not matrix, trials=tests), _many(repro))
-        table = _filtered(table, wanted, start, end)
+        if packages:
+            table = table[table["package"].isin(packages)]
+        if start:
+            table = table[table["time"] >= start]
+        if end:
+            table = table[table["time"] < end]
         if tests:
             table = _by_test(table, store)
     table = table if matrix else _without_secrets(table)
@@ -101,17 +106,6 @@ def _named(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
 def _is_bare(name: str, line: str) -> bool:
     """Whether a line does no more than run the script that it is named after."""
     return bool(re.fullmatch(rf"python (\S*/)?{re.escape(name)}\.py", line))
-
-
-def _filtered(
-    table: pd.DataFrame, wanted: Mapping[str, Sequence[str]], start: object, end: object
-) -> pd.DataFrame:
-    for column, values in wanted.items():
-        if values:
-            table = table[table[column].isin(values)]
-    if start:
-        table = table[table["time"] >= start]
-    return table[table["time"] < end] if end else table
 
 
 def _by_test(table: pd.DataFrame, store: Store) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.load import load_repro
 from firstbad.commands.options import Place, ShrinkOptions
@@ -24,7 +25,6 @@ from firstbad.investigations.shrinking.sides import Sides
 from firstbad.investigations.suites import following as suites
 from firstbad.model.answers.shrunk import ShrinkStatus, Shrunk
 from firstbad.model.basics.text import counted, one_line
-from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
 from firstbad.model.probe import Hint, Outcome, Probe
 from firstbad.model.repro import Repro
@@ -48,10 +48,7 @@ def shrink(
     Without ends, those of the latest `why` or `bisect` are used, or else the header's. `budget` is
     in seconds, or such as `10m`. The same call again goes on where this one stopped.
     """
-    try:
-        deadline = time.monotonic() + kinds.duration(budget)
-    except ValueError as error:
-        raise BadInput(f"--budget {error}") from None
+    deadline = time.monotonic() + read_one(budget, kinds.duration, "--budget")
     script = load_repro(repro, {**options, "out": out})
     typed = Typed(script, repro, options)
     with claimed(out, "--out"), wired("shrink", options) as parts:
@@ -118,7 +115,8 @@ def _shrunk(
     script, latest = session.repro, session.judge.ledger.latest
     gpus = latest.gpus_seen if latest else 0
     sides = Sides(session, *ends)
-    start = replace(editable(script), setup=gpus if "torch" in _versions(ends[1]) else None)
+    has_torch = ends[1].locked and "torch" in ends[1].locked.versions
+    start = replace(editable(script), setup=gpus if has_torch else None)
 
     def keep(best: Repro) -> None:
         folder.write(best, *ends)
@@ -148,7 +146,3 @@ def _shrunk(
             os.path.join(folder.shown, os.path.relpath(written.origin, folder.path))
         )
     return replace(result, tries=shrinker.tries, finished=shrinker.finished, next=(line,))
-
-
-def _versions(probe: Probe) -> dict[str, str]:
-    return probe.locked.versions if probe.locked else {}

@@ -49,8 +49,6 @@ def why(
     the environment in which it broke, and `as_of` the day.
     """
     script = load_repro(repro, options)
-    if bad and in_env:
-        raise BadInput("--bad and --in-env both say where it broke. Pass one of them.")
     if script.package and script.package not in script.packages:
         script = replace(script, dependencies=(*script.dependencies, script.package))
     with wired("why", options, learn=True) as parts:

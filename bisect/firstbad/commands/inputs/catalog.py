@@ -31,10 +31,12 @@ def is_shipped(script: Path) -> bool:
     return script.parent == shipped("repros")
 
 
-def scripts_named(repros: Iterable[str | Path]) -> list[Path]:
-    """Find each script. A folder stands for the scripts in it."""
-    found = (sorted(Path(repro).glob("*.py")) or [locate(repro)] for repro in repros)
-    return [script.resolve() for scripts in found for script in scripts]
+def scripts_in(repros: Iterable[str | Path]) -> list[str | Path]:
+    """Replace each folder by the scripts in it."""
+    found: list[str | Path] = []
+    for repro in repros:
+        found += sorted(Path(repro).glob("*.py")) or [repro]
+    return found
 
 
 def locate(repro: str | Path) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from firstbad.commands.inputs.catalog import clone, is_shipped, scripts_named
+from firstbad.commands.inputs.catalog import clone, is_shipped, locate, scripts_in
 from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.keywords import is_given
 from firstbad.commands.inputs.shared import NO_CONFIG, SHARED, Command
@@ -139,11 +139,9 @@ def _offered(file: ProjectFile, command: Command) -> Defaults:
     rows, tables = settable(command), _tables(file)
     own = {rows[key]: value for key, value in tables.get(command.name, {}).items()}
     top = {rows[key]: value for key, value in tables[""].items() if key in rows}
-    top = {row: one for row, one in top.items() if row not in own and _suits(row, one)}
-    top = {
-        row: one for row, one in top.items() if not _clashes(row, command, {r.name for r in own})
-    }
-    return top | own
+    names = {row.name for row in own}
+    left = (row for row in top if row not in own and not _clashes(row, command, names))
+    return {row: top[row] for row in left if _suits(row, top[row])} | own
 
 
 def _suits(row: Option, value: object) -> bool:
@@ -163,7 +161,7 @@ def _scopes(defaults: Defaults, repros: Sequence[str], typed: Mapping[str, Any])
     """Name what holds for the program that is about to run."""
     has_command = SHARED["command"] in defaults
     if repros or "command" in typed:
-        if not any(map(is_shipped, scripts_named(repros))):
+        if not any(is_shipped(locate(one)) for one in scripts_in(repros)):
             yield Scope.OWN
             if not (has_command and repros):
                 yield Scope.PROGRAM

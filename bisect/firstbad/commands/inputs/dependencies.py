@@ -46,7 +46,7 @@ def with_dependencies(
     if groups := fields.get("group"):
         home = Path(projects[0].folder) if projects else folder
         dependencies = _replacing(dependencies, groups_of(home, groups))
-    chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extras[1:-1].split(","))]
+    chosen = [*fields.get("group", ()), *(e for p in projects for e in p.extra_names)]
     sources = fields.get("sources")
     paths = given.get("requirements", ())
     for path in [paths] if isinstance(paths, str | Path) else paths:

@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """Have the function of a command that runs probes check its keywords before any work."""
+    """Have a command's function check its keywords before any work."""
     command, signature = COMMANDS[function.__name__], inspect.signature(function)
 
     @functools.wraps(function)

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.requirements import Requirement
 
 from firstbad.commands.inputs import keys, snapshot
-from firstbad.commands.inputs.catalog import is_shipped, locate, scripts_named
+from firstbad.commands.inputs.catalog import is_shipped, locate, scripts_in
 from firstbad.commands.inputs.dependencies import with_dependencies, with_uv_table
 from firstbad.commands.inputs.header import Header, parse_header
 from firstbad.commands.inputs.lines.command import SHELL_LINE, CommandLine, parse_command
@@ -112,7 +112,7 @@ def load_command(options: Mapping[str, Any], folder: Path) -> Repro:
 def headers(repros: Iterable[str | Path], options: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Return what the header of each script sets, or that of the command's script."""
     found = []
-    for path in scripts_named(repros):
+    for path in map(locate, scripts_in(repros)):
         header = parse_header(read_script(path, MAX_SCRIPT_BYTES), os.path.relpath(path))
         found.append(_from_header(header, os.path.relpath(path), path.parent))
     if line := options.get("command"):

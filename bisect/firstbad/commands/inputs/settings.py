@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from firstbad.commands.inputs.catalog import clone, is_clone
 from firstbad.commands.inputs.keys import read_one
 from firstbad.commands.inputs.shared import SHARED
-from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.inputs.text import nearest_existing, typed_path
 from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
 from firstbad.model.settings import Settings
@@ -60,7 +60,7 @@ def own_folders(options: Mapping[str, Any]) -> tuple[Path, ...]:
 
 def _folder(flag: str, path: str | Path) -> Path:
     folder = Path(os.path.realpath(typed_path(path)))
-    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    existing = nearest_existing(folder)
     if not existing.is_dir():
         raise BadInput(f"{flag}: {existing} is a file, not a folder.")
     return folder

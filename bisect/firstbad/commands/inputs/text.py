@@ -3,9 +3,11 @@
 import contextlib
 import os
 import re
+import tomllib
 from datetime import date
 from importlib.util import decode_source
 from pathlib import Path
+from typing import Any
 
 from firstbad.model.errors import BadInput
 
@@ -32,6 +34,14 @@ def read_text(path: Path, limit: int) -> str:
     if path.suffix == ".py":
         return read_script(path, limit)
     return _decoded(read_bytes(path, limit), path)
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    text = read_text(path, 1 << 20)
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}.") from None
 
 
 def read_script(path: Path, limit: int) -> str:
@@ -72,10 +82,14 @@ def typed_path(given: str | Path) -> Path:
     return Path(os.path.expanduser(text))
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(filter(Path.exists, (path, *path.parents)))
+
+
 def writable(given: str | Path) -> Path:
     """Check a file that is to be written, before any work."""
     path = typed_path(given).absolute()
-    existing = next(place for place in (path, *path.parents) if place.exists())
+    existing = nearest_existing(path)
     if path.is_dir() or (existing != path and not existing.is_dir()):
         raise BadInput(f"Cannot write {given}: it is a folder, or its folder is a file.")
     if not os.access(existing, os.W_OK):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -25,8 +25,8 @@ _GIT_URL = re.compile(
 )
 
 
-def candidate_named(text: str, parts: Parts, left_out: Collection[Path]) -> Candidate:
-    """Find or build it; of a folder, without `left_out`. Raises Unbuildable."""
+def candidate_named(text: str, parts: Parts) -> Candidate:
+    """Find or build it. Raises Unbuildable."""
     text = re.sub(r"^[\w.-]+(\[.*?\])?\s*@\s*(?=[\w+]+://)", "", text.strip())
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://"))
@@ -34,7 +34,7 @@ def candidate_named(text: str, parts: Parts, left_out: Collection[Path]) -> Cand
     # A bare name is the package on the index, unless a project of that name is right here.
     is_project = (path / "pyproject.toml").is_file() or (path / "setup.py").is_file()
     if path.is_dir() and (is_project or "/" in text or text.startswith(".")):
-        return parts.wheels.from_folder(path, left_out)
+        return parts.wheels.from_folder(path, parts.written)
     if text.endswith(".whl"):
         if not path.is_file():
             raise BadInput(f"There is no file {without_credentials(text)}.")

@@ -1,7 +1,6 @@
 """A list of other projects whose tests are to run against a candidate."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,14 +13,14 @@ from packaging.specifiers import SpecifierSet
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.catalog import shipped
 from firstbad.commands.inputs.load import load_command
-from firstbad.commands.inputs.text import read_text, typed_path
+from firstbad.commands.inputs.text import read_table, typed_path
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.source import checkouts as sources
 from firstbad.environments.source.git import Repository
 from firstbad.environments.source.history import resolve_end
 from firstbad.environments.source.wheels import metadata_of
-from firstbad.model.errors import BadInput, did_you_mean
+from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.repro import Repro, name_of
@@ -49,16 +48,13 @@ class Downstream:
 
 def read_downstreams(given: str | Path) -> list[Downstream]:
     """Read a file, or a list that ships with firstbad by its package's name."""
-    path, known = (
-        typed_path(given),
-        {one.stem: one for one in shipped("downstreams").glob("*.toml")},
-    )
+    path = typed_path(given)
+    known = {one.stem: one for one in shipped("downstreams").glob("*.toml")}
     path = path if path.is_file() else known.get(str(given), path)
     try:
-        table = tomllib.loads(read_text(path, 1 << 20))
-    except ValueError as error:
-        said = error if isinstance(error, BadInput) else f"{path} is not valid TOML: {error}."
-        raise BadInput(f"--downstream: {said}") from None
+        table = read_table(path)
+    except BadInput as error:
+        raise BadInput(f"--downstream: {error}") from None
     projects = table.pop("project", None)
     if table or not (isinstance(projects, list) and projects):
         raise BadInput(f"{path} must hold [[project]] tables, and nothing else.")
@@ -148,13 +144,7 @@ def _release(name: str, version: str, day: datetime | None, parts: Parts) -> Can
 def _checked(table: object, place: str, beside: Path) -> Downstream:
     if not isinstance(table, dict):
         raise BadInput(f"{place} must be a table.")
-    for key, value in table.items():
-        if key not in _READERS:
-            raise BadInput(f"{place}: {key} is not a known key.{did_you_mean(key, _READERS)}")
-        try:
-            _READERS[key](value)
-        except ValueError as error:
-            raise BadInput(f"{place}: {key} {error}") from None
+    keys.read(table, _READERS, lambda key: f"{place}: {key}")
     if not {"name", "command"} <= table.keys() or ("repo" in table) == ("release" in table):
         raise BadInput(f"{place} needs a name, a command, and either a repo or a release.")
     if "ref" in table and "repo" not in table:

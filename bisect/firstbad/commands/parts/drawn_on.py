@@ -57,12 +57,10 @@ class DrawnOn:
     def add(self, repro: Repro) -> None:
         own = repro.sources or Sources()
         if self._is_the_users(repro):
-            extras = (extra for one in repro.projects for extra in one.extras[1:-1].split(","))
-            chosen = [*repro.group, *filter(None, extras)]
             folders = [*(one.folder for one in repro.projects), repro.folder or ".", "."]
             found = (workspace_at(Path(folder).absolute()) for folder in dict.fromkeys(folders))
             for workspace in dict.fromkeys(filter(None, found)):
-                own += _of_project(workspace, chosen)
+                own += _of_project(workspace, repro.groups_and_extras)
                 # A group often asks for its own project, with extras.
                 if repro.group and (itself := route_to(workspace.project)):
                     own += Sources(routes=(itself,))

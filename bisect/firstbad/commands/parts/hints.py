@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.version import Version
@@ -23,7 +23,6 @@ from firstbad.reports import facts
 from firstbad.reports.answer import ShownProbe
 from firstbad.reports.recipes import with_variables
 
-_OF_A_REPORT = ("home", "cache", "index_url", "network", "writable", "no_sandbox")
 _NOT_REPEATED = ("listener", "rerun", "good", "bad")
 
 
@@ -53,12 +52,13 @@ class Typed:
     def after_run(self, probe: Probe, in_env: Place, missing: Sequence[str]) -> Hint | None:
         if probe.outcome.testable:
             return None
-        if missing and not in_env:
-            return Hint(
-                tried([probe]), self.line("run", version=probe.version, **self.adding(missing))
-            )
-        where = {"in_env": in_env} if in_env else {"bad": probe.version}
-        return Hint(tried([probe]), self.line("why", **where))
+        if in_env:
+            line = self.line("why", in_env=in_env)
+        elif missing:
+            line = self.line("run", version=probe.version, **self.adding(missing))
+        else:
+            line = self.line("why", bad=probe.version)
+        return Hint(tried([probe]), line)
 
     def after_bisect(
         self, result: Bisection, max_runs: int, repo: Place, missing: Sequence[str]
@@ -89,10 +89,11 @@ class Typed:
             return None
         if missing:
             line = self.line("culprit", good=good, bad=bad, **self.adding(missing))
-            return Hint(tried(result.probes), line)
-        if result.status is Status.NOT_REPRODUCED:
-            return Hint(tried(result.probes), self.line("why", good=good, bad=bad))
-        return Hint(tried(result.probes), self.line("why", bad=bad))
+        elif result.status is Status.NOT_REPRODUCED:
+            line = self.line("why", good=good, bad=bad)
+        else:
+            line = self.line("why", bad=bad)
+        return Hint(tried(result.probes), line)
 
     def after_why(
         self, result: Explanation, ends: Mapping[str, object], missing: Sequence[str]
@@ -114,8 +115,7 @@ class Typed:
         return self.line("shrink", out="small"), self.report(str(name))
 
     def report(self, name: str) -> str:
-        options = {key: self.options.get(key) for key in _OF_A_REPORT}
-        return Typed(self.script, name, options).line("report", bundle="bundle")
+        return replace(self, repro=name).line("report", bundle="bundle")
 
 
 def tried(probes: Sequence[Probe]) -> str:

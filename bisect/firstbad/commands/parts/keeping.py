@@ -156,7 +156,7 @@ def _keep(
     """Store an answer, with all that its report needs. `runs` tell which files that is."""
     system, public = f"{sys.platform} {platform.machine()}", parts.releases.uv.indexes.public
     machine = Machine(system, public, parts.torch_backend(repro))
-    repro = replace(repro, timeout=parts.timeout(repro), sources=None)
+    repro = replace(repro, timeout=parts.tools.record.timeout(repro), sources=None)
     made = [(probe.evidence, probe.outcome) for probe in runs if probe and probe.evidence]
     failing = [run for run, outcome in made if outcome is Outcome.FAIL]
     context = Context.of(repro, machine, repo, [run for run, _ in made], failing)

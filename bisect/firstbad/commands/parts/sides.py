@@ -51,8 +51,7 @@ def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:
         parts.sources.share(side_sources.beside(path))
         listed = _listed(inspect(path, "", parts.children), local, parts)
     elif path.exists() or is_at_a_revision(given):
-        extras = (extra for one in repro.projects for extra in one.extras[1:-1].split(","))
-        listed = read_listed(given, [*repro.group, *extras])
+        listed = read_listed(given, repro.groups_and_extras)
     else:
         raise BadInput(
             f"{flag}: {given} is not a file of requirements, a lock, an environment's folder "

@@ -110,7 +110,7 @@ class Parts:
             wheel = self.wheels.from_folder(Path(project.folder), self.written)
         except Unbuildable as failure:
             raise BadInput(f"{project.typed or project.folder} does not build: {failure}") from None
-        wanted = set(filter(None, map(name_of, project.extras[1:-1].split(","))))
+        wanted = {*map(name_of, project.extra_names)}
         extras = {*map(name_of, metadata_of(wheel).get_all("Provides-Extra", ()))}
         for extra in sorted(wanted - extras):
             raise BadInput(f"{wheel.package} has no extra {extra}.{did_you_mean(extra, extras)}")
@@ -125,10 +125,6 @@ class Parts:
             "warnings": tuple(self.warnings.given),
             "probes": self.tools.record.probes(*(one.name for one in repros)),
         }
-
-    def timeout(self, repro: Repro) -> float:
-        """Return the repro's timeout, as it has grown for slow releases."""
-        return self.tools.record.timeout(repro)
 
     def torch_backend(self, repro: Repro) -> str | None:
         return self._resolver_of(repro).torch_backend

@@ -107,7 +107,7 @@ def _simple(typed: list[str], folder: Path) -> CommandLine:
     if os.path.basename(line.words[0]) in PREFIXES:
         return _for_a_shell(shlex.join(typed) + ' "$@"', folder, {})
     words = [_within(word, folder) for word in line.words]
-    notes = [*line.notes]
+    notes = []
     program = own_program(words[0])
     if program.endswith(".py"):
         words.insert(0, program := "python")

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,14 @@ from packaging.requirements import Requirement
 from firstbad.commands.inputs import keys
 from firstbad.commands.inputs.header import parse_header
 from firstbad.commands.inputs.lists.projects import groups_of, looks_like_a_folder
-from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script, read_text, typed_path
+from firstbad.commands.inputs.text import (
+    MAX_SCRIPT_BYTES,
+    read_script,
+    read_table,
+    read_text,
+    typed_path,
+)
+from firstbad.environments.source.workspace import workspace_at
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
 from firstbad.model.repro import name_of
@@ -57,10 +63,8 @@ class UvRun:
             header = {}
         else:
             header = parse_header(read_script(script, MAX_SCRIPT_BYTES), str(script)).table
-        wheels = (self._path(one) if one.endswith(".whl") else one for one in self._with)
-        named = [
-            w for w, typed in zip(wheels, self._with, strict=True) if not looks_like_a_folder(typed)
-        ]
+        words = (one for one in self._with if not looks_like_a_folder(one))
+        named = (self._path(one) if one.endswith(".whl") else one for one in words)
         return [*named, *header.get("dependencies", ())]
 
     @property
@@ -90,7 +94,7 @@ class UvRun:
         ]
         yield {key: value for key, value in table.items() if value}, self.folder
         for path in (Path(self._path(one)) for one in self._values("--config-file")):
-            yield _toml(path), path.parent
+            yield read_table(path), path.parent
         for home, project, extras, groups in self._chosen():
             if sources := _sources_for(project, {"extra": extras or (), "group": groups}):
                 yield {"sources": sources}, home
@@ -105,8 +109,7 @@ class UvRun:
         if not request or request in ("any", "default"):
             return ""
         if found := re.fullmatch(r"(?:c?python)?([<>=~!].*)", request):
-            read = keys.read({"python": found[1]}, {"python": kinds.specifier}, keys.flag)
-            return str(read["python"])
+            return keys.read_one(found[1], kinds.specifier, "--python")
         path = self.folder / typed_path(
             request if "/" in request else shutil.which(request) or request
         )
@@ -175,15 +178,9 @@ class UvRun:
         wanted = self._names("--package")
         if not (wanted or self.run.has("--all-packages")):
             return homes[:1]
-        root = next((one for one in homes if "workspace" in _uv(_table(one))), homes[0])
-        about = _uv(_table(root)).get("workspace", {})
-        listed, left_out = (
-            {path for pattern in about.get(key, ()) for path in root.glob(pattern)}
-            for key in ("members", "exclude")
-        )
-        folders = (
-            one for one in (root, *sorted(listed - left_out)) if (one / "pyproject.toml").exists()
-        )
+        workspace = workspace_at(homes[0])
+        assert workspace
+        folders = (workspace.root, *workspace.members)
         members = {name_of(_project(_table(one)).get("name", "")): one for one in folders}
         for name in (name for name in wanted if name not in members):
             raise BadInput(f"The workspace has no package {name}.{did_you_mean(name, members)}")
@@ -235,14 +232,7 @@ def _sources_for(table: dict[str, Any], chosen: Mapping[str, Sequence[str]]) -> 
 
 
 def _table(home: Path) -> dict[str, Any]:
-    return _toml(home / "pyproject.toml")
-
-
-def _toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path, 1 << 20))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}.") from None
+    return read_table(home / "pyproject.toml")
 
 
 def _project(table: dict[str, Any]) -> Any:
