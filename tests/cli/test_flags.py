@@ -113,6 +113,14 @@ def test_a_next_command_has_only_flags_that_it_takes(lab, cli):
     assert line.startswith("firstbad run ") and "--expect" in line and "--title" not in line
 
 
+@pytest.mark.slow
+def test_the_line_that_bisects_a_difference_leaves_the_expected_error_out(lab):
+    lab.history("ab", a="def work(): print('one')", b="def work(): print('two')")
+    found = firstbad.diff(lab.script(), good="1.0.0", bad="1.0.1", expect="the bug", **lab.options)
+    (line,) = (one.command for one in found.differences if one.name == "output")
+    assert "--compare output" in line and "--expect" not in line
+
+
 def test_verbose_shows_the_line_and_the_output_and_leaves_json_clean(lab, cli):
     lab.history(".")
     script = lab.script(r"print('hello \x1b]0;title\x07')", args=["--lr", "a b"])

@@ -14,7 +14,6 @@ from firstbad.commands.options import BisectOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_bisection, last_boundary
 from firstbad.commands.parts.needs import with_what_it_needs
-from firstbad.commands.parts.unparse import with_command
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.source.git import Repository
@@ -64,6 +63,7 @@ def bisect(
     with and an ordinary search switches to when one environment gives both outcomes.
     """
     script = load_repro(repro, options)
+    typed = Typed(script, repro, options)
     goal = Goal(_share(confidence), max_runs, flaky=flaky)
     script.required_package()
     wanted = Wanted.FIX_ALONE if fix_only else Wanted.BOTH if fix else Wanted.BUG
@@ -95,7 +95,7 @@ def bisect(
             parts.tools.record.raise_if_starved()
         all_pass = result.status is Status.NOT_REPRODUCED and result.signature and not result.causes
         if all_pass and not (session.oracle.compares or repo or fix_only):
-            result = replace(result, differences=_between_ends(session, repro, options))
+            result = replace(result, differences=_between_ends(session, typed))
         if suspects and result.candidates and result.good and result.bad:
             from firstbad.investigations.code.suspects import find_suspects
 
@@ -105,8 +105,7 @@ def bisect(
             result = replace(result, suspects=found)
         result = replace(result, **parts.record(script))
         keep_bisection(parts, session.repro, result, url)
-        hint = Typed(script, repro, options).after_bisect(result, max_runs, repo, missing)
-        return replace(result, hint=hint)
+        return replace(result, hint=typed.after_bisect(result, max_runs, repo, missing))
 
 
 def _is_an_answer(result: Bisection) -> bool:
@@ -115,9 +114,7 @@ def _is_an_answer(result: Bisection) -> bool:
     return result.status.saw_a_change or bool(is_settled)
 
 
-def _between_ends(
-    session: Session, typed: str | Path | None, options: BisectOptions
-) -> tuple[Measure, ...]:
+def _between_ends(session: Session, typed: Typed) -> tuple[Measure, ...]:
     """Compare the good end, or else the oldest release that has passed, with the newest."""
     script = session.repro
     passed = [p for p in session.judge.probes() if p.outcome is Outcome.PASS]
@@ -141,8 +138,8 @@ def _between_ends(
         return ()
     for doubt in found.doubts:
         session.warn(doubt)
-    asked = replace(script, good=good.version, bad=bad.version)
-    return tuple(with_command(one, asked, typed, options) for one in (*found.worse, *found.better))
+    changed = (*found.worse, *found.better)
+    return tuple(typed.with_command(one, good.version, bad.version) for one in changed)
 
 
 def over_releases(session: Session, goal: Goal, fix: Wanted) -> Bisection:

@@ -13,7 +13,6 @@ from firstbad.commands.parts.ends import Ends
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_diff
 from firstbad.commands.parts.sides import End
-from firstbad.commands.parts.unparse import with_command
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
@@ -57,13 +56,13 @@ def diff(
             lambda found: found[0].status is not DiffStatus.UNTESTABLE,
         )
         session.conclude(sides[1], result.status, sides[0].version, result.message)
+        typed = Typed(script, repro, options)
         if len(ends.releases) == 2:
-            asked = replace(script, good=str(good), bad=str(bad))
-            listed = (with_command(one, asked, repro, options) for one in result.differences)
+            listed = (typed.with_command(one, good, bad) for one in result.differences)
             result = replace(result, differences=tuple(listed))
         result = replace(result, **parts.record(script))
         if result.status not in (DiffStatus.DIFFERENT, DiffStatus.SAME):
-            line = Typed(script, repro, options).line("why", good=good, bad=bad)
+            line = typed.line("why", good=good, bad=bad)
             result = replace(result, hint=Hint(tried(result.probes), line))
         keep_diff(parts, script, result, sides)
         if target:

@@ -14,6 +14,7 @@ from firstbad.investigations.mixtures.circumstances import spelled_day
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.basics.text import without_credentials
+from firstbad.model.measure import Measure
 from firstbad.model.options import kinds
 from firstbad.model.probe import Hint, Probe
 from firstbad.model.repro import Repro
@@ -109,6 +110,16 @@ class Typed:
         else:
             line = self.line("why", good=ends["good"], in_env="THE_PYTHON_IT_BROKE_IN")
         return Hint(tried(result.probes), line)
+
+    def with_command(self, measure: Measure, good: object, bad: object) -> Measure:
+        """Give a difference the line that bisects it, unless it is a cost that has fallen."""
+        if measure.has_fallen:
+            return measure
+        is_a_failure = measure.name == "outcome"
+        bug = {"compare": None} if is_a_failure else {"compare": measure.name, "expect": None}
+        # The line is stored and may be published, so it names no other machine.
+        line = self.line("bisect", good=good, bad=bad, **bug, ray=None, exec_prefix=None)
+        return replace(measure, command=line)
 
     def towards_a_report(self) -> tuple[str, str]:
         name = self.repro or self.script.filename or self.script.name

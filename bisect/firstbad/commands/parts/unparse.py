@@ -1,28 +1,20 @@
-"""Write the firstbad command line that gives a bisection again, or follows one up."""
+"""Write the firstbad command line that gives a stored answer again."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from firstbad.commands.inputs.defaults import without_defaults
 from firstbad.commands.inputs.header import parse_header
-from firstbad.commands.inputs.settings import read_settings
-from firstbad.commands.inputs.shared import HEADER, SHARED
-from firstbad.commands.options import Place
-from firstbad.model.basics.text import without_credentials
-from firstbad.model.measure import Measure
+from firstbad.commands.inputs.shared import HEADER
 from firstbad.model.options import kinds
 from firstbad.model.repro import Launcher, Repro
-from firstbad.model.settings import Settings
 from firstbad.reports.answer import Context, Machine
 from firstbad.reports.recipes import with_variables
 
-_NOT_REPEATED = ("rerun", "ray", "exec_prefix")
-"""The line is stored, and may be published."""
-_OF_THE_MACHINE = [one.name for one in fields(Settings) if one.name not in _NOT_REPEATED]
 _BUILT = re.compile(r"/wheels/[0-9a-f]{32}/")
 """In the URL of a wheel that was built of a project."""
 _LAUNCHERS = {Launcher.ACCELERATE: ["accelerate", "launch"], Launcher.TORCHRUN: ["torchrun"]}
@@ -52,25 +44,6 @@ def _line(command: str, context: Context, own_flags: list[str]) -> str:
     words += own_flags
     flags = _flags(context, table.get("tool", {}).get("firstbad", {}))
     return with_variables(shlex.join(["firstbad", command, *words, *flags]), script.pass_env)
-
-
-def with_command(
-    measure: Measure, script: Repro, typed: Place, options: Mapping[str, Any]
-) -> Measure:
-    """Give a difference the line that bisects it, unless it is a cost that has fallen."""
-    if measure.has_fallen:
-        return measure
-    compare = None if measure.name == "outcome" else measure.name
-    context = Context.of(replace(script, compare=compare), Machine("", True, None), None)
-    if typed:
-        context = replace(context, script=replace(context.script, filename=str(typed)))
-    given = {**options, "writable": read_settings(options).writable}
-    names = (name for name in (*_OF_THE_MACHINE, "directory") if given.get(name))
-    words = [without_credentials(w) for name in names for w in SHARED[name].words(given[name])]
-    words += without_defaults()
-    return replace(
-        measure, command=f"{bisect_line(context, fix=False)} {shlex.join(words)}".strip()
-    )
 
 
 def diff_line(context: Context, good: str, bad: str) -> str:
