@@ -55,7 +55,8 @@ def test_fsdp_under_accelerate_is_faithful(run, torch, fsdp):
 @pytest.mark.parametrize("launcher", ["direct", "torchrun", "accelerate"])
 @pytest.mark.parametrize("torch", TORCHES)
 def test_nothing_listens_beyond_loopback(run, torch, launcher):
-    assert run("loopback_only", torch, launcher=launcher) in ("cpu", "cpu-emulated")
+    device = run("loopback_only", torch, launcher=launcher, args=[launcher])
+    assert device in ("cpu", "cpu-emulated")
 
 
 @pytest.mark.parametrize("torch", TORCHES)

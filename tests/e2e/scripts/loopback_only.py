@@ -8,6 +8,7 @@
 # ///
 import ipaddress
 import socket
+import sys
 
 import psutil
 import torch
@@ -32,7 +33,8 @@ assert total.item() == 2, "launch this script with two ranks"
 
 me = psutil.Process()
 with socket.create_server(("127.0.0.1", 0)) as canary:
-    addresses = listening(me) + listening(me.parent())
+    # Without a launcher, the parent is the supervisor, which the sandbox hides.
+    addresses = listening(me) + ([] if sys.argv[1] == "direct" else listening(me.parent()))
     assert canary.getsockname() in addresses, "this check cannot see listening sockets"
 exposed = [address for address in addresses if not is_loopback(address.ip)]
 dist.barrier()  # no socket closes before every rank has looked
