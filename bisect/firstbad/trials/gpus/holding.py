@@ -1,4 +1,4 @@
-"""Run a job on GPUs that nothing else is using, and on those that the repro turns out to choose."""
+"""Run a trial on GPUs that nothing else uses, and on those that the repro turns out to choose."""
 
 import contextlib
 import os
@@ -11,9 +11,9 @@ from pathlib import Path
 from firstbad.environments.flocks import try_lock
 from firstbad.model.evidence import Evidence
 from firstbad.model.repro import Repro
-from firstbad.trials.gpus.inventory import Inventory, Pool
+from firstbad.model.trial import Trial
+from firstbad.trials.gpus.inventory import HeldGpus, Inventory, Pool
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor.job import HeldGpus, Job
 
 _LOOK_EVERY = 2.0
 """Seconds between two looks at GPUs that another program is using."""
@@ -27,11 +27,11 @@ class Holder:
     locks: Path
     """The folder by which probes keep out of each other's way."""
     pause: Callable[[float], None]
-    notice: Callable[[str], None] = lambda message: None
+    notice: Callable[[str], None]
 
-    def run(self, job: Job, run: Callable[[Job], Evidence]) -> Evidence:
-        """Raises OSError if the machine lacks the job's GPUs."""
-        repro, kind, machine = job.repro, str(job.trial.gpu), survey()
+    def run(self, trial: Trial, run_on: Callable[[HeldGpus], Evidence]) -> Evidence:
+        """Raises OSError if the machine lacks the trial's GPUs."""
+        repro, kind, machine = trial.repro, str(trial.gpu), survey()
         pool, count = machine.pools(repro).get(kind, ()), repro.gpu_count
         if len(pool) < count:
             got = machine.trouble or ", ".join(gpu.name for gpu in machine.offered) or "no GPU"
@@ -39,7 +39,7 @@ class Holder:
         chosen: dict[str, None] = {}
         for _ in range(_MOST_CHOICES):
             with self._hold(pool, count, machine) as held:
-                evidence = run(replace(job, gpus=_described(held, repro, machine)))
+                evidence = run_on(_described(held, repro, machine))
             chosen |= dict.fromkeys(evidence.chosen_gpus)
             repro = replace(repro, gpu_ids=tuple(chosen))
             if not evidence.chosen_gpus:

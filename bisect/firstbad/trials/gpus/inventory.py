@@ -77,5 +77,15 @@ class Inventory(Serial):
         return tuple(dict.fromkeys(found))
 
 
+@dataclass(frozen=True)
+class HeldGpus:
+    visible: tuple[str, ...] = ()
+    """As CUDA_VISIBLE_DEVICES is to name them."""
+    aliases: tuple[str, ...] = ()
+    """Their other names."""
+    by_bus: bool = False
+    """Whether CUDA must be told to number them as nvidia-smi does."""
+
+
 def kind_of(pool: Pool) -> str:
     return " + ".join(dict.fromkeys(gpu.name for gpu in pool))

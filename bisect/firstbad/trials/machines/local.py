@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from firstbad.environments.building.build import Builder
@@ -128,4 +129,4 @@ class Local(Machines):
             return run(job)
         tell(Stage.WAITING_FOR_GPUS)
         holder = Holder(self._settings.cache / "locks", self._children.pause, self._notice)
-        return holder.run(job, run)
+        return holder.run(job.trial, lambda gpus: run(replace(job, gpus=gpus)))

@@ -17,9 +17,9 @@ from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.machines.base import Tell, evidence_of
 from firstbad.trials.machines.gate import Need
 from firstbad.trials.machines.local import Local
+from firstbad.trials.supervisor.cleanup import kill_marked
 from firstbad.trials.supervisor.client import Supervisor
 from firstbad.trials.supervisor.job import SURVEY, Job, Show
-from firstbad.trials.supervisor.process.cleanup import kill_marked
 
 _PAUSES = (0.0, 1.0, 5.0)
 """Before each try of a job."""

@@ -30,10 +30,11 @@ from firstbad.environments.temporary import temporary_folder
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import BadInput, FirstbadError, MachineFault
 from firstbad.model.trial import Trial
+from firstbad.trials.gpus.inventory import HeldGpus
 from firstbad.trials.machines.base import interpreter_in
 from firstbad.trials.machines.parcel import Parcel
 from firstbad.trials.supervisor.client import Supervisors
-from firstbad.trials.supervisor.job import HeldGpus, Job, Show, Shown, Surroundings
+from firstbad.trials.supervisor.job import Job, Show, Shown, Surroundings
 
 
 def main() -> None:

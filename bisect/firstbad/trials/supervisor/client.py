@@ -15,8 +15,8 @@ from firstbad.environments.children import Children
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.hub.messages import Request
 from firstbad.model.errors import MachineFault
+from firstbad.trials.supervisor.cleanup import kill_marked
 from firstbad.trials.supervisor.job import NOTICE, QUESTION, REPLY, SHOWN, Errand, Job, Show, Shown
-from firstbad.trials.supervisor.process.cleanup import kill_marked
 
 _START = (sys.executable, "-I", "-S", str(Path(__file__).with_name("boot.py")))
 

@@ -13,6 +13,7 @@ from firstbad.model.repro import Repro
 from firstbad.model.sandbox import Rights
 from firstbad.model.secrets.logins import saved_logins
 from firstbad.model.trial import Interpreter, Trial
+from firstbad.trials.gpus.inventory import HeldGpus
 
 INSIDE = Path(__file__).resolve().parents[2] / "inside"
 REPLY = "firstbad-reply "
@@ -61,22 +62,12 @@ class Surroundings:
 
 
 @dataclass(frozen=True)
-class HeldGpus:
-    visible: tuple[str, ...] = ()
-    """As CUDA_VISIBLE_DEVICES is to name them."""
-    aliases: tuple[str, ...] = ()
-    """Their other names."""
-    by_bus: bool = False
-    """Whether CUDA must be told to number them as nvidia-smi does."""
-
-
-@dataclass(frozen=True)
 class Job:
     trial: Trial
     interpreter: Interpreter
     logs: Path
     around: Surroundings
-    gpus: HeldGpus = HeldGpus()
+    gpus: HeldGpus = field(default_factory=HeldGpus)
     gpu_locks: Path | None = None
     """If set, the supervisor picks `gpus` on its own machine, and holds them by locks here."""
     warm: bool = False

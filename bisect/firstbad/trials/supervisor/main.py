@@ -9,14 +9,14 @@ import sys
 from typing import Any
 
 from firstbad.trials.gpus.survey import survey
-from firstbad.trials.supervisor import line
+from firstbad.trials.supervisor import cleanup, line
 from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job
-from firstbad.trials.supervisor.process import cleanup, node
+from firstbad.trials.supervisor.process import node
 from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned
 from firstbad.trials.supervisor.process.parents import end_all
 from firstbad.trials.supervisor.run import run_errand, supervise
 from firstbad.trials.supervisor.sandbox.box import abilities
-from firstbad.trials.supervisor.sandbox.kernel import raise_loopback
+from firstbad.trials.supervisor.sandbox.kernel import adopt_orphans, raise_loopback
 from firstbad.trials.supervisor.setting.workplace import Unconfined
 
 
@@ -24,7 +24,7 @@ def main() -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, _abandon)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, every exit code would read as 0
-    cleanup.adopt_orphans()
+    adopt_orphans()
     raise_loopback()
     try:
         while True:

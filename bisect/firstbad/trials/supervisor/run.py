@@ -16,7 +16,7 @@ from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.sandbox import Sandbox
 from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values
-from firstbad.trials.instruments import readers_for
+from firstbad.model.trial import Instrument
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Errand, Job, Shown
 from firstbad.trials.supervisor.process import capacity, node
@@ -31,10 +31,14 @@ from firstbad.trials.supervisor.process.launchers import (
 )
 from firstbad.trials.supervisor.process.logs import Log, label_of
 from firstbad.trials.supervisor.process.parents import Lost, Parents, parents_for
+from firstbad.trials.supervisor.readers.capture import Capture
+from firstbad.trials.supervisor.readers.cases import Cases
 from firstbad.trials.supervisor.readers.denials import MIRROR, Denials
-from firstbad.trials.supervisor.readers.kept import keep_files
+from firstbad.trials.supervisor.readers.gpus import NoGpus, RealGpus, VirtualGpus
+from firstbad.trials.supervisor.readers.kept import Peaks, Profile, Trace, Training, keep_files
+from firstbad.trials.supervisor.readers.measured.measures import Measures
 from firstbad.trials.supervisor.readers.measured.streams import prepare_to_compare
-from firstbad.trials.supervisor.readers.step import Refused, Step, read_step
+from firstbad.trials.supervisor.readers.step import Reader, Refused, Step, read_step
 from firstbad.trials.supervisor.sandbox.box import Box
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.setting import extensions, inherited, workplace
@@ -45,6 +49,16 @@ from firstbad.trials.supervisor.setting.workplace import (
     workplace_for,
 )
 
+_READERS: dict[Instrument, tuple[type[Reader], ...]] = {
+    Instrument.CAPTURE: (Capture, Cases, NoGpus),
+    Instrument.TRACE: (Trace,),
+    Instrument.VIRTUAL: (VirtualGpus,),
+    Instrument.REAL: (RealGpus,),
+    Instrument.MEASURE: (Measures,),
+    Instrument.TRAINING: (Training,),
+    Instrument.PROFILE: (Profile,),
+    Instrument.PEAKS: (Peaks,),
+}
 _MOST_LAYOUTS = 16
 """A run ends at the first write that its layout hinders, so each such place takes another."""
 _INTERRUPTED = "Interrupted system call"
@@ -129,7 +143,8 @@ class _Run:
         if reason := node.unusable_gpus(job, place, self.variables):
             raise Refused(reason)
         is_warm = extensions.lend(job, place.scratch) or bool(self.parents)
-        before, readers, steps = _cpu_seconds(), readers_for(job), []
+        readers = [reader(job) for one in job.trial.instruments for reader in _READERS.get(one, ())]
+        before, steps = _cpu_seconds(), []
         for number, arguments in enumerate(job.repro.launches(job.trial.control)):
             steps.append(step := self._step(number, arguments))
             for reader in readers:

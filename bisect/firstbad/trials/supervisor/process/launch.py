@@ -14,9 +14,8 @@ from typing import IO
 
 import psutil
 
-from firstbad.trials.supervisor import line
-from firstbad.trials.supervisor.process import cleanup
-from firstbad.trials.supervisor.process.cleanup import Child
+from firstbad.trials.supervisor import cleanup, line
+from firstbad.trials.supervisor.cleanup import Child
 from firstbad.trials.supervisor.process.launchers import Command
 from firstbad.trials.supervisor.process.logs import Log
 from firstbad.trials.supervisor.process.memory import Memory

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from firstbad.trials.supervisor.process import cleanup
+from firstbad.trials.supervisor import cleanup
 
 _OFTENEST = 0.05
 _SHARE_OF_A_CORE = 0.02

@@ -6,6 +6,7 @@ import select
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from firstbad.environments.temporary import temporary_folder
 from firstbad.model.basics.text import one_line
@@ -41,7 +42,8 @@ def run_here(job: Job, run: Callable[[Job], Evidence]) -> Evidence:
     if not job.interpreter.python.exists():
         raise OSError(f"this node does not see {job.interpreter.python}, or what it links to")
     if job.trial.gpu and job.gpu_locks:
-        return Holder(job.gpu_locks, _pause, line.notice).run(job, run)
+        holder = Holder(job.gpu_locks, _pause, line.notice)
+        return holder.run(job.trial, lambda gpus: run(replace(job, gpus=gpus)))
     return run(job)
 
 

@@ -22,9 +22,10 @@ from firstbad.environments.temporary import remove
 from firstbad.model.basics.digests import digest
 from firstbad.model.launching.launch import starts_its_ranks
 from firstbad.model.repro import Repro
+from firstbad.trials.supervisor import cleanup
+from firstbad.trials.supervisor.cleanup import Adopted
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.process import capacity, cleanup
-from firstbad.trials.supervisor.process.cleanup import Adopted
+from firstbad.trials.supervisor.process import capacity
 from firstbad.trials.supervisor.setting.workplace import workplace_for
 
 _MOST = 2

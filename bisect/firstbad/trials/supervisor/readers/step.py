@@ -54,7 +54,7 @@ class Step:
 
 
 class Reader:
-    """Reads what one instrument wrote in one probe. `trials/instruments.py` names each."""
+    """Reads what one instrument wrote in one probe. `supervisor/run.py` names each."""
 
     def __init__(self, job: Job) -> None:
         self.job = job

@@ -19,8 +19,8 @@ from firstbad.environments.temporary import temporary_folder
 from firstbad.model.basics.paths import is_below
 from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.sandbox import Abilities, Sandbox
-from firstbad.trials.supervisor.process import cleanup
-from firstbad.trials.supervisor.process.cleanup import Adopted, Child
+from firstbad.trials.supervisor import cleanup
+from firstbad.trials.supervisor.cleanup import Adopted, Child
 from firstbad.trials.supervisor.sandbox import keeper, landlock
 from firstbad.trials.supervisor.sandbox.files import SHARED_MEMORY, Files
 from firstbad.trials.supervisor.sandbox.layout import Layout, Ranges, known_ids

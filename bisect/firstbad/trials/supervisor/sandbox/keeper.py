@@ -18,10 +18,8 @@ from typing import NoReturn
 
 from firstbad.model.launching.launch import LOOPBACK
 from firstbad.model.sandbox import Sandbox
-from firstbad.trials.supervisor.process import cleanup
 from firstbad.trials.supervisor.sandbox import kernel, landlock, overlay, seccomp, sockets
 from firstbad.trials.supervisor.sandbox.files import SHARED_MEMORY
-from firstbad.trials.supervisor.sandbox.kernel import raise_loopback
 from firstbad.trials.supervisor.sandbox.layout import Layout
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.sandbox.watch import watched_acts
@@ -71,7 +69,7 @@ def _detach(channel: int) -> None:
         with contextlib.suppress(OSError):
             os.dup2(quiet, descriptor, inheritable=False)  # Python may yet close it by its number
     kernel.prctl(kernel.SET_NAME, "firstbad-keeper")
-    cleanup.end_with_parent(signal.SIGKILL)
+    kernel.prctl(kernel.SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _enter(
@@ -86,7 +84,7 @@ def _enter(
         channel.sendall(b"{}")  # the supervisor now maps the ids
         channel.recv(1)
         overlay.enter(plan, layout, layers, services)
-        raise_loopback()
+        kernel.raise_loopback()
     taken = sockets.listening("tcp") if kind is Sandbox.READ_ONLY else {}
     descriptors = [
         socket.create_server((LOOPBACK, 0)).detach(),
@@ -129,7 +127,7 @@ def _become(start: Start, supervisor: int, out: int, errors: int, report: int) -
             if os.getppid() == supervisor:
                 break
             time.sleep(0.0002)
-        cleanup.end_with_parent(start.last_word)
+        kernel.prctl(kernel.SET_PDEATHSIG, start.last_word)
         os.write(report, b"%d" % os.getpid())
         os.dup2(out, 1)
         os.dup2(errors, 2)

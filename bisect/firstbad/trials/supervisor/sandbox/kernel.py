@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
-SET_DUMPABLE, SET_NAME, SET_NO_NEW_PRIVS = 4, 15, 38
+SET_PDEATHSIG, SET_DUMPABLE, SET_NAME, _SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 4, 15, 36, 38
 PAGE = 4096
 BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
 
@@ -101,6 +101,13 @@ def drop_capabilities() -> None:
     call("capget", header, sets)
     kept = struct.unpack("6I", sets.raw)[1] & _KEPT_CAPABILITIES
     call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def adopt_orphans() -> None:
+    """Keep detached descendants (torchrun's workers, wandb's service) below this process."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            prctl(_SET_CHILD_SUBREAPER, 1)
 
 
 def raise_loopback() -> None:

@@ -10,7 +10,7 @@ import threading
 import psutil
 
 from firstbad.model.sandbox import Sandbox
-from firstbad.trials.supervisor.process import cleanup
+from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.sandbox import seccomp
 from firstbad.trials.supervisor.sandbox.calls import Act
 from firstbad.trials.supervisor.sandbox.files import Files

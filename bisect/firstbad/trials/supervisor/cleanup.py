@@ -1,7 +1,6 @@
 """End every process of a probe, and no other."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -9,10 +8,6 @@ import sys
 from typing import IO
 
 import psutil
-
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_LINUX = sys.platform == "linux"
 
 spared: set[int] = set()
 """The keepers of sandboxes and the parents of warm starts, which belong to no one run."""
@@ -32,15 +27,6 @@ class Adopted:
 
 
 Child = Adopted | subprocess.Popen[bytes]
-
-
-def adopt_orphans() -> None:
-    """Keep detached descendants (torchrun's workers, wandb's service) below this process."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-
-
-def end_with_parent(number: signal.Signals) -> None:
-    _prctl(_PR_SET_PDEATHSIG, number)
 
 
 def send(pid: int, number: int) -> None:
@@ -76,7 +62,7 @@ def kill_descendants(token: str | None) -> None:
         for process in left:
             send(process.pid, signal.SIGKILL)
         psutil.wait_procs(left, timeout=0.5)
-    if token and not _LINUX:
+    if token and sys.platform != "linux":
         kill_marked(token)
 
 
@@ -86,8 +72,3 @@ def kill_marked(token: str) -> None:
         with contextlib.suppress(psutil.Error):
             if process.environ().get("FIRSTBAD_PROBE") == token:
                 process.kill()
-
-
-def _prctl(option: int, value: int) -> None:
-    if _LINUX:
-        ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)
