@@ -23,11 +23,9 @@ def isolation_notes(trial: Trial, evidence: Evidence, caller: Mapping[str, str])
         return
     if _NO_WANDB.search(errors):
         yield 'firstbad hides your login to wandb. To use it, add --network --pass-env "WANDB_*".'
-    code = [
-        repro.code,
-        *(f.content.decode(errors="replace") for f in repro.files if _is_code(f.name)),
-    ]
-    asked = [*re.findall(r"\b[A-Z][A-Z\d_]{2,}\b", errors), *_READS.findall("\n".join(code))]
+    own = (file.content.decode(errors="replace") for file in repro.files if _is_code(file.name))
+    code = "\n".join([repro.code, *own])
+    asked = [*re.findall(r"\b[A-Z][A-Z\d_]{2,}\b", errors), *_READS.findall(code)]
     hidden = [name for name in dict.fromkeys(asked) if name in caller and is_hidden(name, trial)]
     for name in hidden[:_MOST_NAMED]:
         yield f"firstbad hides your ${name}. If {repro.name} needs it, add --pass-env {name}."
@@ -45,11 +43,8 @@ def _of_files(trial: Trial, errors: str, home: Path) -> Iterator[str]:
     modules = [name.partition(".")[0] for name in re.findall(r"No module named '(.*?)'", errors)]
     for name in dict.fromkeys([*quoted, *modules, *(f"{module}.py" for module in modules)]):
         top = name.split("/")[0]
-        if (
-            top not in (*taken, ".", "..")
-            and repro.folder
-            and os.path.exists(Path(repro.folder, name))
-        ):
+        is_left_out = top not in (*taken, ".", "..")
+        if is_left_out and repro.folder and os.path.exists(Path(repro.folder, name)):
             yield f"A probe has copies of some files only, and {top} is none. Add --files {top}."
             return
 

@@ -103,13 +103,10 @@ class Runner:
         """Get a trial's evidence. Raises Unbuildable, or MachineFault after a second try."""
         self._save_lock(trial)
         for stored in self._stored(trial):
-            evidence = stored.evidence
-            holds = evidence and evidence.holds_for(trial.repro.timeout) and not fault(evidence)
-            holds = holds and _has_its_files(stored, self._pages)
-            holds = holds and evidence and (trial.warm or not evidence.warm)
-            if evidence and holds and self._has_the_same_inputs(evidence, trial):
-                evidence = evidence.renumbered(trial.repro.filename, trial.repro.header_lines[1])
-                return replace(stored, evidence=replace(evidence, pages=str(self._pages)))
+            run = stored.evidence
+            if run and self._still_holds(run, stored.logs, trial, fault):
+                run = run.renumbered(trial.repro.filename, trial.repro.header_lines[1])
+                return replace(stored, evidence=replace(run, pages=str(self._pages)))
         build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))
         return self.memos.unless_it_failed(build, lambda: self._execute(trial, role, fault))
 
@@ -127,13 +124,19 @@ class Runner:
     def _pages(self) -> Path:
         return self.settings.home / "results" / PAGES
 
-    def _has_the_same_inputs(self, evidence: Evidence, trial: Trial) -> bool:
+    def _still_holds(self, run: Evidence, logs: Path | None, trial: Trial, fault: Fault) -> bool:
+        """Whether a stored run can stand in for a new one."""
+        if not run.holds_for(trial.repro.timeout) or fault(run) or (run.warm and not trial.warm):
+            return False
         # What was refused may be had by now.
-        if evidence.refused or evidence.is_denied or not (evidence.inputs_known or trial.guides):
+        if run.refused or run.is_denied or not (run.inputs_known or trial.guides):
             return False
         ran_here = not (self.settings.ray or self.settings.exec_prefix)
-        return opened.unchanged(evidence.opened, ran_here) and self.hub.still_has(
-            evidence.revisions
+        return (
+            all(logs and (logs / "kept" / name).exists() for name in run.artifacts)
+            and all((self._pages / name).exists() for name in _pages_of(run))
+            and opened.unchanged(run.opened, ran_here)
+            and self.hub.still_has(run.revisions)
         )
 
     def _stored(self, trial: Trial) -> list[Result]:
@@ -175,13 +178,6 @@ class Runner:
             partial = path.with_suffix(f".{secrets.token_hex(4)}.partial")
             partial.write_text(trial.lock.as_requirements())
             partial.replace(path)
-
-
-def _has_its_files(stored: Result, pages: Path) -> bool:
-    run, logs = stored.evidence, stored.logs
-    assert run
-    has_kept = all(logs and (logs / "kept" / name).exists() for name in run.artifacts)
-    return has_kept and all((pages / name).exists() for name in _pages_of(run))
 
 
 def _shelve_pages(run: Evidence, logs: Path, pages: Path) -> None:

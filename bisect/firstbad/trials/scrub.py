@@ -33,14 +33,12 @@ def scrubbed(run: Evidence, repro: Repro, logs: Path) -> Evidence:
     # Two runs that print different tokens must still differ.
     for value in secrets_in(output):
         output = output.replace(value, f"<secret x{digest(value)[:6]}>")
-    for path in logs.glob("*.log") if vault.names else ():
-        text = path.read_text(errors="surrogateescape")
-        path.write_text(vault.text(text), errors="surrogateescape")
-    run = Evidence.from_dict(_masked(data, vault)) if vault.names else run
     if vault.names:
-        run = replace(
-            run, transcripts=tuple(_paged(t, vault, logs / PAGES) for t in run.transcripts)
-        )
+        for path in logs.glob("*.log"):
+            text = path.read_text(errors="surrogateescape")
+            path.write_text(vault.text(text), errors="surrogateescape")
+        transcripts = tuple(_paged(one, vault, logs / PAGES) for one in run.transcripts)
+        run = replace(Evidence.from_dict(_masked(data, vault)), transcripts=transcripts)
     return replace(run, output=tuple(output.split("\n")) if output else ())
 
 

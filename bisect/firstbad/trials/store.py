@@ -33,9 +33,6 @@ _TEXTS = ("series", "output", "kept")
 """With `_AMOUNTS`, the columns that are kept in `measures`."""
 _JUDGED = ("outcome", "error", "rank", "signature", "traceback", "test")
 _CONCLUSION = ("change", "baseline", "detail", "concluded")
-_UNKNOWN = dict.fromkeys(
-    ("measures", "test", "environment", "position", "sandbox", "line", *_CONCLUSION)
-)
 _TABLES = {"probes", "tracebacks", "answers", "memos"}
 _PART = 10_000
 
@@ -113,14 +110,8 @@ class Store:
             for id, given in rows.items():
                 text, logs = given["traceback"], self._relative(given["logs"])
                 name = digest(text)[:20] if text else None
-                row = {
-                    **_UNKNOWN,
-                    **given,
-                    "trial": id,
-                    "time": _now(),
-                    "logs": logs,
-                    "traceback": name,
-                }
+                own = {"trial": id, "time": _now(), "logs": logs, "traceback": name}
+                row = {**dict.fromkeys(names), **given, **own}
                 if text:
                     db.execute("INSERT OR IGNORE INTO tracebacks VALUES (?, ?)", (name, text))
                 if not db.execute(update, row).rowcount:
@@ -261,14 +252,9 @@ def _columns(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> pd.DataFr
     import pandas as pd
     import pyarrow as pa
 
-    kinds = {
-        "rank": pa.int64(),
-        "position": pa.int64(),
-        "trial": pa.int64(),
-        "seconds": pa.float64(),
-        "yanked": pa.int8(),
-    }
-    kinds |= dict.fromkeys(_AMOUNTS, pa.float64())
+    kinds = {"yanked": pa.int8()}
+    kinds |= dict.fromkeys(("rank", "position", "trial"), pa.int64())
+    kinds |= dict.fromkeys(("seconds", *_AMOUNTS), pa.float64())
     moment = pa.timestamp("us", "UTC")
     casts = {"time": moment, "released": moment, "concluded": moment, "yanked": pa.bool_()}
     columns = {}

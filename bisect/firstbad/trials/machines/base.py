@@ -24,6 +24,8 @@ Tell = Callable[[Stage], None]
 
 class Machines(ABC):
     where = "this machine"
+    threads: int
+    """How many probes may be under way at once, waiting ones included."""
 
     @abstractmethod
     def inventories(self) -> Sequence[Inventory]:
@@ -32,11 +34,6 @@ class Machines(ABC):
     @abstractmethod
     def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
         """Count the probes of this size that a search should run in one round."""
-
-    @property
-    @abstractmethod
-    def threads(self) -> int:
-        """How many probes may be under way at once, waiting ones included."""
 
     @abstractmethod
     def execute(

@@ -49,6 +49,9 @@ class Cluster(Machines):
         self._probe = self._ray.remote(max_calls=0)(task.probe)
         self._nodes = self._connection.nodes()
         """As they were at the start, so that the kind of GPU stays the same."""
+        # Twice what can run, so that Ray has the next task in hand when one ends.
+        cores = int(sum(node.cores for node in self._nodes))
+        self.threads = settings.jobs or min(2 * cores or 1, MAX_JOBS)
         self._lock = threading.Lock()
         self._kept: dict[object, Any] = {}
         self._latest = (time.monotonic(), self._nodes)
@@ -61,11 +64,6 @@ class Cluster(Machines):
         nodes = _fitting(self._nodes, choice.kind, choice.count)
         by_cores = sum(int(node.cores // ranks) for node in nodes)
         return max(min(by_cores, choice.slots or most, most), 1)
-
-    @property
-    def threads(self) -> int:
-        # Twice what can run, so that Ray has the next task in hand when one ends.
-        return self._settings.jobs or min(2 * int(sum(n.cores for n in self._nodes)) or 1, MAX_JOBS)
 
     def execute(
         self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None

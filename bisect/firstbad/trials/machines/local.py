@@ -52,7 +52,7 @@ class Local(Machines):
         self._supervisors = Supervisors(children, hub)
         self._hub, self._around = hub, Surroundings.here(settings.cache)
         self._cores = capacity.cores()
-        self._threads = settings.jobs or 1
+        self.threads = settings.jobs or 1
         self._gate = Gate(self._room(), children.pause)
 
     def _room(self) -> Need:
@@ -69,13 +69,9 @@ class Local(Machines):
     def slots(self, ranks: int, gpus: Callable[[], Choice]) -> int:
         return max(min(self.threads, int(self._cores // ranks), gpus().slots or self.threads), 1)
 
-    @property
-    def threads(self) -> int:
-        return self._threads
-
     def use_idle_cores(self) -> None:
         if self._shares_cores and not self._settings.jobs and self._cores >= 2:
-            self._threads = min(int(self._cores), _MOST_UNASKED)
+            self.threads = min(int(self._cores), _MOST_UNASKED)
             self._gate = Gate(self._room(), self._children.pause, Company())
 
     def has_idle_core(self, repro: Repro) -> bool:

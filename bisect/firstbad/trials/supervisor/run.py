@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.environments.temporary import temporary_folder
 from firstbad.model.basics.paths import is_below, lineage
 from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.sandbox import Sandbox
@@ -21,7 +20,7 @@ from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Errand, Job, Shown
 from firstbad.trials.supervisor.process import capacity, node
 from firstbad.trials.supervisor.process.echo import Echo
-from firstbad.trials.supervisor.process.launch import launch
+from firstbad.trials.supervisor.process.launch import launch, launch_one
 from firstbad.trials.supervisor.process.launchers import (
     Command,
     commands,
@@ -43,11 +42,7 @@ from firstbad.trials.supervisor.sandbox.box import Box
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.setting import extensions, inherited, workplace
 from firstbad.trials.supervisor.setting.variables import hub_variables, probe_variables
-from firstbad.trials.supervisor.setting.workplace import (
-    Workplace,
-    opened_workplace,
-    workplace_for,
-)
+from firstbad.trials.supervisor.setting.workplace import Workplace, opened_workplace, workplace_for
 
 _READERS: dict[Instrument, tuple[type[Reader], ...]] = {
     Instrument.CAPTURE: (Capture, Cases, NoGpus),
@@ -73,20 +68,11 @@ class _NoProgram(Exception):
 def run_errand(errand: Errand) -> dict[str, Any]:
     """Return its exit code, which is None after the timeout, and its output."""
     plan = Plan(os.path.realpath(errand.folder))
-    with (
-        opened_workplace(plan, errand.rights, errand.around, errand.is_shipped) as place,
-        temporary_folder() as records,
-    ):
+    with opened_workplace(plan, errand.rights, errand.around, errand.is_shipped) as place:
         variables = {**errand.variables, **hub_variables(place.hub), "FIRSTBAD_PROBE": errand.token}
-        log = Log(records / "log", {})
-        commands = [Command(None, errand.argv)]
-        ran = launch(
-            place, commands, variables, errand.folder, records, lambda _: log, errand.timeout
-        )
-        return {
-            "code": ran.started[0].code,
-            "output": (records / "log").read_text(errors="replace"),
-        }
+        command = Command(None, errand.argv)
+        code, output = launch_one(place, command, variables, errand.folder, errand.timeout)
+    return {"code": code, "output": output}
 
 
 def supervise(job: Job) -> Evidence:

@@ -14,6 +14,7 @@ from typing import IO
 
 import psutil
 
+from firstbad.environments.temporary import temporary_folder
 from firstbad.trials.supervisor import cleanup, line
 from firstbad.trials.supervisor.cleanup import Child
 from firstbad.trials.supervisor.process.launchers import Command
@@ -138,12 +139,18 @@ def launch(
     return Launch(started, stopped, stopped_at, timed_out, seconds, memory, copies)
 
 
+def launch_one(
+    place: Workplace, command: Command, variables: Mapping[str, str], folder: Path, timeout: float
+) -> tuple[int | None, str]:
+    """Run a program that is no probe. Return its exit code, None after the timeout, and its log."""
+    with temporary_folder() as records:
+        log = Log(records / "log", {})
+        ran = launch(place, [command], variables, folder, records, lambda _: log, timeout)
+        return ran.started[0].code, log.path.read_text(errors="replace")
+
+
 def _wait(
-    processes: Sequence[Child],
-    output: _Output,
-    records: Path,
-    deadline: float,
-    idle: Task,
+    processes: Sequence[Child], output: _Output, records: Path, deadline: float, idle: Task
 ) -> tuple[dict[int, float], bool, float]:
     """Return when each process ended, whether the timeout came first, and the time of downloads."""
     ended: dict[int, float] = {}

@@ -8,15 +8,13 @@ import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from firstbad.environments.temporary import temporary_folder
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Evidence
 from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Job
-from firstbad.trials.supervisor.process.launch import Abandoned, launch
+from firstbad.trials.supervisor.process.launch import Abandoned, launch_one
 from firstbad.trials.supervisor.process.launchers import Command
-from firstbad.trials.supervisor.process.logs import Log
 from firstbad.trials.supervisor.setting.workplace import Workplace
 
 _MISMATCH = re.compile(
@@ -62,21 +60,17 @@ def unusable_gpus(job: Job, place: Workplace, variables: Mapping[str, str]) -> s
         subprocess.run(
             ["nvidia-modprobe", "-u", "-c=0"], capture_output=True, stdin=subprocess.DEVNULL
         )
-    argv = (str(job.interpreter.python), "-c", _USE_EVERY_GPU)
-    with temporary_folder() as aside:
-        log, unobserved = Log(aside / "log", {}), {**variables, "FIRSTBAD_INSTRUMENTS": ""}
-        ran = launch(
-            place, [Command(0, argv)], unobserved, place.scratch, aside, lambda _: log, _PATIENCE
-        )
-    said, failed = ran.started[0].output, ran.started[0].code != 0
+    check = Command(0, (str(job.interpreter.python), "-c", _USE_EVERY_GPU))
+    unobserved = {**variables, "FIRSTBAD_INSTRUMENTS": ""}
+    code, said = launch_one(place, check, unobserved, place.scratch, _PATIENCE)
     if "imported" not in said.splitlines():
         return None  # the probe will fail to import it too, on any device
     # After that warning a simple kernel may still run, and cuBLAS or NCCL then fail.
-    mismatch = _UNSUPPORTED.search(said) or (failed and _MISMATCH.search(said))
+    mismatch = _UNSUPPORTED.search(said) or (code != 0 and _MISMATCH.search(said))
     if mismatch:
         why = mismatch[0].rpartition("Warning: ")[2].strip()
         return f"torch {version} cannot drive the {job.trial.gpu} ({one_line(why)})"
-    if failed:
+    if code != 0:
         errors = [one for one in said.splitlines() if "Error" in one] or ["it does not answer"]
         raise OSError(f"the GPU is faulty, or in use by another program ({errors[-1]})")
     _driven.add(checked)

@@ -1,20 +1,17 @@
 """Read how each test of a launch ended, with the failure behind it."""
 
-import contextlib
 import functools
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from firstbad.model.evidence import WITHIN, Case, Ending, Evidence, RankEvidence
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.readers.chains import of_record
 from firstbad.trials.supervisor.readers.failures import endings
-from firstbad.trials.supervisor.readers.processes import Process
+from firstbad.trials.supervisor.readers.processes import Process, json_lines
 from firstbad.trials.supervisor.readers.step import Reader, Step
 
 _WEIGHT = {Ending.STOPPED: -1, Ending.SKIP: 0, Ending.OK: 1}
@@ -55,7 +52,7 @@ class Cases(Reader):
         ended: dict[str, Case] = {}
         parts: dict[str, list[_Part]] = defaultdict(list)
         running, planned = None, []
-        for id, event, *more in _lines(path):
+        for id, event, *more in json_lines(path):
             if event == "started":
                 running = id
             elif event == "planned":
@@ -86,7 +83,8 @@ class Cases(Reader):
             has_parts = len(own) > 1 and not case.is_group
             yield replace(case, failure=place(first), parts=own if has_parts else ())
         if running is not None and running not in ended:  # it took its process with it
-            how = endings(replace(process, records=_without_tests(process)), clean)[0]
+            others = [one for one in process.records if one["kind"] not in ("test", "tests")]
+            how = endings(replace(process, records=others), clean)[0]
             if not how.failed:
                 how = RankEvidence(process.rank, Ending.EXIT, "Exit", "it ended its process")
             ended[running] = Case(clean(running), how.ending, failure=self._keep(how))
@@ -141,14 +139,5 @@ def _merged(known: Case, case: Case, run: int) -> Case:
     return replace(worse, parts=tuple(parts.values()))
 
 
-def _without_tests(process: Process) -> list[Any]:
-    return [record for record in process.records if record["kind"] not in ("test", "tests")]
-
-
 def _without_runner(traceback: str) -> str:
     return _OF_PYTEST.sub("", traceback)[-_LONGEST_TRACEBACK:]
-
-
-def _lines(path: Path) -> Iterator[Any]:
-    with contextlib.suppress(FileNotFoundError), path.open() as lines:
-        yield from (json.loads(line) for line in lines if line.endswith("\n"))

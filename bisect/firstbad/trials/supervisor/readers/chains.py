@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from firstbad.model.evidence import Cause, Ending, Frame, RankEvidence, Via
 from firstbad.trials.supervisor.readers import printed
@@ -24,11 +25,19 @@ def of_record(record: Record, rank: int | None) -> list[RankEvidence]:
     found, text = [], printed.without_our_lines(record["traceback"])
     for links in record["chains"]:
         chain = [Cause(c["type"], c["message"], frames_of(c), Via(c["via"])) for c in links]
-        outer, *causes = judged(_with_remote(chain))
-        ended = RankEvidence(rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
-        when = {"time": record.get("time", 0.0), "recovered": record.get("recovered", False)}
-        found.append(replace(ended, traceback=text, causes=tuple(causes), **when))
+        ended = of_chain(_with_remote(chain), rank, text, record.get("time", 0.0))
+        found.append(replace(ended, recovered=record.get("recovered", False)))
     return found
+
+
+def of_chain(chain: Sequence[Cause], rank: int | None, text: str, time: float) -> RankEvidence:
+    """Describe an exception, and mark the causes that the one before each only passes on."""
+    outer, marked, direct = chain[0], [], True
+    for before, cause in pairwise(chain):
+        direct = direct and _passes_on(before, cause)
+        marked.append(replace(cause, direct=direct))
+    ended = RankEvidence(rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
+    return replace(ended, traceback=text, time=time, causes=tuple(marked))
 
 
 def behind(outer: RankEvidence, inner: RankEvidence, via: Via, direct: bool) -> RankEvidence:
@@ -55,15 +64,6 @@ def _with_remote(chain: Sequence[Cause]) -> list[Cause]:
         *outers, last = outers
         return [*outers, replace(last, frames=(*last.frames, *head.frames)), *deeper]
     return [*chain, replace(head, via=Via.FROM), *deeper]
-
-
-def judged(chain: Sequence[Cause]) -> list[Cause]:
-    """Mark the causes that the exception before each only passes on."""
-    marked = [chain[0]]
-    for cause in chain[1:]:
-        direct = (len(marked) == 1 or marked[-1].direct) and _passes_on(marked[-1], cause)
-        marked.append(replace(cause, direct=direct))
-    return marked
 
 
 def _passes_on(outer: Cause, inner: Cause) -> bool:

@@ -1,7 +1,5 @@
 """Read the ranks' journals of collectives: where they disagreed, and which was each one's last."""
 
-import contextlib
-import json
 import re
 import signal
 from collections import defaultdict, deque
@@ -11,7 +9,7 @@ from pathlib import Path
 
 from firstbad.model.evidence import MISMATCH, Cause, Ending, Frame, RankEvidence, Via
 from firstbad.trials.supervisor.readers.printed import frame_lines
-from firstbad.trials.supervisor.readers.processes import Process, Record
+from firstbad.trials.supervisor.readers.processes import Process, Record, json_lines
 
 
 def mismatch(record: Record) -> RankEvidence:
@@ -38,9 +36,8 @@ def note_last(processes: Sequence[Process], folder: Path) -> None:
     aborted = [process for process in processes if process.code == -signal.SIGABRT]
     for process in sorted(processes, key=lambda process: process.rank or 0):
         for last in deque(_journal(folder, process) if aborted or process.hung else (), maxlen=1):
-            said = (
-                f"last collective, number {last['number'] + 1}: {_call(last)} from {_place(last)}"
-            )
+            call = f"{_call(last)} from {_place(last)}"
+            said = f"last collective, number {last['number'] + 1}: {call}"
             process.dump += f"Its {said}\n" if process.hung else ""
             for one in aborted:
                 one.dump += f"Rank {last['rank']}'s {said}\n"
@@ -80,9 +77,8 @@ def _first_mismatch(processes: Sequence[Process], folder: Path) -> Record | None
 
 def _journal(folder: Path, process: Process) -> Iterator[Record]:
     stacks: dict[int, object] = {}
-    with contextlib.suppress(FileNotFoundError), (folder / f"{process.pid}.calls").open() as lines:
-        for call in (json.loads(line) for line in lines if line.endswith("\n")):
-            yield call | {"frames": stacks.setdefault(call["stack"], call.get("frames"))}
+    for call in json_lines(folder / f"{process.pid}.calls"):
+        yield call | {"frames": stacks.setdefault(call["stack"], call.get("frames"))}
 
 
 def _call(call: Record) -> str:

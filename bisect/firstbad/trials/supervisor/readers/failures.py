@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from firstbad.model.evidence import SKIP_CODE, Cause, Ending, RankEvidence, Via
 from firstbad.trials.supervisor.readers import collectives, printed
-from firstbad.trials.supervisor.readers.chains import behind, frames_of, judged, of_record
+from firstbad.trials.supervisor.readers.chains import behind, frames_of, of_chain, of_record
 from firstbad.trials.supervisor.readers.processes import Process, Record
 
 _MOST = 50
@@ -206,11 +206,8 @@ def _with_printed(failure: RankEvidence, process: Process, output: str) -> RankE
         explained = failure.real.type == "SystemExit"
         failure = failure if explained else _with_last_line(failure, process, output)
         return _with_errors_printed(failure, process, output)
-    outer, *causes = judged(chains[-1])
-    inner = RankEvidence(failure.rank, Ending.EXCEPTION, outer.type, outer.message, outer.frames)
-    text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(outer.type)) :][:10_000]
-    inner = replace(inner, causes=tuple(causes), time=failure.time, traceback=text)
-    return behind(failure, inner, Via.LOGGED, True)
+    text = output[output.rfind(printed.TRACEBACK, 0, output.rfind(chains[-1][0].type)) :][:10_000]
+    return behind(failure, of_chain(chains[-1], failure.rank, text, failure.time), Via.LOGGED, True)
 
 
 def _with_errors_printed(failure: RankEvidence, process: Process, output: str) -> RankEvidence:

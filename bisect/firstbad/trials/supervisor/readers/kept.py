@@ -31,9 +31,8 @@ class Profile(Reader):
     kind = "profile"
 
     def read(self, step: Step) -> None:
-        for record in (
-            one for p in step.processes if p.rank is not None for one in p.all(self.kind)
-        ):
+        ranks = (process for process in step.processes if process.rank is not None)
+        for record in (one for process in ranks for one in process.all(self.kind)):
             with (self.job.logs / f"{self.kind}.jsonl").open("a") as file:
                 print(json.dumps(record), file=file)
 

@@ -58,11 +58,12 @@ class Process:
 
 def read_processes(launch: Launch, folder: Path) -> list[Process]:
     """List them all, in the order of their starts."""
-    found = {int(p.stem): Process(int(p.stem), _read(p)) for p in folder.glob("*.records")}
-    for process in found.values():
+    found = {}
+    for path in folder.glob("*.records"):
+        process = found[int(path.stem)] = Process(int(path.stem))
         process.dump = printed.read_dump(folder / f"{process.pid}.stacks")
         # What follows the stop is its doing, but for an exception that was still being handled.
-        kept = (r for r in process.records if r["time"] < launch.stopped_at or r.get("recovered"))
+        kept = (r for r in json_lines(path) if r["time"] < launch.stopped_at or r.get("recovered"))
         process.records = [*kept]
         start = process.last("start")
         process.rank, process.top = start.get("rank"), start.get("top", False)
@@ -88,12 +89,12 @@ def read_processes(launch: Launch, folder: Path) -> list[Process]:
     return sorted(found.values(), key=lambda process: process.began)
 
 
-def _read(path: Path) -> list[Record]:
-    records = []
-    for line in path.read_text().splitlines():
-        with contextlib.suppress(ValueError):  # cut short by a kill
-            records.append(json.loads(line))
-    return records
+def json_lines(path: Path) -> Iterator[Any]:
+    """Read a file that an instrument has written, if it did."""
+    with contextlib.suppress(FileNotFoundError), path.open() as lines:
+        for line in lines:
+            with contextlib.suppress(ValueError):  # cut short by a kill
+                yield json.loads(line)
 
 
 def _link(found: dict[int, Process]) -> None:

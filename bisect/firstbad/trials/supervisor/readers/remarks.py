@@ -21,12 +21,8 @@ def on_launch(job: Job, processes: Sequence[Process]) -> Iterator[str]:
         yield from (dropped_note(record["flags"]) for record in process.all("dropped"))
         yield from (record["text"] for record in process.all("remark"))
     imported = any(process.all("import") for process in processes)
-    if (
-        job.repro.command
-        and job.interpreter.modules
-        and not imported
-        and all(p.code == 0 for p in processes)
-    ):
+    passed = all(process.code == 0 for process in processes)
+    if job.repro.command and job.interpreter.modules and passed and not imported:
         package = job.trial.candidate.package
         yield f"{job.repro.name} passed, but was never seen to import {package}."
     most = max((p.last("start").get("world", 1) for p in processes), default=1)

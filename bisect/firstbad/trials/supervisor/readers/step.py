@@ -23,7 +23,6 @@ _SOUND = (Ending.OK, Ending.STOPPED)
 
 @dataclass
 class Step:
-    job: Job
     number: int
     launch: Launch
     folder: Path
@@ -34,7 +33,7 @@ class Step:
     """Takes secrets and folders out of a text or a record. The processes' records have had that."""
     steady: Callable[[str], str]
     """Likewise, and the folders that would make one run differ from another."""
-    wrong_import: str | None
+    invalid: str | None
     idle: list[str]
     """What says that it passed only because none of its tests ran."""
     ranks: list[RankEvidence]
@@ -47,10 +46,6 @@ class Step:
     @property
     def endings(self) -> tuple[RankEvidence, ...]:
         return tuple(dict.fromkeys(self.instead or self.ranks))
-
-    @property
-    def invalid(self) -> str | None:
-        return self.wrong_import or _wrong_count(self.job, self.ranks)
 
 
 class Reader:
@@ -93,9 +88,8 @@ def read_step(
     for process in processes:
         process.records, process.dump = clean(process.records), clean(process.dump)
     ranks = _ranks(job, processes, work, clean)
-    return Step(
-        job, number, launch, folder, work, processes, clean, steady, wrong_import, idle, ranks
-    )
+    invalid = wrong_import or _wrong_count(job, ranks)
+    return Step(number, launch, folder, work, processes, clean, steady, invalid, idle, ranks)
 
 
 def _ranks(

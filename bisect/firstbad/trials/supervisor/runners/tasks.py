@@ -81,17 +81,13 @@ def _pixi(run: Run, here: Path, more: str) -> Iterator[str]:
         places = {"PIXI_PROJECT_ROOT": root, "PIXI_WORKSPACE_ROOT": root, "INIT_CWD": here}
         said = " ".join([text, *env.values(), *own.values()])
         named = {n: f"$PWD/{_from(folder, path)}" for n, path in places.items() if n in said}
-        return _Setting(_from(here, folder), [*named.items(), *env.items(), *own.items()]).around(
-            text
-        )
+        variables = [*named.items(), *env.items(), *own.items()]
+        return _Setting(_from(here, folder), variables).around(text)
 
     def steps(name: str, words: Sequence[Any], more: str) -> Iterator[str]:
         task = tasks[name]
-        task = (
-            task
-            if isinstance(task, dict)
-            else {"cmd" if isinstance(task, str) else "depends-on": task}
-        )
+        if not isinstance(task, dict):
+            task = {"cmd" if isinstance(task, str) else "depends-on": task}
         values, words = _pixi_arguments(name, task.get("args", ()), words)
         needs = task.get("depends-on") or task.get("depends_on") or []
         for need in () if run.has("--skip-deps") else [needs] if isinstance(needs, str) else needs:

@@ -23,7 +23,7 @@ from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.cleanup import Adopted, Child
 from firstbad.trials.supervisor.sandbox import keeper, landlock
 from firstbad.trials.supervisor.sandbox.files import SHARED_MEMORY, Files
-from firstbad.trials.supervisor.sandbox.layout import Layout, Ranges, known_ids
+from firstbad.trials.supervisor.sandbox.layout import Layout, known_ids
 from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.sandbox.seen import Seen
 from firstbad.trials.supervisor.sandbox.sockets import Sockets
@@ -45,8 +45,7 @@ class Box:
             self.files = Files(plan, kind, None)
             self.mirror = held.enter_context(socket.create_server((LOOPBACK, 0)))
             return
-        is_overlaid = kind is Sandbox.COPY_ON_WRITE
-        layout = Layout(plan, known_ids("uid"), known_ids("gid")) if is_overlaid else None
+        layout = Layout(plan) if kind is Sandbox.COPY_ON_WRITE else None
         self.files = Files(plan, kind, layout)
         mirror, self._memory, *listeners = self._open(layout, held)
         self.mirror = held.enter_context(socket.socket(fileno=mirror))
@@ -159,15 +158,11 @@ def abilities() -> Abilities:
 
 def _map_ids(pid: int) -> None:
     """Let each id that the sandbox knows stand for itself."""
-
-    def write(kind: str, ids: Ranges) -> None:
-        rows = "".join(f"{some.start} {some.start} {len(some)}\n" for some in ids)
-        Path(f"/proc/{pid}/{kind}_map").write_text(rows)
-
     if os.geteuid():
         Path(f"/proc/{pid}/setgroups").write_text("deny")
     for kind in ("uid", "gid"):
-        write(kind, known_ids(kind))
+        rows = "".join(f"{some.start} {some.start} {len(some)}\n" for some in known_ids(kind))
+        Path(f"/proc/{pid}/{kind}_map").write_text(rows)
 
 
 def shortcomings(allowed: Abilities) -> Iterator[str]:

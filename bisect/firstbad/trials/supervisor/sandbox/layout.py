@@ -20,8 +20,6 @@ OF_THE_KERNEL = ("/proc", "/sys", "/dev")
 _MOST_OVERLAYS = 64
 """Each takes about half a millisecond. Beyond this, only wanted folders get one."""
 
-Ranges = list[range]
-
 
 class Shown(Enum):
     OVERLAID = auto()
@@ -33,9 +31,8 @@ class Shown(Enum):
 
 
 class Layout:
-    def __init__(self, plan: Plan, users: Ranges, groups: Ranges) -> None:
-        """`users` and `groups` are the ids that the sandbox knows."""
-        self._users, self._groups = users, groups
+    def __init__(self, plan: Plan) -> None:
+        self._users, self._groups = known_ids("uid"), known_ids("gid")
         self.prepared = {step for path in plan.wanted for step in lineage(path)}
         self.places: dict[str, Shown] = {}
         """Each folder comes before its entries."""
@@ -77,7 +74,7 @@ class Layout:
         return False
 
 
-def known_ids(kind: str) -> Ranges:
+def known_ids(kind: str) -> list[range]:
     """List the ids, `uid` or `gid`, that a sandbox can have: all for root, else only one's own."""
     if os.geteuid():
         own = os.geteuid() if kind == "uid" else os.getegid()

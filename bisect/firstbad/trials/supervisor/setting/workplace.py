@@ -66,9 +66,8 @@ class Workplace:
         with contextlib.suppress(OSError):
             names = os.listdir(home) if self.box.kind is not Sandbox.NONE else []
             shown = [name for name in names if not name.startswith(".")]
-            _link(
-                _outermost([*shown, *_within(home, rights.writable)]), home, self.scratch / "home"
-            )
+            shown += _within(home, rights.writable)
+            _link(_outermost(shown), home, self.scratch / "home")
 
 
 @contextlib.contextmanager
