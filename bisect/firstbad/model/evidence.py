@@ -285,6 +285,11 @@ class Evidence(Serial):
             text = mention.sub(lambda found: str(int(found[0]) + shift), rank.traceback)
             return replace(rank, frames=moved(rank.frames), causes=causes, traceback=text)
 
-        ranks, unheeded = tuple(map(shifted, self.ranks)), tuple(map(shifted, self.unheeded))
-        moved_too = replace(self, failures=tuple(map(shifted, self.failures)))
-        return replace(moved_too, ranks=ranks, unheeded=unheeded, header_stop=header_stop)
+        return replace(
+            self,
+            ranks=tuple(map(shifted, self.ranks)),
+            failures=tuple(map(shifted, self.failures)),
+            unheeded=tuple(map(shifted, self.unheeded)),
+            handled=tuple(map(shifted, self.handled)),
+            header_stop=header_stop,
+        )
