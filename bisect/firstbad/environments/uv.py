@@ -194,7 +194,7 @@ def _failure(output: str, code: int) -> Exception:
     starts = [found.start() for found in re.finditer(r"^error: ", output, re.MULTILINE)]
     report = output[starts[-1] if starts else 0 :]
     own = " ".join(re.findall(r"^ {0,2}(?:error|cause|hint): (.*)", report, re.MULTILINE))
-    reason = _reason(report) or f"uv ended with status {code}"
+    reason = _reason(report, output.removesuffix(report)) or f"uv ended with status {code}"
     if _MACHINE.search(report):
         return MachineFault(f"The disk or the memory ran out during an install: {reason}")
     if _NETWORK.search(own):
@@ -207,9 +207,10 @@ def _failure(output: str, code: int) -> Exception:
     return MachineFault(f"uv failed: {reason}")
 
 
-def _reason(report: str) -> str:
+def _reason(report: str, backend: str) -> str:
     """Put uv's chain of causes on one line, with a failed build's last error."""
     causes = re.findall(r"^ {0,2}(?:error|cause): (.*)", report, re.MULTILINE)
     built = re.findall(r"^ {4,}(\S*(?:Error|error)\b:? .*)", report, re.MULTILINE)
+    built = built or re.findall(r"^\S*(?:Error|error)\b:? .*", backend, re.MULTILINE)
     chain = causes[:1] + built[-1:] if built else causes
     return ": ".join(dict.fromkeys(part.rstrip(".") for part in chain))[:1000]

@@ -101,3 +101,13 @@ extra = {{ git = "{repository.folder.as_uri()}", tag = "v1", subdirectory = "inn
     body = "import app, extra, tool\nraise OSError(extra.AT + ' ' + tool.VERSION)"
     write(lab.folder, {"bug.py": comment + body})
     assert lab.run(lab.folder / "bug.py", package="lib").error == "OSError: the tag 7"
+
+
+def test_a_broken_project_shows_its_own_error_and_not_that_of_older_tools(lab, monkeypatch):
+    lab.history(".")
+    lab.index.add("young", "1", "def build_wheel(*_, **__): raise OSError('no README')")
+    table = '[project]\nname = "app"\nversion = "1"\n[build-system]\nrequires = ["young"]\n'
+    files = {"pyproject.toml": table + 'build-backend = "young"\n', "use.py": "pass"}
+    monkeypatch.chdir(write(lab.folder / "app", files))
+    with pytest.raises(BadInput, match="no README"):
+        run(lab, dependencies=["."])

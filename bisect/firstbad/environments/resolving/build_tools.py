@@ -26,12 +26,16 @@ def ladder(cutoff: datetime | None) -> list[datetime | None]:
 
 
 def climb(cutoff: datetime | None, attempt: Callable[[datetime | None], None]) -> None:
-    """Try each day in turn, for as long as it is a build that fails."""
-    *earlier, last = ladder(cutoff)
-    for day in earlier:
+    """Try each day in turn, for as long as it is a build that fails.
+
+    If all fail, the error is the one with today's tools, which is what the user would see.
+    """
+    failures = {}
+    for day in ladder(cutoff):
         try:
             return attempt(day)
         except Unbuildable as failure:
+            failures[day] = failure
             if not re.search(r"Failed to (download and )?build", failure.output):
-                raise
-    return attempt(last)
+                break
+    raise failures.get(None) or failures[day]
