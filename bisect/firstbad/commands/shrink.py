@@ -120,9 +120,12 @@ def _shrunk(
 
     def keep(best: Repro) -> None:
         folder.write(best, *ends)
-        session.notice(f"Down to {counted(lines_of(best), 'line')} of {before}.")
+        if (lines := lines_of(best)) < told[-1]:
+            told.append(lines)
+            session.notice(f"Down to {counted(lines, 'line')} of {before}.")
 
     before, shrinker = lines_of(start), Shrinker(sides, deadline, keep)
+    told = [before]
     if not (best := shrinker.shrink(start)):
         message = "It does not show the same bug each time that it is run. "
         message += one_line(shrinker.error, 300)

@@ -66,7 +66,10 @@ class Store:
         self.path = home / "results" / "firstbad.db"
         self._lock = threading.Lock()
         if create:
+            is_new = not home.exists()
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            if is_new and home.name == ".firstbad":  # it lies in the user's project
+                (home / ".gitignore").write_text("*\n")
         with self._translating():
             self._db = sqlite3.connect(
                 self.path if create or self.path.exists() else ":memory:",

@@ -121,3 +121,15 @@ def test_a_report_says_when_its_script_has_changed(lab, cli):
     assert cli("report", script, "--home", lab.home)[2] == ""
     lab.script("pass")
     assert "has changed since" in cli("report", script, "--home", lab.home)[2]
+
+
+def test_the_home_that_it_makes_in_a_project_is_ignored_by_git(lab):
+    lab.history(".")
+    for name in (".firstbad", "mine"):
+        lab.run(lab.script(), home=name)
+    assert (lab.folder / ".firstbad" / ".gitignore").read_text() == "*\n"
+    assert not (lab.folder / "mine" / ".gitignore").exists()
+
+
+def test_with_nothing_to_run_it_says_what_to_give(lab, cli):
+    assert "--command, to say what to run" in cli("why", *lab.flags)[2]

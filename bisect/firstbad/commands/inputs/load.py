@@ -32,7 +32,8 @@ from firstbad.model.repro import Launcher, Repro, name_of
 def load_repro(repro: str | Path | None, options: Mapping[str, Any]) -> Repro:
     """Load a script or a command. An option that names a key of the header wins over it."""
     if (repro is None) == (options.get("command") is None):
-        raise BadInput("Give either a repro or --command, and not both.")
+        lack = "and not both" if repro else "to say what to run"
+        raise BadInput(f"Give either a repro or --command, {lack}.")
     if repro is None:
         folder, words = _directory(options), options.get("dependencies") or ()
         if folder != Path.cwd():

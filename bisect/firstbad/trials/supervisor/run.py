@@ -108,7 +108,8 @@ def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:
         skip = RankEvidence(0, Ending.SKIP, "Skip", no.reason)
         return Evidence((skip,), refused=no.reason, chosen_gpus=no.chosen, sandbox=place.box.kind)
     except _NoProgram as program:
-        missing = f"the environment has no {program}; add it to dependencies"
+        remedy = "install it there" if job.trial.existing else "add it to dependencies"
+        missing = f"the environment has no {program}; {remedy}"
         return Evidence((), invalid=missing, gpu=job.trial.gpu, sandbox=place.box.kind)
 
 
