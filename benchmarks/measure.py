@@ -33,7 +33,9 @@ def firstbad(
     folder.mkdir(exist_ok=True)
     command = [*prefix, FIRSTBAD, *arguments]
     if "--help" not in arguments:
-        command += ["--home", folder / "home", "--cache", folder / "cache"]
+        command += ["--home", folder / "home"]
+    if arguments[0] not in ("--help", "results"):
+        command += ["--cache", folder / "cache"]
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | variables)

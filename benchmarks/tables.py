@@ -56,6 +56,7 @@ def _fill(home: Path, numbers: range) -> None:
                 "rank": error and 0,
                 "device": "cpu-emulated",
                 "gpu": None,
+                "sandbox": "copy-on-write",
                 "python": "3.11.7",
                 "lock": f"{n:016x}",
                 "released": "2024-05-17T12:00:00+00:00",
