@@ -118,14 +118,16 @@ def _shrunk(
     has_torch = ends[1].locked and "torch" in ends[1].locked.versions
     start = replace(editable(script), setup=gpus if has_torch else None)
 
+    before = fewest = lines_of(start)
+
     def keep(best: Repro) -> None:
+        nonlocal fewest
         folder.write(best, *ends)
-        if (lines := lines_of(best)) < told[-1]:
-            told.append(lines)
+        if (lines := lines_of(best)) < fewest:
+            fewest = lines
             session.notice(f"Down to {counted(lines, 'line')} of {before}.")
 
-    before, shrinker = lines_of(start), Shrinker(sides, deadline, keep)
-    told = [before]
+    shrinker = Shrinker(sides, deadline, keep)
     if not (best := shrinker.shrink(start)):
         message = "It does not show the same bug each time that it is run. "
         message += one_line(shrinker.error, 300)
