@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from firstbad.model.answers.bundle import LeftOut
 from firstbad.model.basics.digests import digest
+from firstbad.model.basics.paths import path_of
 from firstbad.model.basics.text import counted, one_line, without_credentials
 from firstbad.model.evidence import MISMATCH
 from firstbad.model.launching.launch import starts_its_ranks
@@ -171,7 +171,7 @@ def _lock(found: Contents, side: ShownProbe) -> Iterator[str]:
     yield f"# Python {side.python}"
     for name, version in side.pins.items():
         url = side.urls.get(name, "")
-        path = Path(unquote(urlsplit(url).path))
+        path = path_of(url)
         if url.startswith("file:") and path.is_file():
             # By the side too: the wheels of two commits have one name.
             wheel = f"wheels/{digest(url)[:8]}/{path.name}"

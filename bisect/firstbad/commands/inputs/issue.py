@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from packaging.version import Version
 
 from firstbad.commands.inputs.lists import pasted
 from firstbad.environments.listing.versions import parse_version
+from firstbad.model.basics.syntax import parsed
 
 STACK = ("transformers", "accelerate", "trl", "peft", "datasets", "wandb", "deepspeed", "torch")
 
@@ -163,11 +163,7 @@ def _script(text: str) -> str | None:
 
 
 def _is_script(text: str) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
+    tree = parsed(text)
     # A heading after the code, such as `Traceback` or `Output: text`, is valid Python too.
     last = tree.body[-1] if tree.body else None
     heading = isinstance(last, ast.AnnAssign) or (

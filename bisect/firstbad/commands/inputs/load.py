@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 
@@ -24,6 +23,7 @@ from firstbad.commands.inputs.lines.names import name_of_command
 from firstbad.commands.inputs.lists.projects import moved
 from firstbad.commands.inputs.settings import own_folders
 from firstbad.commands.inputs.text import MAX_SCRIPT_BYTES, read_script, typed_path
+from firstbad.model.basics.paths import path_of
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.options import kinds
 from firstbad.model.repro import Launcher, Repro, name_of
@@ -233,7 +233,7 @@ def _with_options(
     fields = with_dependencies(fields | flags, given, folder)
     for requirement in (*fields["dependencies"], *fields.get("hold", ())):
         url = Requirement(requirement).url or ""
-        if url.startswith("file:") and not os.path.exists(local := unquote(urlsplit(url).path)):
+        if url.startswith("file:") and not os.path.exists(local := path_of(url)):
             raise BadInput(f"{name_of(requirement)} is taken from {local}, which is not there.")
     if "package" not in fields and len(fields["dependencies"]) == 1:
         fields["package"] = name_of(fields["dependencies"][0])

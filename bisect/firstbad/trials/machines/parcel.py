@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote, urlsplit
 
 from firstbad.environments.hub.access import Access
 from firstbad.environments.hub.hub import Hub
 from firstbad.environments.indexes import Indexes
+from firstbad.model.basics.paths import path_of
 from firstbad.model.errors import BadInput
 from firstbad.model.packages.lock import Lock, Pin
 from firstbad.model.packages.sources import Index
@@ -145,4 +145,4 @@ def _is_of(filename: str, pin: Pin) -> bool:
 
 
 def _local(url: str | None) -> Path | None:
-    return Path(unquote(urlsplit(url).path)) if url and url.startswith("file:") else None
+    return path_of(url) if url and url.startswith("file:") else None

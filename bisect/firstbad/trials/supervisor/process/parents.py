@@ -12,7 +12,6 @@ import os
 import shutil
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +19,7 @@ import psutil
 
 from firstbad.environments.temporary import remove
 from firstbad.model.basics.digests import digest
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.launching.launch import starts_its_ranks
 from firstbad.model.repro import Repro
 from firstbad.trials.supervisor import cleanup
@@ -173,11 +173,7 @@ def _first_imports(repro: Repro) -> str:
     """Return the imports that the script makes before it, or a module of the user's, can act."""
     if len(repro.launches()) > 1 or script_arguments(repro) is None or repro.filename[:1] == "/":
         return ""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(repro.script)
-    except (SyntaxError, ValueError, RecursionError):
-        return ""
+    tree = parsed(repro.script)
     found, own = [], {*_own_names(repro), ""}
     for node in tree.body[ast.get_docstring(tree) is not None :]:
         if isinstance(node, ast.Import):

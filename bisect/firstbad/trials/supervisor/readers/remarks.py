@@ -1,10 +1,10 @@
 """What a user should hear of a launch, whatever its outcome."""
 
 import ast
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.basics.text import counted
 from firstbad.model.launching.launch import dropped_note
 from firstbad.trials.supervisor.job import Job
@@ -48,10 +48,9 @@ def idle_tests(processes: Sequence[Process], work: Path) -> list[str]:
 def _only_defines_tests(path: Path) -> bool:
     try:
         source = path.read_bytes() if path.stat().st_size < _LARGEST else b""
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source if b"def test" in source else "")
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except OSError:
         return False
+    tree = parsed(source if b"def test" in source else "")
     tests = {getattr(node, "name", "") for node in tree.body if _is_test(node)}
     used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in _outside(tree)}
     return bool(tests) and used.isdisjoint(tests | _RUNS_TESTS)
