@@ -7,9 +7,20 @@ checks. Libraries are told that there are GPUs, and take their real GPU branches
 from ..hooks import after_import
 
 _PARTS = (
-    "api.cuda", "api.streams", "memory", "api.generators", "api.tensors", "api.factories",
-    "api.storages", "api.autocast", "api.parallel", "distributed.groups", "gaps", "ops.dispatch",
-)  # fmt: skip
+    "api.cuda",
+    "api.streams",
+    "memory",
+    "api.generators",
+    "api.tensors",
+    "api.factories",
+    "api.storages",
+    "api.autocast",
+    "api.parallel",
+    "distributed.groups",
+    "gaps",
+    "libraries.compilers",
+    "ops.dispatch",
+)
 
 
 def install() -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 from typing import Any, NoReturn
 
 import torch
 
 from .. import records
-from ..hooks import after_import, on_event, wrap, wrap_on_import
+from ..hooks import wrap
 from .patching import in_cuda
 
 _OF_THE_DRIVER = (
@@ -19,9 +18,17 @@ _OF_THE_DRIVER = (
     "graph_pool_handle", "make_graphed_callables",
 )  # fmt: skip
 
+met: list[str] = []
+"""The gaps of this process so far."""
+
+
+def note(call: str) -> None:
+    met.append(call)
+    records.write("gap", call=call)
+
 
 def refuse(call: str) -> NoReturn:
-    records.write("gap", call=call)
+    note(call)
     raise RuntimeError(f"{call} needs a real GPU")
 
 
@@ -46,12 +53,6 @@ def patch() -> None:
         if name.startswith(("_cuda_", "_nccl_")) and type(member) is type(len):
             wrap(torch._C, name, _unless_it_fails)
     torch.UntypedStorage._share_cuda_ = _refusing("Sharing a GPU's tensor between processes")
-    wrap(torch, "compile", _eagerly)
-    wrap_on_import("torch.utils.cpp_extension", "_jit_compile", _refuse_nvcc)
-    # Not torch's, but a launch goes straight to the driver.
-    after_import("triton.runtime.jit", lambda module: _refuse_launches(module.JITFunction))
-    after_import("triton.runtime.autotuner", lambda module: _refuse_launches(module.Autotuner))
-    on_event("ctypes.dlopen", _on_library)
 
 
 def _refusing(call: str) -> Any:
@@ -65,33 +66,3 @@ def _unless_it_fails(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     except RuntimeError:
         pass
     refuse(f"torch._C.{real.__name__}")
-
-
-def _eagerly(real: Any, model: Any = None, **options: Any) -> Any:
-    """Compile nothing, but wrap a module as ever, since its `_orig_mod` shows in checkpoints."""
-    if model is None:
-        return functools.partial(_eagerly, real, **options)
-    approximate("torch.compile ran its code eagerly")
-    __import__("torch._dynamo")
-    return sys.modules["torch._dynamo"].disable(model)
-
-
-def _refuse_nvcc(real: Any, name: str, sources: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if any(str(source).endswith(".cu") for source in sources):
-        refuse(f"The CUDA extension {name}")
-    return real(name, sources, *args, **kwargs)
-
-
-def _refuse_launches(kernel: Any) -> None:
-    def launch(self: Any, grid: Any) -> NoReturn:
-        function = self
-        while hasattr(function, "fn"):
-            function = function.fn
-        refuse(f"The triton kernel {function.__name__}")
-
-    kernel.__getitem__ = launch
-
-
-def _on_library(name: object) -> None:
-    if str(name).rpartition("/")[2].startswith("libcuda.so"):
-        records.write("gap", call="libcuda.so")
