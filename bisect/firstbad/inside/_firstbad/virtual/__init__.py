@@ -19,6 +19,7 @@ _PARTS = (
     "distributed.groups",
     "gaps",
     "libraries.compilers",
+    "libraries.triton_driver",
     "ops.dispatch",
 )
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from ...hooks import after_import, on_event, wrap, wrap_on_import
-from ..gaps import approximate, note, refuse
+from ...hooks import on_event, wrap, wrap_on_import
+from ..gaps import approximate, refuse
 
 
 def patch() -> None:
     wrap(torch, "compile", _eagerly)
     wrap_on_import("torch.utils.cpp_extension", "_jit_compile", _refuse_nvcc)
-    # Not torch's, but a launch goes straight to the driver.
-    after_import("triton.runtime.jit", lambda module: _refuse_launches(module.JITFunction))
-    after_import("triton.runtime.autotuner", lambda module: _refuse_launches(module.Autotuner))
     on_event("ctypes.dlopen", _on_library)
 
 
@@ -36,16 +33,6 @@ def _refuse_nvcc(real: Any, name: str, sources: Any, /, *args: Any, **kwargs: An
     return real(name, sources, *args, **kwargs)
 
 
-def _refuse_launches(kernel: Any) -> None:
-    def launch(self: Any, grid: Any) -> NoReturn:
-        function = self
-        while hasattr(function, "fn"):
-            function = function.fn
-        refuse(f"The triton kernel {function.__name__}")
-
-    kernel.__getitem__ = launch
-
-
 def _on_library(name: object) -> None:
     if str(name).rpartition("/")[2].startswith("libcuda.so"):
-        note("libcuda.so")
+        approximate("a library looked for a GPU in libcuda.so, which has none")
