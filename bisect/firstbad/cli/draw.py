@@ -47,6 +47,7 @@ def draw(result: Probe | Bisection | Culprits | Sweep | Qualification | Diff | S
     drawings |= {Culprits: culprits, Qualification: qualification, Diff: diff}
     drawings |= {Explanation: explanation, Shrunk: shrunk}
     drawings[type(result)](result)
+    say(*(Fact("stand-in", str(one)) for one in result.stand_ins))
     if hint := getattr(result, "hint", None):
         say(Fact("tried", hint.tried), Fact("next", hint.next))
 

@@ -16,7 +16,7 @@ from firstbad.commands.parts.sides import End
 from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
-from firstbad.investigations.measures.diff import diff_of
+from firstbad.investigations.measures.diff import diff_of, unless_stood_in
 from firstbad.investigations.measures.measuring import measure_of, side_by_side
 from firstbad.model.answers.diff import Diff, DiffStatus
 from firstbad.model.errors import BadInput, did_you_mean
@@ -81,7 +81,7 @@ def _compared(session: Session, ends: Ends, names: Sequence[str]) -> tuple[Diff,
     if all(side.outcome is Outcome.PASS for side in sides):
         for name in (name for name in names if name not in judged):
             result = _with_measure(result, session, name, *sides)
-    return result, sides
+    return unless_stood_in(session, result, *sides), sides
 
 
 def _with_measure(result: Diff, session: Session, name: str, good: Probe, bad: Probe) -> Diff:

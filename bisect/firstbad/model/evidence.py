@@ -8,6 +8,7 @@ from typing import Self
 
 from firstbad.model.basics.serial import Serial
 from firstbad.model.sandbox import Sandbox
+from firstbad.model.stand_ins import StandIn
 from firstbad.model.transcript import Transcript
 
 SKIP_CODE = 125
@@ -235,6 +236,7 @@ class Evidence(Serial):
     """The commit of each repo of the Hub that it used."""
     is_denied: bool = False
     """Whether something in it is a skip for what the sandbox or the Hub refused."""
+    stand_ins: tuple[StandIn, ...] = ()
 
     @property
     def timed_out(self) -> bool:

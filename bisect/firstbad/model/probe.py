@@ -1,5 +1,6 @@
 """A probe: one trial with its outcome."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,7 @@ from firstbad.model.evidence import Device, Evidence, RankEvidence
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.sandbox import Sandbox
+from firstbad.model.stand_ins import StandIn, merged
 
 
 class Outcome(StrEnum):
@@ -116,6 +118,11 @@ class Probe:
         return self.evidence.costs if self.evidence else {}
 
     @property
+    def stand_ins(self) -> tuple[StandIn, ...]:
+        """What was replaced by something that can run here."""
+        return self.evidence.stand_ins if self.evidence else ()
+
+    @property
     def timed_out(self) -> bool:
         return bool(self.evidence and self.evidence.timed_out)
 
@@ -133,6 +140,22 @@ class Probe:
         released = date and date.isoformat()
         data = as_json(self, keys, released=released, yanked=self.candidate.yanked, logs=logs)
         data |= {"measures": self.measures, "sandbox": self.sandbox and str(self.sandbox)}
+        data |= as_json(self, "stand_ins")
         if self.hint:
             data["hint"] = vars(self.hint)
         return data | {"warnings": list(self.warnings)} if self.warnings else data
+
+
+def stand_ins_of(probes: Iterable[Probe]) -> tuple[StandIn, ...]:
+    return merged(one for probe in probes for one in probe.stand_ins)
+
+
+class Probed:
+    """An answer that rests on probes."""
+
+    probes: tuple[Probe, ...]
+
+    @property
+    def stand_ins(self) -> tuple[StandIn, ...]:
+        """What was replaced in any of them."""
+        return stand_ins_of(self.probes)

@@ -22,6 +22,7 @@ from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import File, Repro, name_of
 from firstbad.model.secrets.vault import Vault, text_of
+from firstbad.model.stand_ins import StandIn
 from firstbad.oracles.signature import is_echo
 from firstbad.trials.opened import files_read
 
@@ -63,6 +64,7 @@ class ShownProbe(Serial):
     gpu: str | None = None
     driver: str = ""
     settings: dict[str, str] = field(default_factory=dict)
+    stand_ins: tuple[StandIn, ...] = ()
     # The rest is kept only for the probes on which an answer rests.
     step: int | None = None
     other_ranks: tuple[OtherRank, ...] = ()

@@ -13,6 +13,7 @@ from firstbad.model.measure import Measure, spelled
 from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
+from firstbad.model.stand_ins import merged
 from firstbad.reports.answer import ABSENT, Answer, Blame, ShownCommit, ShownProbe
 
 _EMULATED = (
@@ -79,9 +80,12 @@ def message(answer: Answer) -> str | None:
     return said
 
 
-def caveats(probes: Iterable[Probe | ShownProbe]) -> tuple[str, ...]:
+def caveats(probes: Sequence[Probe | ShownProbe]) -> tuple[str, ...]:
     """Say how the runs were unlike the user's own, which every document has to."""
-    return (_EMULATED,) if any(probe.device == "cpu-emulated" for probe in probes) else ()
+    said = [_EMULATED] if any(probe.device == "cpu-emulated" for probe in probes) else []
+    if replaced := merged(one for probe in probes for one in probe.stand_ins):
+        said.append(f"Stand-ins ran for {listed(replaced)}.")
+    return tuple(said)
 
 
 def _symptom(error: str, where: str, script: Repro) -> str:

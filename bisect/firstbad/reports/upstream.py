@@ -92,7 +92,7 @@ def _sections(answer: Answer, context: Context, again: Again, room: _Room) -> It
 
     yield "## System Info"
     yield ", ".join(_system(context, shown or probes[0]))
-    yield from (f"**{caveat}**" for caveat in facts.caveats(answer.probes))
+    yield from (f"**{words(caveat, 2000)}**" for caveat in facts.caveats(answer.probes))
 
     for summary, parts in _details(answer, context, again, room, shown):
         if body := "\n\n".join(filter(None, parts)):

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from firstbad.investigations.core.ledger import Entry, Ledger, Sides
+from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Evidence
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Oracle, Sample, is_flaky, weight
+from firstbad.oracles.stand_ins import against_blaming
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,20 @@ class Judge:
             controls = self.evidence(probe.subject, control=True)
             verdict = self.oracle.judge(probe.evidence, controls, sample)
         outcome = Outcome.OTHER if self._was_cut_short(entry) else verdict.outcome
-        return replace(
+        judged = replace(
             probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
         )
+        return self._unless_stood_in(judged) if outcome is Outcome.FAIL else judged
+
+    def _unless_stood_in(self, probe: Probe) -> Probe:
+        """Make a skip of a failure that may be the doing of a stand-in for the probed package."""
+        references = self.ledger.of(self.referent)[:1] if self.referent else ()
+        sides = [probe, *(entry.probe for entry in references)]
+        measures = [self.oracle.name] if isinstance(self.oracle, Measured) else []
+        if not (doubt := against_blaming(probe.package, sides, [probe.witness], measures)):
+            return probe
+        reason = f"{doubt}: {one_line(probe.error)}"
+        return replace(probe, outcome=Outcome.SKIP, witness=None, reason=reason)
 
     def beside_the_reference(self, probe: Probe) -> Sample | None:
         if not (self.referent and isinstance(self.oracle, Measured)):

@@ -14,6 +14,7 @@ from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.trial import Instrument
 from firstbad.oracles.divergence import Place, Run, Summary, first_divergence, tensors_of
+from firstbad.oracles.stand_ins import against_blaming, against_clearing
 
 _SECONDS = 60
 _SLOWDOWN = 10
@@ -56,6 +57,22 @@ def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
     result = Diff(name, status, message, labels, changed, found.unchanged, found.unclear)
     result = replace(result, first_divergence=divergence, tensors=tensors)
     return replace(result, leads=leads, curves=found.curves)
+
+
+def unless_stood_in(session: Session, result: Diff, good: Probe, bad: Probe) -> Diff:
+    """Take back an answer that may tell only of the stand-in for a package that changed."""
+    if not (good.locked and bad.locked):
+        return result
+    changed = [change.package for change in good.locked.changes_to(bad.locked)]
+    doubt = against_clearing(changed, (good, bad))
+    if doubt and result.status is DiffStatus.DIFFERENT:
+        session.warn(f"A difference may be a stand-in's: {doubt}.")
+        suspect = changed[0] if len(changed) == 1 else bad.package
+        measures = [one.name for one in result.differences]
+        doubt = against_blaming(suspect, (good, bad), (good.witness, bad.witness), measures)
+    if not doubt or result.status not in (DiffStatus.SAME, DiffStatus.DIFFERENT):
+        return result
+    return replace(result, status=DiffStatus.INCONCLUSIVE, message=f"{result.message} But {doubt}.")
 
 
 def _traced(session: Session, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:

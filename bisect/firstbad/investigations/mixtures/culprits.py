@@ -21,6 +21,7 @@ from firstbad.model.basics.text import one_line
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
+from firstbad.oracles.stand_ins import against_blaming
 from firstbad.oracles.tests import is_a_suite
 from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
@@ -176,24 +177,35 @@ def _between(
     needed = _without_indirect(mixtures, guessed or _smallest(mixtures, mixtures.changes))
     if needed != guessed:  # what the error names is not excused for moving as one with another
         needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
+    doubts = _stood_in(mixtures, needed, good)
     examined = [
         examine(mixtures, change, needed)
         for change in needed
-        if not _is_only_required(mixtures, change, needed)
+        if change not in doubts and not _is_only_required(mixtures, change, needed)
     ]
     culprits = tuple(culprit for culprit, _, _ in examined)
     statuses = {one.status for one in culprits}
     status = Status.INCONCLUSIVE
-    if statuses <= {Status.FOUND, Status.RANGE}:
+    if statuses <= {Status.FOUND, Status.RANGE} and not doubts:
         status = Status.RANGE if Status.RANGE in statuses else Status.FOUND
-    message = " ".join(one.message for one in culprits)
+    message = " ".join([*(one.message for one in culprits), *doubts.values()])
     if session.oracle.compares:
         _warn_of_the_rest(mixtures, needed, bad)
-    if len(culprits) > 1:
+    if len(culprits) + len(doubts) > 1:
         message = f"It takes these changes together. {message}"
     result = Culprits(name, status, message, culprits, tuple(mixtures.all_changes), bad)
     boundaries, swaps = (tuple(one[1] for one in examined), tuple(one[2] for one in examined))
     return replace(result, boundaries=boundaries, swaps=swaps)
+
+
+def _stood_in(mixtures: Mixtures, needed: Changes, good: Probe) -> dict[PackageChange, str]:
+    """Say, of each needed change for whose package a stand-in ran, why it is not blamed."""
+    bad, measures = mixtures.probe(needed), [mixtures.session.repro.compare]
+    return {
+        change: f"The bug comes with {change}, which is not blamed: {doubt}."
+        for change in needed
+        if (doubt := against_blaming(change.package, [good, bad], [bad.witness], measures))
+    }
 
 
 def _warn_of_the_rest(mixtures: Mixtures, needed: Changes, bad: Probe) -> None:

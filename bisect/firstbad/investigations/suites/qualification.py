@@ -23,7 +23,8 @@ from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness, likeness
 from firstbad.oracles.signature import Signature, failures, is_echo
-from firstbad.oracles.tests import cause_of, is_a_suite, newly_failing
+from firstbad.oracles.stand_ins import against_blaming, against_clearing
+from firstbad.oracles.tests import cause_of, failure_in, is_a_suite, newly_failing
 
 
 def qualify_on(
@@ -31,6 +32,7 @@ def qualify_on(
 ) -> Row:
     """Make a repro's row. The first of each side is under test; the rest come along with it."""
     row = replace(_row_of(session, candidates, baselines), is_required=is_required)
+    row = replace(row, stood_in=_stood_in(session, row, [one.package for one in candidates]))
     if not row.change.disqualifies:
         row = replace(row, untested=untested(row, session.repro) or row.untested)
     if not session.oracle.compares:
@@ -41,6 +43,20 @@ def qualify_on(
         row = replace(row, untested=f"its {name} was not compared: {one_line(error, 300)}")
     change = row.change if row.measure else Change.UNTESTABLE
     return replace(row, compared=(Compared(name, change, row.measure),))
+
+
+def _stood_in(session: Session, row: Row, packages: Sequence[str]) -> str | None:
+    """Say why a row can neither clear nor blame the candidate, if a stand-in ran for it."""
+    sides = before, after = row.baseline, row.candidate
+    if not row.change.disqualifies:
+        doubt = against_clearing(packages, sides)
+        return after.error if doubt and after.outcome is Outcome.SKIP else doubt
+    new = [one for run in _new_failures(session, before, after) for one in run]
+    if before.evidence and after.evidence:
+        tests = newly_failing(before.evidence, after.evidence)
+        new += filter(None, (failure_in(after.evidence, test) for test in tests))
+    doubts = [against_blaming(one, sides, new, [session.repro.compare]) for one in packages]
+    return doubts[0] if all(doubts) else None
 
 
 def _row_of(session: Session, candidates: list[Candidate], baselines: list[Candidate]) -> Row:

@@ -9,7 +9,7 @@ from typing import Any
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.packages.lock import PackageChange
-from firstbad.model.probe import Hint, Probe
+from firstbad.model.probe import Hint, Probe, Probed
 
 
 class Status(StrEnum):
@@ -122,7 +122,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Bisection:
+class Bisection(Probed):
     repro: str
     package: str
     status: Status
@@ -194,7 +194,7 @@ class Bisection:
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences causes hint errors needs commits probes",
+            "measure shares differences causes hint errors needs commits stand_ins probes",
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),
             fix_commit=self.fix and self.fix.commit,

@@ -7,7 +7,7 @@ from firstbad.model.answers.bisection import Failing, Finding, Status, Suspect, 
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Measure
 from firstbad.model.packages.lock import PackageChange
-from firstbad.model.probe import Hint, Probe
+from firstbad.model.probe import Hint, Probe, Probed
 
 Boundary = tuple[Probe | None, Probe | None]
 
@@ -31,7 +31,7 @@ class Culprit:
 
 
 @dataclass(frozen=True)
-class Culprits:
+class Culprits(Probed):
     repro: str
     status: Status
     message: str
@@ -50,7 +50,7 @@ class Culprits:
     """For each of those, what its swap test showed."""
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status message repro culprits changes measure causes hint warnings probes"
+        keys = "status message repro culprits changes measure causes hint warnings stand_ins probes"
         return as_json(self, keys, schema=SCHEMA)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Curves, Measure
-from firstbad.model.probe import Hint, Probe
+from firstbad.model.probe import Hint, Probe, Probed
 
 
 class DiffStatus(StrEnum):
@@ -60,7 +60,7 @@ class Lead:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Diff(Probed):
     repro: str
     status: DiffStatus
     message: str
@@ -80,5 +80,5 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro differences unchanged unclear first_divergence leads "
-        keys += "tensors hint warnings probes"
+        keys += "tensors hint warnings stand_ins probes"
         return as_json(self, keys, schema=SCHEMA, good=self.labels[0], bad=self.labels[1])

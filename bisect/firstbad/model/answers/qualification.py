@@ -12,7 +12,7 @@ from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.evidence import SKIP_CODE
 from firstbad.model.measure import Measure
-from firstbad.model.probe import Hint, Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe, Probed
 
 
 class Change(StrEnum):
@@ -94,6 +94,8 @@ class Row:
     is_required: bool = False
     """Whether it is the user's own, and neither the catalogue's nor a downstream."""
     compared: tuple[Compared, ...] = ()
+    stood_in: str | None = None
+    """Why it can neither clear nor blame the candidate, for which a stand-in ran."""
 
     @functools.cached_property
     def test_counts(self) -> dict[str, int]:
@@ -120,6 +122,8 @@ class Row:
     def change(self) -> Change:
         if self.reported:
             return Change.STILL_FAILING
+        if self.stood_in:
+            return Change.UNTESTABLE
         if self.by_tests:
             return self._change_of_tests
         if self.flaky or self._is_idle or self.not_run or self.untested:
@@ -155,6 +159,8 @@ class Row:
         """Whether it is untestable in a way that the candidate may be the cause of."""
         if self.change is not Change.UNTESTABLE:
             return False
+        if self.stood_in:
+            return True
         before, after = self.baseline, self.candidate
         if self.by_tests:
             return not self._lacks_tests(before)
@@ -188,9 +194,8 @@ class Row:
     def detail(self) -> str | None:
         """The error that explains the change."""
         said = self._detail_of_tests if self.by_tests else self._detail_of_runs
-        return said or (
-            f"it never imports {self.candidate.package}" if self.tests_nothing else None
-        )
+        unused = f"it never imports {self.candidate.package}" if self.tests_nothing else None
+        return self.stood_in or said or unused
 
     @property
     def _detail_of_runs(self) -> str | None:
@@ -244,7 +249,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Qualification:
+class Qualification(Probed):
     candidate: str
     """Such as `transformers 4.41.0`, with whatever came along."""
     baseline: str | None
@@ -314,5 +319,6 @@ class Qualification:
         return [row.repro for row in self.rows if row.may_be_worse]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "status candidate baseline counts rows measure bisections hint warnings probes"
+        keys = "status candidate baseline counts rows measure bisections hint warnings "
+        keys += "stand_ins probes"
         return as_json(self, keys, schema=SCHEMA, message=self.summary)

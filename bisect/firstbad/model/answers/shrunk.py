@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model.basics.serial import SCHEMA, as_json
-from firstbad.model.probe import Hint, Probe
+from firstbad.model.probe import Hint, Probe, Probed
 
 
 class ShrinkStatus(StrEnum):
@@ -17,7 +17,7 @@ class ShrinkStatus(StrEnum):
 
 
 @dataclass(frozen=True)
-class Shrunk:
+class Shrunk(Probed):
     repro: str
     status: ShrinkStatus
     message: str
@@ -37,5 +37,5 @@ class Shrunk:
 
     def to_dict(self) -> dict[str, Any]:
         keys = "status message repro files lines_before lines_after tries finished error next hint "
-        keys += "warnings probes"
+        keys += "warnings stand_ins probes"
         return as_json(self, keys, schema=SCHEMA, out=self.out and str(self.out))

@@ -7,11 +7,11 @@ from typing import Any
 
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Measure, Spread
-from firstbad.model.probe import Hint, Outcome, Probe
+from firstbad.model.probe import Hint, Outcome, Probe, Probed
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Sweep(Probed):
     outcomes: Mapping[str, Sequence[Probe]]
     """For each repro, the probe that counts for each release, oldest first."""
     requirements: Mapping[str, str]
@@ -45,7 +45,7 @@ class Sweep:
         return all(any(p.outcome.testable for p in probes) for probes in self.outcomes.values())
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "affected untestable requirements measure measures hint warnings probes"
+        keys = "affected untestable requirements measure measures hint warnings stand_ins probes"
         return as_json(self, keys, schema=SCHEMA)
 
 

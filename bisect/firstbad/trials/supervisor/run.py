@@ -37,6 +37,7 @@ from firstbad.trials.supervisor.readers.gpus import NoGpus, RealGpus, VirtualGpu
 from firstbad.trials.supervisor.readers.kept import Peaks, Profile, Trace, Training, keep_files
 from firstbad.trials.supervisor.readers.measured.measures import Measures
 from firstbad.trials.supervisor.readers.measured.streams import prepare_to_compare
+from firstbad.trials.supervisor.readers.stand_ins import StandIns
 from firstbad.trials.supervisor.readers.step import Reader, Refused, Step, read_step
 from firstbad.trials.supervisor.sandbox.box import Box
 from firstbad.trials.supervisor.sandbox.plan import Plan
@@ -47,7 +48,7 @@ from firstbad.trials.supervisor.setting.workplace import Workplace, opened_workp
 _READERS: dict[Instrument, tuple[type[Reader], ...]] = {
     Instrument.CAPTURE: (Capture, Cases, NoGpus),
     Instrument.TRACE: (Trace,),
-    Instrument.VIRTUAL: (VirtualGpus,),
+    Instrument.VIRTUAL: (VirtualGpus, StandIns),
     Instrument.REAL: (RealGpus,),
     Instrument.MEASURE: (Measures,),
     Instrument.TRAINING: (Training,),

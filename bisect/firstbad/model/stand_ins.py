@@ -1,0 +1,40 @@
+"""What ran in the place of something that a program asked for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from firstbad.model.basics.serial import as_json
+
+_AND = "; "
+
+
+class Kind(StrEnum):
+    PACKAGE = "package"
+
+
+@dataclass(frozen=True)
+class StandIn:
+    kind: Kind
+    name: str
+    by: str
+    """What ran instead, in a few words."""
+    is_whole: bool = False
+    """Whether nothing of the original ran. If not, only such parts as its kernels were replaced."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.by})"
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(self, "kind name by")
+
+
+def merged(stand_ins: Iterable[StandIn]) -> tuple[StandIn, ...]:
+    """List each thing once, with all that ran in its place."""
+    found: dict[tuple[Kind, str], StandIn] = {}
+    for one in stand_ins:
+        known = found.get((one.kind, one.name), one)
+        by = _AND.join(sorted({*known.by.split(_AND), *one.by.split(_AND)}))
+        found[one.kind, one.name] = replace(one, by=by, is_whole=one.is_whole or known.is_whole)
+    return tuple(found[key] for key in sorted(found))

@@ -1,0 +1,60 @@
+"""Say when runs cannot tell of a package, because a stand-in ran for it or for a part of it.
+
+A package that was replaced whole is never blamed. One that ran with other kernels is blamed for
+an error of the code that did run, but not for a number, which the stand-in had a hand in.
+Neither is ever cleared.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from firstbad.model.evidence import Ending, RankEvidence
+from firstbad.model.probe import Probe, stand_ins_of
+from firstbad.model.stand_ins import Kind, StandIn
+from firstbad.oracles.fingerprint import is_own_check
+
+_NOT_OF_KERNELS = ("collectives", "collective-bytes", "gpu-memory", "import-time")
+_CHECKERS = re.compile(r"site-packages/(torch/testing|numpy/testing|pandas/_testing|_pytest)/")
+_OF_NUMBERS = re.compile(r"(?i)\b(nans?|infs?|non-?finite|overflow|loss scale)\b")
+
+
+def against_clearing(packages: Iterable[str], probes: Sequence[Probe]) -> str | None:
+    """Say why runs that show nothing wrong do not vouch for these packages, if they do not."""
+    found = (_standing_for(package, probes) for package in packages)
+    return next((_replaced(one) for one in found if one), None)
+
+
+def against_blaming(
+    package: str,
+    probes: Sequence[Probe],
+    failures: Sequence[RankEvidence | None],
+    measures: Sequence[str | None],
+) -> str | None:
+    """Say why a package is blamed for none of these failures and changed measures, if it is not."""
+    if not (one := _standing_for(package, probes)):
+        return None
+    if one.is_whole:
+        return _replaced(one)
+    if any(name in _NOT_OF_KERNELS for name in measures):
+        return None
+    if any(failure and not _is_of_a_number(failure) for failure in failures):
+        return None
+    return f"{_replaced(one)}, and the result may be the stand-in's doing"
+
+
+def _standing_for(package: str, probes: Sequence[Probe]) -> StandIn | None:
+    wanted = (Kind.PACKAGE, package)
+    return next((one for one in stand_ins_of(probes) if (one.kind, one.name) == wanted), None)
+
+
+def _replaced(one: StandIn) -> str:
+    what = one.name if one.is_whole else f"a part of {one.name}"
+    return f"{what} needs a real GPU, so a stand-in ran ({one.by})"
+
+
+def _is_of_a_number(failure: RankEvidence) -> bool:
+    """Whether it is a check of what was computed, or may be."""
+    real = failure.real
+    in_a_checker = bool(real.frames and _CHECKERS.match(real.frames[-1].file))
+    is_a_check = in_a_checker or is_own_check(real) or failure.ending is Ending.EXIT
+    return is_a_check or bool(_OF_NUMBERS.search(real.message))
