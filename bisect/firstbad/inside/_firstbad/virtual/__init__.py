@@ -16,10 +16,12 @@ _PARTS = (
     "api.storages",
     "api.autocast",
     "api.parallel",
+    "api.fakes",
     "distributed.groups",
     "gaps",
     "libraries.compilers",
     "libraries.triton_driver",
+    "ops.attention",
     "ops.dispatch",
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -21,6 +21,8 @@ class _PerThread(threading.local):
     gpu = 0
     last_place = -1
     """Where its latest operator ran."""
+    is_indexing = False
+    """Whether it is in `x[index] = value`."""
     unwatched = False
     """While set, operators run as if there were no virtual GPUs."""
 
@@ -34,6 +36,8 @@ class _PerProcess:
 
 
 thread, process = _PerThread(), _PerProcess()
+on_start: list[Callable[[], object]] = []
+"""What is left until a process first uses a GPU."""
 
 
 def visible() -> list[int]:
@@ -79,15 +83,21 @@ def initialize() -> None:
         if not visible():
             raise RuntimeError("No CUDA GPUs are available")
         process.visible, torch.cuda._initialized = visible(), True
+        for action in on_start:
+            action()
         records.write("emulated")
 
 
 def checked(gpu: int) -> int:
     initialize()
     if not 0 <= gpu < count():
-        kind = torch.AcceleratorError if VERSION >= (2, 8) else RuntimeError
-        raise kind("CUDA error: invalid device ordinal")
+        raise cuda_error("invalid device ordinal")
     return gpu
+
+
+def cuda_error(what: str) -> Exception:
+    kind: type[Exception] = torch.AcceleratorError if VERSION >= (2, 8) else RuntimeError
+    return kind(f"CUDA error: {what}")
 
 
 def gpu_named(device: Any) -> int | None:

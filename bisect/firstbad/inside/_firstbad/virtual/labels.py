@@ -107,11 +107,13 @@ def guess(storage: Any, where: int) -> None:
         label.guess = where
 
 
-def put(storage: Any, where: int, counted: bool = True) -> None:
+def put(storage: Any, where: int, counted: bool = True) -> Label:
     """Label a storage, whatever it had."""
+    label = Label(where, counted)
     if storage is not None:
-        _attach(storage, label := Label(where, counted))
+        _attach(storage, label)
         label.resize(storage.nbytes())
+    return label
 
 
 def settle(storage: Any, where: int) -> None:

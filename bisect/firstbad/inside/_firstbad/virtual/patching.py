@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from typing import Any, Callable
@@ -40,3 +41,14 @@ def has_kernel(op: Any, key: str) -> bool:
         return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key))
     except RuntimeError:  # one that only TorchScript has
         return False
+
+
+def by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """Name all the arguments of an operator's call, with those that were left to their defaults."""
+    defaults = _defaults(op)
+    return {**defaults, **dict(zip(defaults, args)), **kwargs}
+
+
+@functools.lru_cache(maxsize=None)
+def _defaults(op: Any) -> dict[str, Any]:
+    return {argument.name: argument.default_value for argument in op._schema.arguments}

@@ -11,6 +11,16 @@ from .. import devices, memory
 from ..devices import Device, thread
 from ..patching import in_c, in_cuda, returning
 
+_A100 = {
+    "name": "Virtual GPU", "gcnArchName": "Virtual GPU", "major": 8, "minor": 0,
+    "multi_processor_count": 108, "max_threads_per_multi_processor": 2048,
+    "max_threads_per_block": 1024, "warp_size": 32, "regs_per_multiprocessor": 65536,
+    "L2_cache_size": 40 * 2**20, "shared_memory_per_block": 49152,
+    "shared_memory_per_block_optin": 166912, "shared_memory_per_multiprocessor": 167936,
+    "clock_rate": 1410000, "memory_clock_rate": 1593000, "memory_bus_width": 5120,
+    "is_integrated": 0, "is_multi_gpu_board": 0, "pci_device_id": 0, "pci_domain_id": 0,
+}  # fmt: skip
+
 
 def patch() -> None:
     nothing, current = returning(), devices.gpu_or_current
@@ -18,8 +28,8 @@ def patch() -> None:
         _pose_as_a_cuda_build()
     in_cuda(is_available=devices.is_available, device_count=devices.count)
     in_cuda(_lazy_init=devices.initialize, _lazy_call=lambda call, **kind: call())
-    in_cuda(_is_in_bad_fork=lambda: devices.process.forked, _get_device_properties=_properties)
-    in_cuda(_exchange_device=_exchange, _maybe_exchange_device=_exchange)
+    in_cuda(_is_in_bad_fork=lambda: devices.process.forked, _get_device_properties=_Properties)
+    in_cuda(_exchange_device=_exchange, _maybe_exchange_device=lambda gpu: _exchange(gpu))
     in_cuda(_check_stray_context=nothing, is_current_stream_capturing=returning(False))
     in_c(_cuda_getDeviceCount=devices.count_by_driver)
     in_c(_cuda_getDevice=current, _cuda_setDevice=_exchange)
@@ -47,19 +57,20 @@ def _exchange(gpu: int) -> int:
     return before
 
 
-def _properties(gpu: int) -> Any:
-    return types.SimpleNamespace(
-        name="Virtual GPU",
-        major=8,
-        minor=0,
-        total_memory=memory.TOTAL,
-        multi_processor_count=108,
-        max_threads_per_multi_processor=2048,
-        warp_size=32,
-        is_integrated=0,
-        is_multi_gpu_board=0,
-        uuid=f"00000000-0000-0000-0000-{devices.visible()[gpu]:012}",
-    )
+class _Properties:
+    """Has those of an A100's figures that this torch tells."""
+
+    def __init__(self, gpu: int) -> None:
+        number = devices.visible()[gpu]
+        own = {"pci_bus_id": number, "uuid": f"00000000-0000-0000-0000-{number:012}"}
+        real = getattr(torch._C, "_CudaDeviceProperties", None)
+        for name, value in {**_A100, **own, "total_memory": memory.TOTAL}.items():
+            if real is None or hasattr(real, name):
+                setattr(self, name, value)
+
+    def __repr__(self) -> str:
+        figures = f"total_memory={memory.TOTAL >> 20}MB, multi_processor_count=108"
+        return f"_CudaDeviceProperties(name='{_A100['name']}', major=8, minor=0, {figures})"
 
 
 def _pose_as_a_cuda_build() -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from typing import Any, Callable
 
 import torch
 
+from ...hooks import wrap
 from .. import devices, labels
 from ..devices import CPU
 from ..labels import ANY, HOST, label_of, storage_of
@@ -19,6 +21,7 @@ _LIKE = ("empty", "full", "ones", "rand", "randint", "randn", "zeros")
 _MORE = ("normal", "empty_permuted", "range")
 _LEGACY = ["Double", "Float", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"]
 
+_is_torch_function_mode_enabled = torch._C._is_torch_function_mode_enabled
 _default = importlib.import_module("torch.utils._device")
 
 
@@ -31,6 +34,8 @@ class _Factory:
         self.__module__, self.__doc__ = "torch", real.__doc__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _is_torch_function_mode_enabled():  # such as `with torch.device("cuda")`
+            return torch.overrides.handle_torch_function(self, (), *args, **kwargs)
         if devices.is_faking():
             return self.__wrapped__(*args, **kwargs)
         return self._make(self.__wrapped__, *args, **kwargs)
@@ -57,8 +62,10 @@ def patch() -> None:
         if operator := script._find_builtin(real):  # TorchScript knows its operators by identity
             script._register_builtin(getattr(torch, name), operator)
     for name in ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"):
-        setattr(torch.Tensor, name, _method(getattr(BASE, name)))
-    torch.Tensor.new_tensor, torch.Tensor.new = _new_tensor, _new
+        tensors.replace_method(name, functools.partial(_made, getattr(BASE, name)))
+    tensors.replace_method("new_tensor", _new_tensor)
+    tensors.replace_method("new", _new)
+    wrap(torch, "set_default_tensor_type", _set_default_type)
     in_cuda(**{f"{name}Tensor": _legacy_type(f"{name}Tensor") for name in _LEGACY})
 
 
@@ -69,8 +76,6 @@ def _made(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = real.__name__
     follows = "_like" in name or (has_input and name.startswith(("new_", "normal")))
     device = kwargs.get("device")
-    if device is None and not follows and kwargs.get("out") is None:
-        device = _default_gpu()
     if device is not None:
         kwargs["device"] = CPU if kwargs.get("out") is not None else devices.disguised(device)
     made = real(*args, **kwargs)
@@ -84,8 +89,8 @@ def _from_data(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """These hide their work from dispatch modes, so they make it on the host, and it is moved."""
     pins, device = kwargs.pop("pin_memory", False), kwargs.pop("device", None)
     sources = [one for one in (*args, *kwargs.values()) if isinstance(one, torch.Tensor)]
-    if device is None:
-        device = _default_gpu() or (sources[-1].device if sources else None)
+    if device is None and sources:
+        device = sources[-1].device
     gpu = devices.gpu_named(device)
     if gpu is None and not any(one.is_cuda for one in sources):
         made = real(*args, device=device, **kwargs)
@@ -101,22 +106,11 @@ def _from_data(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     return made.requires_grad_() if wants_grad else made
 
 
-def _default_gpu() -> Any:
-    """Return the device of `with torch.device("cuda")` or `torch.set_default_device`."""
-    for mode in reversed(torch.overrides._get_current_function_mode_stack()):
-        if isinstance(mode, _default.DeviceContext):
-            return mode.device if mode.device.type == "cuda" else None
-    return None
-
-
-def _method(real: Any) -> Any:
-    def method(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if devices.is_faking():
-            return real(tensor, *args, **kwargs)
-        return _made(real, tensor, *args, **kwargs)
-
-    method.__name__ = real.__name__
-    return method
+def _set_default_type(real: Any, kind: Any) -> None:
+    """A type such as `torch.cuda.HalfTensor` sets the default device too."""
+    name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    real(name.replace(".cuda.", ".") if ".cuda." in name else kind)
+    torch.set_default_device("cuda" if ".cuda." in name else None)
 
 
 def _new_tensor(tensor: Any, data: Any, **options: Any) -> Any:

@@ -125,11 +125,21 @@ def draw(run: Callable[[], Any], gpu: int | None, given: Any) -> Any:
     engine = torch.default_generator if given is None else given
     with _drawing, unwatched():
         before = _Real.get_state(engine)
-        # The CPU's engine reads 32 bits of its seed.
-        mixed = source.first_seed + (source.first_seed >> 32) + source.offset * 0x9E3779B1 // 4
-        _Real.manual_seed(engine, mixed % 2**63)
-        source.offset += 4
+        _Real.manual_seed(engine, _advanced(source))
         try:
             return run()
         finally:
             _Real.set_state(engine, before)
+
+
+def next_seed(gpu: int) -> int:
+    """Use up a draw of a GPU's generator, for a kernel that has an engine of its own."""
+    with _drawing:
+        return _advanced(_defaults[max(gpu, 0)])
+
+
+def _advanced(source: GpuGenerator) -> int:
+    # The CPU's engine reads 32 bits of its seed.
+    mixed = source.first_seed + (source.first_seed >> 32) + source.offset * 0x9E3779B1 // 4
+    source.offset += 4
+    return mixed % 2**63

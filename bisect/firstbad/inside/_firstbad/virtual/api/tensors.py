@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import torch
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from .. import devices, labels
 from ..devices import CPU, Device
@@ -25,9 +27,49 @@ def patch() -> None:
     Tensor.record_stream = returning()
     Tensor._make_wrapper_subclass = staticmethod(_make_wrapper)
     torch._C._nn._parse_to = lambda *args, **kwargs: _parsed(args, kwargs)
+    Tensor.__new__, Tensor.__setitem__ = staticmethod(_new), _set_item
     type_.__name__ = "type"
     for method in (to, cuda, cpu, type_, type_as, numpy, pin_memory, is_pinned):
-        setattr(Tensor, method.__name__, method)
+        replace_method(method.__name__, method)
+
+
+def replace_method(name: str, method: Any) -> None:
+    """A subclass or a mode with `__torch_function__` sees the call first, as it was written."""
+    real = getattr(BASE, name)
+
+    @functools.wraps(real)
+    def overridable(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if has_torch_function_unary(tensor):
+            return handle_torch_function(overridable, (tensor,), tensor, *args, **kwargs)
+        return (real if devices.is_faking() else method)(tensor, *args, **kwargs)
+
+    setattr(Tensor, name, overridable)
+    of_lazy_modules = torch.nn.parameter.UninitializedTensorMixin._allowed_methods
+    if real in of_lazy_modules:
+        of_lazy_modules.append(overridable)
+
+
+@functools.wraps(BASE.__new__)  # dynamo checks its signature
+def _new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`Subclass(tensor)` fails under any dispatch mode, which makes a plain tensor of the alias."""
+    if cls is Tensor:
+        return BASE.__new__(cls, *args, **kwargs)
+    with _outside_modes():
+        return BASE.__new__(cls, *args, **kwargs)
+
+
+@functools.wraps(BASE.__setitem__)
+def _set_item(tensor: Any, index: Any, value: Any) -> None:
+    devices.thread.is_indexing = True
+    try:
+        BASE.__setitem__(tensor, index, value)
+    finally:
+        devices.thread.is_indexing = False
+
+
+def _outside_modes() -> Any:
+    guard = torch._C._DisableTorchDispatch()  # in torch 2.0 it acts for as long as it lives
+    return guard if hasattr(guard, "__enter__") else contextlib.nullcontext(guard)
 
 
 def device_of(tensor: Any) -> Any:
@@ -38,15 +80,12 @@ def device_of(tensor: Any) -> Any:
 def _data(tensor: Any) -> Any:
     """Under any dispatch mode, torch 2.3 and others fail on this for an inference tensor."""
     if type(tensor) in (Tensor, torch.nn.Parameter):
-        guard = torch._C._DisableTorchDispatch()  # it acts for as long as it lives
-        with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
+        with _outside_modes():
             return BASE.data.__get__(tensor)
     return BASE.data.__get__(tensor)
 
 
 def to(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if devices.is_faking():
-        return BASE.to(tensor, *args, **kwargs)
     copy = kwargs.pop("copy", False)
     if "tensor" in kwargs:
         args = (kwargs.pop("tensor"), *args)

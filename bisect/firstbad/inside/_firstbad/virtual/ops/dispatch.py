@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten
 
 from ...hooks import wrap
 from ...records import totals
@@ -17,31 +18,16 @@ from .. import devices, labels, memory
 from ..api import generators
 from ..devices import CPU, thread
 from ..distributed import operators
-from ..labels import ANY, HOST, label_of, storage_of
-from ..patching import has_kernel
-from . import kernels, mixing
+from ..labels import ANY, HOST, Label, label_of, storage_of
+from ..patching import VERSION
+from . import attention, kernels, mixing, refusals
 from .mixing import Given
+from .operator import Operator, operator
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")
+_PARTS = torch._C.DispatchKey.CompositeImplicitAutograd
 _HOST_RESULT = {"_pack_padded_sequence": 1}
-
-
-class _Operator:
-    """What is looked up once for each operator."""
-
-    def __init__(self, op: Any) -> None:
-        self.namespace, _, self.name = op._schema.name.partition("::")
-        arguments = op._schema.arguments
-        self.arguments = [argument.name for argument in arguments]
-        self.writes_first = bool(arguments and getattr(arguments[0].alias_info, "is_write", False))
-        self.is_random = torch.Tag.nondeterministic_seeded in op.tags
-        has_parts = has_kernel(op, "CompositeImplicitAutograd")
-        self.is_composite = has_parts and not has_kernel(op, "CPU")
-        self.is_listwise = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach_"))
-
-
-_operator = functools.lru_cache(maxsize=None)(_Operator)
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -53,39 +39,80 @@ _MODE = _Mode()
 
 def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
     kwargs = kwargs or {}
-    if thread.unwatched or not hasattr(op, "_schema"):
+    if thread.unwatched:
         return op(*args, **kwargs)
     if kinds and any(_has_own_dispatch(kind) for kind in kinds):
         return NotImplemented  # it runs operators on its inner tensors, which come here
     if devices.is_faking():
         return op(*args, **kwargs)
-    about = _operator(op)
-    if "c10d" in about.namespace or about.namespace == "_dtensor":
+    if not hasattr(op, "_schema"):
+        return _higher_order(op, mode, *args, **kwargs)
+    about = operator(op)
+    if about.is_collective:
         return operators.collective(op, about.name, args, kwargs)
     if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
-        return _in_mode(op._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        parts = attention.attend if op is attention.OP else functools.partial(op._op_dk, _PARTS)
+        return _in_mode(parts, *args, **kwargs)
     totals["operators"] += 1
-    given = list(_tensors(about.arguments, args, kwargs))
-    places = {where for _, _, where in given}
-    where = max(places, default=ANY)
-    if len(places - {ANY}) > 1 and about.namespace == "aten" and about.name not in mixing.FREE:
-        if about.is_listwise:
-            _check_each(op, about, args)
-        else:
-            mixing.check(op, about.name, given, about.writes_first)
-    if given and about.name in mixing.FREE and given[0][2] != ANY:
-        where = given[0][2]
+    where, is_empty = _place(about, args, kwargs)
     if kwargs.get("device") is not None:
         where, kwargs = _told(kwargs, where, args)
-    if about.name == "lift_fresh":  # of data from Python
-        where = max(where, HOST)
-    result = _run(op, about, where, args, kwargs)
+    if is_empty:
+        refusals.check_allocated(about, args, kwargs)
+    result = _run(about, where, args, kwargs)
     _label(result, about, where, args)
     if where != ANY:
         thread.last_place = where
     elif isinstance(result, Tensor) and torch._C._current_graph_task_id() >= 0:
         labels.guess(storage_of(result), thread.last_place)  # a gradient of zeros, say
     return result
+
+
+def _place(about: Operator, args: Any, kwargs: Any) -> tuple[int, bool]:
+    """Say where an operator runs, and whether an input on a GPU has no bytes."""
+    found: list[Label] = []
+    _find_labels((*args, *kwargs.values()) if kwargs else args, found)
+    where, is_mixed, is_empty = ANY, False, False
+    for label in found:
+        if label.where != where and label.where != ANY:
+            where, is_mixed = max(where, label.where), where != ANY
+        is_empty = is_empty or (label.counted and not label.size)
+    if is_mixed and about.name in mixing.FREE:
+        where = where if found[0].where == ANY else found[0].where
+    elif is_mixed and about.is_listwise:
+        _check_each(about, args)
+    elif is_mixed and about.namespace == "aten":
+        given = list(_tensors(about.arguments, args, kwargs))
+        mixing.check(about.op, about.name, given, about.writes_first)
+    return max(where, HOST) if about.name == "lift_fresh" else where, is_empty  # data from Python
+
+
+def _find_labels(values: Any, found: list[Label]) -> None:
+    for value in values:
+        if isinstance(value, Tensor):
+            if (storage := storage_of(value)) is not None:
+                # One that has none gets one, so that a view of it is not taken for a new tensor.
+                found.append(label_of(storage) or labels.put(storage, HOST))
+        elif isinstance(value, (list, tuple)) and value and type(value[0]) is not int:
+            _find_labels(value, found)
+
+
+def _higher_order(op: Any, mode: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Such as `cond` and `flex_attention`, which run their parts outside all dispatch modes."""
+    found: list[Label] = []
+    _find_labels((*args, *kwargs.values()), found)
+    result = op(*args, **kwargs)
+    for one in tree_flatten(result)[0]:
+        if isinstance(one, Tensor):
+            labels.settle(storage_of(one), max((label.where for label in found), default=HOST))
+    return result
+
+
+def _with_our_rule(real: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """To torch 2.7, each higher-order operator needs a rule for each mode."""
+    rules = op.python_key_table if hasattr(op, "python_key_table") else op.python_key_mode_table
+    rules.setdefault(_Mode, functools.partial(_higher_order, op))
+    return real(op, *args, **kwargs)
 
 
 def _in_mode(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -96,16 +123,14 @@ def _in_mode(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         _leave()
 
 
-def _run(op: Any, about: _Operator, where: int, args: Any, kwargs: Any) -> Any:
-    run = functools.partial(kernels.run if where >= 0 else _call, op, args, kwargs)
+def _run(about: Operator, where: int, args: Any, kwargs: Any) -> Any:
+    op = about.op
     if not about.is_random:
-        return run()
+        return kernels.run(about, args, kwargs) if where >= 0 else op(*args, **kwargs)
     generator = {**dict(zip(about.arguments, args)), **kwargs}.get("generator")
-    return generators.draw(run, where if where >= 0 else None, generator)
-
-
-def _call(op: Any, args: Any, kwargs: Any) -> Any:
-    return op(*args, **kwargs)
+    if where < 0:
+        return generators.draw(lambda: op(*args, **kwargs), None, generator)
+    return generators.draw(lambda: kernels.run(about, args, kwargs), where, generator)
 
 
 def _has_own_dispatch(kind: type) -> bool:
@@ -116,11 +141,8 @@ def _has_own_dispatch(kind: type) -> bool:
 def _tensors(names: list[str], args: Any, kwargs: Any) -> Iterator[Given]:
     for name, value in (*zip(names, args), *kwargs.items()):
         for one in value if isinstance(value, (list, tuple)) else (value,):
-            if isinstance(one, Tensor) and (storage := storage_of(one)) is not None:
-                label = label_of(storage)
-                if label is None:  # so that a view of it is not taken for a new tensor
-                    labels.put(storage, HOST)
-                yield name, one, label.where if label else HOST
+            if isinstance(one, Tensor) and (label := label_of(storage_of(one))):
+                yield name, one, label.where
 
 
 def _told(kwargs: Any, where: int, args: Any) -> tuple[int, Any]:
@@ -146,7 +168,7 @@ def _width(dtype: Any) -> int:
     return int(torch.empty((), dtype=dtype, device="meta").element_size())
 
 
-def _check_each(op: Any, about: _Operator, args: Any) -> None:
+def _check_each(about: Operator, args: Any) -> None:
     """Lists may span devices, since CUDA then takes their elements one by one."""
     if about.name.startswith("_foreach_"):
         for row in zip(*(value for value in args if isinstance(value, (list, tuple)))):
@@ -154,11 +176,11 @@ def _check_each(op: Any, about: _Operator, args: Any) -> None:
             mixing.check(torch.ops.aten.add.Tensor, "add", given, about.writes_first)
 
 
-def _label(result: Any, about: _Operator, where: int, args: Any) -> None:
+def _label(result: Any, about: Operator, where: int, args: Any) -> None:
     if isinstance(result, Tensor):
         labels.settle(storage_of(result), where)
     elif about.is_listwise and isinstance(result, list):
-        for made, source in zip(result, args[0]):
+        for made, source in zip(result, next(one for one in args if isinstance(one, list))):
             labels.settle(storage_of(made), labels.where_is(source))
     elif isinstance(result, (list, tuple)):
         for at, one in enumerate(result):
@@ -172,6 +194,8 @@ def patch() -> None:
     # Set afterwards, or torch wraps it in a way that imports dynamo, which takes a second.
     _Mode.__torch_dispatch__ = _dispatch
     _enter()
+    if (2, 2) <= VERSION < (2, 8):
+        wrap(torch._ops.HigherOrderOperator, "dispatch", _with_our_rule)
     wrap(threading.Thread, "_bootstrap_inner", _in_mode)  # each has its own stack of modes
     atexit.register(_leave)
 

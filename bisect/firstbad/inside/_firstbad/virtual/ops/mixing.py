@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Sequence, Tuple
 
 import torch
 
+from ...records import OURS
+from ..devices import thread
 from ..labels import ANY, HOST, device_at
 from ..patching import VERSION
 
@@ -23,6 +26,8 @@ FREE = {
 _INDEXING = {
     "index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put",
 }  # fmt: skip
+# `x[index] = 1` takes these shortcuts only if both are on one device, which to C++ they always are.
+_FILLING = {"index_fill_", "masked_fill_"}
 # Operators outside the `pointwise` tag that leave the check to the same iterator.
 _ITERATED = {"where", "mse_loss", "smooth_l1_loss", "masked_fill", "masked_fill_", "floor_divide"}
 # Their generated wrappers have one underscore after `wrapper_CUDA`, and the others two.
@@ -32,12 +37,16 @@ _STRUCTURED = {
 }  # fmt: skip
 # The operator whose wrapper CUDA's error names, and its names for the arguments.
 _THROUGH = {"embedding": ("index_select", {"weight": "self", "indices": "index"})}
+_AUTOGRAD = ("torch.autograd", "torch.autograd.graph")
 _SAME = "Expected all tensors to be on the same device, but"
 
 
 def check(op: Any, name: str, given: Sequence[Given], writes_first: bool) -> None:
     """Raise CUDA's error, unless it lets these tensors, which are not all in one place, meet."""
     given = [one for one in given if one[2] != ANY]
+    if thread.is_indexing and name in _FILLING:
+        given = [("indices", *one[1:]) if one[0] in ("index", "mask") else one for one in given]
+        name = "index_put_"
     if name in _INDEXING:
         given = _without_indices(given)
     # A number on the host is passed by value, unless it is to be written to.
@@ -46,8 +55,27 @@ def check(op: Any, name: str, given: Sequence[Given], writes_first: bool) -> Non
     if name == "fill_" and len(placed) == 2:
         return
     odd = next((one for one in placed if one[2] != placed[0][2]), None)
-    if odd:
+    if odd and not _is_a_derivative():
         raise RuntimeError(_message(op, name, placed[0], odd))
+    for _, tensor, where in given:
+        is_scalar = where == HOST and tensor.requires_grad and not tensor.dim()
+        if is_scalar and _to_the_host not in (tensor._backward_hooks or {}).values():
+            tensor.register_hook(_to_the_host)
+
+
+@torch.utils.hooks.unserializable_hook  # type: ignore[untyped-decorator]
+def _to_the_host(grad: Any) -> Any:
+    """Autograd takes a gradient to the device of its input, if it can see that they differ."""
+    return None if grad is None else grad.cpu()
+
+
+def _is_a_derivative() -> bool:
+    """Whether autograd's own formulas call the operator, which put each tensor where it belongs."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(OURS):
+        frame = frame.f_back
+    is_backward = torch._C._current_graph_task_id() >= 0
+    return is_backward and bool(frame) and frame.f_globals.get("__name__") in _AUTOGRAD
 
 
 def _without_indices(given: Sequence[Given]) -> list[Given]:

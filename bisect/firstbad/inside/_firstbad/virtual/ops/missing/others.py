@@ -1,0 +1,54 @@
+"""Forms of an operator that only CUDA takes. NotImplemented: this call is not of that form."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+_aten = torch.ops.aten
+
+
+def _histc(x: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+    """Of integers, with which mixtures of experts count each expert's tokens."""
+    if x.is_floating_point() or x.is_complex() or x.dtype == torch.bool:
+        return NotImplemented
+    op = _aten.histc.default
+    return _into(out, op(x.double(), *args, **kwargs).to(x.dtype))
+
+
+def _product(op: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+    """With a last argument `out_dtype`, which is wider than the factors."""
+    *factors, dtype = args
+    if not isinstance(dtype, torch.dtype) or factors[-1].dtype != factors[-2].dtype:
+        return NotImplemented
+    wide = torch.promote_types(dtype, torch.float32)
+    return _into(out, op(*(one.to(wide) for one in factors), **kwargs).to(dtype))
+
+
+def _softmax(op: Any, x: Any, dim: int, to_float: bool, out: Any = None) -> Any:
+    """From float16 to float32 in one kernel."""
+    is_ours = to_float and x.dtype == torch.float16
+    return _into(out, op(x.float(), dim, False)) if is_ours else NotImplemented
+
+
+def _softmax_backward(op: Any, grad: Any, result: Any, dim: int, dtype: Any) -> Any:
+    is_ours = (grad.dtype, dtype) == (torch.float32, torch.float16)
+    return op(grad, result, dim, grad.dtype).to(dtype) if is_ours else NotImplemented
+
+
+def _into(out: Any, result: Any) -> Any:
+    return result if out is None else out.resize_(result.shape).copy_(result)
+
+
+def _each(kernel: Any, *names: str) -> dict[str, Any]:
+    return {name: functools.partial(kernel, getattr(_aten, name).default) for name in names}
+
+
+KERNELS: dict[str, Any] = {
+    "histc": _histc,
+    **_each(_product, "mm", "bmm", "addmm", "baddbmm"),
+    **_each(_softmax, "_softmax", "_log_softmax"),
+    **_each(_softmax_backward, "_softmax_backward_data", "_log_softmax_backward_data"),
+}

@@ -1,0 +1,35 @@
+"""What is looked up once for each operator."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+
+from ..patching import has_kernel
+from . import dtypes, missing
+
+
+class Operator:
+    def __init__(self, op: Any) -> None:
+        self.op = op
+        self.namespace, _, self.name = op._schema.name.partition("::")
+        arguments = op._schema.arguments
+        self.arguments = [argument.name for argument in arguments]
+        self.written = [one.name for one in arguments if one.alias_info and one.alias_info.is_write]
+        self.writes_first = bool(arguments) and self.arguments[0] in self.written
+        self.is_collective = "c10d" in self.namespace or self.namespace == "_dtensor"
+        self.is_listwise = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach_"))
+        self.is_torchs = self.namespace in ("aten", "prim", "prims", "profiler", "fsdp")
+        on_cpu = has_kernel(op, "CPU")
+        self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not on_cpu
+        is_aten = self.namespace == "aten"
+        self.stand_in = missing.KERNELS.get(self.name) if is_aten else None
+        self.is_cuda_only = has_kernel(op, "CUDA") and not on_cpu
+        self.rule = dtypes.rule_for(self.name) if is_aten else None
+        # A stand-in draws only if it needs to.
+        self.is_random = torch.Tag.nondeterministic_seeded in op.tags and not self.stand_in
+
+
+operator = functools.lru_cache(maxsize=None)(Operator)

@@ -1,0 +1,45 @@
+"""Mistakes that both kinds of kernel refuse, or die of, in CUDA's words."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_flatten
+
+from ..devices import cuda_error
+from ..labels import storage_of, where_is
+from .operator import Operator
+
+_OUT_OF_RANGE = re.compile(
+    r"index out of range in self|(index|Target) -?\d+ (is )?out of (bounds|range)|INDICES element"
+    r"|probability tensor contains|all elements of (input|target) should be between 0 and 1"
+)
+# Their kernels assert what the CPU's check. Any other, such as `select`, checks on the host.
+_ASSERTING = re.compile(
+    r"_?(unsafe_)?index|embedding|gather|scatter|take|put|nll_loss|multinomial|binary_cross_entropy"
+)
+_READS_NO_DATA = re.compile(r"new_|\w+_like$|set_|resize_|is_|_has_|record_stream|_assert_tensor")
+_UNALLOCATED = (
+    "The tensor has a non-zero number of elements, but its data is not allocated yet.\n"
+    "If you're using Caffe2, it uses a lazy allocation, so you will need to call mutable_data() "
+    "or raw_mutable_data() to actually allocate memory."
+)
+
+
+def check_indices(about: Operator, error: Exception) -> None:
+    """A GPU's kernel cannot raise, so it asserts. The CPU's error stays behind it as the cause."""
+    if _ASSERTING.match(about.name) and _OUT_OF_RANGE.search(str(error)):
+        raise cuda_error("device-side assert triggered") from error
+
+
+def check_allocated(about: Operator, args: Any, kwargs: Any) -> None:
+    """Refuse a tensor whose storage was freed, as FSDP does with weights that it has gathered."""
+    is_view = any(result.alias_info for result in about.op._schema.returns) and not about.written
+    if is_view or about.namespace != "aten" or _READS_NO_DATA.match(about.name):
+        return
+    for one in tree_flatten((args, kwargs))[0]:
+        is_dense = isinstance(one, torch.Tensor) and one.layout == torch.strided and one.numel()
+        if is_dense and where_is(one) >= 0 and not storage_of(one).nbytes():
+            raise RuntimeError(_UNALLOCATED)
