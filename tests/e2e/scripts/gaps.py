@@ -7,6 +7,8 @@
 # gpus = 1
 # ///
 import contextlib
+import ctypes
+import subprocess
 import sys
 
 import torch
@@ -24,13 +26,45 @@ def extension():
 
 
 def kernel():
+    """It writes beyond its tensor."""
+    global tl
     import triton
+    import triton.language as tl
 
     @triton.jit
     def fill(pointer):
-        pass
+        tl.store(pointer + tl.arange(0, 64), 0.0)
 
     fill[(1,)](torch.ones(1, device="cuda"))
+
+
+def waiting():
+    """Its first program waits for its second."""
+    global tl
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def meet(pointer):
+        tl.atomic_add(pointer, 1)
+        while tl.atomic_add(pointer, 0) < 2:
+            pass
+
+    meet[(2,)](torch.zeros(1, dtype=torch.int32, device="cuda"))
+
+
+def explain():
+    import torch._dynamo
+
+    torch._dynamo.explain(torch.sin)(torch.ones(1, device="cuda"))
+
+
+def nvml():
+    ctypes.CDLL("libnvidia-ml.so.1").nvmlUnitGetCount(ctypes.byref(ctypes.c_uint()))
+
+
+def smi():
+    subprocess.run(["nvidia-smi", "--query-gpu=ecc.mode.current", "--format=csv"], check=True)
 
 
 def driver():

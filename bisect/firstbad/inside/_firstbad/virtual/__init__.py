@@ -5,6 +5,7 @@ checks. Libraries are told that there are GPUs, and take their real GPU branches
 """
 
 from ..hooks import after_import
+from .libraries import monitoring
 
 _PARTS = (
     "api.cuda",
@@ -19,8 +20,11 @@ _PARTS = (
     "api.fakes",
     "distributed.groups",
     "gaps",
-    "libraries.compilers",
-    "libraries.triton_driver",
+    "libraries.compile",
+    "libraries.extensions",
+    "libraries.deepspeed",
+    "libraries.triton.driver",
+    "libraries.triton.launch",
     "ops.attention",
     "ops.dispatch",
 )
@@ -28,6 +32,7 @@ _PARTS = (
 
 def install() -> None:
     after_import("torch", _patch)
+    monitoring.install()
 
 
 def _patch(torch: object) -> None:

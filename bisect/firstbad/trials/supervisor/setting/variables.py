@@ -17,6 +17,7 @@ from firstbad.model.repro import Launcher, Repro
 from firstbad.model.sandbox import Rights, Sandbox
 from firstbad.model.trial import Trial
 from firstbad.trials.supervisor.job import INSIDE, Job
+from firstbad.trials.supervisor.setting import smi
 from firstbad.trials.supervisor.setting.hub_server import NO_TOKEN, HubServer
 from firstbad.trials.supervisor.setting.inherited import inherited, matching
 from firstbad.trials.supervisor.setting.workplace import Workplace
@@ -104,6 +105,7 @@ def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> di
             variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if job.trial.virtual_gpus:
         variables.setdefault("USE_HUB_KERNELS", "0")  # or transformers fetches CUDA kernels
+        variables["PATH"] = _joined(scratch / smi.FOLDER, variables["PATH"])
         variables["FIRSTBAD_GPUS"] = str(job.trial.virtual_gpus)
         variables["FIRSTBAD_GPU_MEMORY"] = str(job.repro.gpu_memory or "")
         if any(map(os.path.exists, _DEVICE_FILES)):

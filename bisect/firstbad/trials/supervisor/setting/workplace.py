@@ -19,7 +19,7 @@ from firstbad.trials.supervisor.job import INSIDE, Job, Surroundings
 from firstbad.trials.supervisor.runners.stand_in import write_stand_ins
 from firstbad.trials.supervisor.sandbox.box import Box, best_box
 from firstbad.trials.supervisor.sandbox.plan import Plan
-from firstbad.trials.supervisor.setting import inherited
+from firstbad.trials.supervisor.setting import inherited, smi
 from firstbad.trials.supervisor.setting.hub_server import HubServer
 
 wanted: set[str] = set()
@@ -50,6 +50,8 @@ class Workplace:
             (scratch / "tests.json").write_text(json.dumps(job.trial.only))
         if repro.command:
             write_stand_ins(scratch / "bin")
+        if job.trial.virtual_gpus:
+            smi.write(job, scratch)
         real = _within(repro.folder, job.trial.rights.writable)
         script = [] if repro.command else [File(repro.filename, repro.script.encode())]
         variables = {**job.trial.passed, **dict(repro.env)}

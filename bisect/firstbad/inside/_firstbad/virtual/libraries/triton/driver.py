@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from ...hooks import after_import
-from ..gaps import refuse
+from ....hooks import after_import
+from ...gaps import refuse
 
 # Of an A100, with the clocks in kHz.
 _PROPERTIES = {
@@ -24,8 +24,6 @@ _PROPERTIES = {
 def patch() -> None:
     after_import("triton.backends", _answer_in_backend)
     after_import("triton.runtime.driver", lambda module: _answer(vars(module)))  # to triton 2.3
-    after_import("triton.runtime.jit", lambda module: _refuse_launches(module.JITFunction))
-    after_import("triton.runtime.autotuner", lambda module: _refuse_launches(module.Autotuner))
 
 
 class _Utils:
@@ -53,13 +51,3 @@ def _answer(names: dict[str, Any]) -> None:
     if "CudaUtils" in names:
         names["CudaUtils"] = _Utils
         torch._C._cuda_getCurrentRawStream = lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
-
-
-def _refuse_launches(kernel: Any) -> None:
-    def launch(self: Any, grid: Any) -> NoReturn:
-        function = self
-        while hasattr(function, "fn"):
-            function = function.fn
-        refuse(f"The triton kernel {function.__name__}")
-
-    kernel.__getitem__ = launch

@@ -1,0 +1,1 @@
+"""Triton. Its own front end checks each kernel, and its interpreter then runs it."""
