@@ -17,9 +17,20 @@ import warnings
 
 import tally
 import torch
-from samples import DTYPES, OPERATORS, agree, call, gradients, on_host, samples, short, tensors_in
+from samples import (
+    DTYPES,
+    GPU,
+    agree,
+    call,
+    drew,
+    gradients,
+    on_host,
+    operators,
+    samples,
+    short,
+    tensors_in,
+)
 
-GPU = torch.device("cuda", torch.cuda.device_count() - 1)
 SAMPLES = 3
 # These give whatever was in memory, or read past the view that was copied to the host.
 UNDEFINED = ("empty", "new_empty", "resize_", "resize_as_", "as_strided")
@@ -44,13 +55,12 @@ def check_listed(name, op, dtype):
             got = both_ways(op, arguments, backward)
         except Exception as error:
             # A type is listed if any sample runs in it, so the CPU may refuse one as well.
-            if wanted is not None or dtype not in op.supported_dtypes("cpu"):
+            if wanted is not None or dtype not in op.supported_dtypes("cpu") or tally.is_gap(error):
                 raise
             errors.append((error, refusal))
             continue
         if wanted is not None:
-            drew = torch.cuda.default_generators[GPU.index].get_state()[8:].any()
-            has_values = not drew and not name.startswith(UNDEFINED)
+            has_values = not drew() and not name.startswith(UNDEFINED)
             for ours, theirs in zip(got, wanted, strict=True):
                 agree(ours, theirs, has_values)
         check_devices(op, arguments, *got)
@@ -69,6 +79,12 @@ def check_devices(op, arguments, results, grads):
 
 
 def check_unlisted(op, dtype):
+    if any(
+        mark.test_name == "test_dtypes" and mark.active_if and mark.device_type in (None, "cuda")
+        for mark in op.decorators
+        if hasattr(mark, "test_name")
+    ):
+        raise tally.Unfit("torch does not hold this operator to its list")
     try:
         made = samples(op, GPU, dtype, 200)
         for arguments in made:
@@ -80,11 +96,12 @@ def check_unlisted(op, dtype):
     raise AssertionError("it is accepted, but not listed for CUDA")
 
 
-for name, op in OPERATORS.items():
+for name, op in operators().items():
     for dtype in DTYPES if tally.chosen(name) else ():
-        with tally.check(f"{name}/{short(dtype)}"):
-            if dtype in op.supported_dtypes("cuda"):
+        if dtype in op.supported_dtypes("cuda"):
+            with tally.check(f"{name}/{short(dtype)}"):
                 check_listed(name, op, dtype)
-            else:
+        elif dtype != torch.complex32:  # as in torch's own test: the lists often leave it out
+            with tally.check(f"{name}/{short(dtype)}"):
                 check_unlisted(op, dtype)
 tally.finish()

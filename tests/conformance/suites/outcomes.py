@@ -11,7 +11,7 @@ import sys
 import warnings
 
 import torch
-from samples import DTYPES, OPERATORS, call, changed, gradients, moved, samples, short, tensors_in
+from samples import DTYPES, call, changed, gradients, moved, operators, samples, short, tensors_in
 
 warnings.simplefilter("ignore")
 
@@ -68,7 +68,7 @@ part, parts = map(int, os.environ.get("PART", "1/1").split("/"))
 with open(sys.argv[1], "a+", buffering=1) as file:
     file.seek(0)
     begun = {line.split()[0] for line in file}
-    for name, op in list(OPERATORS.items())[part - 1 :: parts]:
+    for name, op in list(operators().items())[part - 1 :: parts]:
         if name not in begun and (name in sys.argv[2:] or not sys.argv[2:]):
             print(name, file=file)
             for key, said in outcomes(name, op):

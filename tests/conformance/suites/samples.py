@@ -1,9 +1,8 @@
-"""torch's samples of its operators, and the means to take them apart."""
+"""torch's samples, and the means to run them on both sides and compare."""
 
 import itertools
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_map
 
 DTYPES = [
@@ -11,18 +10,36 @@ DTYPES = [
     torch.int16, torch.int8, torch.uint8, torch.bool, torch.complex64, torch.complex128,
     torch.complex32,
 ]  # fmt: skip
-OPERATORS = {f"{op.name}.{op.variant_test_name}".rstrip("."): op for op in op_db}
+GPU = torch.device("cuda", torch.cuda.device_count() - 1)
+"""The last, since a tensor that goes astray most likely lands on the first."""
+
+
+def operators():
+    from torch.testing._internal.common_methods_invocations import op_db  # takes seconds
+
+    return {f"{op.name}.{op.variant_test_name}".rstrip("."): op for op in op_db}
 
 
 def short(dtype):
     return str(dtype).rpartition(".")[2]
 
 
+def spread(items, most):
+    """Take up to `most`, from all over a list that is sorted by kind."""
+    return items[:: -(-len(items) // most) or 1]
+
+
+def drew():
+    """Whether the GPU's generator was used since it was seeded. The CPU's draws other numbers."""
+    return bool(torch.cuda.get_rng_state(GPU)[-8:].any())
+
+
 def samples(op, device, dtype, most, requires_grad=False):
-    """Make up to `most`, from all over the list, which is sorted by kind."""
     torch.manual_seed(0)
     made = list(itertools.islice(op.sample_inputs(device, dtype, requires_grad), 20 * most))
-    return [(one.input, one.args, one.kwargs) for one in made[:: -(-len(made) // most) or 1]]
+    chosen = [(one.input, one.args, one.kwargs) for one in spread(made, most)]
+    # Some are views of others, and their copies on the host would not be.
+    return [changed(one, lambda t: t.detach().requires_grad_(t.requires_grad)) for one in chosen]
 
 
 def call(op, arguments):
@@ -43,7 +60,7 @@ def changed(arguments, change):
 
 
 def moved(tensor, *where):
-    return tensor.detach().to(*where).requires_grad_(tensor.requires_grad)
+    return tensor.detach().to(*where, copy=True).requires_grad_(tensor.requires_grad)
 
 
 def gradients(results, leaves):
@@ -68,7 +85,7 @@ def on_host(arguments):
     return tree_map(named, changed(arguments, lambda one: moved(one, "cpu")))
 
 
-def agree(got, wanted, has_values=True):
+def agree(got, wanted, has_values=True, tolerance=1e-4):
     """Compare two lists of tensors, as closely as the rounding of their type allows."""
     for ours, theirs in zip(got, wanted, strict=True):
         assert (ours is None) == (theirs is None), "only one side has a gradient"
@@ -77,7 +94,7 @@ def agree(got, wanted, has_values=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), (ours, theirs)
         if has_values and ours.numel():
             is_inexact = ours.is_floating_point() or ours.is_complex()
-            rough = max(8 * torch.finfo(ours.dtype).eps, 1e-4) if is_inexact else 0
+            rough = max(8 * torch.finfo(ours.dtype).eps, tolerance) if is_inexact else 0
             ours, theirs = (dense(one).to(torch.complex128) for one in (ours, theirs))
             size = theirs.abs().nan_to_num(0, 0, 0).max().item()
             torch.testing.assert_close(

@@ -42,6 +42,10 @@ def on_the_cpu():
         raise Unfit(f"{type(error).__name__}: {error}") from error
 
 
+def is_gap(error):
+    return "needs a real GPU" in str(error)
+
+
 def chosen(name):
     """Whether the arguments ask for this check. Without any, all run."""
     return name in sys.argv[1:] or not sys.argv[1:]

@@ -26,6 +26,7 @@ _PARTS = (
     "libraries.triton.driver",
     "libraries.triton.launch",
     "ops.attention",
+    "ops.composites",
     "ops.dispatch",
 )
 

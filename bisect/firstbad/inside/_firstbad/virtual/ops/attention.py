@@ -5,40 +5,26 @@ from __future__ import annotations
 import functools
 import math
 import types
-import warnings
 from typing import Any
 
 import torch
 
-from .. import devices
 from ..patching import VERSION, by_name, in_c, returning
 
 _aten = torch.ops.aten
-OP = _aten.scaled_dot_product_attention.default
+_OP = _aten.scaled_dot_product_attention.default
 _HALVES = (torch.float16, torch.bfloat16)
-_as_on_the_cpu = functools.partial(OP._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
 _NUMBERS = {"flash": 1, "mem_efficient": 2, "math": 0, "cudnn": 3}
 """Each kernel's in `SDPBackend`, in the order in which they are tried."""
 
 
 def patch() -> None:
-    devices.on_start.append(_register)
     in_c(_is_flash_attention_available=returning(True))
     for kind in ("flash", "mem_efficient", "cudnn"):
         in_c(**{f"_can_use_{kind}_attention": functools.partial(_can_use, kind)})
 
 
-@functools.lru_cache(maxsize=None)
-def _register() -> Any:
-    library = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of the kernel that is replaced
-        for key in ("AutogradCPU", "AutogradCUDA"):  # the second is for fake tensors
-            library.impl(OP, attend, key)
-    return library
-
-
-def attend(*args: Any, **kwargs: Any) -> Any:
+def attend(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     call = _call(args, kwargs)
     inputs = query, key, value = call.query, call.key, call.value
     if len({one.device.type for one in inputs}) > 1:
@@ -47,7 +33,7 @@ def attend(*args: Any, **kwargs: Any) -> Any:
             f"{query.device} key.device: {key.device} and value.device: {value.device} instead."
         )
     if not query.is_cuda or not _is_usual(call):
-        return _as_on_the_cpu(*args, **kwargs)
+        return real(*args, **kwargs)
     kind, mask, rest = _choice(call), call.attn_mask, (call.dropout, call.is_causal)
     scale = {"scale": call.scale} if VERSION >= (2, 1) else {}
     if mask is not None and mask.dtype == torch.bool:
@@ -75,7 +61,7 @@ def number_of_choice(*args: Any, **kwargs: Any) -> int:
 
 def _call(args: Any, kwargs: Any) -> Any:
     """Name the arguments as `SDPAParams` does."""
-    given = {"enable_gqa": False, **by_name(OP, args, kwargs)}
+    given = {"enable_gqa": False, **by_name(_OP, args, kwargs)}
     return types.SimpleNamespace(dropout=given["dropout_p"], **given)
 
 

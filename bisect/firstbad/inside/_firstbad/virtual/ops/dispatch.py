@@ -20,13 +20,12 @@ from ..devices import CPU, thread
 from ..distributed import operators
 from ..labels import ANY, HOST, Label, label_of, storage_of
 from ..patching import VERSION
-from . import attention, kernels, mixing, refusals
+from . import composites, kernels, mixing, refusals
 from .mixing import Given
 from .operator import Operator, operator
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")
-_PARTS = torch._C.DispatchKey.CompositeImplicitAutograd
 _HOST_RESULT = {"_pack_padded_sequence": 1}
 
 
@@ -51,8 +50,7 @@ def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None
     if about.is_collective:
         return operators.collective(op, about.name, args, kwargs)
     if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
-        parts = attention.attend if op is attention.OP else functools.partial(op._op_dk, _PARTS)
-        return _in_mode(parts, *args, **kwargs)
+        return _in_mode(composites.kernel_of(op), *args, **kwargs)
     totals["operators"] += 1
     where, is_empty = _place(about, args, kwargs)
     if kwargs.get("device") is not None:

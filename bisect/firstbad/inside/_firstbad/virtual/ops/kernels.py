@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from typing import Any
 
@@ -19,7 +18,10 @@ _WIDER = {
     torch.complex32: torch.complex64,
 }
 _NO_KERNEL = re.compile(r"with arguments from the '\w*CPU' backend")
-_NOT_FOR_TYPE = re.compile(r"\" not implemented for '(\w+)'")
+_NOT_FOR_TYPE = re.compile(r"\"(.+)\" not implemented for '(\w+)'")
+_OF_A_HALF = re.compile(
+    r"(?i)(half|float16|dtype|type).*(cpu|mkl|dnn)|(cpu|mkl|dnn).*(half|float16|type)"
+)
 _MATMULS = {"mm", "addmm", "bmm", "baddbmm"}
 _ALSO_WRITTEN = ("running_mean", "running_var", "noise")
 """The schemas of batch normalization and `rrelu` do not say so."""
@@ -27,7 +29,7 @@ _ALSO_WRITTEN = ("running_mean", "running_var", "noise")
 
 def run(about: Operator, args: Any, kwargs: Any) -> Any:
     if about.rule:
-        about.rule(args, kwargs)
+        about.rule(args)
     if about.name in _MATMULS and args[0].dtype == torch.float32 and gaps.tf32_is_on():
         gaps.approximate("tf32 matrix products ran in full float32")
     if about.stand_in and about.is_cuda_only:
@@ -54,15 +56,14 @@ def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any
     lacked = _NOT_FOR_TYPE.search(said)
     kinds = {getattr(one, "dtype", None) for one in tree_flatten((args, kwargs))[0]}
     inexact = {kind for kind in kinds if kind and (kind.is_floating_point or kind.is_complex)}
-    if lacked and lacked[1] in ("Half", "BFloat16", "ComplexHalf"):
+    if lacked and lacked[2] in ("Half", "BFloat16", "ComplexHalf"):
         return _widened(about, args, kwargs)
-    if len(inexact) == 1 and inexact <= _WIDER.keys():  # the CPU has many ways to refuse those
-        with contextlib.suppress(RuntimeError, IndexError):
-            return _widened(about, args, kwargs)
-    if lacked and about.namespace == "aten" and dtypes.lacks_what_the_cpu_lacks(lacked[1]):
-        raise dtypes.not_implemented(dtypes.kernel_of(about.name, said), lacked[1]) from None
+    if len(inexact) == 1 and inexact <= _WIDER.keys() and _OF_A_HALF.search(said):
+        return _widened(about, args, kwargs)
+    if lacked and about.namespace == "aten":
+        dtypes.refuse_as_the_cpu(about.name, *lacked.groups())
     if lacked:
-        gaps.refuse(f"{name} of {lacked[1]}")
+        gaps.refuse(f"{name} of {lacked[2]}")
     return NotImplemented
 
 

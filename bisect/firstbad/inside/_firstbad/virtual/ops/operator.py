@@ -8,7 +8,9 @@ from typing import Any
 import torch
 
 from ..patching import has_kernel
-from . import dtypes, missing
+from . import attention, dtypes, missing
+
+_STAND_INS = {**missing.KERNELS, "_fused_sdp_choice": attention.number_of_choice}
 
 
 class Operator:
@@ -25,8 +27,8 @@ class Operator:
         on_cpu = has_kernel(op, "CPU")
         self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not on_cpu
         is_aten = self.namespace == "aten"
-        self.stand_in = missing.KERNELS.get(self.name) if is_aten else None
-        self.is_cuda_only = has_kernel(op, "CUDA") and not on_cpu
+        self.stand_in = _STAND_INS.get(self.name) if is_aten else None
+        self.is_cuda_only = has_kernel(op, "CUDA") and (not on_cpu or "sdp_choice" in self.name)
         self.rule = dtypes.rule_for(self.name) if is_aten else None
         # A stand-in draws only if it needs to.
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags and not self.stand_in

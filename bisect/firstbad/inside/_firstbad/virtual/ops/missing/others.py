@@ -7,7 +7,12 @@ from typing import Any
 
 import torch
 
+from ...patching import VERSION
+
 _aten = torch.ops.aten
+_DIVISIONS = [
+    name + end for name in ("div", "floor_divide", "fmod", "remainder") for end in ("", "_")
+]
 
 
 def _histc(x: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -38,6 +43,28 @@ def _softmax_backward(op: Any, grad: Any, result: Any, dim: int, dtype: Any) -> 
     return op(grad, result, dim, grad.dtype).to(dtype) if is_ours else NotImplemented
 
 
+def _of_booleans(op: Any, x: Any, out: Any = None) -> Any:
+    if x.dtype != torch.bool:
+        return NotImplemented
+    return _into(out, op(x.long()) if op is _aten.trace.default else x.clone())
+
+
+def _complex_nansum(x: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+    if not x.is_complex() or VERSION < (2, 1):
+        return NotImplemented
+    op, (dims, keep) = _aten.sum.dim_IntList, (*args, *(None, False)[len(args) :])
+    return _into(out, op(x.masked_fill(x.isnan(), 0), dims, keep, **kwargs))
+
+
+def _by_zero(name: str, x: Any, divisor: Any, /, **kwargs: Any) -> Any:
+    """A GPU divides an integer by zero without an error. The result means nothing."""
+    divisor = torch.as_tensor(divisor)
+    if torch.result_type(x, divisor).is_floating_point or divisor.all():
+        return NotImplemented
+    op = getattr(_aten, name)
+    return op(x, divisor.masked_fill(divisor == 0, 1), **kwargs)
+
+
 def _into(out: Any, result: Any) -> Any:
     return result if out is None else out.resize_(result.shape).copy_(result)
 
@@ -48,6 +75,9 @@ def _each(kernel: Any, *names: str) -> dict[str, Any]:
 
 KERNELS: dict[str, Any] = {
     "histc": _histc,
+    "nansum": _complex_nansum,
+    **_each(_of_booleans, "abs", "trace"),
+    **{name: functools.partial(_by_zero, name) for name in _DIVISIONS},
     **_each(_product, "mm", "bmm", "addmm", "baddbmm"),
     **_each(_softmax, "_softmax", "_log_softmax"),
     **_each(_softmax_backward, "_softmax_backward_data", "_log_softmax_backward_data"),
