@@ -14,6 +14,7 @@ from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_diff
 from firstbad.commands.parts.sides import End
 from firstbad.commands.parts.wiring import wired
+from firstbad.investigations.core import emulation
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.measures.diff import diff_of, unless_stood_in
@@ -97,6 +98,8 @@ def _with_measure(result: Diff, session: Session, name: str, good: Probe, bad: P
     if measure and decision.outcome is Outcome.FAIL:
         result = replace(result, differences=(*result.differences, measure))
         status, said = DiffStatus.DIFFERENT, f"They differ in {name}."
+        if doubt := emulation.doubt(session, good, bad, name):
+            status, said = DiffStatus.INCONCLUSIVE, f"{said} {doubt}"
     else:
         status, said = DiffStatus.INCONCLUSIVE, f"Their {name} could not be told apart."
     if result.status is DiffStatus.DIFFERENT:

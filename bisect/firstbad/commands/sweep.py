@@ -14,6 +14,7 @@ from firstbad.commands.parts.keeping import keep_sweep
 from firstbad.commands.parts.wiring import wired
 from firstbad.environments.listing.versions import eligible, find, matching
 from firstbad.investigations.core.compare import controlled
+from firstbad.investigations.core.emulation import without_doubtful
 from firstbad.investigations.core.placing import dated, prepare
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
@@ -68,6 +69,7 @@ def sweep(*repros: str | Path, versions: str, **options: Unpack[SweepOptions]) -
         }
         requirements, sessions = {}, {session.repro.name: session for session, _ in work}
         for name, session in sessions.items():
+            outcomes[name] = without_doubtful(session, outcomes[name])
             fails = any(probe.outcome is Outcome.FAIL for probe in outcomes[name])
             if fails and (requirement := advise(session, known[name], Checks())):
                 requirements[name] = requirement

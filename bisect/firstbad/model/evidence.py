@@ -100,6 +100,8 @@ class Case:
     """Whether it is a file or a class that failed or was skipped whole, in its tests' place."""
     parts: tuple["Case", ...] = ()
     """What can fail by itself in a test that failed: its subtests, its own body, a later run."""
+    gap: str = ""
+    """If it is a skip for what virtual GPUs lack: that."""
 
 
 @dataclass(frozen=True)
@@ -237,10 +239,20 @@ class Evidence(Serial):
     is_denied: bool = False
     """Whether something in it is a skip for what the sandbox or the Hub refused."""
     stand_ins: tuple[StandIn, ...] = ()
+    approximations: tuple[str, ...] = ()
+    """What its virtual GPUs did only roughly."""
+    is_unfinished: bool = False
+    """Whether it is a skip because the CPU was still at a GPU's work when its time was up."""
 
     @property
     def timed_out(self) -> bool:
-        return any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
+        return self.is_unfinished or any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
+
+    @property
+    def is_skipped_whole(self) -> bool:
+        """Whether a rank skips, for more than the gaps of single tests."""
+        of_tests = {case.gap for case in self.cases if case.gap}
+        return any(r.ending is Ending.SKIP and r.message not in of_tests for r in self.ranks)
 
     @property
     def ran_no_test(self) -> bool:

@@ -24,6 +24,7 @@ class Instrument(StrEnum):
     TRACE = "capture.trace"
     LOOPBACK = "loopback"
     VIRTUAL = "virtual"
+    AUDIT = "virtual.audit"
     REAL = "real"
     MEASURE = "measure"
     TRAINING = "measure.training"

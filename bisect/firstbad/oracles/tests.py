@@ -29,7 +29,7 @@ class Followed(Wrapper):
 
     def shown(self, run: Evidence) -> Evidence:
         ending = result_of(run, self.test)
-        if run.invalid or (run.cases and any(rank.ending is Ending.SKIP for rank in run.ranks)):
+        if run.invalid or (run.cases and run.is_skipped_whole):
             return run
         if self.test == WHOLE and not run.cases:
             return run
@@ -38,6 +38,8 @@ class Followed(Wrapper):
             return replace(alone, ranks=(failure,))
         if passes(run, self.test):
             return replace(alone, ranks=(RankEvidence(0, Ending.OK),))
+        if gap := gap_in(run, self.test):
+            return replace(alone, ranks=(RankEvidence(0, Ending.SKIP, "Skip", gap),))
         errors = "".join(f": {rank.error}" for rank in run.ranks[:1] if rank.failed)
         return replace(
             alone, invalid=f"{self.test} {'was skipped' if ending else f'did not run{errors}'}"
@@ -59,6 +61,17 @@ def failure_in(run: Evidence, test: str) -> RankEvidence | None:
     """Find how a test fails, or how the first one does in a file where none passes."""
     found = (run.failure_of(case) for case in _cases_of(run, test))
     return None if passes(run, test) else next(filter(None, found), None)
+
+
+def gap_in(run: Evidence, test: str = WHOLE) -> str:
+    """Say what virtual GPUs lack for a test, or for the first one in a file."""
+    return next((case.gap for case in _cases_of(run, test) if case.gap), "")
+
+
+def beside_gaps(tests: Iterable[str], *runs: Evidence) -> list[str]:
+    """Leave out those that meet a gap. Cut short, they may leave things that fail later tests."""
+    cases = ((test, [run.case(test) for run in runs]) for test in tests)
+    return [test for test, own in cases if not any(case and case.gap for case in own)]
 
 
 def _cases_of(run: Evidence, test: str) -> list[Case]:

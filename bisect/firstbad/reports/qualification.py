@@ -27,6 +27,7 @@ _SET_APART = {
     CaseChange.VANISHED: "vanished",
     CaseChange.NEWLY_SKIPPED: "newly skipped",
     CaseChange.NOT_REACHED: "not reached",
+    CaseChange.UNTESTABLE: "untestable",
     CaseChange.FIXED: "fixed",
 }
 

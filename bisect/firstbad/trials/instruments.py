@@ -28,6 +28,7 @@ def instruments_for(
         Instrument.TRACE: False,
         Instrument.LOOPBACK: has_torch,
         Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
+        Instrument.AUDIT: False,
         Instrument.REAL: on_gpu,
         Instrument.MEASURE: True,
         Instrument.TRAINING: False,

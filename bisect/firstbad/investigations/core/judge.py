@@ -3,7 +3,7 @@
 The answer and the table of results both ask a judge, so they cannot disagree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from firstbad.investigations.core.ledger import Entry, Ledger, Sides
@@ -34,6 +34,8 @@ class Judge:
     habits: Habits = field(default_factory=Habits)
     referent: str | None = None
     """For an oracle that compares, the subject that all others are compared with."""
+    excused: Mapping[str, str] = field(default_factory=dict)
+    """Why, for each subject whose failure may be the virtual GPUs' doing."""
     _standing: dict[tuple[object, ...], list[Entry]] = field(default_factory=dict, repr=False)
     _samples: dict[tuple[object, ...], Sample] = field(default_factory=dict, repr=False)
     """Both are caches, whose keys hold all that the values depend on."""
@@ -93,6 +95,9 @@ class Judge:
         judged = replace(
             probe, outcome=outcome, witness=verdict.witness, reason=verdict.reason or probe.reason
         )
+        if outcome is Outcome.FAIL and probe.subject in self.excused:
+            reason = f"{one_line(judged.error, 300)}. {self.excused[probe.subject]}"
+            return replace(judged, outcome=Outcome.SKIP, witness=None, reason=reason)
         return self._unless_stood_in(judged) if outcome is Outcome.FAIL else judged
 
     def _unless_stood_in(self, probe: Probe) -> Probe:

@@ -141,7 +141,12 @@ class Prober:
         """Teach an oracle that is learning. A run that timed out first gets the chance to end."""
         oracle = self.judge.oracle
         is_for_later = self.waits_for_tests and is_a_suite(probe.evidence)
-        if oracle.learning and probe.outcome is Outcome.FAIL and not is_for_later:
+        is_unfinished = probe.evidence and probe.evidence.is_unfinished
+        if (
+            oracle.learning
+            and (probe.outcome is Outcome.FAIL or is_unfinished)
+            and not is_for_later
+        ):
             if probe.timed_out and self.proves_slow(probe):
                 probe = self.judge.current(probe)
             if probe.outcome is Outcome.FAIL and probe.evidence:
@@ -178,6 +183,9 @@ class Prober:
             f"Going on with a timeout of {self.record.timeout(trial.repro):g} s."
         )
         return True
+
+    def excuse(self, probes: Iterable[Probe], reason: str) -> None:
+        self.record.excuse(self.knowledge, {probe.subject: reason for probe in probes})
 
     def keep_cold(self) -> None:
         """Make no more warm runs, and count none. Those of one parent share its hash seed."""

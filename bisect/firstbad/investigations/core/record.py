@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from firstbad.investigations.core.judge import Habits, Judge
@@ -67,6 +67,12 @@ class Record:
         with self._lock:
             judge = knowledge.judge
             knowledge.judge = replace(judge, oracle=oracle, referent=referent or judge.referent)
+
+    def excuse(self, knowledge: Knowledge, reasons: Mapping[str, str]) -> None:
+        """Take the failures of these subjects for skips from now on."""
+        with self._lock:
+            judge = knowledge.judge
+            knowledge.judge = replace(judge, excused={**judge.excused, **reasons})
 
     def timeout(self, repro: Repro) -> float:
         """Return the repro's timeout, as it has grown for slow releases."""

@@ -4,12 +4,14 @@ import secrets
 from collections import Counter
 from dataclasses import replace
 
+from firstbad.investigations.core import emulation
+from firstbad.investigations.core.logs import lines_of
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.differences import Differences, differences
-from firstbad.investigations.measures.leads import higher_peaks, lines_of, slower_functions
+from firstbad.investigations.measures.leads import higher_peaks, slower_functions
 from firstbad.model.answers.diff import Diff, DiffStatus, Divergence, Lead, Tensors
 from firstbad.model.basics.text import one_line
-from firstbad.model.measure import Measure
+from firstbad.model.measure import OUTPUT, Measure
 from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.trial import Instrument
@@ -35,6 +37,8 @@ def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
         if endings[0] == endings[1]:
             return Diff(name, DiffStatus.UNTESTABLE, f"Both fail: {endings[0]}", labels)
         found = Differences((Measure("outcome", "text", endings[0], endings[1]),))
+        said = emulation.doubt(session, *((good, bad) if bad.witness else (bad, good)))
+        found = replace(found, emulated={"outcome": said} if said else {})
     divergence, tensors = _traced(session, good, bad)
     doubts = found.doubts
     if tensors and tensors is not _NOT_TRACED and tensors.note and not tensors.matched:
@@ -46,6 +50,8 @@ def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
     if changed or divergence:
         names = ", ".join(measure.name for measure in changed) or "their tensors"
         status, message = DiffStatus.DIFFERENT, f"They differ in {names}."
+        if said := _of_the_emulation(session, found, (good, bad), bool(divergence)):
+            status, message = DiffStatus.INCONCLUSIVE, f"{message} {said}"
     elif doubts:
         status, message = (
             DiffStatus.INCONCLUSIVE,
@@ -57,6 +63,21 @@ def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
     result = Diff(name, status, message, labels, changed, found.unchanged, found.unclear)
     result = replace(result, first_divergence=divergence, tensors=tensors)
     return replace(result, leads=leads, curves=found.curves)
+
+
+def _of_the_emulation(
+    session: Session, found: Differences, ends: tuple[Probe, Probe], tensors_differ: bool
+) -> str | None:
+    """Say why, if all that differs may be the virtual GPUs' doing. Warn if only some may."""
+    doubts = {one.name: found.emulated.get(one.name) for one in (*found.worse, *found.better)}
+    if tensors_differ and "outcome" not in doubts:
+        doubts["the tensors"] = emulation.doubt(session, *ends, OUTPUT)
+    if all(doubts.values()):
+        return next(iter(doubts.values()))
+    for said in filter(None, dict.fromkeys(doubts.values())):
+        names = [name for name in doubts if doubts[name] == said]
+        session.warn(f"They differ in {one_line(', '.join(names))}. {said}")
+    return None
 
 
 def unless_stood_in(session: Session, result: Diff, good: Probe, bad: Probe) -> Diff:

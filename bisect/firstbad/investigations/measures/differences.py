@@ -1,13 +1,16 @@
 """List all that differs between two environments in which a repro ends well."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from firstbad.investigations.core import emulation
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import curves_of, measure_of
 from firstbad.model.measure import Curves, Measure
 from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Outcome, Probe
+from firstbad.oracles.emulation import kind_of
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.measures.choice import measures_in, oracle_for
 from firstbad.oracles.oracle import Sample
@@ -28,6 +31,8 @@ class Differences:
     """Costs that were too noisy to tell."""
     doubts: tuple[str, ...] = ()
     curves: tuple[Curves, ...] = ()
+    emulated: Mapping[str, str] = field(default_factory=dict)
+    """Why, for each change that may be the virtual GPUs' doing. Those come last in `worse`."""
 
 
 def differences(session: Session, good: Probe, bad: Probe, seconds: float) -> Differences:
@@ -54,7 +59,16 @@ def differences(session: Session, good: Probe, bad: Probe, seconds: float) -> Di
         found = _with(found, session, oracle, sides(oracle), (good, bad))
     series = [one for one in found.worse if one.step]
     unlisted = {one.name for one in series[_MOST_LISTED:]}
-    return replace(found, worse=tuple(one for one in found.worse if one.name not in unlisted))
+    worse = [one for one in found.worse if one.name not in unlisted]
+    emulated = _in_doubt(session, good, bad, worse) | _in_doubt(session, bad, good, found.better)
+    worse.sort(key=lambda one: one.name in emulated)
+    return replace(found, worse=tuple(worse), emulated=emulated)
+
+
+def _in_doubt(session: Session, low: Probe, high: Probe, some: Sequence[Measure]) -> dict[str, str]:
+    examples = {kind_of(one.name): one.name for one in some}
+    said = {kind: emulation.doubt(session, low, high, name) for kind, name in examples.items()}
+    return {one.name: why for one in some if (why := said[kind_of(one.name)])}
 
 
 def _with(

@@ -1,10 +1,9 @@
 """Name the functions that take more time than they did, and the lines that raise a peak."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import Any
 
+from firstbad.investigations.core.logs import lines_of
 from firstbad.model.answers.diff import Lead
 from firstbad.model.evidence import Frame
 from firstbad.model.probe import Probe
@@ -13,13 +12,6 @@ _MOST = 5
 _SMALLEST_SHARE = 0.05
 _Function = tuple[str, str]
 """Its file and its name."""
-
-
-def lines_of(probe: Probe, kind: str) -> Iterator[Any]:
-    """Read what one of the instruments of `diff` left beside a run's logs."""
-    if probe.logs and (path := probe.logs / f"{kind}.jsonl").exists():
-        with path.open() as lines:
-            yield from map(json.loads, lines)
 
 
 def slower_functions(good: Probe, bad: Probe) -> list[Lead]:

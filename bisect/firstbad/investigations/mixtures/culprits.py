@@ -22,7 +22,7 @@ from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.stand_ins import against_blaming
-from firstbad.oracles.tests import is_a_suite
+from firstbad.oracles.tests import gap_in, is_a_suite
 from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
 
@@ -84,6 +84,9 @@ def _for_each_cause(session: Session, bad: Probe, sides: Sequence[Side]) -> Culp
         return Culprits(name, Status.UNTESTABLE, message, bad=bad)
     if not (followed := suites.to_follow(session, good, bad)):
         message = "No test that passes in the good environment fails in the bad one."
+        if gap := gap_in(run) or gap_in(good.evidence):
+            message = f"{message} But one {one_line(gap, 400)}"
+            return Culprits(name, Status.UNTESTABLE, message, bad=bad)
         return Culprits(name, Status.NOT_REPRODUCED, message) if run.failures else None
     found = suites.follow(
         session,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from firstbad.investigations.core import emulation
 from firstbad.investigations.core.axis import TransplantedReleases, by_lines, span_of
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.compare import compare
@@ -45,6 +46,10 @@ def examine(mixtures: Mixtures, change: PackageChange, needed: Changes) -> Exami
     if before.outcome is not Outcome.PASS:
         message = f"{change} may be needed; without it, the repro is `{before.outcome}`."
         culprit = Culprit(change.package, None, None, Status.UNTESTABLE, message, along=along)
+        return culprit, (None, None), Swap()
+    if doubt := emulation.doubt(session, before, after):
+        message = f"The change shows with {change}, which is not blamed. {doubt}"
+        culprit = Culprit(change.package, None, None, Status.INCONCLUSIVE, message, along=along)
         return culprit, (None, None), Swap()
     if change.package == "python":
         change = PackageChange("python", before.python, after.python)

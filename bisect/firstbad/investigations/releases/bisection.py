@@ -4,10 +4,12 @@ from dataclasses import replace
 from enum import Enum, auto
 from itertools import groupby
 
+from firstbad.investigations.core import emulation
 from firstbad.investigations.core.axis import kind_of_error
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.compare import both, controlled
 from firstbad.investigations.core.needs import too_new
+from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.core.swap import swap_test
 from firstbad.investigations.measures.changes import with_measures
 from firstbad.investigations.measures.steps import StepSearch
@@ -68,7 +70,7 @@ def _checked(
 ) -> Bisection:
     """Make the swap test and look for the fix. `message` words what the search itself found."""
     axis, session = search.axis, search.axis.session
-    status, swap = found.status, Swap()
+    status, swap, doubt = found.status, Swap(), None
     good = None if found.last_good is None else axis.probe(found.last_good)
     failing = [p for p in where(search.seen, Mark.BAD) if p > (found.last_good or -1)]
     if status.located or status is Status.CONTROL_FAILED:
@@ -78,7 +80,7 @@ def _checked(
         swap = swap_test(session, good, bad, search.checks)
         if swap.companions_suffice:
             status = Status.COMPANION
-        elif swap.unproven:
+        elif swap.unproven or (doubt := _of_the_emulation(search, good, bad, swap)):
             status = Status.INCONCLUSIVE
         _warn_if_doubtful(search, bad)
         if not search.goal.flaky:
@@ -88,10 +90,13 @@ def _checked(
         found_fix = find_fix(search)
     elif fix:
         found_fix = Fix(FixStatus.UNKNOWN, "not looked for, as no release is to blame")
-    cleared = swap.unproven or status in (Status.COMPANION, Status.CONTROL_FAILED)
+    cleared = swap.unproven or doubt or status in (Status.COMPANION, Status.CONTROL_FAILED)
     versions = [candidate.version for candidate in axis.candidates]
     errors = _errors(search)
     message = (status is found.status and message) or _message(search, found, status, good, bad)
+    if doubt and good and bad:
+        ends = f"{bad.package} {short(good.version)} and {short(bad.version)}"
+        message = f"The change shows between {ends}, but nothing is blamed. {doubt}"
     if errors and status is not Status.FOUND:
         message += f" Its releases fail in {len(errors)} ways. " + " ".join(f"{e}." for e in errors)
     return Bisection(
@@ -111,6 +116,15 @@ def _checked(
         confidence=found.confidence,
         releases=tuple(versions[axis.probed[0] : axis.probed[-1] + 1]),
     )
+
+
+def _of_the_emulation(search: BoundarySearch, good: Probe, bad: Probe, swap: Swap) -> str | None:
+    """Leave out the companions, such as another torch, if the swap test has cleared them."""
+    session = search.axis.session
+    if good.locked and swap.confirmed and swap.companions:
+        alone = transplanted(session, bad.candidate, good.locked, Role.SWAP)
+        bad = alone if alone.outcome is Outcome.FAIL else bad
+    return emulation.doubt(session, good, bad)
 
 
 def unless_too_new(search: BoundarySearch, result: Bisection) -> Bisection:

@@ -12,7 +12,7 @@ from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import WITHIN, Ending, Evidence
 from firstbad.model.probe import Role
 from firstbad.oracles.progress import stops_earlier
-from firstbad.oracles.tests import by_cause, cause_of, result_of
+from firstbad.oracles.tests import beside_gaps, by_cause, cause_of, result_of
 
 _SECONDS, _FEWEST, _MOST = 5.0, 3, 6
 """Each side's changed tests are repeated as often as fits in that time, within these bounds."""
@@ -26,14 +26,18 @@ def with_tests(row: Row, session: Session | None = None) -> Row:
     if not (before and after):
         return row
     ids = _ids(before, after)
-    changed = [test for test in ids if _is_news(test, before, after)]
+    sound = beside_gaps(ids, before, after)
+    changed = [test for test in sound if _is_news(test, before, after)]
     alone: Sides = [before], [after]
     whole: Sides = [before], [after]
     if session and changed:
         alone = _repeated(session, row, changed, alone)
         # A test may need the others before it, to fail or to pass.
         if any(_depends_on_others(test, alone) for test in changed):
-            whole = _repeated(session, row, (), whole)
+            if len(sound) < len(ids):
+                whole = _repeated(session, row, sound, ([], []))
+            else:
+                whole = _repeated(session, row, (), whole)
     sides = {t: whole if _depends_on_others(t, alone) else alone for t in changed}
     rows = _blamed_once([_row(test, sides.get(test, ([before], [after]))) for test in ids])
     worse = [one.id for one in rows if one.change.disqualifies]
@@ -151,6 +155,9 @@ def _row(test: str, sides: Sides) -> CaseRow:
     if old and old.ending is Ending.STOPPED and "pass" not in before and after[0] in (None, "fail"):
         change = CaseChange.NOT_REACHED
     error = one_line(failure.error, 300) if failure else None
+    gaps = (case.gap for runs in sides[::-1] for run in runs if (case := run.case(test)))
+    if (gap := next(filter(None, gaps), None)) and {*after} != {"pass"}:
+        change, error = CaseChange.UNTESTABLE, one_line(gap, 300)
     is_group = all(case.is_group for case in (old, new) if case)
     return CaseRow(test, before[0], after[0], change, error, is_group)
 

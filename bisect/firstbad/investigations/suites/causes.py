@@ -16,7 +16,7 @@ from firstbad.investigations.suites.following import Explained
 from firstbad.model.answers.bisection import Bisection, Finding, Status
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Probe, Role
-from firstbad.oracles.tests import is_a_suite
+from firstbad.oracles.tests import gap_in, is_a_suite
 from firstbad.search.boundary import PATIENCE, following
 from firstbad.search.steps import Try
 
@@ -93,6 +93,8 @@ def _with_none_to_follow(
     if run.ran_no_test:
         status = Status.UNTESTABLE
         message = f"No test ran on {bad.package} {bad.version}: {one_line(bad.error, 400)}"
+    elif gap := gap_in(run) or (good and good.evidence and gap_in(good.evidence)):
+        status, message = Status.UNTESTABLE, f"{message} But one {one_line(gap, 400)}"
     result = Bisection(bad.repro, bad.package, status, message, "", False)
     return replace(result, good=good if has_run else None, bad=bad if run.ran_no_test else None)
 

@@ -90,7 +90,8 @@ def follow(
         ):
             own.abandon()
             session.warn(f"{group[0]} ends otherwise without the other tests, so all run.")
-            own = session.following(group[0], ())
+            sound = tests.beside_gaps((case.id for case in bad.cases), bad)
+            own = session.following(group[0], tuple(sound) if tests.gap_in(bad) else ())
         answer = search(own)
         before, after = (side and side.evidence for side in boundary(answer))
         if before and after:

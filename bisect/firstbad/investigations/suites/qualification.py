@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from firstbad.investigations.core import emulation
 from firstbad.investigations.core.compare import both, compare, controlled
 from firstbad.investigations.core.placing import dated, transplanted
 from firstbad.investigations.core.planner import pinning
@@ -10,7 +11,7 @@ from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import measure_of, measured, refer_to
 from firstbad.investigations.suites.cases import with_tests
 from firstbad.investigations.suites.untested import untested
-from firstbad.model.answers.cases import CaseChange
+from firstbad.model.answers.cases import CaseChange, CaseRow
 from firstbad.model.answers.qualification import Change, Compared, Row
 from firstbad.model.basics.text import one_line
 from firstbad.model.errors import did_you_mean
@@ -18,13 +19,14 @@ from firstbad.model.evidence import Ending, RankEvidence
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.choice import expected
+from firstbad.oracles.emulation import Kind, Symptom, kind_of
 from firstbad.oracles.fingerprint import Fingerprint, steady
 from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness, likeness
 from firstbad.oracles.signature import Signature, failures, is_echo
 from firstbad.oracles.stand_ins import against_blaming, against_clearing
-from firstbad.oracles.tests import cause_of, failure_in, is_a_suite, newly_failing
+from firstbad.oracles.tests import cause_of, failure_in, gap_in, is_a_suite, newly_failing
 
 
 def qualify_on(
@@ -33,6 +35,8 @@ def qualify_on(
     """Make a repro's row. The first of each side is under test; the rest come along with it."""
     row = replace(_row_of(session, candidates, baselines), is_required=is_required)
     row = replace(row, stood_in=_stood_in(session, row, [one.package for one in candidates]))
+    if row.change.disqualifies:
+        row = _unless_emulated(session, row)
     if not row.change.disqualifies:
         row = replace(row, untested=untested(row, session.repro) or row.untested)
     if not session.oracle.compares:
@@ -57,6 +61,30 @@ def _stood_in(session: Session, row: Row, packages: Sequence[str]) -> str | None
         new += filter(None, (failure_in(after.evidence, test) for test in tests))
     doubts = [against_blaming(one, sides, new, [session.repro.compare]) for one in packages]
     return doubts[0] if all(doubts) else None
+
+
+def _unless_emulated(session: Session, row: Row) -> Row:
+    """Take back each change for the worse that may be the virtual GPUs' doing."""
+    before, after, run = row.baseline, row.candidate, row.candidate.evidence
+    doubts: dict[Kind | None, str | None] = {None: None}
+
+    def doubt(symptom: Symptom | None) -> str | None:
+        kind = kind_of(symptom) if symptom else None
+        if kind not in doubts:
+            doubts[kind] = emulation.doubt(session, before, after, symptom)
+        return doubts[kind]
+
+    def checked(test: CaseRow) -> CaseRow:
+        said = run and test.change.disqualifies and doubt(failure_in(run, test.id))
+        return replace(test, change=CaseChange.UNTESTABLE, error=said) if said else test
+
+    if row.by_tests:
+        tests = tuple(map(checked, row.tests))
+        worse = {test.id for test in tests if test.change.disqualifies}
+        return replace(row, tests=tests, causes=tuple(c for c in row.causes if worse & {*c.tests}))
+    new = [one for failed in _new_failures(session, before, after) for one in failed]
+    said = [*map(doubt, new)] or [doubt(after.witness or session.repro.compare)]
+    return replace(row, emulated=f"{one_line(after.error, 300)}. {said[0]}") if all(said) else row
 
 
 def _row_of(session: Session, candidates: list[Candidate], baselines: list[Candidate]) -> Row:
@@ -108,11 +136,13 @@ def _tests_decide(before: Probe, after: Probe) -> bool:
     runs = [
         side.evidence for side in (before, after) if side.evidence and not side.evidence.invalid
     ]
-    outcomes = [_as_run(side).outcome for side in (before, after)]
-    is_sound = len(runs) == 2 and Outcome.SKIP not in outcomes
+    skips = [side.evidence for side in (before, after) if _as_run(side).outcome is Outcome.SKIP]
+    is_sound = len(runs) == 2 and all(
+        run and gap_in(run) and not run.is_skipped_whole for run in skips
+    )
     has_parts = any(case.parts for run in runs for case in run.cases)
     has_tests = has_parts or any(map(is_a_suite, runs))
-    return is_sound and has_tests and any(run.failures for run in runs)
+    return is_sound and has_tests and any(run.failures or gap_in(run) for run in runs)
 
 
 def _row_of_a_suite(session: Session, before: Probe, after: Probe) -> Row:

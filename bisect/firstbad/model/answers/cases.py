@@ -17,6 +17,8 @@ class CaseChange(StrEnum):
     NEWLY_SKIPPED = "newly-skipped"
     NOT_REACHED = "not-reached"
     """The baseline's run ended before it, and the candidate does not pass it either."""
+    UNTESTABLE = "untestable"
+    """The candidate does not pass it, but virtual GPUs cannot tell: one side met a gap, say."""
     STILL_FAILING = "still-failing"
     REPORTED = "reported"
     """It regressed or broke, and an earlier `--new` has said so."""

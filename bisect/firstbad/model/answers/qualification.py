@@ -96,6 +96,8 @@ class Row:
     compared: tuple[Compared, ...] = ()
     stood_in: str | None = None
     """Why it can neither clear nor blame the candidate, for which a stand-in ran."""
+    emulated: str | None = None
+    """Why its change for the worse may be the virtual GPUs' doing."""
 
     @functools.cached_property
     def test_counts(self) -> dict[str, int]:
@@ -122,7 +124,7 @@ class Row:
     def change(self) -> Change:
         if self.reported:
             return Change.STILL_FAILING
-        if self.stood_in:
+        if self.stood_in or self.emulated:
             return Change.UNTESTABLE
         if self.by_tests:
             return self._change_of_tests
@@ -144,6 +146,8 @@ class Row:
             return Change.UNTESTABLE
         if CaseChange.NOT_REACHED in counts or self.untested or self._old_share > _NEARLY_ALL:
             return Change.UNTESTABLE
+        if CaseChange.UNTESTABLE in counts:
+            return Change.UNTESTABLE
         if CaseChange.REPORTED in counts:
             return Change.STILL_FAILING
         if CaseChange.FIXED in counts:
@@ -159,7 +163,7 @@ class Row:
         """Whether it is untestable in a way that the candidate may be the cause of."""
         if self.change is not Change.UNTESTABLE:
             return False
-        if self.stood_in:
+        if self.stood_in or self.emulated:
             return True
         before, after = self.baseline, self.candidate
         if self.by_tests:
@@ -195,7 +199,7 @@ class Row:
         """The error that explains the change."""
         said = self._detail_of_tests if self.by_tests else self._detail_of_runs
         unused = f"it never imports {self.candidate.package}" if self.tests_nothing else None
-        return self.stood_in or said or unused
+        return self.stood_in or self.emulated or said or unused
 
     @property
     def _detail_of_runs(self) -> str | None:
@@ -222,6 +226,9 @@ class Row:
                 return f"no test ran{label}: {side.error}"
         if self.new_failure:
             return self.new_failure
+        if gaps := [test for test in self.tests if test.change is CaseChange.UNTESTABLE]:
+            more = f", and {counted(len(gaps) - 1, 'more test')}" if gaps[1:] else ""
+            return f"{gaps[0].error} ({gaps[0].id}{more})"
         if self.not_run:
             return f"no longer runs {len(self.not_run)} of its tests, such as {self.not_run[0]}"
         if self.newly_flaky:

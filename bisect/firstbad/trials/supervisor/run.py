@@ -33,8 +33,16 @@ from firstbad.trials.supervisor.process.parents import Lost, Parents, parents_fo
 from firstbad.trials.supervisor.readers.capture import Capture
 from firstbad.trials.supervisor.readers.cases import Cases
 from firstbad.trials.supervisor.readers.denials import MIRROR, Denials
-from firstbad.trials.supervisor.readers.gpus import NoGpus, RealGpus, VirtualGpus
-from firstbad.trials.supervisor.readers.kept import Peaks, Profile, Trace, Training, keep_files
+from firstbad.trials.supervisor.readers.gaps import Gaps
+from firstbad.trials.supervisor.readers.gpus import NoGpus, RealGpus
+from firstbad.trials.supervisor.readers.kept import (
+    Audit,
+    Peaks,
+    Profile,
+    Trace,
+    Training,
+    keep_files,
+)
 from firstbad.trials.supervisor.readers.measured.measures import Measures
 from firstbad.trials.supervisor.readers.measured.streams import prepare_to_compare
 from firstbad.trials.supervisor.readers.stand_ins import StandIns
@@ -48,7 +56,8 @@ from firstbad.trials.supervisor.setting.workplace import Workplace, opened_workp
 _READERS: dict[Instrument, tuple[type[Reader], ...]] = {
     Instrument.CAPTURE: (Capture, Cases, NoGpus),
     Instrument.TRACE: (Trace,),
-    Instrument.VIRTUAL: (VirtualGpus, StandIns),
+    Instrument.VIRTUAL: (Gaps, StandIns),
+    Instrument.AUDIT: (Audit,),
     Instrument.REAL: (RealGpus,),
     Instrument.MEASURE: (Measures,),
     Instrument.TRAINING: (Training,),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _EACH_IN_FULL, _MOST_IN_FULL = 200, 1000
 """After the first number of failures, those that look alike share one record. After the second,
 a record has only the error's first words."""
+_LONGEST_ID = 2000
 _WITHIN = " > "  # as in model/evidence.py
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
@@ -22,6 +23,7 @@ IS_NESTED = "FIRSTBAD_TESTING" in os.environ
 """Whether a test has started this process. What it runs is then that test's own business."""
 
 _numbers: dict[object, int] = {}
+_running = [os.environ.get("FIRSTBAD_TESTING")]
 
 
 def chosen() -> set[str] | None:
@@ -40,8 +42,24 @@ def planned(tests: list[str]) -> None:
 
 
 def started(test: str) -> None:
-    os.environ["FIRSTBAD_TESTING"] = "1"
+    _now_in(test)
+    os.environ["FIRSTBAD_TESTING"] = _running[0] or "1"
     _write(test, "started")
+
+
+def finished() -> None:
+    """Note that a test is over, with its teardown."""
+    _now_in(None)
+
+
+def running() -> str | None:
+    """Name the test that is under way, here or in a process above: by its id's start, in JSON."""
+    return _running[0]
+
+
+def _now_in(test: str | None) -> None:
+    if not IS_NESTED:
+        _running[0] = None if test is None else dumps(test[:_LONGEST_ID])
 
 
 def ended(test: str, ending: str, is_group: bool = False) -> None:
@@ -61,6 +79,15 @@ def label_of(subtest: Any) -> str:
 
 
 def raised(test: str | None, error: Any, runner: str, subtest: str | None = None) -> None:
+    before = _running[0]
+    if test is not None:  # a group fails outside any test
+        _now_in(test)
+    errors.show(error)
+    _record(test, error, runner, subtest)
+    _running[0] = before
+
+
+def _record(test: str | None, error: Any, runner: str, subtest: str | None) -> None:
     key: object = len(_numbers)
     if len(_numbers) >= _EACH_IN_FULL:
         key = type(error), _first_words(error).translate(_NO_DIGITS)

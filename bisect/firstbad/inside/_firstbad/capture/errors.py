@@ -6,11 +6,11 @@ import os
 import sys
 from _thread import get_ident
 
-from .. import hooks
+from .. import hooks, records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator
+    from typing import Any, Callable, Iterator
 
     Record = dict[str, Any]
 
@@ -20,6 +20,7 @@ _MOST_SEEN = 5
 _describing: set[int] = set()
 seen: list[Record] = []
 """The latest exceptions that the program logged, or that a future took in."""
+observers: list[Callable[[BaseException], None]] = []
 _LIKE_BUILTINS = ("/_firstbad/builtin.py", "/_firstbad/looks.py", "/_firstbad/capture/sandboxed.py")
 """These stand in for built-in functions, which have no frame."""
 
@@ -35,6 +36,7 @@ def describe(error: BaseException) -> Record:
     try:
         import itertools
 
+        show(error)
         chains = list(itertools.islice(_chains(error, "from", ()), _MOST_CHAINS))
         text = _traceback(error)
         if error.__suppress_context__ and error.__context__ and not error.__cause__:
@@ -46,6 +48,19 @@ def describe(error: BaseException) -> Record:
     finally:
         _describing.discard(get_ident())
     return {"chains": chains, "traceback": shorten(text, 100_000)}
+
+
+def show(error: BaseException, depth: int = 0) -> None:
+    """Show the observers an exception, and those that the program had caught on the way to it."""
+    for observer in observers:
+        observer(error)
+    behind = error.__cause__ or error.__context__
+    # What the instruments caught themselves, they have dealt with.
+    trace = behind and behind.__traceback__
+    is_dealt_with = trace and trace.tb_frame.f_code.co_filename.startswith(records.OURS)
+    if observers and depth < _LONGEST_CHAIN:
+        for one in _members(error) or ([behind] if behind and not is_dealt_with else []):
+            show(one, depth + 1)
 
 
 def remember(error: object) -> None:

@@ -110,6 +110,11 @@ def pytest_runtest_logstart(nodeid: str) -> None:
         cases.started(nodeid)
 
 
+def pytest_runtest_logfinish() -> None:
+    if _runs_the_tests():
+        cases.finished()
+
+
 def pytest_runtest_logreport(report: Any) -> None:
     if report.outcome in _ENDINGS and (report.when == "call" or not report.passed):
         _ran[:] = [any(_ran) or not report.skipped]

@@ -32,6 +32,7 @@ def watch(runner: Any) -> None:
     hooks.wrap(result, "startTestRun", partial(_start_run, runner.TextTestResult))
     hooks.wrap(result, "stopTestRun", _stop_run)
     hooks.wrap(result, "startTest", _start_test)
+    hooks.wrap(result, "stopTest", _stop_test)
     hooks.wrap(runner.TextTestRunner, "run", partial(_run, cases.chosen()))
     hooks.wrap_on_import("unittest.loader", "TestLoader.loadTestsFromName", _name_in_full)
 
@@ -54,6 +55,12 @@ def _start_test(real: Any, result: Any, test: Any) -> None:
     if _results == [result] and not _GROUP.fullmatch(test.id()):
         cases.started(test.id())
     real(result, test)
+
+
+def _stop_test(real: Any, result: Any, test: Any) -> None:
+    real(result, test)
+    if _results == [result]:
+        cases.finished()
 
 
 def _name_in_full(real: Any, loader: Any, name: str, module: Any = None) -> Any:

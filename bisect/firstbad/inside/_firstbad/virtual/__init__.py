@@ -19,7 +19,7 @@ _PARTS = (
     "api.parallel",
     "api.fakes",
     "distributed.groups",
-    "gaps",
+    "driver",
     "libraries.compile",
     "libraries.extensions",
     "libraries.deepspeed",
@@ -37,6 +37,10 @@ def install() -> None:
 
 
 def _patch(torch: object) -> None:
+    from . import watch
+
+    watch.begin()  # first, since a patch may fail on a torch that is newer than we are
     if hasattr(torch, "_C"):
         for part in _PARTS:
             __import__(f"{__name__}.{part}", fromlist=["patch"]).patch()
+        watch.guard_entries(torch)

@@ -4,32 +4,37 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, NoReturn
-
-import torch
+import sys
+from typing import Any, Callable, NoReturn
 
 from .. import records
-from ..hooks import wrap
-from .patching import in_cuda
-
-_OF_THE_DRIVER = (
-    "cudart", "utilization", "memory_usage", "temperature", "power_draw", "clock_rate",
-    "list_gpu_processes", "memory_snapshot", "caching_allocator_alloc", "current_blas_handle",
-    "graph_pool_handle", "make_graphed_callables",
-)  # fmt: skip
+from ..capture import cases
+from . import faults, stubs
+from .steps import steps_of
 
 met: list[str] = []
 """The gaps of this process so far."""
+_written: set[tuple[object, ...]] = set()
 
 
-def note(call: str) -> None:
+def note(call: str, error: str = "", is_caught: bool = True) -> None:
+    """Record a gap, and the words of the `error` that stands for it."""
     met.append(call)
-    records.write("gap", call=call)
+    test, module = cases.running(), _being_imported() if is_caught else None
+    if (call, test, module) not in _written:
+        _written.add((call, test, module))
+        records.write("gap", call=call, error=error[:300], test=test, importing=module)
 
 
 def refuse(call: str) -> NoReturn:
-    note(call)
-    raise RuntimeError(f"{call} needs a real GPU")
+    note(call, said := f"{call} needs a real GPU")
+    raise RuntimeError(said)
+
+
+@functools.lru_cache(maxsize=None)
+def doubt(call: str) -> None:
+    """Record a gap that counts only if the program then fails."""
+    records.write("doubt", call=call)
 
 
 @functools.lru_cache(maxsize=None)
@@ -37,32 +42,45 @@ def approximate(what: str) -> None:
     records.write("approximation", what=what)
 
 
+def look_at(error: BaseException, is_caught: bool = True) -> None:
+    """Record an error that comes of the emulation. Unless `is_caught`, it has ended something."""
+    with contextlib.suppress(Exception):  # it would take the place of the program's own
+        steps = steps_of(error)
+        if steps and steps[-1].frame.f_code is refuse.__code__:
+            if not is_caught:  # which the first record could not know
+                note(str(error).rpartition(" needs a real GPU")[0], str(error), is_caught)
+        elif what := faults.fault_in(error, steps, is_caught):
+            note(what, str(error), is_caught)
+
+
+def lacking(real: str) -> Callable[[Any, str], Any]:
+    """Make the `__getattr__` of a class that stands for this one of `torch._C`.
+
+    `getattr` with a default would hide that the real class has more.
+    """
+
+    def __getattr__(self: Any, name: str) -> NoReturn:
+        said = f"'{type(self).__name__}' object has no attribute '{name}'"
+        if not name.startswith("__") and name in stubs.members_of(real):
+            note(f"torch._C.{real}.{name}", said)
+        raise AttributeError(said)
+
+    return __getattr__
+
+
 def tf32_is_on() -> bool:
     with contextlib.suppress(RuntimeError):  # where its old and its new setting disagree
-        return bool(torch.backends.cuda.matmul.allow_tf32)
+        return bool(sys.modules["torch"].backends.cuda.matmul.allow_tf32)
     return True
 
 
-def patch() -> None:
-    names = (name for name in _OF_THE_DRIVER if hasattr(torch.cuda, name))
-    in_cuda(**{name: _refusing(f"torch.cuda.{name}") for name in names})
-    for name in ("CUDAGraph", "ExternalStream", "MemPool"):
-        if hasattr(torch.cuda, name):
-            getattr(torch.cuda, name).__new__ = _refusing(f"torch.cuda.{name}")
-    for name, member in list(vars(torch._C).items()):
-        if name.startswith(("_cuda_", "_nccl_")) and type(member) is type(len):
-            wrap(torch._C, name, _unless_it_fails)
-    torch.UntypedStorage._share_cuda_ = _refusing("Sharing a GPU's tensor between processes")
-
-
-def _refusing(call: str) -> Any:
-    return lambda *args, **kwargs: refuse(call)
-
-
-def _unless_it_fails(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What is left of torch's CUDA bindings either reads a setting or reaches for the driver."""
-    try:
-        return real(*args, **kwargs)
-    except RuntimeError:
-        pass
-    refuse(f"torch._C.{real.__name__}")
+def _being_imported() -> str | None:
+    """Name the installed module whose import is under way, if it is not the program's doing."""
+    frame: Any = sys._getframe()
+    while frame.f_back:
+        if frame.f_code.co_name == "<module>":
+            is_installed = "/site-packages/" in frame.f_code.co_filename
+            name = frame.f_globals.get("__name__")
+            return name if is_installed and name != "__main__" else None
+        frame = frame.f_back
+    return None

@@ -40,6 +40,9 @@ _SUSPENDED = 1.0
 _WORTH_HELP = 1000
 """Bytes of the list of compiled files: about ten."""
 
+_LOOKS = 20
+"""How many more stacks are taken of what is stopped on virtual GPUs, for `readers/stands.py`."""
+
 _STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)  # as inside/_firstbad/capture/
 
 
@@ -127,7 +130,8 @@ def launch(
             if parents:
                 parents.attend()
             codes, stopped_at = [process.returncode for process in processes], time.time()
-            stopped = _stop(output, records) if len(ended) < len(processes) else frozenset()
+            looks = _LOOKS if "FIRSTBAD_GPUS" in variables else 0
+            stopped = _stop(output, records, looks) if len(ended) < len(processes) else frozenset()
         finally:
             for helper in helpers:
                 cleanup.end_spared(helper.pid)
@@ -178,7 +182,7 @@ def _a_rank_failed(records: Path) -> bool:
     return any(psutil.pid_exists(int(flag.stem)) for flag in records.glob("*.failed"))
 
 
-def _stop(output: _Output, records: Path) -> frozenset[int]:
+def _stop(output: _Output, records: Path, looks: int) -> frozenset[int]:
     """Take every rank's stack, then let each record an exception that it is still handling."""
     living = cleanup.living_descendants()
     stacks = [path for path in records.glob("*.stacks") if int(path.stem) in living]
@@ -186,12 +190,33 @@ def _stop(output: _Output, records: Path) -> frozenset[int]:
         cleanup.send(int(path.stem), _STACK_SIGNAL)
     output.pump_until(lambda: all(path.stat().st_size for path in stacks), 2.0)
     output.pump_until(lambda: False, 0.05)
+    _look_again(output, [path for path in stacks if path.stat().st_size], looks)
     (records / "stop").touch()
     for path in stacks:
         cleanup.send(int(path.stem), signal.SIGTERM)
     ranks = {int(path.stem) for path in stacks}
     output.pump_until(lambda: ranks.isdisjoint(cleanup.living_descendants()), 1.0)
     return frozenset(living)
+
+
+def _look_again(output: _Output, stacks: Sequence[Path], looks: int) -> None:
+    """Take more stacks, into files of their own. One alone does not show where the time goes."""
+    first = {path: path.stat().st_size for path in stacks}
+    sizes = dict(first)
+
+    def have_answered() -> bool:
+        return all(path.stat().st_size > size for path, size in sizes.items())
+
+    for _ in range(looks):
+        for path in sizes:
+            cleanup.send(int(path.stem), _STACK_SIGNAL)
+        output.pump_until(have_answered, 1.0, 0.002)
+        output.pump_until(lambda: False, 0.01, 0.01)
+        now = {path: path.stat().st_size for path in sizes}
+        sizes = {path: size for path, size in now.items() if size > sizes[path]}
+    for path, size in first.items() if looks else ():
+        path.with_suffix(".looks").write_bytes(path.read_bytes()[size:])
+        os.truncate(path, size)
 
 
 class _Output:
@@ -223,10 +248,10 @@ class _Output:
                 self._selector.unregister(key.fileobj)
         return bool(ready)
 
-    def pump_until(self, done: Callable[[], bool], seconds: float) -> None:
+    def pump_until(self, done: Callable[[], bool], seconds: float, wait: float = 0.05) -> None:
         deadline = time.monotonic() + seconds
         while not done() and time.monotonic() < deadline:
-            self.pump()
+            self.pump(wait)
 
     def close(self) -> None:
         try:

@@ -41,6 +41,10 @@ class Peaks(Profile):
     kind = "peaks"
 
 
+class Audit(Profile):
+    kind = "audit"
+
+
 class Training(Reader):
     def read(self, step: Step) -> None:
         for process in step.processes:

@@ -44,10 +44,10 @@ _AFTERWARDS = re.compile(
 )
 
 
-def read_dump(path: Path) -> str:
+def read_dump(path: Path, most: int = 100_000) -> str:
     """Read the stacks that faulthandler wrote."""
     try:
-        text = path.read_text(errors="replace")[:100_000]
+        text = path.read_text(errors="replace")[:most]
     except FileNotFoundError:
         return ""
     # faulthandler escapes every character of a path that is not ASCII.
@@ -62,6 +62,12 @@ def stack(dump: str, crashed: bool) -> tuple[Frame, ...]:
     current = [block for block in threads if crashed and "Current thread" in block]
     found = _DUMPED_FRAME.findall((current or threads or [""])[-1])
     return without_ours([Frame(file, int(line), name) for file, line, name in reversed(found)])
+
+
+def threads(dump: str) -> list[Sequence[Frame]]:
+    """Read every thread, with the instruments' frames, and the innermost frame first."""
+    found = filter(None, map(_DUMPED_FRAME.findall, dump.split("\n\n")))
+    return [[Frame(file, int(line), name) for file, line, name in one] for one in found]
 
 
 def without_ours(frames: Sequence[Frame]) -> tuple[Frame, ...]:
