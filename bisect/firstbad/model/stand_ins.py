@@ -10,6 +10,25 @@ from firstbad.model.basics.serial import as_json
 _AND = "; "
 
 
+@dataclass(frozen=True)
+class Extension:
+    """A package that is published as source, and built against torch with CUDA's compiler."""
+
+    requires: tuple[str, ...]
+    build_tools: tuple[str, ...]
+    newest: str
+    """The latest release that its stand-in follows."""
+
+
+FLASH_ATTN = "flash-attn"
+BUILT_WITH_CUDA = {
+    FLASH_ATTN: Extension(
+        ("torch", "einops"), ("setuptools", "wheel", "packaging", "psutil", "ninja"), "2.8.3"
+    )
+}
+"""Each has a stand-in in `inside/_firstbad/stand_ins/`."""
+
+
 class Kind(StrEnum):
     PACKAGE = "package"
 
@@ -22,6 +41,8 @@ class StandIn:
     """What ran instead, in a few words."""
     is_whole: bool = False
     """Whether nothing of the original ran. If not, only such parts as its kernels were replaced."""
+    version: str = ""
+    """The release that it poses as, if it is a whole package."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.by})"

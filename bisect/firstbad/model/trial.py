@@ -25,6 +25,7 @@ class Instrument(StrEnum):
     LOOPBACK = "loopback"
     VIRTUAL = "virtual"
     AUDIT = "virtual.audit"
+    STAND_INS = "stand_ins"
     REAL = "real"
     MEASURE = "measure"
     TRAINING = "measure.training"
@@ -83,6 +84,13 @@ class Trial:
     """Of `shrink`. No run of the original stands in for its first, which tests a warm start."""
     guides: bool = False
     """Whether it only guides a search, so that a stored run with unknown inputs will do."""
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """The packages that a stand-in takes the place of, each with the version that it poses as."""
+
+    @property
+    def installed(self) -> Lock:
+        """What its environment holds."""
+        return self.lock.without(self.replaced) if self.replaced else self.lock
 
     @property
     def plain(self) -> bool:

@@ -82,11 +82,12 @@ class ShownProbe(Serial):
         if not (whole and probe.locked and probe.evidence):
             return shown
         others = (r for r in probe.evidence.ranks if r.failed and r is not probe.witness)
+        unlisted = {one.name: one.version for one in probe.stand_ins if one.version}
         return replace(
             shown,
             step=probe.evidence.step,
             other_ranks=tuple(OtherRank(r.rank, r.error, r.traceback, is_echo(r)) for r in others),
-            pins=probe.locked.versions,
+            pins=probe.locked.versions | unlisted,
             urls={pin.name: without_credentials(pin.url) for pin in probe.locked.pins if pin.url},
             where=_where(probe.witness.path, probe.package) if probe.witness else "",
         )

@@ -22,6 +22,7 @@ from firstbad.model.repro import File
 from firstbad.model.secrets.given import lines_of
 from firstbad.model.secrets.markers import MARKER, fill_line
 from firstbad.model.secrets.vault import Vault, text_of
+from firstbad.model.stand_ins import BUILT_WITH_CUDA
 from firstbad.reports import recipes
 from firstbad.reports.answer import Answer, Context, ShownFile, ShownProbe
 from firstbad.reports.redact import Redactor
@@ -54,7 +55,7 @@ for bin in "${{PYENV_ROOT:-$HOME/.pyenv}}/versions/$python".*/bin; do PATH=$PATH
 venv=$here/.$side/venv
 if [ ! -x "$venv/bin/python" ] || ! cmp -s "$side.txt" "$venv/installed.txt"; then
     uv venv --quiet --no-project --allow-existing --python "$python" "$venv" &&
-        uv pip sync --quiet --python "$venv"{flags} "$side.txt" || exit {not_installed}
+        {feed}uv pip sync --quiet --python "$venv"{flags} {lock} || exit {not_installed}
     cp "$side.txt" "$venv/installed.txt"
 fi
 if [ "${{2:-}}" = {only_install} ]; then exit; fi
@@ -70,6 +71,17 @@ if [ "$gpus" -lt {count} ] || [ -n "${{VIRTUAL_GPUS:-}}" ]; then
     export FIRSTBAD_INSTRUMENTS="$FIRSTBAD_INSTRUMENTS virtual" {variables}
     if [ -e /dev/nvidiactl ]; then export CUDA_VISIBLE_DEVICES= FIRSTBAD_HIDES_GPUS=1; fi
 fi"""
+_STAND_IN = """\
+# {name} is built against torch, with CUDA. Without real GPUs, support/ has a stand-in for it.
+case $side in good) pin={good} ;; *) pin={bad} ;; esac
+case ${{FIRSTBAD_INSTRUMENTS:-}} in
+    {without_gpus})
+        export FIRSTBAD_INSTRUMENTS="${{FIRSTBAD_INSTRUMENTS:-}} stand_ins"
+        export FIRSTBAD_STAND_INS="${{FIRSTBAD_STAND_INS:-}} $pin" ;;
+    *) if wanted=$(grep '^{name}[= ]' "$here/$side.txt"); then
+        {install} || exit {not_installed}
+    fi ;;
+esac"""
 _FREE_PORT = (
     "port=$(python -c 'import socket; s = socket.socket(); "
     """s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')"""
@@ -202,12 +214,15 @@ def _script(
     script, (good, bad) = context.script, (answer.sides[name] for name in SIDES)
     ends = ("is the reference", "has the change") if script.compare else ("passes", "shows the bug")
     backend = context.machine.torch_backend
+    apart = [name for name in BUILT_WITH_CUDA if name in good.pins | bad.pins]
     yield _START.format(
         good=one_line(f"{good.package} {good.version} {ends[0]}"),
         bad=one_line(f"{bad.package} {bad.version} {ends[1]}"),
         good_python=recipes.minor_of(good),
         bad_python=recipes.minor_of(bad),
         flags=f" --torch-backend {shlex.quote(backend)}" if backend else "",
+        feed=f"grep -Ev '^({'|'.join(apart)})[= ]' \"$side.txt\" | " if apart else "",
+        lock="-" if apart else '"$side.txt"',
         not_installed=NOT_INSTALLED,
         only_install=ONLY_INSTALL,
     ).rstrip()
@@ -230,6 +245,8 @@ def _script(
         yield recipes.with_variables(_export(variables), script.pass_env)
     if instruments:
         yield from _support(answer, context, instruments)
+    for name in apart:
+        yield _stand_in_or_build(name, good, bad, _gpus(answer, context))
     yield ""
     hangs = bool(re.match(rf"Timeout|{MISMATCH}", bad.error or ""))
     lines = "\n".join(recipes.launches(script, bad, hangs, _PORT))
@@ -265,6 +282,20 @@ def _support(answer: Answer, context: Context, instruments: list[str]) -> Iterat
         count = 1000 if script.gpu_memory else gpus
         words = counted(gpus, "virtual GPU")
         yield _VIRTUAL.format(count=count, words=words, variables=variables)
+
+
+def _stand_in_or_build(name: str, good: ShownProbe, bad: ShownProbe, gpus: int) -> str:
+    """Write what provides a package that the installation has left out."""
+    good_pin, bad_pin = (f"{name}=={s.pins[name]}" if name in s.pins else "" for s in (good, bad))
+    install = recipes.after_torch('uv pip install --quiet --python "$venv"', name, '"$wanted"')
+    return _STAND_IN.format(
+        name=name,
+        good=shlex.quote(good_pin),
+        bad=shlex.quote(bad_pin),
+        without_gpus="*virtual*" if gpus else "*",
+        install=" &&\n            ".join(install),
+        not_installed=NOT_INSTALLED,
+    )
 
 
 def _gpus(answer: Answer, context: Context) -> int:

@@ -10,6 +10,7 @@ from itertools import chain
 from firstbad.model.launching.launch import in_environment, launch_line, starts_its_ranks
 from firstbad.model.repro import Launcher, Repro
 from firstbad.model.secrets.markers import MARKER, fill_line
+from firstbad.model.stand_ins import BUILT_WITH_CUDA
 from firstbad.reports.answer import Answer, Context, ShownProbe
 
 _NOT_COPIED = ("", ".", "..", ".venv")
@@ -31,6 +32,10 @@ def with_uv(answer: Answer, context: Context, name: str) -> str:
     install = ["uv", "pip", "install", "--python", f"{name}/.venv", "--no-deps"]
     if backend := context.machine.torch_backend:
         install.append(f"--torch-backend={backend}")
+    apart = {one: shlex.quote(pins.pop(one)) for one in BUILT_WITH_CUDA if one in pins}
+    built = (
+        line for one in apart for line in after_torch(shlex.join(install[:5]), one, apart[one])
+    )
     line = shlex.join([*install, *pins.values()])
     copied = [f"./{top}" for top in tops if top not in _NOT_COPIED]
     lay_out = [["cp", "-R", *copied, f"{name}/"]] if copied else []
@@ -44,7 +49,13 @@ def with_uv(answer: Answer, context: Context, name: str) -> str:
     line = " \\\n  ".join(textwrap.wrap(line, 96, break_on_hyphens=False, break_long_words=False))
     start = f"uv venv --no-project --python {python} {name}/.venv"
     end = f"(cd {name} && {' && '.join(steps)})"
-    return "\n".join([start, line, *map(shlex.join, lay_out), end])
+    return "\n".join([start, line, *built, *map(shlex.join, lay_out), end])
+
+
+def after_torch(install: str, package: str, wanted: str) -> Iterator[str]:
+    """Write the commands that build a package against the torch that is installed by then."""
+    yield " ".join([install, *BUILT_WITH_CUDA[package].build_tools])
+    yield f"{install} --no-deps --no-build-isolation {wanted}"
 
 
 def minor_of(side: ShownProbe) -> str:

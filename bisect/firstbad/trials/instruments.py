@@ -8,6 +8,7 @@ from firstbad.model.basics.digests import digest
 from firstbad.model.packages.lock import Lock
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Instrument
+from firstbad.trials.stand_ins import may_be_unlisted, replaced_in
 from firstbad.trials.supervisor.job import INSIDE
 
 
@@ -19,6 +20,7 @@ def instruments_for(
     `shared` says that the environment is one of firstbad's, which share their files.
     """
     has_torch = "torch" in lock.versions
+    has_stand_ins = bool(replaced_in(lock, repro)) or may_be_unlisted(repro)
     # They start in this order, and are read in it.
     runs_unasked = {
         Instrument.SHORTCUTS: not plain,
@@ -29,6 +31,7 @@ def instruments_for(
         Instrument.LOOPBACK: has_torch,
         Instrument.VIRTUAL: has_torch and not on_gpu and repro.virtual_gpus > 0,
         Instrument.AUDIT: False,
+        Instrument.STAND_INS: has_torch and not on_gpu and has_stand_ins,
         Instrument.REAL: on_gpu,
         Instrument.MEASURE: True,
         Instrument.TRAINING: False,

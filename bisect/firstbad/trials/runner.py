@@ -27,6 +27,7 @@ from firstbad.trials.gpus.choice import Choice, choose, shortfall
 from firstbad.trials.instruments import instruments_for
 from firstbad.trials.scheduler import Scheduler
 from firstbad.trials.scrub import Relay, scrubbed
+from firstbad.trials.stand_ins import replaced_in
 from firstbad.trials.store import Result, Store
 from firstbad.trials.supervisor.setting.inherited import machine_settings
 from firstbad.trials.supervisor.setting.variables import passed_on
@@ -64,7 +65,8 @@ class Runner:
             repro, candidate, lock, choice.kind, instruments, passed_on(repro, os.environ)
         )
         is_logged_in = "huggingface-hub" in lock.versions and bool(users_token(os.environ))
-        trial = replace(trial, existing=existing, machine=machine, note=note)
+        replaced = {} if choice.kind else replaced_in(lock, repro)
+        trial = replace(trial, existing=existing, machine=machine, note=note, replaced=replaced)
         return replace(
             trial, rights=rights, is_logged_in=is_logged_in, settings=self.settings.keyed
         )
@@ -107,7 +109,7 @@ class Runner:
             if run and self._still_holds(run, stored.logs, trial, fault):
                 run = run.renumbered(trial.repro.filename, trial.repro.header_lines[1])
                 return replace(stored, evidence=replace(run, pages=str(self._pages)))
-        build = digest("build", trial.lock.id, *filter(None, [self.settings.ray]))
+        build = digest("build", trial.installed.id, *filter(None, [self.settings.ray]))
         return self.memos.unless_it_failed(build, lambda: self._execute(trial, role, fault))
 
     def unbuildable(self, key: str) -> Result:
@@ -118,7 +120,7 @@ class Runner:
     def prefetch(self, trial: Trial) -> None:
         """Build its environment ahead of time, unless it will not be needed."""
         if not self._stored(trial):
-            self.scheduler.machines.prefetch(trial.lock)
+            self.scheduler.machines.prefetch(trial.installed)
 
     @property
     def _pages(self) -> Path:

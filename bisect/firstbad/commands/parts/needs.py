@@ -62,14 +62,16 @@ def _missing_modules(parts: Parts, repro: Repro, answer: Bisection | Culprits | 
     }
     if not lacking:
         return []
-    with parts.builder.use(probe.locked, lambda: None) as built:
+    trial = parts.tools.runner.trial(repro, probe.candidate, probe.locked)
+    with parts.builder.use(trial.installed, lambda: None) as built:
         installed = {name.partition(".")[0] for name in os.listdir(built.site)}
     sources = sources_of(repro)
     codes = (sources.get(frame.file, "") for failure in lacking for frame in failure.path)
     later = (module for code in codes for module in imports_in(code, always=True).values())
     own = {Path(part).stem for file in repro.files for part in file.name.split("/")}
     beside = {path.stem for path in Path(repro.folder or ".").iterdir()}
-    known = installed | own | beside | sys.stdlib_module_names
+    replaced = {name.replace("-", "_") for name in trial.replaced}
+    known = installed | replaced | own | beside | sys.stdlib_module_names
     tops = (module.partition(".")[0] for module in (*lacking.values(), *later))
     return [top for top in dict.fromkeys(tops) if top not in known]
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from firstbad.environments.resolving import build_tools
+from firstbad.environments.resolving.unbuilt import described
 from firstbad.environments.uv import Cutoffs, Unbuildable, Uv, limits
 from firstbad.model.packages.lock import Lock, Pin, Python, pin_of, read_pylock
 from firstbad.model.repro import name_of
@@ -202,7 +203,7 @@ class _Resolution:
         overrides = [line for line in overrides if name_of(line) not in request.pending]
         overrides += [f"{name} @ ./pending/{name}" for name in request.pending]
         files = {
-            "uv.toml": indexes.as_toml(without=()),
+            "uv.toml": described(indexes, (*overrides, *requirements)).as_toml(without=()),
             "wanted.in": "\n".join(requirements),
             "constraints.txt": "\n".join(
                 c for c in constraints if name_of(c) not in request.pending

@@ -25,6 +25,7 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.packages.sources import Route
 from firstbad.model.repro import name_of
+from firstbad.model.stand_ins import BUILT_WITH_CUDA
 
 _NAMED = re.compile(
     r"\b(?:depends on|require|versions? of|only|build|Because|because) `?"
@@ -97,7 +98,8 @@ class Resolver:
                 self.warn(warning)
         if not lock:
             raise Unbuildable(memo["reason"])
-        self.uv.resolved[lock.id] = own.indexes
+        for installed in (lock.without(BUILT_WITH_CUDA), lock):
+            self.uv.resolved[installed.id] = own.indexes
         return lock
 
     def _led(self, request: Request, routes: Mapping[str, Route]) -> Request:

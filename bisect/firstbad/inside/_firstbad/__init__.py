@@ -9,6 +9,7 @@ FIRSTBAD_MODULES      the probed package's modules, whose origin is recorded
 FIRSTBAD_SITE         the folder of those modules
 FIRSTBAD_BYTECODE     folder of the bytecode that environments share
 FIRSTBAD_GPUS         how many virtual GPUs there are, each of FIRSTBAD_GPU_MEMORY GB
+FIRSTBAD_STAND_INS    the packages to stand in for, each as name==version
 FIRSTBAD_HELD         every name of the real GPUs that the probe holds
 FIRSTBAD_SANDBOX      the kind of sandbox
 FIRSTBAD_WARM         where each rank is to leave a parent for warm starts

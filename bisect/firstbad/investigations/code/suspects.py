@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from firstbad.environments.building.build import Builder
 from firstbad.investigations.code.functions import changed_functions
 from firstbad.investigations.code.rank import missed, rank_suspects
 from firstbad.investigations.core.prober import MORE_TIME
@@ -21,7 +20,7 @@ _TRIES = 5
 
 def find_suspects(session: Session, good: Probe, bad: Probe) -> tuple[Suspect, ...]:
     assert bad.locked
-    repro, store, builder = session.repro, session.runner.store, session.tools.builder
+    repro, store = session.repro, session.runner.store
     wanted, checks = Outcome.FAIL, Checks(passes=_TRIES)
     if session.oracle.compares:
         session, wanted, checks = session.unmeasured(), Outcome.PASS, Checks()
@@ -42,7 +41,7 @@ def find_suspects(session: Session, good: Probe, bad: Probe) -> tuple[Suspect, .
             ran = ran | {file: sorted({*ran.get(file, ()), frame.line})}
     key = digest("suspects", good.lock, bad.lock, ran, also, failing.traceback)
     if (memo := store.memo(key)) is None:
-        old, new = (_sources(builder, probe, ran) for probe in (good, bad))
+        old, new = (_sources(session, probe, ran) for probe in (good, bad))
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
         ranked = rank_suspects(changed, ran, also, path, failing.error or "")
         ranked[:0] = [
@@ -56,9 +55,10 @@ def find_suspects(session: Session, good: Probe, bad: Probe) -> tuple[Suspect, .
     return tuple(Suspect(**one) for one in memo)
 
 
-def _sources(builder: Builder, probe: Probe, files: Iterable[str]) -> dict[str, str]:
+def _sources(session: Session, probe: Probe, files: Iterable[str]) -> dict[str, str]:
     assert probe.locked
-    with builder.use(probe.locked, lambda: None) as built:
+    installed = session.trial(probe.candidate, probe.locked).installed
+    with session.tools.builder.use(installed, lambda: None) as built:
         paths = {file: built.site / file for file in files}
         return {
             file: path.read_text("utf-8", "replace") if path.is_file() else ""

@@ -8,6 +8,7 @@ from functools import cached_property
 from firstbad.investigations.core.modules import imports_in, package_for, sources_of
 from firstbad.investigations.core.session import Session
 from firstbad.model.evidence import Frame, RankEvidence
+from firstbad.model.packages.candidate import WholeEnvironment
 from firstbad.model.packages.lock import Lock
 
 _RUNNERS = ("pytest", "pluggy", "coverage")
@@ -19,8 +20,9 @@ _CLASS = re.compile(r"'(?:[\w.]+\.)?(\w+)' (?:object|has no)|\b([A-Z]\w+)\.\w+\(
 
 class Clues:
     def __init__(self, session: Session, lock: Lock) -> None:
-        self._repro, self._lock, self._builder = session.repro, lock, session.tools.builder
-        with self._builder.use(lock, lambda: None) as built:
+        self._repro, self._builder = session.repro, session.tools.builder
+        self._lock = session.trial(WholeEnvironment.named(""), lock).installed
+        with self._builder.use(self._lock, lambda: None) as built:
             self._installed = built.distributions
         self._owners = {m: name for name, one in self._installed.items() for m in one.modules}
 

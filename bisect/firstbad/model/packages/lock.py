@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import platform
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,6 +94,9 @@ class Lock(Serial):
     @property
     def versions(self) -> dict[str, str]:
         return {pin.name: pin.version for pin in self.pins}
+
+    def without(self, names: Collection[str]) -> Lock:
+        return replace(self, pins=tuple(pin for pin in self.pins if pin.name not in names))
 
     def changes_to(self, other: Lock) -> Iterator[PackageChange]:
         if self.python.version != other.python.version:

@@ -84,11 +84,11 @@ class Local(Machines):
             return Job(trial, interpreter, logs, self._around, warm=warm, verbose=bool(show))
 
         if self._gate.company and not trial.existing:  # it may have to wait for its turn
-            self._builder.prefetch(trial.lock)
+            self._builder.prefetch(trial.installed)
         with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
             if trial.existing:
                 return self._run(job_in(trial.existing), tell, show)
-            with self._builder.use(trial.lock, lambda: self._installing(trial, tell)) as built:
+            with self._builder.use(trial.installed, lambda: self._installing(trial, tell)) as built:
                 warm = trial.warm and self._keeps_supervisors
                 evidence = self._run(job_in(interpreter_in(built, trial), warm), tell, show)
             self._gate.learn(trial, evidence)

@@ -68,7 +68,7 @@ def _stop_when_alone(children: Children) -> None:
 
 def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
-    uv.resolved[trial.lock.id] = uv.indexes  # they were routed before they were sent
+    uv.resolved[trial.installed.id] = uv.indexes  # they were routed before they were sent
     builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
     launched: list[tuple[str, ...]] = []
 
@@ -126,7 +126,7 @@ def _run(
     with contextlib.closing(hub), contextlib.closing(Supervisors(children, hub)) as supervisors:
         # An edit to the environment may have been a neighbour's, through a shared file.
         for _ in range(2):
-            with builder.use(trial.lock, supervisors.warm_up) as built:
+            with builder.use(trial.installed, supervisors.warm_up) as built:
                 job = Job(
                     trial, interpreter_in(built, trial), logs, around, assigned, verbose=bool(show)
                 )

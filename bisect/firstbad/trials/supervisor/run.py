@@ -16,6 +16,7 @@ from firstbad.model.sandbox import Sandbox
 from firstbad.model.secrets import given
 from firstbad.model.secrets.markers import with_values
 from firstbad.model.trial import Instrument
+from firstbad.trials.stand_ins import lacked
 from firstbad.trials.supervisor import line
 from firstbad.trials.supervisor.job import Errand, Job, Shown
 from firstbad.trials.supervisor.process import capacity, node
@@ -54,9 +55,9 @@ from firstbad.trials.supervisor.setting.variables import hub_variables, probe_va
 from firstbad.trials.supervisor.setting.workplace import Workplace, opened_workplace, workplace_for
 
 _READERS: dict[Instrument, tuple[type[Reader], ...]] = {
-    Instrument.CAPTURE: (Capture, Cases, NoGpus),
+    Instrument.CAPTURE: (Capture, Cases, NoGpus, StandIns),
     Instrument.TRACE: (Trace,),
-    Instrument.VIRTUAL: (Gaps, StandIns),
+    Instrument.VIRTUAL: (Gaps,),
     Instrument.AUDIT: (Audit,),
     Instrument.REAL: (RealGpus,),
     Instrument.MEASURE: (Measures,),
@@ -86,8 +87,16 @@ def run_errand(errand: Errand) -> dict[str, Any]:
 
 
 def supervise(job: Job) -> Evidence:
-    """Run a job, and again where it was the sandbox that stood in its way."""
+    """Run a job, and again if it lacked a package that has a stand-in."""
     job = replace(job, trial=replace(job.trial, repro=with_values(job.repro, job.trial.passed)))
+    evidence = _unhindered(job)
+    if missing := lacked(evidence, job.trial):
+        return _unhindered(replace(job, trial=replace(job.trial, replaced=missing), warm=False))
+    return evidence
+
+
+def _unhindered(job: Job) -> Evidence:
+    """Run a job, and again where it was the sandbox that stood in its way."""
     for _ in range(_MOST_LAYOUTS):
         known = len(workplace.wanted)
         evidence = _warm_or_fresh(job)

@@ -10,8 +10,8 @@ from firstbad.trials.supervisor.readers.step import Reader, Step
 
 
 class StandIns(Reader):
-    """A record has `of`, `name` and `by`. It may have `whole`, and the `files` that run only in
-    the original's place, as the starts of paths below site-packages."""
+    """A record has `of`, `name` and `by`. It may have the `files` that run only in the original's
+    place, as the starts of paths below site-packages."""
 
     def read(self, step: Step) -> None:
         if not step.instead and (what := next(self._needs(step), None)):
@@ -20,14 +20,24 @@ class StandIns(Reader):
             step.instead = [RankEvidence(0, Ending.SKIP, "Skip", said, (), text)]
 
     def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
-        return replace(run, stand_ins=merged(one for step in steps for one in _recorded(step)))
+        trial, found = self.job.trial, [one for step in steps for one in self._recorded(step)]
+        said = (
+            f"It asks for {name} and does not list it, so it ran again with a stand-in for "
+            f"{version}. Pass --with {name} to spare each probe the first run."
+            for name, version in trial.replaced.items()
+            if name not in trial.lock.versions
+        )
+        return replace(run, stand_ins=merged(found), remarks=(*run.remarks, *said))
+
+    def _recorded(self, step: Step) -> Iterator[StandIn]:
+        for record in step.all("stand-in"):
+            version = self.job.trial.replaced.get(record["name"], "")
+            yield StandIn(Kind(record["of"]), record["name"], record["by"], bool(version), version)
 
     def _needs(self, step: Step) -> Iterator[str]:
         """Name what would have had to run, for the launch to tell of the release under test."""
-        probed = self.job.trial.candidate.package
-        for one in _recorded(step):
-            if one.is_whole and (one.kind, one.name) == (Kind.PACKAGE, probed):
-                yield f"{probed} itself, which was replaced by {one.by}"
+        if (probed := self.job.trial.candidate.package) in self.job.trial.replaced:
+            yield f"{probed} itself, for which a stand-in ran"
         causes = [cause for rank in step.ranks if rank.failed for cause in rank.chain]
         for record in step.all("stand-in"):
             files = tuple(f"site-packages/{start}" for start in record.get("files", ()))
@@ -35,8 +45,3 @@ class StandIns(Reader):
                 if any(frame.file.startswith(files) for frame in cause.frames):
                     where = f"the stand-in for {record['name']}, {record['by']}"
                     yield f"it failed in {where} ({one_line(cause.error)})"
-
-
-def _recorded(step: Step) -> Iterator[StandIn]:
-    for record in step.all("stand-in"):
-        yield StandIn(Kind(record["of"]), record["name"], record["by"], record.get("whole", False))

@@ -112,6 +112,8 @@ def probe_variables(job: Job, place: Workplace, caller: Mapping[str, str]) -> di
             variables["FIRSTBAD_HIDES_GPUS"] = "1"
         else:
             del variables["CUDA_VISIBLE_DEVICES"]  # libraries read it for themselves
+    if replaced := job.trial.replaced:
+        variables["FIRSTBAD_STAND_INS"] = " ".join(map("==".join, replaced.items()))
     if job.trial.plain:
         variables["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
     return variables
