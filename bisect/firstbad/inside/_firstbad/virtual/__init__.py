@@ -27,6 +27,7 @@ _PARTS = (
     "libraries.triton.launch",
     "ops.attention",
     "ops.composites",
+    "libraries.bnb",
     "ops.dispatch",
 )
 
