@@ -86,7 +86,8 @@ def check_unlisted(op, dtype):
     ):
         raise tally.Unfit("torch does not hold this operator to its list")
     try:
-        made = samples(op, GPU, dtype, 200)
+        is_inexact = dtype.is_floating_point or dtype.is_complex
+        made = samples(op, GPU, dtype, 200, requires_grad=is_inexact and op.supports_autograd)
         for arguments in made:
             call(op, arguments)
     except Exception:

@@ -18,6 +18,7 @@ _PARTS = (
     "api.autocast",
     "api.parallel",
     "api.fakes",
+    "api.profilers",
     "distributed.groups",
     "driver",
     "libraries.compile",
@@ -28,6 +29,7 @@ _PARTS = (
     "ops.attention",
     "ops.composites",
     "libraries.bnb",
+    "ops.gradients",
     "ops.dispatch",
 )
 

@@ -9,12 +9,12 @@ from typing import Any, Callable
 import torch
 
 from .. import records
+from . import hardware
 from .patching import VERSION
 
 Device = torch.device
 CPU = Device("cpu")
 _FAKE = getattr(getattr(torch._C, "_TorchDispatchModeKey", None), "FAKE", None)
-COUNT = int(os.environ.get("FIRSTBAD_GPUS", 1))
 
 
 class _PerThread(threading.local):
@@ -33,6 +33,8 @@ class _PerProcess:
     asked_driver = False
     """Even to ask the driver for a count makes CUDA unusable after a fork."""
     forked = False
+    has_cuda_type = False
+    """Whether the default type of tensor is one of `torch.cuda`."""
 
 
 thread, process = _PerThread(), _PerProcess()
@@ -42,19 +44,7 @@ on_start: list[Callable[[], object]] = []
 
 def visible() -> list[int]:
     """List this process's GPUs, by their numbers on the virtual machine."""
-    if process.visible is not None:
-        return process.visible
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    # Where there are real GPUs too, an empty value is how firstbad hides those.
-    if named is None or (not named and "FIRSTBAD_HIDES_GPUS" in os.environ):
-        return list(range(COUNT))
-    found = []
-    for at, word in enumerate(map(str.strip, named.split(","))):
-        # Whichever GPUs a program names, the virtual machine has them.
-        if not (word.isdecimal() or word.startswith(("GPU-", "MIG-"))):
-            break
-        found.append(int(word) if word.isdecimal() else at)
-    return found[:COUNT]
+    return hardware.named() if process.visible is None else process.visible
 
 
 def count() -> int:

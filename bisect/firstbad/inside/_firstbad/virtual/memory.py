@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from typing import Any, Callable
 
 import torch
 
-from . import devices
+from . import devices, hardware
 from .patching import VERSION, in_c, in_cuda, returning
 
-TOTAL = int(float(os.environ.get("FIRSTBAD_GPU_MEMORY") or 80) * 2**30)
+TOTAL = hardware.MEMORY
 _BLOCK = 512
 """CUDA's allocator rounds up to this."""
 
@@ -91,6 +90,7 @@ def _nested_stats(gpu: int) -> dict[str, Any]:
     used = {"current": now, "peak": peak[gpu], "allocated": _ever[gpu], "freed": _ever[gpu] - now}
     none = dict.fromkeys(used, 0)
     stats: dict[str, Any] = {"num_alloc_retries": 0, "num_ooms": 0, "max_split_size": -1}
+    stats.update(num_device_alloc=0, num_device_free=0, num_sync_all_streams=0)
     stats.update(oversize_allocations=none, oversize_segments=none)
     for name in ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes"):
         stats[name] = {"all": used, "large_pool": used, "small_pool": none}

@@ -13,6 +13,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from ...hooks import wrap
+from .. import gaps
 from ..labels import where_is
 from ..patching import VERSION, has_kernel
 
@@ -36,7 +37,10 @@ _WIDEST = (
     "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
 )
 
-_KEY = "AutocastCUDA"
+_RECURRENT = "lstm gru rnn_tanh rnn_relu"
+"""On a GPU these end in one operator of cuDNN, which autocast knows."""
+
+_KEY, _PARTS = "AutocastCUDA", "CompositeImplicitAutograd"
 _key = getattr(torch._C.DispatchKey, _KEY)
 _ONLY_THAT = torch._C.DispatchKeySet(_key)
 _Exclude = getattr(torch._C, "_ExcludeDispatchKeyGuard", None) or torch._C.ExcludeDispatchKeyGuard
@@ -53,18 +57,22 @@ def _set_enabled(real: Any, *args: Any) -> None:
         if args[-1]:
             _register()
         torch._C._dispatch_tls_set_dispatch_key_included(_key, args[-1])
+    elif args == ("cpu", True) and torch.cuda.is_initialized():
+        gaps.approximate("the CPU's autocast also cast what was on a GPU")
 
 
 @functools.lru_cache(maxsize=None)
 def _register() -> Any:
     library = torch.library.Library("aten", "IMPL")
     policies = {_LOWER: _lower, _FLOAT32: lambda _: torch.float32, _WIDEST: _widest}
+    policies[_RECURRENT] = _lower
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each kernel that is replaced
         for names, policy in policies.items():
             for packet in filter(None, (getattr(torch.ops.aten, n, None) for n in names.split())):
                 for op in (getattr(packet, overload) for overload in packet.overloads()):
-                    if has_kernel(op, _KEY):  # the lists have grown with torch
+                    # The lists have grown with torch.
+                    if has_kernel(op, _KEY) or (names is _RECURRENT and has_kernel(op, _PARTS)):
                         library.impl(op, _kernel(op, policy), _KEY)
     return library
 

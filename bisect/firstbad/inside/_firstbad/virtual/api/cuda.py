@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import types
 from typing import Any
 
 import torch
 
-from .. import devices, memory
+from .. import devices, hardware
 from ..devices import Device, thread
 from ..patching import in_c, in_cuda, returning
 
 _A100 = {
-    "name": "Virtual GPU", "gcnArchName": "Virtual GPU", "major": 8, "minor": 0,
+    "name": hardware.NAME, "gcnArchName": hardware.NAME,
+    "major": hardware.CAPABILITY[0], "minor": hardware.CAPABILITY[1],
     "multi_processor_count": 108, "max_threads_per_multi_processor": 2048,
     "max_threads_per_block": 1024, "warp_size": 32, "regs_per_multiprocessor": 65536,
     "L2_cache_size": 40 * 2**20, "shared_memory_per_block": 49152,
@@ -42,9 +42,6 @@ def patch() -> None:
     in_c(_accelerator_deviceCount=devices.count, _accelerator_synchronizeDevice=nothing)
     in_c(_accelerator_getDeviceIndex=current, _accelerator_setDeviceIndex=_exchange)
     in_c(_accelerator_exchangeDevice=_exchange, _accelerator_maybeExchangeDevice=_exchange)
-    # Marks for a profiler that is not there.
-    marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
-    torch.cuda.nvtx._nvtx = types.SimpleNamespace(**dict.fromkeys(marks, returning(0)))
     # Recurrent layers would pack their weights for cuDNN, and otherwise run as they are.
     torch.backends.cudnn.is_acceptable = returning(False)
 
@@ -62,14 +59,14 @@ class _Properties:
 
     def __init__(self, gpu: int) -> None:
         number = devices.visible()[gpu]
-        own = {"pci_bus_id": number, "uuid": f"00000000-0000-0000-0000-{number:012}"}
+        own = {"pci_bus_id": number, "uuid": hardware.uuid(number)}
         real = getattr(torch._C, "_CudaDeviceProperties", None)
-        for name, value in {**_A100, **own, "total_memory": memory.TOTAL}.items():
+        for name, value in {**_A100, **own, "total_memory": hardware.MEMORY}.items():
             if real is None or hasattr(real, name):
                 setattr(self, name, value)
 
     def __repr__(self) -> str:
-        figures = f"total_memory={memory.TOTAL >> 20}MB, multi_processor_count=108"
+        figures = f"total_memory={hardware.MEMORY >> 20}MB, multi_processor_count=108"
         return f"_CudaDeviceProperties(name='{_A100['name']}', major=8, minor=0, {figures})"
 
 

@@ -14,7 +14,7 @@ from .. import devices, labels
 from ..devices import CPU
 from ..labels import ANY, HOST, label_of, storage_of
 from ..patching import BASE, in_cuda
-from . import tensors
+from . import fakes, tensors
 
 _FROM_DATA = ("tensor", "as_tensor", "asarray")
 _LIKE = ("empty", "full", "ones", "rand", "randint", "randn", "zeros")
@@ -37,6 +37,8 @@ class _Factory:
         if _is_torch_function_mode_enabled():  # such as `with torch.device("cuda")`
             return torch.overrides.handle_torch_function(self, (), *args, **kwargs)
         if devices.is_faking():
+            return fakes.call(self.__wrapped__, *args, **kwargs)
+        if hasattr(type(kwargs.get("device")), "__torch_function__"):  # a tracer's proxy
             return self.__wrapped__(*args, **kwargs)
         return self._make(self.__wrapped__, *args, **kwargs)
 
@@ -79,7 +81,7 @@ def _made(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     if device is not None:
         kwargs["device"] = CPU if kwargs.get("out") is not None else devices.disguised(device)
     made = real(*args, **kwargs)
-    label = label_of(storage_of(made))
+    label = isinstance(made, torch.Tensor) and label_of(storage_of(made))
     if label and label.where == ANY and not follows:
         label.where = HOST
     return tensors.pinned(made) if pins else made
@@ -110,7 +112,9 @@ def _set_default_type(real: Any, kind: Any) -> None:
     """A type such as `torch.cuda.HalfTensor` sets the default device too."""
     name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
     real(name.replace(".cuda.", ".") if ".cuda." in name else kind)
-    torch.set_default_device("cuda" if ".cuda." in name else None)
+    if devices.process.has_cuda_type != (".cuda." in name):
+        devices.process.has_cuda_type = ".cuda." in name
+        torch.set_default_device("cuda" if ".cuda." in name else None)
 
 
 def _new_tensor(tensor: Any, data: Any, **options: Any) -> Any:

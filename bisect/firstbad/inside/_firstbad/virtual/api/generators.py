@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import torch
 
-from .. import devices
+from .. import devices, hardware
 from ..devices import Device
 from ..labels import unwatched
 from ..patching import in_c, in_cuda
@@ -81,6 +81,16 @@ class GpuGenerator(_Real):  # type: ignore[misc]
     def clone_state(self) -> GpuGenerator:
         return self.on(self.gpu).set_state(self.get_state())
 
+    def graphsafe_get_state(self) -> GpuGenerator:
+        """Return another handle on the same state."""
+        handle = self.on(self.gpu)
+        handle.__dict__ = self.__dict__
+        return handle
+
+    def graphsafe_set_state(self, other: GpuGenerator) -> GpuGenerator:
+        self.__dict__ = other.__dict__
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return GpuGenerator.on, (self.gpu,), vars(self)
 
@@ -88,7 +98,7 @@ class GpuGenerator(_Real):  # type: ignore[misc]
         self.__dict__ = state
 
 
-_defaults = tuple(map(GpuGenerator.on, range(devices.COUNT)))
+_defaults = tuple(map(GpuGenerator.on, range(hardware.COUNT)))
 
 
 def patch() -> None:

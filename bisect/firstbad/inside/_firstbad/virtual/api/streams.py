@@ -14,6 +14,7 @@ from .. import devices, gaps
 from ..devices import Device
 from ..patching import VERSION, in_c, in_cuda
 
+_HostStream = torch.Stream
 _ids = itertools.count(1)
 _current = threading.local()
 
@@ -26,11 +27,26 @@ _EventBase: Any = _bases._EventBase if _bases else object
 class Stream(_StreamBase):  # type: ignore[misc]
     device_type = 1  # c10::DeviceType::CUDA
 
+    def __new__(cls, device: Any = None, *args: Any, **kwargs: Any) -> Any:
+        is_host = isinstance(device, (str, Device)) and Device(device).type == "cpu"
+        return _HostStream(device) if is_host else super().__new__(cls)
+
     def __init__(self, device: Any = None, priority: int = 0, **known: int) -> None:
         self.device_index = devices.gpu_or_current(known.get("device_index", device))
         self.stream_id = self.cuda_stream = known["stream_id"] if known else next(_ids)
         self.device, self.priority = Device("cuda", self.device_index), priority
         self._before: list[Stream] = []
+
+    @classmethod
+    def priority_range(cls) -> tuple[int, int]:
+        return 0, -3
+
+    @property
+    def native_handle(self) -> int:
+        return self.cuda_stream
+
+    def __repr__(self) -> str:
+        return f"<torch.cuda.Stream device={self.device} cuda_stream={self.cuda_stream:#x}>"
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -65,12 +81,15 @@ class Stream(_StreamBase):  # type: ignore[misc]
 
 
 class Event(_EventBase):  # type: ignore[misc]
+    cuda_event = event_id = 0
+
     def __init__(self, *args: Any, **options: Any) -> None:
         self.device: Any = None
         self._time: float | None = None
 
     def record(self, stream: Stream | None = None) -> None:
         self.device, self._time = (stream or current_stream()).device, time.perf_counter()
+        self.cuda_event = self.event_id = id(self)
 
     def wait(self, stream: Stream | None = None) -> None: ...
 

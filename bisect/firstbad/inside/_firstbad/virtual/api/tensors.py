@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
+from ...hooks import wrap
 from .. import devices, labels
 from ..devices import CPU, Device
 from ..labels import HOST, label_of, real_device, storage_of, where_is
 from ..patching import BASE, returning
+from . import fakes
 
 Tensor = torch.Tensor
 _parse_to = torch._C._nn._parse_to
@@ -23,6 +25,7 @@ def patch() -> None:
     Tensor.is_cuda = property(lambda tensor: device_of(tensor).type == "cuda")
     Tensor.is_cpu = property(lambda tensor: device_of(tensor).type == "cpu")
     Tensor.get_device = lambda tensor: tensor.device.index if tensor.is_cuda else -1
+    wrap(torch, "get_device", lambda real, input: input.get_device())
     Tensor.data = property(_data, BASE.data.__set__)
     Tensor.record_stream = returning()
     Tensor._make_wrapper_subclass = staticmethod(_make_wrapper)
@@ -41,7 +44,9 @@ def replace_method(name: str, method: Any) -> None:
     def overridable(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
         if has_torch_function_unary(tensor):
             return handle_torch_function(overridable, (tensor,), tensor, *args, **kwargs)
-        return (real if devices.is_faking() else method)(tensor, *args, **kwargs)
+        if devices.is_faking():
+            return fakes.call(real, tensor, *args, **kwargs)
+        return method(tensor, *args, **kwargs)
 
     setattr(Tensor, name, overridable)
     of_lazy_modules = torch.nn.parameter.UninitializedTensorMixin._allowed_methods
@@ -53,7 +58,8 @@ def replace_method(name: str, method: Any) -> None:
 def _new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`Subclass(tensor)` fails under any dispatch mode, which makes a plain tensor of the alias."""
     if cls is Tensor:
-        return BASE.__new__(cls, *args, **kwargs)
+        made = BASE.__new__(cls, *args, **kwargs)
+        return made.cuda() if devices.process.has_cuda_type else made
     with _outside_modes():
         return BASE.__new__(cls, *args, **kwargs)
 
@@ -180,10 +186,14 @@ def is_pinned(tensor: Any, device: Any = None) -> bool:
 
 def _make_wrapper(*args: Any, **kwargs: Any) -> Any:
     """Make the outside of a subclass such as DTensor, which has no data of its own."""
-    gpu = devices.gpu_named(kwargs.get("device"))
+    gpu = devices.gpu_named(args[7] if len(args) > 7 else kwargs.get("device"))
     if gpu is None:
         return BASE._make_wrapper_subclass(*args, **kwargs)
-    made = BASE._make_wrapper_subclass(*args, **{**kwargs, "device": CPU})
+    if len(args) > 7:
+        args = (*args[:7], CPU, *args[8:])
+    else:
+        kwargs["device"] = CPU
+    made = BASE._make_wrapper_subclass(*args, **kwargs)
     with torch._C.DisableTorchFunction():
         labels.put(BASE.untyped_storage(made), gpu, counted=False)
     return made

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import sys
 import warnings
 from typing import Any
 
 import torch
 
-from .. import devices
-from ..patching import VERSION, has_kernel
+from ...hooks import wrap_on_import
+from .. import devices, labels
+from ..patching import VERSION, has_kernel, returning
 from . import attention
 
 _PARTS = "CompositeImplicitAutograd"
@@ -17,13 +19,15 @@ _PARTS = "CompositeImplicitAutograd"
 
 def patch() -> None:
     devices.on_start.append(_register)
+    module = "torch._higher_order_ops.flex_attention"
+    wrap_on_import(module, "FlexAttentionHOP.__call__", _flex_attention)
 
 
 @functools.lru_cache(maxsize=None)
 def kernel_of(op: Any) -> Any:
     real = functools.partial(op._op_dk, getattr(torch._C.DispatchKey, _PARTS))
     ours = _OURS.get(op._schema.name.replace("aten::", ""))
-    return functools.partial(ours, real) if ours else real
+    return functools.partial(ours, real) if ours and "out" not in op._overloadname else real
 
 
 @functools.lru_cache(maxsize=None)
@@ -31,9 +35,10 @@ def _register() -> Any:
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each kernel that is replaced
-        for op in (getattr(torch.ops.aten, name).default for name in _OURS):
-            for key in ("AutogradCPU", "AutogradCUDA"):  # the second is for fake tensors
-                if has_kernel(op, _PARTS):
+        for packet in (getattr(torch.ops.aten, name) for name in _OURS):
+            for op in (getattr(packet, name) for name in packet.overloads() if "out" not in name):
+                # The second is for fake tensors.
+                for key in ("AutogradCPU", "AutogradCUDA") if has_kernel(op, _PARTS) else ():
                     library.impl(op, kernel_of(op), key)
     return library
 
@@ -49,10 +54,35 @@ def _transform(real: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result.to(torch.complex32 if result.is_complex() else torch.float16)
 
 
+def _with_any_driver(real: Any, x: Any, /, *args: Any, driver: Any = None) -> Any:
+    """cuSOLVER has several algorithms, and the CPU one."""
+    return real(x, *args, driver=None if x.is_cuda else driver)
+
+
+def _beside_its_input(real: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For an empty input these make a result afresh, with no operator that would place it."""
+    results = real(x, *args, **kwargs)
+    for one in results if isinstance(results, list) else [results]:
+        labels.settle(labels.storage_of(one), labels.where_is(x))
+    return results
+
+
+def _flex_attention(real: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Leave its gradients to autograd. Its own are traced on fake tensors, which need a driver."""
+    plain = sys.modules["torch._higher_order_ops.flex_attention"].sdpa_dense
+    if args[0].is_cuda and not devices.is_faking():
+        return plain(*args, **kwargs)
+    return real(op, *args, **kwargs)
+
+
 _TRANSFORMS = [
     f"fft_{kind}fft{dims}" for kind in ("", "i", "r", "ir", "h", "ih") for dims in ("", "2", "n")
 ]
 _OURS: dict[str, Any] = {
     "scaled_dot_product_attention": attention.attend,
     **dict.fromkeys(_TRANSFORMS, _transform),
+    **dict.fromkeys(("_cufft_clear_plan_cache", "_cufft_set_plan_cache_max_size"), returning()),
+    **dict.fromkeys(("_cufft_get_plan_cache_size", "_cufft_get_plan_cache_max_size"), returning(0)),
+    **dict.fromkeys(("linalg_svd", "linalg_svdvals"), _with_any_driver),
+    **dict.fromkeys(("linalg_matrix_rank", "unflatten_dense_tensors"), _beside_its_input),
 }

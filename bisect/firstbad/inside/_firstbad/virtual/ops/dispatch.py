@@ -20,12 +20,14 @@ from ..devices import CPU, thread
 from ..distributed import operators
 from ..labels import ANY, HOST, Label, label_of, storage_of
 from ..patching import VERSION
-from . import composites, kernels, mixing, refusals
+from . import composites, gradients, kernels, mixing, refusals
 from .mixing import Given
 from .operator import Operator, operator
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")
+_ADOPTING = ("lift_fresh", "set_")
+"""These take data that no operator made, which is on the host unless its label says otherwise."""
 _HOST_RESULT = {"_pack_padded_sequence": 1}
 
 
@@ -77,12 +79,13 @@ def _place(about: Operator, args: Any, kwargs: Any) -> tuple[int, bool]:
         is_empty = is_empty or (label.counted and not label.size)
     if is_mixed and about.name in mixing.FREE:
         where = where if found[0].where == ANY else found[0].where
+        gradients.send_home(args[1:2] if about.name == "copy_" else ())
     elif is_mixed and about.is_listwise:
         _check_each(about, args)
     elif is_mixed and about.namespace == "aten":
         given = list(_tensors(about.arguments, args, kwargs))
         mixing.check(about.op, about.name, given, about.writes_first)
-    return max(where, HOST) if about.name == "lift_fresh" else where, is_empty  # data from Python
+    return max(where, HOST) if about.name in _ADOPTING else where, is_empty
 
 
 def _find_labels(values: Any, found: list[Label]) -> None:

@@ -33,6 +33,7 @@ _LINEAR_ALGEBRA = (
     r"|householder_product|matrix_sqrth)|_?cholesky\w*|geqrf|ormqr|triangular_solve|lu_unpack"
 )
 _SPECIAL = r"special_(\w*(bessel|polynomial)\w*|airy_ai|erfcx|log_ndtr|ndtri|zeta)|igammac?"
+_CPU_ONLY = r"_?histogram\w*"
 
 # Operators; the types that they refuse; the first release that takes those; the kernel's name.
 _REFUSED = [
@@ -46,7 +47,6 @@ _REFUSED = [
     ("max_pool[23]d_with_indices", _INTEGERS, _STILL, "{}_out_cuda_frame"),
     (r"_?upsample_bi(linear|cubic)2d\w*", "Byte", _STILL, "{}_out_frame"),
     ("native_dropout_backward", f"{_INTEGERS} Bool", _STILL, "masked_scale"),
-    ("scatter_reduce", "Bool", _STILL, "cuda_scatter_gather_base_kernel_func"),
     ("_amp_foreach_non_finite_check_and_unscale", "BFloat16", _STILL, "{}_cuda"),
     (f"{_LINEAR_ALGEBRA}|{_SPECIAL}", _HALVES, _STILL, "{}_cuda"),
     ("histc|_cdist_forward|_pdist_forward|_ctc_loss", _HALVES, _STILL, "{}_cuda"),
@@ -79,9 +79,11 @@ Rule = Callable[[Any], None]
 
 def rule_for(name: str) -> Rule | None:
     """Make the check of an operator's arguments, if it needs one."""
-    if name in ("native_layer_norm", "native_group_norm"):
-        return _one_type
     name = name.rstrip("_")
+    if name in _OWN_RULES:
+        return _OWN_RULES[name]
+    if re.fullmatch(_CPU_ONLY, name):
+        return functools.partial(_not_on_cuda, name)
     refused = {
         dtype: kernel.format(name)
         for pattern, types, since, kernel in _REFUSED
@@ -109,6 +111,30 @@ def _check(refused: dict[Any, str], args: Any) -> None:
         refuse(refused[first.dtype], _NAMES[first.dtype])
 
 
+def _sums_alone(args: Any) -> None:
+    if args[0].dtype == torch.bool and args[4] not in ("sum", "mean") and args[2].numel():
+        refuse("cuda_scatter_gather_base_kernel_func", "Bool")
+
+
+def _powers_of_two(args: Any) -> None:
+    sizes = [args[0].size(dim) for dim in args[1]]
+    if args[0].dtype == torch.float16 and any(size & (size - 1) for size in sizes):
+        raise RuntimeError(
+            "cuFFT only supports dimensions whose sizes are powers of two when computing in half "
+            f"precision, but got a signal size of{sizes}"
+        )
+    if args[0].dtype == torch.bfloat16 and VERSION < (2, 14):
+        raise RuntimeError("cuFFT doesn't support tensor of type: BFloat16")
+
+
+def _not_on_cuda(name: str, args: Any) -> None:
+    if VERSION > _NEWEST:
+        gaps.refuse(f"aten::{name}")
+    raise NotImplementedError(
+        f"Could not run 'aten::{name}' with arguments from the 'CUDA' backend."
+    )
+
+
 def _one_type(args: Any) -> None:
     """The CPU's norms take float32 weights with halves."""
     x, *weights = (one for one in args if isinstance(one, torch.Tensor))
@@ -130,3 +156,11 @@ def refuse(kernel: str, kind: str) -> None:
         gaps.refuse(f"{kernel} of {kind}")
     error = NotImplementedError if VERSION >= (2, 8) else RuntimeError
     raise error(f"\"{kernel}\" not implemented for '{kind}'") from None
+
+
+_OWN_RULES: dict[str, Rule] = {
+    "scatter_reduce": _sums_alone,
+    "_fft_r2c": _powers_of_two,
+    "native_layer_norm": _one_type,
+    "native_group_norm": _one_type,
+}

@@ -19,9 +19,7 @@ _WIDER = {
 }
 _NO_KERNEL = re.compile(r"with arguments from the '\w*CPU' backend")
 _NOT_FOR_TYPE = re.compile(r"\"(.+)\" not implemented for '(\w+)'")
-_OF_A_HALF = re.compile(
-    r"(?i)(half|float16|dtype|type).*(cpu|mkl|dnn)|(cpu|mkl|dnn).*(half|float16|type)"
-)
+_OF_A_HALF = re.compile(r"(?i)half|float16|cpu|mkl|dnn")
 _MATMULS = {"mm", "addmm", "bmm", "baddbmm"}
 _ALSO_WRITTEN = ("running_mean", "running_var", "noise")
 """The schemas of batch normalization and `rrelu` do not say so."""
@@ -40,7 +38,7 @@ def run(about: Operator, args: Any, kwargs: Any) -> Any:
     except (RuntimeError, IndexError) as error:  # NotImplementedError is one too
         if (result := _otherwise(about, error, args, kwargs)) is NotImplemented:
             raise
-    if not about.is_torchs:
+    if about.is_foreign:
         gaps.approximate(f"{op._schema.name} ran its CPU kernel")
     return result
 
@@ -60,6 +58,8 @@ def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any
         return _widened(about, args, kwargs)
     if len(inexact) == 1 and inexact <= _WIDER.keys() and _OF_A_HALF.search(said):
         return _widened(about, args, kwargs)
+    if "batch_norm" in name and args[0].dtype in _WIDER and len(inexact) == 2:
+        return _widened(about, args, kwargs)  # CUDA's weights and statistics may differ in type
     if lacked and about.namespace == "aten":
         dtypes.refuse_as_the_cpu(about.name, *lacked.groups())
     if lacked:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, Sequence, Tuple
 
 import torch
 
-from ...records import OURS
 from ..devices import thread
 from ..labels import ANY, HOST, device_at
 from ..patching import VERSION
+from . import gradients
 
 Given = Tuple[str, Any, int]
 """An argument's name, its tensor, and where that is."""
@@ -37,7 +36,6 @@ _STRUCTURED = {
 }  # fmt: skip
 # The operator whose wrapper CUDA's error names, and its names for the arguments.
 _THROUGH = {"embedding": ("index_select", {"weight": "self", "indices": "index"})}
-_AUTOGRAD = ("torch.autograd", "torch.autograd.graph")
 _SAME = "Expected all tensors to be on the same device, but"
 
 
@@ -55,27 +53,9 @@ def check(op: Any, name: str, given: Sequence[Given], writes_first: bool) -> Non
     if name == "fill_" and len(placed) == 2:
         return
     odd = next((one for one in placed if one[2] != placed[0][2]), None)
-    if odd and not _is_a_derivative():
+    if odd and not gradients.is_a_formula():
         raise RuntimeError(_message(op, name, placed[0], odd))
-    for _, tensor, where in given:
-        is_scalar = where == HOST and tensor.requires_grad and not tensor.dim()
-        if is_scalar and _to_the_host not in (tensor._backward_hooks or {}).values():
-            tensor.register_hook(_to_the_host)
-
-
-@torch.utils.hooks.unserializable_hook  # type: ignore[untyped-decorator]
-def _to_the_host(grad: Any) -> Any:
-    """Autograd takes a gradient to the device of its input, if it can see that they differ."""
-    return None if grad is None else grad.cpu()
-
-
-def _is_a_derivative() -> bool:
-    """Whether autograd's own formulas call the operator, which put each tensor where it belongs."""
-    frame: Any = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(OURS):
-        frame = frame.f_back
-    is_backward = torch._C._current_graph_task_id() >= 0
-    return is_backward and bool(frame) and frame.f_globals.get("__name__") in _AUTOGRAD
+    gradients.send_home(one for _, one, where in given if where == HOST and not one.dim())
 
 
 def _without_indices(given: Sequence[Given]) -> list[Given]:

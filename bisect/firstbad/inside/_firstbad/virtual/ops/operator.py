@@ -11,6 +11,8 @@ from ..patching import has_kernel
 from . import attention, dtypes, missing
 
 _STAND_INS = {**missing.KERNELS, "_fused_sdp_choice": attention.number_of_choice}
+_KNOWN = ("aten", "prim", "prims", "profiler", "fsdp", "bitsandbytes")
+"""The last is recorded as a stand-in, once for all its operators."""
 
 
 class Operator:
@@ -23,7 +25,7 @@ class Operator:
         self.writes_first = bool(arguments) and self.arguments[0] in self.written
         self.is_collective = "c10d" in self.namespace or self.namespace == "_dtensor"
         self.is_listwise = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach_"))
-        self.is_torchs = self.namespace in ("aten", "prim", "prims", "profiler", "fsdp")
+        self.is_foreign = self.namespace not in _KNOWN
         on_cpu = has_kernel(op, "CPU")
         self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not on_cpu
         is_aten = self.namespace == "aten"

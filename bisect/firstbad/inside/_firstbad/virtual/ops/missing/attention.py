@@ -25,6 +25,7 @@ _NOT_MODELLED = (
     "return_debug_mask", "seqused_k", "seqlen_k", "alibi_slopes", "block_table",
     "causal_diagonal", "grad_logsumexp",
 )  # fmt: skip
+_HALVES = (torch.float16, torch.bfloat16)
 _FROM_BOTTOM_RIGHT = 2
 _LSE_ALIGNMENT = 32
 
@@ -38,6 +39,11 @@ class _Call:
         for name in _NOT_MODELLED:
             if given.get(name) is not None and given[name] is not False:
                 gaps.refuse(f"{self.name} with {name}")
+        if given["query"].dtype not in (*_HALVES, *[torch.float32] * ("efficient" in self.name)):
+            said = "FlashAttention only support fp16 and bf16 data type"
+            raise RuntimeError(
+                said if "flash" in self.name else "cutlassF: no kernel found to launch!"
+            )
         self.given, self.bias = given, given.get("bias")
         self.heads_first = "_scaled_dot_product" in self.name
         self.is_packed = not self.heads_first and given.get("cum_seq_q") is not None

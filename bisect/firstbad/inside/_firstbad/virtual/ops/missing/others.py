@@ -53,7 +53,9 @@ def _complex_nansum(x: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> An
     if not x.is_complex() or VERSION < (2, 1):
         return NotImplemented
     op, (dims, keep) = _aten.sum.dim_IntList, (*args, *(None, False)[len(args) :])
-    return _into(out, op(x.masked_fill(x.isnan(), 0), dims, keep, **kwargs))
+    wide = x.to(torch.promote_types(x.dtype, torch.complex64))
+    total = op(wide.masked_fill(wide.isnan(), 0), dims, keep)
+    return _into(out, total.to(kwargs.get("dtype") or x.dtype))
 
 
 def _by_zero(name: str, x: Any, divisor: Any, /, **kwargs: Any) -> Any:
