@@ -23,6 +23,8 @@ _KERNELS = ("site-packages/torch/_ops.py", "site-packages/triton/runtime/interpr
 _C10D = "site-packages/torch/distributed/distributed_c10d.py"
 _MAKES_A_GROUP = "_new_process_group_helper"
 _ENDS_A_GROUP = ("destroy_process_group", "_shutdown_backend", "_abort_process_group")
+_GAVE_UP = re.compile(r"^Timeout \([\d:.]+\)!$", re.MULTILINE)
+"""How `faulthandler.dump_traceback_later` begins."""
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 _MOSTLY_KERNELS = 0.7
@@ -51,6 +53,11 @@ def read(step: Step) -> Stand | None:
         limit = "a collective timed out" if gave_up else "the time was up; raise --timeout"
         what = f"the CPU was still at a GPU's work when {limit}"
         return Stand(what, is_unfinished=not gave_up)
+    for process in (one for one in step.processes if one.code and _GAVE_UP.search(one.output)):
+        look = printed.threads(step.clean(_GAVE_UP.split(process.output)[-1]))
+        place = "a CPU kernel" if _computes([look]) else look and _stuck_in(process, [look], {})
+        if place:
+            return Stand(f"the program's watchdog found the emulation in {place}", is_sure=False)
     places = (_crashed_in(one) for one in crashed)
     return next((Stand(f"the emulation crashed in {one}", False) for one in places if one), None)
 
