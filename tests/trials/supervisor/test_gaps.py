@@ -8,6 +8,9 @@ from support.suites import PYTEST, UNITTEST, add_pytest, short, suite, write
 slow, soak = pytest.mark.slow, pytest.mark.soak
 CAUGHT = "try: torch.gaps.refuse('A graph')\nexcept RuntimeError: pass\n"
 SLEEPS = "torch.plant('def f(): time.sleep(99)', {!r})()"
+DESTROYS = """torch.records.write("group", backend={!r})
+from time import sleep as destroy_process_group
+destroy_process_group(99)"""
 PEER = "import os, time\nif os.environ['RANK'] == '1': {}\nelse: {}"
 LOST = "torch.plant('def f(): int(\"Connection closed by peer\")')()"
 
@@ -96,6 +99,8 @@ def test_gloos_words_are_a_gap_unless_the_program_asked_for_gloo(probe, asked, o
     [
         (SLEEPS.format("distributed/transport.py"), "hung in f (distributed/transport.py)"),
         ("import time\ntorch.kernel(lambda: time.sleep(99))", "still at a GPU's work"),
+        (DESTROYS.format("nccl"), "hung in gloo, as its group was destroyed"),
+        pytest.param(DESTROYS.format("gloo"), None, marks=soak),
         (SLEEPS.format("distributed/journal.py"), None),
         ("import time\nwhile True: torch.kernel(int), time.sleep(0.001)", None),
     ],

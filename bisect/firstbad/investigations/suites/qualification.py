@@ -84,7 +84,7 @@ def _unless_emulated(session: Session, row: Row) -> Row:
         return replace(row, tests=tests, causes=tuple(c for c in row.causes if worse & {*c.tests}))
     new = [one for failed in _new_failures(session, before, after) for one in failed]
     said = [*map(doubt, new)] or [doubt(after.witness or session.repro.compare)]
-    return replace(row, emulated=f"{one_line(after.error, 300)}. {said[0]}") if all(said) else row
+    return replace(row, emulated=f"{one_line(after.error, 100)}. {said[0]}") if all(said) else row
 
 
 def _row_of(session: Session, candidates: list[Candidate], baselines: list[Candidate]) -> Row:

@@ -12,7 +12,7 @@ from .gaps import refuse
 from .patching import in_cuda
 
 _OF_THE_DRIVER = (
-    "cudart", "memory_snapshot", "caching_allocator_alloc", "current_blas_handle",
+    "cudart", "caching_allocator_alloc", "current_blas_handle",
     "graph_pool_handle", "make_graphed_callables",
 )  # fmt: skip
 

@@ -15,8 +15,8 @@ _monitoring: Any = getattr(sys, "monitoring", None)
 """From Python 3.12, it reports each exception in each frame, and slows nothing else."""
 _TOOL = 4
 """One of the two ids that Python has not set aside for debuggers, profilers and the like."""
-_OF_NOTE = (RuntimeError, TypeError, AttributeError, ValueError)
-"""Of the errors that are raised outside our code, only these can be our doing."""
+_OF_NOTE = (RuntimeError, TypeError, ValueError)
+"""Of the errors that are raised outside our code, these may be our doing."""
 _CALLS_OPERATORS = "/torch/_ops.py"
 _ENTRIES = ("torch.cuda", "torch._C")
 
@@ -34,7 +34,12 @@ def begin() -> None:
 def _on_raise(code: Any, offset: int, error: BaseException) -> None:
     """Look at an error where it begins or leaves our code. Within that, we may yet handle it."""
     inner = error.__traceback__ and error.__traceback__.tb_next
-    is_of_note = _is_ours(inner.tb_frame.f_code) if inner else isinstance(error, _OF_NOTE)
+    if inner:
+        is_of_note = _is_ours(inner.tb_frame.f_code)
+    elif isinstance(error, AttributeError):  # most of all that are raised
+        is_of_note = str(type(getattr(error, "obj", None)).__module__).startswith(__package__)
+    else:
+        is_of_note = isinstance(error, _OF_NOTE)
     if is_of_note and not _is_ours(code):
         gaps.look_at(error)
 

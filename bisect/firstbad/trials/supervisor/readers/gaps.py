@@ -59,14 +59,15 @@ class Gaps(Reader):
         said = (f"An approximation on virtual GPUs: {what}." for what in rough)
         run = replace(run, approximations=(*dict.fromkeys(rough),), remarks=(*run.remarks, *said))
         doubts = [*asked, *(_Gap(one["call"]) for step in steps for one in step.all("doubt"))]
+        stand = stands.read(steps[-1], self.job.interpreter.site)
+        if stand and stand.is_sure:
+            return replace(_skipped(run, _Gap(stand.what)), is_unfinished=stand.is_unfinished)
+        doubts = [_Gap(stand.what)] if stand else doubts
         return _judged(run, steps[-1], [gap for gap in met if not gap.importing], doubts)
 
 
 def _judged(run: Evidence, last: Step, met: list[_Gap], doubts: list[_Gap]) -> Evidence:
     """`doubts` count only against a failure."""
-    stand = stands.read(last)
-    if stand and stand.is_sure:
-        return replace(_skipped(run, _Gap(stand.what)), is_unfinished=stand.is_unfinished)
     of_tests = {case.id: gap for case in run.cases if (gap := _of_a_test(case, run, last, met))}
     known = {gap.call for gap in met if gap.test in of_tests}
     # A group that fails with a gap has met it outside any test, and is then named for it too.
@@ -76,7 +77,7 @@ def _judged(run: Evidence, last: Step, met: list[_Gap], doubts: list[_Gap]) -> E
     failed = [rank for rank in without.ranks if rank.failed]
     if noticed := next((gap for rank in failed if (gap := _noticed(rank, last))), None):
         return _skipped(run, noticed)
-    if failed and (doubts := [_Gap(stand.what)] if stand else doubts):
+    if failed and doubts:
         # The failures stay, for an `expect` that names one.
         return replace(without, ranks=(*_skipped(without, doubts[0]).ranks, *without.ranks))
     return without

@@ -1,12 +1,12 @@
 """Tell a hang or a crash of virtual GPUs from the program's, by where the processes stand."""
 
-import linecache
 import re
 import signal
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import dropwhile
+from pathlib import Path
 
 from firstbad.model.evidence import Frame
 from firstbad.trials.supervisor.job import INSIDE
@@ -16,6 +16,8 @@ from firstbad.trials.supervisor.readers.step import Step
 
 Stack = Sequence[Frame]
 """Of one thread, the innermost frame first."""
+Folders = Mapping[str, Path]
+"""Where the files of frames are, by how their names start."""
 
 _EMULATION = "site-packages/firstbad/inside/_firstbad/virtual/"
 _WAITS_ON_PURPOSE = f"{_EMULATION}distributed/journal.py"
@@ -40,12 +42,14 @@ class Stand:
     is_unfinished: bool = False
 
 
-def read(step: Step) -> Stand | None:
+def read(step: Step, site: Path) -> Stand | None:
     """Say how the emulation may have ended a launch, or kept it from ending."""
-    crashed = [one for one in step.processes if one.code and -one.code in _CRASHES]
-    gave_up = any(_entry(_crashed(one)).file == _WAITS_ON_PURPOSE for one in crashed)
+    folders = {"site-packages/firstbad/inside/": INSIDE, "site-packages/": site, "": step.work}
+    dead = (one for one in step.processes if one.code and -one.code in _CRASHES)
+    crashed = {one: _crashed(one, folders) for one in dead}
+    gave_up = any(_entry(stack).file == _WAITS_ON_PURPOSE for stack in crashed.values())
     waited_for = (one for one in step.processes if one.hung or (gave_up and one.code is None))
-    looks = {one: _looks(step, one) for one in waited_for}
+    looks = {one: _looks(step, one, folders) for one in waited_for}
     for process, own in looks.items():
         if process.hung and (place := _stuck_in(process, own, looks)):
             return Stand(f"the emulation hung in {place}")
@@ -54,11 +58,11 @@ def read(step: Step) -> Stand | None:
         what = f"the CPU was still at a GPU's work when {limit}"
         return Stand(what, is_unfinished=not gave_up)
     for process in (one for one in step.processes if one.code and _GAVE_UP.search(one.output)):
-        look = printed.threads(step.clean(_GAVE_UP.split(process.output)[-1]))
-        place = "a CPU kernel" if _computes([look]) else look and _stuck_in(process, [look], {})
-        if place:
+        look = _threads(step.clean(_GAVE_UP.split(process.output)[-1]), folders)
+        stuck = _stuck_in(process, [look], {}) if look else None
+        if place := "a CPU kernel" if _computes([look]) else stuck:
             return Stand(f"the program's watchdog found the emulation in {place}", is_sure=False)
-    places = (_crashed_in(one) for one in crashed)
+    places = (_crashed_in(*one) for one in crashed.items())
     return next((Stand(f"the emulation crashed in {one}", False) for one in places if one), None)
 
 
@@ -68,11 +72,11 @@ def has_only_our_gloo(processes: Sequence[Process]) -> bool:
     return bool(backends) and all("nccl" in one and "gloo" not in one for one in backends)
 
 
-def _looks(step: Step, process: Process) -> list[list[Stack]]:
+def _looks(step: Step, process: Process, folders: Folders) -> list[list[Stack]]:
     """List, for each look at it, its threads. The main one is the last."""
     more = step.clean(printed.read_dump(step.folder / f"{process.pid}.looks", 10_000_000))
     dumps = [process.dump, *re.split(r"(?<!\n)\n(?=(?:Current t|T)hread 0x)", more)]
-    return [threads for threads in map(printed.threads, dumps) if threads]
+    return [threads for dump in dumps if (threads := _threads(dump, folders))]
 
 
 def _stuck_in(
@@ -106,7 +110,7 @@ def _in_own_code(threads: Sequence[Stack]) -> Iterator[Stack]:
         entry = _entry(stack)
         is_the_programs = any(not one.is_ours and not _is_stdlib(one) for one in stack)
         waits = any(frame.file == _WAITS_ON_PURPOSE for frame in stack)
-        is_own = entry.file.startswith(_EMULATION) and "real(" not in _line(entry)
+        is_own = entry.file.startswith(_EMULATION) and "real(" not in entry.code
         if is_own and is_the_programs and not waits:
             yield stack
 
@@ -124,19 +128,18 @@ def _in_a_kernel(stack: Stack) -> bool:
     return False
 
 
-def _crashed(process: Process) -> Stack:
+def _crashed(process: Process, folders: Folders) -> Stack:
     """Return the thread that crashed. Empty if Python does not know it."""
     blocks = (one for one in process.dump.split("\n\n") if "Current thread" in one)
-    return next((stack for one in blocks for stack in printed.threads(one)), ())
+    return next((stack for one in blocks for stack in _threads(one, folders)), ())
 
 
-def _crashed_in(process: Process) -> str | None:
-    stack = _crashed(process)
+def _crashed_in(process: Process, stack: Stack) -> str | None:
     entry = _entry(stack)
     if process.all("emulated") and _in_a_kernel(stack):
         return "a CPU kernel"
     if entry.file.startswith(_EMULATION) and entry.file != _WAITS_ON_PURPOSE:
-        is_passed_on = "real(" in _line(entry)
+        is_passed_on = "real(" in entry.code
         return None if is_passed_on else f"{entry.function} ({entry.file.removeprefix(_EMULATION)})"
     if not _has_our_gloo(process):
         return None
@@ -151,9 +154,11 @@ def _has_our_gloo(process: Process) -> bool:
 
 def _in_c10d(stack: Stack) -> str:
     """Name the function of torch's that makes or ends a group, if a thread is in its own code."""
-    inner = stack[0] if stack else None
-    is_one = inner and inner.file == _C10D and inner.function in (_MAKES_A_GROUP, *_ENDS_A_GROUP)
-    return inner.function if inner and is_one else ""
+    inner = stack[0] if stack else Frame("", 0, "")
+    if inner.file == _C10D and inner.function in (_MAKES_A_GROUP, *_ENDS_A_GROUP):
+        return inner.function
+    # The group is freed with that function's variables, once its frame is gone.
+    return _ENDS_A_GROUP[0] if f"{_ENDS_A_GROUP[0]}(" in inner.code else ""
 
 
 def _entry(stack: Stack) -> Frame:
@@ -165,6 +170,16 @@ def _is_stdlib(frame: Frame) -> bool:
     return frame.file.startswith(("stdlib/", "<frozen "))
 
 
-def _line(frame: Frame) -> str:
-    path = INSIDE / frame.file.removeprefix("site-packages/firstbad/inside/")
-    return linecache.getline(str(path), frame.line)
+def _threads(dump: str, folders: Folders) -> list[Stack]:
+    """Read a dump, and the source of each thread's `_entry`, which a dump lacks."""
+    return [
+        [replace(one, code=_source(one, folders)) if one is _entry(stack) else one for one in stack]
+        for stack in printed.threads(dump)
+    ]
+
+
+def _source(frame: Frame, folders: Folders) -> str:
+    start = next(start for start in folders if frame.file.startswith(start))
+    path = folders[start] / frame.file.removeprefix(start)
+    lines = path.read_text(errors="replace").split("\n") if path.is_file() else []
+    return "".join(lines[frame.line - 1 : frame.line])
