@@ -44,8 +44,9 @@ def judge(monkeypatch, tmp_path):
         steps._nodes.cache_clear()
         names = {"torch": torch, "real": int, "gpu": torch.Tensor(), "host": torch.Tensor()}
         names["host"].is_cuda = False
-        run("def fail(said, *tensors): raise RuntimeError(said)", "/torch/_ops.py", names)
-        names["fail"] = types.FunctionType(names["fail"].__code__, {"__name__": "torch._ops"})
+        of_torch = {"__name__": "torch._ops"}
+        run("def fail(said, *tensors): raise RuntimeError(said)", "/torch/_ops.py", of_torch)
+        names["fail"] = of_torch["fail"]
         run(DISPATCH, f"{steps.EMULATION}dispatch.py", names)
         run(ours, f"{steps.EMULATION}planted.py", names)
         with pytest.raises(Exception) as raised:
@@ -71,8 +72,6 @@ def judge(monkeypatch, tmp_path):
     ],
 )
 def test_an_error_of_our_own_work_is_a_fault(judge, body):
-    if "_dispatch" in body:  # as C++ would, with no frame between
-        body = body.replace("_dispatch(", "(0 or _dispatch)(")
     assert judge(f"def f():\n    {body}").startswith("the emulation failed in planted.py:")
 
 
@@ -86,7 +85,7 @@ def test_an_error_of_our_own_work_is_a_fault(judge, body):
         ("return str(real(\n        'x',\n    ))", "f()"),
         ("int(*args)", "f('x')"),
         ("sorted(args, key=args[0])", "f(lambda one: 1 / 0)"),
-        ("fail('fills the GPU') if 0 else bytearray(1 << 62)", "f()"),
+        ("bytearray(1 << 62)", "f()"),
         ("return str(args).upper()", "def deeper(): f(), deeper()\ndeeper()"),
         ("pass", "_dispatch(fail, ['mat1 and mat2 shapes cannot be multiplied', gpu])"),
         ("pass", "_dispatch(fail, [\"addmm_impl_cpu_ not implemented for 'Half'\", host])"),

@@ -44,13 +44,13 @@ class Step(NamedTuple):
 
     @property
     def calls(self) -> list[ast.Call]:
-        """The call that it is in. Before Python 3.11, every call that its line is part of."""
+        """The call that it is in. Before Python 3.11, every call that begins on its line."""
         found = self._around(ast.Call) if "CALL" in self._instruction else []
         if positions := getattr(self.frame.f_code, "co_positions", None):
             _, line, _, column = next(itertools.islice(positions(), self.offset // 2, None))
             exact = [one for one in found if (one.end_lineno, one.end_col_offset) == (line, column)]
             return exact or found
-        return found
+        return [one for one in found if self.line in (one.lineno, one.func.end_lineno)] or found
 
     @property
     def _instruction(self) -> str:
