@@ -240,7 +240,7 @@ class Evidence(Serial):
     """Whether something in it is a skip for what the sandbox or the Hub refused."""
     stand_ins: tuple[StandIn, ...] = ()
     approximations: tuple[str, ...] = ()
-    """What its virtual GPUs did only roughly."""
+    """What its virtual GPUs did only roughly, where that may change a number."""
     is_unfinished: bool = False
     """Whether it is a skip because the CPU was still at a GPU's work when its time was up."""
 

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import Any, Self
 
 from firstbad.model.evidence import Device, Ending, Evidence, RankEvidence
-from firstbad.model.measure import COSTS, Measure, cost_named
+from firstbad.model.measure import COSTS, cost_named, spelled
 from firstbad.oracles.fingerprint import gist, is_own_check
 
 Symptom = RankEvidence | str
@@ -83,7 +83,7 @@ class Sides:
         return after - before
 
     def shown(self, name: str) -> str:
-        return f"{name} {Measure(name, COSTS[name].unit, *self._usual(name))}"
+        return " -> ".join(spelled(value, COSTS[name].unit) for value in self._usual(name))
 
     def _usual(self, name: str) -> tuple[float, float]:
         before, after = ([run.costs.get(name, 0.0) for run in one] for one in (self.good, self.bad))
@@ -178,4 +178,4 @@ def _rough(runs: Iterable[Evidence]) -> set[str]:
 
 
 def _compare(sides: Sides, name: str) -> str:
-    return f"Try --compare {name}, which carries over to real GPUs ({sides.shown(name)})"
+    return f"Try --compare {name} ({sides.shown(name)}), which carries over to real GPUs"

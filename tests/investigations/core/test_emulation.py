@@ -72,6 +72,7 @@ def test_nor_do_those_that_compare_environments(lab, releases, command):
     [
         (f"{ROUGH}; return 1", f"{ROUGH}; return 2", {}, "found"),
         ("return 1", f"{ROUGH}; 1 / 0", {}, "found"),
+        ("return 1", "torch.gaps.approximate('a sensor', is_harmless=True)", {}, "found"),
         ("return 1", "return 2", {"compare": "output"}, "found"),
         (f"{ROUGH}; return 1", "return 2", {"compare": "output"}, "inconclusive"),
     ],

@@ -21,6 +21,8 @@ from ..hooks import after_import, wrap
 _MOST = 300_000
 _OVERHEAD = 5e-5
 """About the seconds that we add to an operator on the host, whose own time is real."""
+_UNSEEN = 1e-5
+"""And those that C++ takes to hand any operator to a dispatch mode."""
 _ARBITRARY = ("resize", "set_", "as_strided", "c10d", "_dtensor", "profiler")
 """Their results do not follow from their arguments."""
 
@@ -62,7 +64,7 @@ def _audited(real: Any, mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: 
                 tensor.zero_()
     tensors = [*_tensors(given), *made]
     on_gpu = any(tensor.is_cuda for tensor in tensors)
-    _totals["seconds"] += seconds if on_gpu else min(seconds, _OVERHEAD)
+    _totals["seconds"] += _UNSEEN + (seconds if on_gpu else min(seconds, _OVERHEAD))
     _totals["work"] += crc32(repr([name, *map(_layout, tensors)]).encode())
     if on_gpu and len(_results) < _MOST and not any(word in name for word in _ARBITRARY):
         # A forward's other results are for its backward, and may be left unwritten.

@@ -38,8 +38,9 @@ def doubt(call: str) -> None:
 
 
 @functools.lru_cache(maxsize=None)
-def approximate(what: str) -> None:
-    records.write("approximation", what=what)
+def approximate(what: str, is_harmless: bool = False) -> None:
+    """Record what is rough. Unless it `is_harmless`, it may be why a number has changed."""
+    records.write("approximation", what=what, is_harmless=is_harmless)
 
 
 def look_at(error: BaseException, is_caught: bool = True) -> None:

@@ -49,7 +49,8 @@ class _Gap:
 
 class Gaps(Reader):
     def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
-        rough = [record["what"] for step in steps for record in step.all("approximation")]
+        records = [record for step in steps for record in step.all("approximation")]
+        rough = [record["what"] for record in records]
         if "kernels" in self.job.trial.lock.versions and any(s.all("emulated") for s in steps):
             rough.insert(0, "the Hub's CUDA kernels were turned off")
         met = [gap for step in steps for gap in _recorded(step)]
@@ -57,7 +58,9 @@ class Gaps(Reader):
         asked = [gap for gap in met if gap.importing]
         rough += [f"{gap.importing} was imported without {gap.call}" for gap in asked]
         said = (f"An approximation on virtual GPUs: {what}." for what in rough)
-        run = replace(run, approximations=(*dict.fromkeys(rough),), remarks=(*run.remarks, *said))
+        harmless = {record["what"] for record in records if record.get("is_harmless")}
+        telling = tuple(what for what in dict.fromkeys(rough) if what not in harmless)
+        run = replace(run, approximations=telling, remarks=(*run.remarks, *said))
         doubts = [*asked, *(_Gap(one["call"]) for step in steps for one in step.all("doubt"))]
         stand = stands.read(steps[-1], self.job.interpreter.site)
         if stand and stand.is_sure:
