@@ -16,10 +16,7 @@
 #     "--fsdp_auto_wrap_policy", "TRANSFORMER_BASED_WRAP",
 #     "--fsdp_use_orig_params", "false",
 # ]
-# expect = [
-#     "RuntimeError: The tensor has a non-zero number of elements, but its data is not allocated",
-#     "RuntimeError: setStorage: .* out of bounds for storage of size 0",
-# ]
+# expect = "RuntimeError: The tensor has a non-zero number of elements, but its data is not"
 # expect-in = "embedding"
 # timeout = 300
 # ///
@@ -27,8 +24,6 @@
 
 accelerate launch --use_fsdp --fsdp_auto_wrap_policy TRANSFORMER_BASED_WRAP \
     --fsdp_use_orig_params false --num_processes 2 peft_fsdp.py
-
-The header expects two messages: CUDA's and the CPU's words for the same freed weight.
 """
 
 import torch

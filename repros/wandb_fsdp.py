@@ -21,6 +21,9 @@
 
 accelerate launch --use_fsdp --fsdp_auto_wrap_policy TRANSFORMER_BASED_WRAP \
     --num_processes 2 wandb_fsdp.py
+
+In the bug, rank 0 alone gathers the sharded weights, so the ranks' collectives no longer match.
+Where NCCL carries on, as in the report, the first forward pass then fails an assertion.
 """
 
 import argparse
@@ -38,10 +41,6 @@ parser.add_argument("--report-to", default="wandb")
 report_to = parser.parse_args().report_to
 
 os.environ.setdefault("WANDB_MODE", "offline")
-# In the bug, rank 0 gathers the weights alone. That collective has no match on the other rank,
-# and what NCCL then does is undefined. Without shards there is none, and the assertion is reached.
-os.environ["FSDP_SHARDING_STRATEGY"] = "3"  # NO_SHARD
-os.environ["FSDP_RESHARD_AFTER_FORWARD"] = "3"  # its name in newer accelerate
 
 words = ["<pad>", "</s>", "<unk>", "one", "two", "three", "four"]
 vocabulary = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))

@@ -22,7 +22,8 @@ accelerate launch --use_fsdp --fsdp_auto_wrap_policy TRANSFORMER_BASED_WRAP \
     --num_processes 2 wandb_fsdp_sharded.py
 
 In the bug, rank 0 alone gathers the weights, so the ranks' collectives no longer match. What NCCL
-then does is undefined: most likely it hangs. wandb_fsdp.py is the same bug without shards.
+then does is undefined. The header expects the mismatch itself, and so also fits GPUs that hang
+there. wandb_fsdp.py expects the later error that the report shows.
 """
 
 import argparse

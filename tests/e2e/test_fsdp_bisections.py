@@ -10,13 +10,14 @@ pytestmark = pytest.mark.e2e
     [
         ("wandb_fsdp", ("4.40.2", "4.41.0", "4.41.1"), "AssertionError: Non-root FSDP instance"),
         ("resume_fsdp", ("4.30.2", "4.31.0", "4.34.0"), "ValueError: Set the `sync_module_states`"),
-        ("peft_fsdp", ("4.52.4", "4.53.0", "4.53.1"), "RuntimeError: "),
+        ("peft_fsdp", ("4.52.4", "4.53.0", "4.53.1"), "RuntimeError: The tensor has a non-zero"),
     ],
 )
 def test_bisection(home, repro, answer, error):
     result = firstbad.bisect(repro, fix=True, home=home)
     assert (result.last_good, result.first_bad, result.first_fixed) == answer
     assert result.bad.error.startswith(error)
+    assert ("Collective mismatch" in result.bad.traceback) == (repro == "wandb_fsdp")
     assert result.bad.device in ("cuda", "cpu-emulated")
     stored = firstbad.results(home, repro=repro)
     assert stored[stored["outcome"] != "pass"]["traceback"].notna().all()

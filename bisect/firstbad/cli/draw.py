@@ -18,6 +18,7 @@ from firstbad.model.answers.qualification import Qualification
 from firstbad.model.answers.shrunk import Shrunk
 from firstbad.model.answers.sweep import Sweep
 from firstbad.model.basics.text import counted, one_line, printable
+from firstbad.model.evidence import AFTER, THEN
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
 from firstbad.model.probe import Probe, Role
 from firstbad.reports import answering, facts, plots
@@ -200,7 +201,12 @@ def checkup(result: Checkup) -> None:
 
 
 def _evidence(probe: ShownProbe) -> None:
-    say(Fact("error", one_line(probe.error, 400)))
+    error, _, last = (probe.error or "").rpartition("\n")
+    if error and last.startswith((AFTER, THEN)):
+        when, _, other = last.partition(": ")
+        say(Fact("error", one_line(error, 400)), Fact(when.lower(), other))
+    else:
+        say(Fact("error", one_line(probe.error, 400)))
     if probe.rank is not None:
         say(Fact("rank", str(probe.rank)))
     if probe.logs:

@@ -13,6 +13,8 @@ from firstbad.model.transcript import Transcript
 
 SKIP_CODE = 125
 MISMATCH = "Collective mismatch"
+AFTER, THEN = "After: ", "Then: "
+"""These begin the line that shows a mismatch beside a later error, and that error beside it."""
 WITHIN = " > "
 """Stands between the id of a test and the label of one of its parts."""
 
@@ -62,6 +64,8 @@ class Via(StrEnum):
     TEST = "test"
     LOGGED = "logged"
     NATIVE = "native"
+    EARLIER = "earlier"
+    """A mismatch of collectives, after which virtual GPUs made up what the peers sent."""
     OUTPUT = "output"
     """The last line that was printed, or one that names an error: a hint and no more."""
 
@@ -132,10 +136,17 @@ class RankEvidence:
     """The exception was still being handled when the rank was stopped."""
     causes: tuple[Cause, ...] = ()
     """Outermost first, and the direct ones before the others."""
+    beside: str = ""
+    """A line that is shown with its error, and is no part of its signature."""
 
     @property
     def failed(self) -> bool:
         return self.ending not in (Ending.OK, Ending.SKIP, Ending.STOPPED)
+
+    @property
+    def follows_a_mismatch(self) -> bool:
+        """Whether it may be no more than the product of made-up data."""
+        return any(cause.via is Via.EARLIER for cause in self.causes)
 
     @property
     def chain(self) -> tuple[Cause, ...]:

@@ -88,7 +88,9 @@ class Probe:
 
     @property
     def error(self) -> str | None:
-        return self.witness.error if self.witness else self.reason
+        if not self.witness:
+            return self.reason
+        return "\n".join(filter(None, [self.witness.error, self.witness.beside]))
 
     @property
     def rank(self) -> int | None:

@@ -56,6 +56,7 @@ class Signature(Oracle):
         failed = failures(run)
         if self.expect and any(map(self.matches, failed)):
             return None  # it is the very thing that the user is after
+        failed = [rank for rank in failed if not rank.follows_a_mismatch]
         if len(run.cases) > 1:  # one test that needs the network must not end a whole suite
             of_tests = {one.error for one in run.failures if one.ending is Ending.EXCEPTION}
             failed = [rank for rank in failed if rank.error not in of_tests or run.disk_full]
@@ -114,7 +115,8 @@ class Signature(Oracle):
         return {one for one in self.expect if any(re.search(one, line) for line in lines)}
 
     def _showing(self, run: Evidence) -> tuple[RankEvidence, ...]:
-        return tuple(filter(self.matches, (*failures(run), *run.unheeded)))
+        shown = tuple(filter(self.matches, (*failures(run), *run.unheeded)))
+        return tuple(rank for rank in shown if not rank.follows_a_mismatch) or shown
 
     def _likeness(self, one: RankEvidence, other: RankEvidence) -> Likeness:
         if self.expect and self._expected(one).isdisjoint(self._expected(other)):

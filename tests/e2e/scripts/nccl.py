@@ -27,8 +27,6 @@ def gpu(*values, dtype=torch.float32):
 
 if mistake == "kinds":
     dist.broadcast(gpu(1), 0) if rank else dist.all_reduce(gpu(1))
-elif mistake == "sizes":
-    dist.all_reduce(gpu(*range(2 + rank)))
 elif mistake == "ended":
     sys.exit(0) if rank else dist.barrier()
 elif mistake == "groups":
@@ -38,6 +36,17 @@ elif mistake == "receives":
 elif mistake == "ddp":
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1).cuda())
     dist.barrier() if rank else model(gpu(1)).backward()
+elif mistake == "later":
+    dist.all_reduce(gpu(*range(2 + rank)))
+    while rank:
+        dist.barrier()
+    raise KeyError("what the user sees")
+elif mistake == "garbage":
+    dist.all_reduce(gpu(*range(2 + rank)))
+    raise MemoryError
+elif mistake == "unheeded":
+    dist.all_reduce(gpu(*range(2 + rank)))
+    os._exit(0)
 elif mistake == "host":
     dist.all_reduce(torch.ones(1))
 elif mistake == "raises":

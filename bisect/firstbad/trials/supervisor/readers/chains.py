@@ -50,7 +50,8 @@ def behind(outer: RankEvidence, inner: RankEvidence, via: Via, direct: bool) -> 
     joined = replace(joined, traceback=f"{inner.traceback}\n{_AND_THEN[via]}\n\n{outer.traceback}")
     if not direct:
         return joined
-    return replace(joined, time=inner.time, rank=inner.rank or outer.rank or inner.rank)
+    rank = inner.rank or outer.rank or inner.rank
+    return replace(joined, time=inner.time, rank=rank, beside=inner.beside)
 
 
 def _with_remote(chain: Sequence[Cause]) -> list[Cause]:

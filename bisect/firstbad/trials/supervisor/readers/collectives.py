@@ -7,14 +7,41 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from firstbad.model.evidence import MISMATCH, Cause, Ending, Frame, RankEvidence, Via
+from firstbad.model.basics.text import one_line
+from firstbad.model.evidence import AFTER, MISMATCH, THEN, Cause, Ending, Frame, RankEvidence, Via
+from firstbad.trials.supervisor.readers.chains import of_record
 from firstbad.trials.supervisor.readers.printed import frame_lines
 from firstbad.trials.supervisor.readers.processes import Process, Record, json_lines
 
 
-def mismatch(record: Record) -> RankEvidence:
+def endings(record: Record) -> list[RankEvidence]:
+    """Describe a mismatch on virtual GPUs, and then the error that the rank went on into.
+
+    Each shows the other. But the mismatch has no cause, so what follows is never its signature.
+    """
+    first = _mismatch(record)
+    later = [one for error in record["later"] for one in of_record(error, error["rank"])]
+    if not later:
+        return [first]
+    cause = Cause(MISMATCH, first.message, first.frames, Via.EARLIER)
+
+    def both(error: RankEvidence) -> str:
+        went_on = f"NCCL may hang there, or carry on. Rank {error.rank} carried on, into this:"
+        return f"{first.traceback}\n{went_on}\n\n{error.traceback}"
+
+    after = AFTER + first.error.splitlines()[0]
+    own = (
+        replace(error, causes=(*error.causes, cause), traceback=both(error), beside=after)
+        for error in later
+        if error.rank == first.rank
+    )
+    then = THEN + one_line(later[0].error, 300)
+    return [replace(first, traceback=both(later[0]), beside=then), *own]
+
+
+def _mismatch(record: Record) -> RankEvidence:
     """Describe a rank that met a peer in another collective, or one that had ended."""
-    calls = sorted(filter(None, [record["own"], record["other"]]), key=lambda call: call["rank"])
+    calls = sorted(record["calls"], key=lambda call: call["rank"])
     who = [f"rank {call['rank']} called {_call(call)}" for call in calls]
     if len({call["channel"].partition(":")[0] for call in calls}) > 1:
         who[-1] += " in another group"
@@ -27,7 +54,7 @@ def mismatch(record: Record) -> RankEvidence:
     ]
     text = "\n".join([*stacks, f"{MISMATCH}: {message}\n"])
     # Every rank tells it alike, so that the signature does not depend on which came first.
-    frames, rank = _frames(calls[0]), record["own"]["rank"]
+    frames, rank = _frames(calls[0]), record["rank"]
     return RankEvidence(rank, Ending.EXCEPTION, MISMATCH, message, frames, text, record["time"])
 
 
@@ -53,7 +80,7 @@ def with_mismatch(
     found = _first_mismatch(processes, folder) if any(rank.failed for rank in ranks) else None
     if not found:
         return ranks
-    told = mismatch(clean(found))
+    told = _mismatch(clean(found))
     cause = Cause(MISMATCH, told.message, told.frames, Via.NATIVE)
 
     def behind(rank: RankEvidence) -> RankEvidence:
@@ -71,7 +98,7 @@ def _first_mismatch(processes: Sequence[Process], folder: Path) -> Record | None
         for call in (call for call in _journal(folder, process) if call["agreed"]):
             other = seen.setdefault((call["channel"], call["number"]), call)
             if other["agreed"] != call["agreed"] and other["rank"] != call["rank"]:
-                return {"own": call, "other": other, "ended": None, "time": 0.0}
+                return {"rank": call["rank"], "calls": [call, other], "ended": None, "time": 0.0}
     return None
 
 

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from firstbad.model.evidence import SKIP_CODE, Cause, Ending, RankEvidence, Via
+from firstbad.model.evidence import MISMATCH, SKIP_CODE, Cause, Ending, RankEvidence, Via
 from firstbad.trials.supervisor.readers import collectives, printed
 from firstbad.trials.supervisor.readers.chains import behind, frames_of, of_chain, of_record
 from firstbad.trials.supervisor.readers.processes import Process, Record
@@ -35,8 +35,8 @@ def endings(process: Process, clean: Clean) -> list[RankEvidence]:
         return [_ended_well(process)]
     if code == SKIP_CODE:
         return [RankEvidence(rank, Ending.SKIP, "Exit", str(code), frames_of(process.last("exit")))]
-    if code and process.last("mismatch"):
-        return [collectives.mismatch(process.last("mismatch"))]
+    if process.last("mismatch"):
+        return collectives.endings(process.last("mismatch"))
     # A hang may well be inside a harmless `except`, so there a recovered exception is no cause.
     raised = [r for r in process.all("exception") if not (r["recovered"] and process.hung)]
     if raised:
@@ -123,6 +123,8 @@ def _with_others(
 
 def _explained(outer: RankEvidence, others: Sequence[_Other]) -> list[RankEvidence]:
     """Take for real a failure in a library before any other, and of children each one."""
+    if mismatches := [o for o in others if o[2] and _is_of_a_mismatch(o[1])]:
+        return [behind(outer, failure, via, True) for via, failure, _ in mismatches]
     likeliest = sorted((o for o in others if o[2]), key=lambda o: not _in_a_library(o[1]))
     chosen = likeliest[:1]
     if chosen and chosen[0][0] is Via.CHILD:
@@ -132,6 +134,10 @@ def _explained(outer: RankEvidence, others: Sequence[_Other]) -> list[RankEviden
     for via, failure, _ in [other for other in others if other not in chosen][:_MOST_ASIDES]:
         found = [behind(one, failure, via, False) for one in found]
     return found
+
+
+def _is_of_a_mismatch(failure: RankEvidence) -> bool:
+    return failure.real.type == MISMATCH or failure.follows_a_mismatch
 
 
 def _in_a_library(failure: RankEvidence) -> bool:

@@ -82,10 +82,7 @@ def read_processes(launch: Launch, folder: Path) -> list[Process]:
         elif process.code == _KILLED_IN_A_SHELL and not process.last("end"):
             process.code = -signal.SIGKILL
     _excuse_the_stopped(found)
-    # One that waited in a collective for a peer that failed has no failure of its own.
-    waited = ((one, (one.last("mismatch").get("ended") or [0, 0])[1]) for one in found.values())
-    for process in [one for one, peer in waited if peer in found and found[peer].code != 0]:
-        process.code = None
+    _settle_mismatches(found)
     return sorted(found.values(), key=lambda process: process.began)
 
 
@@ -122,6 +119,35 @@ def _own_word(process: Process) -> tuple[int, float]:
         return process.last("exit")["code"], when
     reported = re.search(rf"(\b{process.pid} |^)Killed\b", process.output, re.MULTILINE)
     return -signal.SIGKILL if reported and not process.last("end") else 0, when
+
+
+def _settle_mismatches(found: dict[int, Process]) -> None:
+    """Have each rank that disagreed with its peers fail for that, however it went on."""
+    told = {one: one.last("mismatch") for one in found.values() if one.last("mismatch")}
+    for process in told:
+        process.code, process.hung = 1, False
+    waited = ((one, record["ended"][1]) for one, record in told.items() if record["ended"])
+    for process in [one for one, peer in waited if peer in found and found[peer].code != 0]:
+        # It waited for a peer that failed, and has no failure of its own.
+        process.code = None
+        process.records.remove(told.pop(process))
+    raised = {process.pid: _raised_since(process, record) for process, record in told.items()}
+    for record in told.values():
+        record["later"] = [error for pid in record["pids"] for error in raised.get(pid, ())]
+
+
+def _raised_since(process: Process, mismatch: Record) -> list[Record]:
+    """Find the error that ended a rank after a mismatch, and forget the gaps that it met there."""
+    since = [record for record in process.records if record["time"] > mismatch["time"]]
+    gaps = [record for record in since if record["kind"] in ("gap", "doubt")]
+    process.records = [record for record in process.records if record not in gaps]
+    if any(not gap.get("importing") for gap in gaps):
+        return []  # the error may be the emulation's own
+    for record in since:
+        is_uncaught = record["kind"] == "exception" and not record["recovered"]
+        if error := record if is_uncaught else record.get("handled"):
+            return [{**error, "rank": mismatch["rank"], "time": record["time"]}]
+    return []
 
 
 def _excuse_the_stopped(found: dict[int, Process]) -> None:

@@ -1,120 +1,144 @@
-"""Each rank's collectives, in a file that its peers read: none starts until all have entered it.
+"""Each rank's collectives, in a file that its peers read: none ends until all have entered it.
 
-So ranks that disagree are stopped here, where NCCL would hang and gloo would abort.
+So ranks that disagree are found here, where NCCL would hang or mix up their data.
 """
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 import threading
 import time
-from typing import Any, Dict, NoReturn
+from typing import Any, Callable, Dict, NoReturn
 
 from ... import records
+from . import mismatch
 
 Call = Dict[str, Any]
 
 _DEADLOCK_SECONDS = 3.0
 """How long ranks wait for each other before that counts: another thread may yet release them."""
 
-_lock = threading.RLock()
+lock = threading.RLock()
 
 
 class _Reader:
     """Follows the journal of one process."""
 
     def __init__(self, pid: int) -> None:
-        self.pid, self._offset = pid, 0
+        self.pid, self._file, self._rest = pid, -1, b""
         self.calls: dict[tuple[str, int], Call] = {}
+        """Those that this process takes part in, until it has finished them."""
         self.counts: dict[str, int] = {}
         self.stacks: dict[int, Any] = {}
-        self.waits_in: Call | None = None
 
     def catch_up(self) -> _Reader:
-        try:
-            with _lock, open(records.path("calls", self.pid), "rb") as file:
-                file.seek(self._offset)
-                for line in file.read().split(b"\n")[:-1]:  # the last is still being written
-                    self._offset += len(line) + 1
-                    self._take(json.loads(line))
-        except FileNotFoundError:
-            pass
+        if self._file < 0:
+            try:
+                path = records.path("calls", self.pid)
+                self._file = os.open(path, os.O_RDONLY, dir_fd=records.UNWATCHED)
+            except FileNotFoundError:
+                return self
+        while more := os.read(self._file, 1 << 16):
+            *lines, self._rest = (self._rest + more).split(b"\n")  # the last is being written
+            for line in lines:
+                self._take(json.loads(line))
         return self
 
     def _take(self, call: Call) -> None:
-        if "frames" in call:
-            self.stacks[call["stack"]] = call["frames"]
-        call["frames"] = self.stacks[call["stack"]]
-        self.calls[call["channel"], call["number"]] = self.waits_in = call
-        self.calls.pop((call["channel"], call["number"] - 1000), None)
+        call["frames"] = self.stacks.setdefault(call["stack"], call.get("frames"))
         self.counts[call["channel"]] = call["number"] + 1
+        if os.getpid() in _peers_of(call, self.pid):
+            self.calls[_key(call)] = call
 
 
 _readers: dict[int, _Reader] = {}
+os.register_at_fork(after_in_child=_readers.clear)
 
 
-def await_peers(call: Call, timeout: float) -> list[Call]:
-    """Wait until every peer has entered the same call, and return theirs."""
-    began, key = time.monotonic(), (call["channel"], call["number"])
-    theirs = []
-    for rank, pid in (member for member in call["members"] if member[0] != call["rank"]):
-        pause = 0.0001
-        while True:
-            alive = _is_alive(pid)
-            if key in _read(pid).calls:
-                break
-            waited = time.monotonic() - began
-            if not alive:
-                _stop(call, None, ended=(rank, pid))
+def all_came(call: Call) -> bool:
+    return mismatch.happened() or not _missing(call)
+
+
+def linger(is_done: Callable[[], bool], seconds: float) -> bool:
+    """Give peers a moment to come, and return whether they did."""
+    end, pause = time.monotonic() + seconds, 0.0001
+    while not is_done():
+        if time.monotonic() > end:
+            return False
+        time.sleep(pause := min(pause * 1.3, 0.02))
+    return True
+
+
+def await_peers(call: Call, timeout: float, meanwhile: Callable[[], bool]) -> None:
+    """Wait until every peer has entered the call, or `meanwhile` says that it is over."""
+    began, is_told = time.monotonic(), False
+    while not linger(lambda: meanwhile() or all_came(call), 0.1):
+        if not is_told:
+            records.append(records.path("waits"), f"{json.dumps(_in_full(call))}\n".encode())
+        is_told, waited = True, time.monotonic() - began
+        for rank, pid in _missing(call):
+            if not mismatch.is_alive(pid) and (rank, pid) in _missing(call):
+                mismatch.stop(_in_full(call), None, ended=(rank, pid))
             if waited > _DEADLOCK_SECONDS and _waits_for_us(pid, set()):
-                _stop(call, _read(pid).waits_in)
-            if waited > timeout:
-                _time_out(call, timeout)
-            time.sleep(pause := min(pause * 1.3, 0.02))
-        theirs.append(_read(pid).calls[key])
-        if theirs[-1]["agreed"] != call["agreed"]:
-            _stop(call, theirs[-1])
-    return theirs
+                mismatch.stop(_in_full(call), _waits_in(pid))
+        if waited > timeout:
+            _time_out(call, timeout)
+
+
+def take(call: Call) -> dict[int, Call]:
+    """Return the peers' sides of a call that all came to, by process. None after a mismatch."""
+    if mismatch.happened():
+        return {}
+    theirs = {pid: _readers[pid].calls.pop(_key(call)) for pid in _peers_of(call, os.getpid())}
+    if all(other["agreed"] == call["agreed"] for other in theirs.values()):
+        return theirs
+    # Every rank names the same two, however many disagree.
+    first, *others = sorted([_in_full(call), *theirs.values()], key=lambda one: one["rank"])
+    odd = next(other for other in others if other["agreed"] != first["agreed"])
+    mismatch.carry_on(_in_full(call), [first, odd])
+    return {}
+
+
+def _key(call: Call) -> tuple[str, int]:
+    return call["channel"], call["number"]
+
+
+def _peers_of(call: Call, pid: int) -> list[int]:
+    return [other for _, other in call["members"] if other != pid]
 
 
 def _read(pid: int) -> _Reader:
-    return _readers.setdefault(pid, _Reader(pid)).catch_up()
+    with lock:
+        if pid not in _readers:
+            _readers[pid] = _Reader(pid)
+        return _readers[pid].catch_up()
 
 
-def _is_alive(pid: int) -> bool:
+def _in_full(call: Call) -> Call:
+    return {**call, "frames": _read(os.getpid()).stacks[call["stack"]]}
+
+
+def _missing(call: Call) -> list[tuple[int, int]]:
+    others = ((rank, pid) for rank, pid in call["members"] if rank != call["rank"])
+    return [one for one in others if _read(one[1]).counts.get(call["channel"], 0) <= call["number"]]
+
+
+def _waits_in(pid: int) -> Call | None:
+    """Return the last call that held a process up. It still does if some peer is missing."""
     try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
+        with open(records.path("waits", pid), "rb") as file:
+            lines = file.read().split(b"\n")[:-1]
+    except FileNotFoundError:
+        return None
+    return json.loads(lines[-1]) if lines else None
 
 
 def _waits_for_us(pid: int, seen: set[int]) -> bool:
     """Whether a process is held in a collective until this one, or one that waits for it, comes."""
-    call = _read(pid).waits_in
-    if not call or pid in seen:
-        return False
-    behind = [
-        p for _, p in call["members"] if _read(p).counts.get(call["channel"], 0) <= call["number"]
-    ]
-    return any(p == os.getpid() or _waits_for_us(p, seen | {pid}) for p in behind)
-
-
-def _stop(call: Call, other: Call | None, ended: tuple[int, int] | None = None) -> NoReturn:
-    """End this rank. No exception is raised, as none would be on a GPU, and none can be caught."""
-    own = {**call, "frames": _read(os.getpid()).stacks[call["stack"]]}
-    records.write("mismatch", own=own, other=other, ended=ended)
-    sys.stdout.flush()
-    if "FIRSTBAD_SUPERVISOR" not in os.environ:  # in a bundle, nobody reads the records
-        for one in filter(None, [own, other]):
-            places = (f'  File "{f[0]}", line {f[1]}, in {f[2]}' for f in one["frames"])
-            print(f"Rank {one['rank']}:", *places, sep="\n", file=sys.stderr)
-        said = [f"rank {c['rank']} called {c['name']} {c['what']}" for c in (own, other) if c]
-        said += [f"rank {ended[0]} had ended without it"] if ended else []
-        print(f"Collective mismatch: {', but '.join(said)}", file=sys.stderr, flush=True)
-    os._exit(1)
+    call = None if pid in seen else _waits_in(pid)
+    behind = [other for _, other in _missing(call)] if call else []
+    return any(one == os.getpid() or _waits_for_us(one, seen | {pid}) for one in behind)
 
 
 def _time_out(call: Call, timeout: float) -> NoReturn:

@@ -1,39 +1,44 @@
-"""Move tensors between the ranks of a group, on the few calls that every version's gloo has."""
+"""Move rows of bytes between ranks, through files beside their journals.
+
+What a rank has posted stays there whatever it does next, so it need not wait for its peers. And
+no thread is involved, which could still hold a tensor when its group or its process ends.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
-from typing import Any, Iterator, Sequence
+import ctypes
+import itertools
+import os
+from typing import Any, Iterator, Mapping
 
 import torch
-import torch.distributed as dist
 
-from .. import gaps
+from ... import records
 from ..labels import unwatched
+from ..patching import BASE
 
-_Group = dist.ProcessGroup
-_all_gather, _broadcast = _Group.allgather, _Group.broadcast
-_all_to_all = getattr(_Group, "alltoall_base", None) or _Group.all_to_all_single
-send, receive = _Group.send, _Group.recv
-
-_FOLDS = {
-    "SUM": torch.add, "AVG": torch.add, "PRODUCT": torch.mul, "MIN": torch.minimum,
-    "MAX": torch.maximum,
-}  # fmt: skip
+_LONGEST_INLINE = 512
+"""Bytes of a row that travels in the journal itself."""
+_files = itertools.count()
 
 
 @contextlib.contextmanager
 def own_work() -> Iterator[None]:
-    """Keep our buffers out of the labels, of autograd, and of inference mode, which gloo lacks."""
+    """Keep our buffers out of the labels, of autograd, and of inference mode."""
     with unwatched(), torch.inference_mode(False), torch.no_grad():
         yield
 
 
 def packed(*tensors: Any) -> Any:
     """Copy tensors into one row of bytes. NCCL counts elements, and minds no shapes."""
-    rows = [one.detach().clone(memory_format=torch.contiguous_format).view(-1) for one in tensors]
-    return torch.cat([row.view(torch.uint8) for row in rows if row.numel()] or [buffer(0)])
+    row = buffer(size_of(*tensors))
+    for tensor, part in zip(tensors, row.split([size_of(one) for one in tensors] or [0])):
+        if tensor.numel() and part.storage_offset() % tensor.element_size():
+            part.copy_(packed(tensor))
+        elif tensor.numel():
+            part.view(tensor.dtype).view(tensor.shape).copy_(tensor.detach())
+    return row
 
 
 def buffer(size: int) -> Any:
@@ -44,46 +49,59 @@ def size_of(*tensors: Any) -> int:
     return sum(one.numel() * one.element_size() for one in tensors)
 
 
-def unpack(data: Any, *tensors: Any) -> None:
+def unpack(row: Any, *tensors: Any) -> None:
     """Fill tensors from a row of bytes, unseen by autograd as NCCL's writes are."""
-    for tensor, part in zip(tensors, data.split([size_of(one) for one in tensors])):
+    for tensor, part in zip(tensors, row.split([size_of(one) for one in tensors] or [0])):
         if tensor.numel():
+            aligned = part.clone() if part.storage_offset() % tensor.element_size() else part
             with torch.inference_mode(tensor.is_inference()):
-                tensor.data.copy_(part.clone().view(tensor.dtype).view(tensor.shape))
+                tensor.data.copy_(aligned.view(tensor.dtype).view(tensor.shape))
 
 
-def gathered(group: Any, data: Any) -> list[Any]:
-    parts = [buffer(len(data)) for _ in range(group.size())]
-    if len(data):
-        _all_gather(group, [parts], [data]).wait()
-    return parts
+def post(rows: Mapping[int, Any]) -> dict[str, str]:
+    """Leave a row for each of these processes, and return what they `fetch` it with."""
+    tickets: dict[str, str] = {}
+    written: dict[int, str] = {}
+    for pid, row in rows.items():
+        if len(row) <= _LONGEST_INLINE:
+            tickets[str(pid)] = _memory(row).hex()
+            continue
+        tickets[str(pid)] = name = f"{os.getpid()}-{next(_files)}.row"
+        path = f"{records.FOLDER}/{name}"
+        if id(row) in written:
+            os.link(written[id(row)], path)
+            continue
+        with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+            rest = _memory(row)
+            while rest:
+                rest = rest[os.write(file, rest) :]
+        written[id(row)] = path
+    return tickets
 
 
-def broadcast(group: Any, data: Any, root: int) -> Any:
-    options = dist.BroadcastOptions()
-    options.rootRank = root
-    if len(data):
-        _broadcast(group, [data], options).wait()
-    return data
+def fetch(tickets: Mapping[str, str], size: int) -> Any:
+    ticket, row = tickets[str(os.getpid())], buffer(size)
+    rest = _memory(row)
+    if size <= _LONGEST_INLINE:
+        rest[:] = bytes.fromhex(ticket)
+        return row
+    with _opened(path := f"{records.FOLDER}/{ticket}", os.O_RDONLY) as file:
+        while count := os.readv(file, [rest]):
+            rest = rest[count:]
+    os.unlink(path)
+    return row
 
 
-def exchanged(group: Any, data: Any, sent: Sequence[int], received: Sequence[int]) -> Any:
-    result = buffer(sum(received))
-    _all_to_all(group, result, data, list(received), list(sent), dist.AllToAllOptions()).wait()
-    return result
+def _memory(row: Any) -> memoryview:
+    if not len(row):
+        return memoryview(bytearray())
+    return memoryview((ctypes.c_ubyte * len(row)).from_address(BASE.data_ptr(row))).cast("B")
 
 
-def reduced(group: Any, tensors: Sequence[Any], op: Any) -> Any:
-    """Reduce in the ranks' order, in any type. NCCL also averages, integers too."""
-    name = next((name for name in _FOLDS if op == getattr(dist.ReduceOp, name)), None)
-    if name is None:
-        gaps.refuse("This ReduceOp")
-    dtype = tensors[0].dtype
-    if not size_of(*tensors):
-        return buffer(0)
-    wide = torch.float32 if dtype.is_floating_point and tensors[0].element_size() < 4 else dtype
-    parts = (part.view(dtype).to(wide) for part in gathered(group, packed(*tensors)))
-    total = functools.reduce(_FOLDS[name], parts)
-    if name == "AVG":
-        total = total / group.size()
-    return packed(total.to(dtype))
+@contextlib.contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    file = os.open(path, flags, 0o600, dir_fd=records.UNWATCHED)
+    try:
+        yield file
+    finally:
+        os.close(file)
