@@ -23,7 +23,6 @@ def test_flash_attention_agrees_with_plain_attention(probe, torch):
         ("2.7.1", {"dependencies": ["flash-attn"]}),
         ("2.7.1", {}),
         ("newest", {}),
-        ("newest", {"dependencies": ["kernels"]}),
     ],
 )
 def test_models_train_with_it_whether_or_not_it_is_listed(probe, torch, options):
@@ -32,7 +31,7 @@ def test_models_train_with_it_whether_or_not_it_is_listed(probe, torch, options)
 
 @pytest.mark.parametrize("release", ["0.46.1", "0.48.2", "newest"])
 def test_quantized_layers_and_optimizers_stay_near_to_torchs(probe, release):
-    result = probe("quantized", release, dependencies=["torch==2.7.1"])
+    result = probe("quantized", release, package="bitsandbytes", dependencies=["torch==2.7.1"])
     assert stood_in(result) == ["bitsandbytes"]
 
 

@@ -1,9 +1,11 @@
 """flash-attn is never compiled for virtual GPUs, and a stand-in poses as the locked release."""
 
+import os
 import subprocess
 import sys
 
 import pytest
+from uv import find_uv_bin
 
 import firstbad
 from support.index import sdist, wheel
@@ -51,6 +53,7 @@ def test_the_lock_names_it_and_the_stand_in_has_its_version(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_one_from_a_repository_or_a_wheel_is_stood_in_for_too(lab):
     repository = Repository(lab.folder / "flash-attention")
     (repository.folder / "setup.py").write_text(NEEDS_CUDA)
@@ -68,6 +71,7 @@ def test_one_from_a_repository_or_a_wheel_is_stood_in_for_too(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_in_the_users_environment_it_hides_the_real_one(lab):
     uv = [sys.executable, "-m", "uv", "--no-config", "--no-cache", "--quiet"]
     name, data = wheel("flash-attn", "2.7.4", NEEDS_CUDA)
@@ -80,6 +84,7 @@ def test_in_the_users_environment_it_hides_the_real_one(lab):
     assert (probe.outcome, probe.to_dict()["stand_ins"]) == ("pass", LISTED), probe.error
 
 
+@pytest.mark.slow
 def test_on_real_gpus_the_real_one_is_built(lab, machine):
     machine.has("H100").add_torch("2.4.0", day=-8)
     probe = lab.run(script(lab))
@@ -132,9 +137,45 @@ def test_it_is_never_blamed_nor_cleared(lab):
 @pytest.mark.parametrize(("version", "wanted"), [("2.6.3", "flash-attn"), ("2.8.3", "torch")])
 def test_another_package_is_found_and_its_report_names_the_real_one(lab, version, wanted):
     path = script(lab, version, wanted)
+    smi = "import subprocess; assert b'GPU 0' in subprocess.check_output(['nvidia-smi', '-L'])\n"
+    path.write_text(path.read_text().replace("lib.work()", f"{smi}lib.work()"))
     assert lab.bisect(path, good="1.0.0", suspects=True).first_bad == "1.0.1"
     made = firstbad.bundle(path, lab.folder / "bundle", **lab.options)
     assert made.verified, made.message
     assert f"flash-attn=={version}\n" in (lab.folder / "bundle" / "bad.txt").read_text()
     assert f"--no-build-isolation flash-attn=={version}" in made.report
     assert "Stand-ins ran for flash-attn (plain torch)" in made.report
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_on_real_gpus_a_bundle_builds_the_real_one(lab, machine):
+    for tool in ("setuptools", "wheel", "packaging", "psutil", "ninja"):
+        lab.index.add(tool, "1")
+    lab.bisect(path := script(lab), good="1.0.0", device="cpu")
+    firstbad.bundle(path, lab.folder / "bundle", **lab.options)
+    machine.has("H100")
+    folders = [os.path.dirname(find_uv_bin()), os.environ["PATH"]]
+    variables = {"PATH": os.pathsep.join(folders), "UV_DEFAULT_INDEX": lab.index.url}
+    line = ["sh", lab.folder / "bundle" / "run.sh", "good"]
+    done = subprocess.run(line, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 125 and "nvcc was asked for" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+@pytest.mark.parametrize("form", ["uv.lock", "freeze.txt"])
+def test_a_list_may_name_it(lab, monkeypatch, form):
+    (folder := lab.folder / "project").mkdir()
+    monkeypatch.chdir(folder)
+    (folder / "train.py").write_text(USES.format("2.5.8"))
+    (folder / "freeze.txt").write_text("lib==1.0.0\nflash_attn==2.5.8\n")
+    if form == "uv.lock":
+        project = "[project]\nname='app'\nversion='1'\ndependencies=['lib', 'flash-attn<2.6']\n"
+        told = "[[tool.uv.dependency-metadata]]\nname='flash-attn'\nrequires-dist=['torch']\n"
+        (folder / "pyproject.toml").write_text(project + told)
+        lock = [find_uv_bin(), "lock", "-q", "--no-cache", "-p", sys.executable]
+        subprocess.run([*lock, "--default-index", lab.index.url], check=True)
+        (folder / "pyproject.toml").write_text(project)
+    probe = lab.run(None, command="python train.py", requirements=[form], package="lib")
+    assert (probe.outcome, probe.to_dict()["stand_ins"]) == ("pass", LISTED), probe.error

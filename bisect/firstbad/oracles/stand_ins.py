@@ -5,17 +5,14 @@ an error of the code that did run, but not for a number, which the stand-in had 
 Neither is ever cleared.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 
-from firstbad.model.evidence import Ending, RankEvidence
+from firstbad.model.evidence import RankEvidence
 from firstbad.model.probe import Probe, stand_ins_of
 from firstbad.model.stand_ins import Kind, StandIn
-from firstbad.oracles.fingerprint import is_own_check
+from firstbad.oracles.emulation import is_of_a_number
 
 _NOT_OF_KERNELS = ("collectives", "collective-bytes", "gpu-memory", "import-time")
-_CHECKERS = re.compile(r"site-packages/(torch/testing|numpy/testing|pandas/_testing|_pytest)/")
-_OF_NUMBERS = re.compile(r"(?i)\b(nans?|infs?|non-?finite|overflow|loss scale)\b")
 
 
 def against_clearing(packages: Iterable[str], probes: Sequence[Probe]) -> str | None:
@@ -37,7 +34,7 @@ def against_blaming(
         return _replaced(one)
     if any(name in _NOT_OF_KERNELS for name in measures):
         return None
-    if any(failure and not _is_of_a_number(failure) for failure in failures):
+    if any(failure and not is_of_a_number(failure) for failure in failures):
         return None
     return f"{_replaced(one)}, and the result may be the stand-in's doing"
 
@@ -50,11 +47,3 @@ def _standing_for(package: str, probes: Sequence[Probe]) -> StandIn | None:
 def _replaced(one: StandIn) -> str:
     what = one.name if one.is_whole else f"a part of {one.name}"
     return f"{what} needs a real GPU, so a stand-in ran ({one.by})"
-
-
-def _is_of_a_number(failure: RankEvidence) -> bool:
-    """Whether it is a check of what was computed, or may be."""
-    real = failure.real
-    in_a_checker = bool(real.frames and _CHECKERS.match(real.frames[-1].file))
-    is_a_check = in_a_checker or is_own_check(real) or failure.ending is Ending.EXIT
-    return is_a_check or bool(_OF_NUMBERS.search(real.message))

@@ -30,6 +30,7 @@ from firstbad.trials.supervisor import runners
 from firstbad.trials.supervisor.job import INSIDE
 from firstbad.trials.supervisor.runners.line import RUNNERS
 from firstbad.trials.supervisor.runners.stand_in import stand_in
+from firstbad.trials.supervisor.setting import smi
 
 LARGEST = 10_000_000
 SIDES = ("good", "bad")
@@ -69,6 +70,7 @@ gpus=$(nvidia-smi -L 2>/dev/null | grep -c '^GPU' || true)
 if [ "$gpus" -lt {count} ] || [ -n "${{VIRTUAL_GPUS:-}}" ]; then
     echo "Running on {words}, emulated on the CPU." >&2
     export FIRSTBAD_INSTRUMENTS="$FIRSTBAD_INSTRUMENTS virtual" {variables}
+    export PATH="$here/support/{tools}:$PATH"
     if [ -e /dev/nvidiactl ]; then export CUDA_VISIBLE_DEVICES= FIRSTBAD_HIDES_GPUS=1; fi
 fi"""
 _STAND_IN = """\
@@ -136,6 +138,9 @@ def contents(answer: Answer, context: Context, public: Context, redactor: Redact
     if instruments := _instruments(answer, public):
         for path in INSIDE.rglob("*.py"):
             found.add(f"support/{path.relative_to(INSIDE)}", path.read_text())
+    if instruments and (gpus := _gpus(answer, public)):
+        text = smi.script("python", '"$(dirname "$0")/.."', gpus, script.gpu_memory)
+        found.add(f"support/{smi.FOLDER}/nvidia-smi", text, executable=True)
     if starts_its_ranks(script):
         for path in Path(runners.__file__).parent.glob("*.py"):
             found.add(f"support/bin/runners/{path.name}", path.read_text())
@@ -281,7 +286,7 @@ def _support(answer: Answer, context: Context, instruments: list[str]) -> Iterat
         # A GPU of a set size is always a virtual one.
         count = 1000 if script.gpu_memory else gpus
         words = counted(gpus, "virtual GPU")
-        yield _VIRTUAL.format(count=count, words=words, variables=variables)
+        yield _VIRTUAL.format(count=count, words=words, variables=variables, tools=smi.FOLDER)
 
 
 def _stand_in_or_build(name: str, good: ShownProbe, bad: ShownProbe, gpus: int) -> str:

@@ -12,6 +12,7 @@ from firstbad.model.trial import Instrument, Trial
 _NOT_THERE = re.compile(
     r"flash_attn seems to be not installed|FlashAttention2 doesn't seem to be installed"
     r"|Flash Attention 2(\.0)? is not available|kernels-community/flash-attn2?\b"
+    r"|needs a real GPU: _flash_attn"
 )
 _COMMIT = re.compile(r"\+[0-9a-f]{40}$")
 _NO_MODULE = "ModuleNotFoundError: No module named 'flash_attn'"

@@ -48,7 +48,8 @@ for kind in KINDS:
     if RELEASE >= (4, 44):
         packed = flash(ids.view(1, 20), position_ids=torch.arange(20).cuda()[None] % 10)
         close(packed.logits.view(2, 10, -1), eager(ids).logits)
-    with torch.no_grad():
+    # Before 4.53, Gemma 2 hands flash-attn the mask of a static cache, and reads out of bounds.
+    if kind != "gemma2" or RELEASE >= (4, 53):
         more = {"return_dict_in_generate": True, "output_scores": True, "max_new_tokens": 3}
         made = flash.generate(ids, attention_mask=mask, **more)
         if kind == "llama" or RELEASE >= (4, 56):

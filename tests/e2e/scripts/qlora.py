@@ -40,7 +40,8 @@ config = LlamaConfig(vocab_size=64, num_hidden_layers=2, initializer_range=0.1, 
 original = LlamaForCausalLM(config)
 original.save_pretrained(base)
 ids = torch.randint(0, 64, (12,))
-unquantized = original(ids[None], labels=ids[None]).loss.item()
+labels = torch.cat([torch.tensor([-100]), ids[1:]])
+unquantized = original(ids[None], labels=labels[None]).loss.item()
 
 arguments = TrainingArguments(
     output_dir="out",
@@ -69,9 +70,10 @@ lora = LoraConfig(task_type="CAUSAL_LM", r=8, target_modules="all-linear")
 model = get_peft_model(model, lora, autocast_adapter_dtype=False)
 whole = sum(one.numel() for one in model.parameters())
 
-trainer = Trainer(model, arguments, train_dataset=[{"input_ids": ids, "labels": ids}] * 24)
+trainer = Trainer(model, arguments, train_dataset=[{"input_ids": ids, "labels": labels}] * 24)
 trainer.train()
 losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-assert abs(losses[0] - unquantized) < 0.2, (losses, unquantized)
+assert abs(losses[0] - unquantized) < 0.1, (losses, unquantized)
 assert losses[-1] < 0.8 * losses[0], losses
-assert sum(one.numel() for one in trainer.model.parameters()) < 0.6 * whole
+shards = (one for name, one in trainer.model.named_parameters() if name.endswith("_flat_param"))
+assert 2 * sum(one.numel() for one in shards) == whole

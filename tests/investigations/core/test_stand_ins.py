@@ -60,6 +60,7 @@ def test_an_error_of_the_code_that_ran_is_blamed_and_reports_name_the_stand_in(l
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("fault", "body", "keys", "why"),
     [
@@ -83,6 +84,7 @@ def test_nothing_blames_what_the_stand_in_may_have_done(lab, script, fault, body
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_an_error_of_the_code_that_ran_counts_in_every_command(lab, script):
     path, options = script("python"), lab.options
     assert firstbad.qualify("lib==1.0.1", path, **options).status == "regressed"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import inspect
 import os
 from typing import Any
 
@@ -26,6 +27,7 @@ _recorded: set[tuple[str, int]] = set()
 def patch() -> None:
     wrap(ctypes.cdll, "LoadLibrary", _load)
     after_import("bitsandbytes._ops", lambda module: wrap(module, "register_kernel", _register))
+    after_import("bitsandbytes.backends.default.ops", _compile_nothing)
     after_import("bitsandbytes.functional", _page_to_the_host)
     after_import("bitsandbytes.functional", _add_optimizers)
 
@@ -81,6 +83,13 @@ def _register(real: Any, name: str, device: str, /, *kernel: Any) -> Any:
         return function
 
     return register(*kernel) if kernel else register
+
+
+def _compile_nothing(kernels: Any) -> None:
+    """Its CPU code asks for torch.compile, which the program would not use on a GPU."""
+    for name, member in list(vars(kernels).items()):
+        if inspect.isfunction(member) and member.__module__ == kernels.__name__:
+            setattr(kernels, name, inspect.unwrap(member))
 
 
 def _page_to_the_host(functional: Any) -> None:
