@@ -15,7 +15,7 @@ import torch
 
 from ... import records
 from ...hooks import wrap_on_import
-from ..gaps import approximate, refuse
+from ..gaps import approximate, doubt, refuse
 
 _BACKENDS = ("inductor", "eager", "aot_eager", "cudagraphs")
 
@@ -31,7 +31,8 @@ def _optimize(real: Any, backend: Any = "inductor", **options: Any) -> Any:
     if options.get("disable") or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
         return lambda model: model
     if isinstance(backend, str):
-        dynamo.backends.registry.lookup_backend(backend)
+        real_lookup = dynamo.backends.registry.lookup_backend
+        real_lookup(backend)
     name = getattr(backend, "compiler_name", backend)  # of torch.compile's wrapper
     if name != "inductor" and _caller().startswith("torch."):
         return dynamo.disable  # as for `torch.cond`, which the program has not asked to compile
@@ -70,7 +71,7 @@ def _record(has_torchs_backend: bool) -> None:
     approximate("torch.compile ran its code eagerly")
     records.write("stand-in", of="package", name="torch", by="eager code, for torch.compile")
     if not has_torchs_backend:  # the program may fail for want of what its backend does
-        records.write("doubt", call="A backend of the program's own for torch.compile")
+        doubt("A backend of the program's own for torch.compile")
 
 
 def _refuse_explain(*args: Any, **kwargs: Any) -> NoReturn:

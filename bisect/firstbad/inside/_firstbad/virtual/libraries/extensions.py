@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...hooks import on_event, wrap_on_import
-from ..gaps import approximate, refuse
+from ..gaps import doubt, refuse
 
 
 def patch() -> None:
@@ -20,6 +20,6 @@ def _refuse_nvcc(real: Any, name: str, sources: Any, /, *args: Any, **kwargs: An
 
 
 def _on_library(name: object) -> None:
-    """Libraries try it when they are imported. One that fails for want of it has met a gap."""
+    """Libraries try it when they are imported. Finding no GPU there may be why a probe fails."""
     if str(name).rpartition("/")[2].startswith("libcuda.so"):
-        approximate("a library looked for a GPU in libcuda.so, which has none")
+        doubt("libcuda.so")

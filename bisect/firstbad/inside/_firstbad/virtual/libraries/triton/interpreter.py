@@ -123,6 +123,10 @@ def _call(helper: Callable[..., Any], *arguments: ast.expr) -> ast.Call:
 
 
 class _AsCompiled(ast.NodeTransformer):
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        """Python's own looks for methods that are not here, which would count as a gap."""
+        return node
+
     def visit_arguments(self, node: ast.arguments) -> ast.AST:
         for one in (*node.args, *node.kwonlyargs):
             one.annotation = None
