@@ -17,8 +17,8 @@ def _cuda_setStream() -> None: ...
 """
 
 DISPATCH = """
-def _dispatch(op, args=(), kwargs=None):
-    return op(*args)
+def _dispatch(op, said, where):
+    return op(said)
 """
 
 
@@ -29,7 +29,7 @@ def judge(monkeypatch, tmp_path):
     (tmp_path / "_C" / "__init__.pyi").write_text(STUB)
     torch = types.ModuleType("torch")
     torch.__file__, torch._C = str(tmp_path / "__init__.py"), types.ModuleType("torch._C")
-    torch.Tensor = type("Tensor", (), {"is_cuda": True, "own": lambda self: None})
+    torch.Tensor = type("Tensor", (), {"own": lambda self: None})
     monkeypatch.setitem(sys.modules, "torch", torch)
     monkeypatch.syspath_prepend(INSIDE)
     from _firstbad.virtual import faults, steps, stubs
@@ -42,10 +42,9 @@ def judge(monkeypatch, tmp_path):
     def judge(ours, line="f()", is_caught=False):
         stubs._text.cache_clear()
         steps._nodes.cache_clear()
-        names = {"torch": torch, "real": int, "gpu": torch.Tensor(), "host": torch.Tensor()}
-        names["host"].is_cuda = False
+        names = {"torch": torch, "real": int, "gpu": torch.Tensor()}
         of_torch = {"__name__": "torch._ops"}
-        run("def fail(said, *tensors): raise RuntimeError(said)", "/torch/_ops.py", of_torch)
+        run("def fail(said): raise RuntimeError(said)", "/torch/_ops.py", of_torch)
         names["fail"] = of_torch["fail"]
         run(DISPATCH, f"{steps.EMULATION}dispatch.py", names)
         run(ours, f"{steps.EMULATION}planted.py", names)
@@ -67,7 +66,7 @@ def judge(monkeypatch, tmp_path):
         "real('1') + None",
         "try: {}['label']\n    except KeyError: raise",
         "fail('in torch, at work of our own')",
-        "_dispatch(fail, ['in an operator, at work of our own'])\n",
+        "_dispatch(fail, 'in an operator, at work of our own', 0)",
         "f()",
     ],
 )
@@ -87,8 +86,8 @@ def test_an_error_of_our_own_work_is_a_fault(judge, body):
         ("sorted(args, key=args[0])", "f(lambda one: 1 / 0)"),
         ("bytearray(1 << 62)", "f()"),
         ("return str(args).upper()", "def deeper(): f(), deeper()\ndeeper()"),
-        ("pass", "_dispatch(fail, ['mat1 and mat2 shapes cannot be multiplied', gpu])"),
-        ("pass", "_dispatch(fail, [\"addmm_impl_cpu_ not implemented for 'Half'\", host])"),
+        ("pass", "_dispatch(fail, 'mat1 and mat2 shapes cannot be multiplied', 0)"),
+        ("pass", "_dispatch(fail, \"addmm_impl_cpu_ not implemented for 'Half'\", -1)"),
         ("pass", "assert 0, '<_firstbad.virtual.Stream> is not the current one'"),
     ],
 )
@@ -99,8 +98,8 @@ def test_what_cuda_would_raise_too_is_evidence(judge, body, line):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("_dispatch(fail, [\"histogram not implemented for 'Int'\", gpu, host])", "CPU's kernel"),
-        ("_dispatch(fail, ['MKL FFT error', [gpu]])", "CPU's kernel"),
+        ("_dispatch(fail, \"histogram not implemented for 'Int'\", 0)", "CPU's kernel"),
+        ("_dispatch(fail, 'MKL FFT error', 1)", "CPU's kernel"),
         ("fail('Expected device cpu, but got cpu:1')", "saw through"),
         ("fail('no rule for mode <_firstbad.virtual.ops.dispatch._Mode>')", "saw through"),
         ("fail(f'an uninitialized parameter in {gpu.pin.__func__}')", "saw through"),

@@ -99,14 +99,11 @@ def _names_in(node: ast.expr) -> list[str]:
 
 
 def _on_a_gpu(tail: list[Step]) -> str | None:
-    """Name the operator that failed, unless all its tensors are on the host, as they would be."""
+    """Name the operator that failed, unless it ran on the host, as it would beside a real GPU."""
     for step in reversed(tail):
         if step.is_ours and step.frame.f_code.co_name == "_dispatch":
             known = step.frame.f_locals
-            given = [*known["args"], *(known["kwargs"] or {}).values()]
-            each = (one for v in given for one in (v if isinstance(v, (list, tuple)) else [v]))
-            on_gpu = [one.is_cuda for one in each if hasattr(one, "is_cuda")]
-            return str(known["op"]) if any(on_gpu) or not on_gpu else None
+            return str(known["op"]) if known.get("where", 0) >= 0 else None
     return None
 
 

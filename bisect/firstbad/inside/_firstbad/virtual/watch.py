@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ..capture import errors
+from ..records import OURS
 from . import gaps
 from .steps import EMULATION
 
@@ -50,15 +51,18 @@ def _is_ours(code: Any) -> bool:
 
 
 def guard_entries(torch: Any) -> None:
-    """Before Python 3.12, have the functions that we gave torch report what they raise."""
+    """Before Python 3.12, have the functions that we gave torch report what they raise.
+
+    Operators and the methods of tensors, which torch knows by their identity, do so themselves.
+    """
     if _monitoring:
         return
     guards: dict[Any, Any] = {}
     modules = [one for name, one in list(sys.modules.items()) if name.startswith(_ENTRIES)]
-    for owner in (*modules, torch.Tensor, type(torch.empty)):
+    for owner in (*modules, type(torch.empty), getattr(torch.distributed, "ProcessGroup", None)):
         for name, member in list(getattr(owner, "__dict__", {}).items()):
             is_plain = inspect.isfunction(member) and name not in ("__eq__", "__hash__")
-            if is_plain and member.__code__.co_filename.startswith(EMULATION):
+            if is_plain and member.__code__.co_filename.startswith(OURS):
                 setattr(owner, name, guards.setdefault(member, _guarded(member)))
 
 
@@ -68,7 +72,8 @@ def _guarded(real: Any) -> Any:
         try:
             return real(*args, **kwargs)
         except Exception as error:
-            if not sys._getframe(1).f_code.co_filename.startswith(EMULATION):
+            caller = sys._getframe().f_back
+            if not (caller and _is_ours(caller.f_code)):
                 gaps.look_at(error)
             raise
 
