@@ -27,7 +27,7 @@ _OF_THE_CPU = re.compile(
 _BETRAYS = re.compile(
     r"\bcpu:\d|_firstbad\.virtual|\b_Mode\b|already associated to a python object"
     r"|Cannot initialize CUDA|CUDA driver error"
-    r"|No available kernel|No viable backend"
+    r"|No available kernel|No viable backend|TorchDispatchMode not yet|hasPrimaryContext"
 )
 """A disguised device, a class of ours, and what C++ says of a mode, a driver or attention."""
 _A_FUNCTION = re.compile(r"<function (\w+) at 0x")
@@ -118,7 +118,8 @@ def _is_lacking(error: Exception, said: str, last: Step, is_caught: bool) -> boo
         owner = error.obj if hasattr(error, "obj") else _named(found[1])
         if not is_caught and _is_a_binding(found[1], found[2]):
             return True
-        return _would_have(_home_of(owner), found[2])
+        is_of_its_base = last.frame.f_locals.get("self") is owner and is_caught
+        return not is_of_its_base and _would_have(_home_of(owner), found[2])
     # Libraries try imports to learn what there is, and a real machine may lack any of it.
     if isinstance(error, ImportError) and not is_caught and (found := _NO_NAME.match(said)):
         module = found[2] or found[3]

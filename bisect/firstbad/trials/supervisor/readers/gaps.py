@@ -139,7 +139,7 @@ def _skipped(run: Evidence, gap: _Gap) -> Evidence:
 
 def _noticed(failure: RankEvidence, step: Step) -> _Gap | None:
     """Know a gap by the words of a failure, where no process has recorded one."""
-    for cause in failure.chain:
+    for cause in () if failure.follows_a_mismatch else failure.chain:
         in_python = cause.frames and re.search(r"\b(assert|raise)\b", cause.frames[-1].code)
         of_an_extension = _EXTENSION.search(cause.error) and not in_python
         of_gloo = _GLOO.search(cause.message) and not _LOST_A_PEER.search(cause.message)

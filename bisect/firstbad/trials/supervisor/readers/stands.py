@@ -44,6 +44,8 @@ class Stand:
 
 def read(step: Step, site: Path) -> Stand | None:
     """Say how the emulation may have ended a launch, or kept it from ending."""
+    if any(not record["ended"] for record in step.all("mismatch")):
+        return None  # that is the failure, and what follows has made-up data
     folders = {"site-packages/firstbad/inside/": INSIDE, "site-packages/": site, "": step.work}
     dead = (one for one in step.processes if one.code and -one.code in _CRASHES)
     crashed = {one: _crashed(one, folders) for one in dead}
@@ -51,7 +53,8 @@ def read(step: Step, site: Path) -> Stand | None:
     waited_for = (one for one in step.processes if one.hung or (gave_up and one.code is None))
     looks = {one: _looks(step, one, folders) for one in waited_for}
     for process, own in looks.items():
-        if process.hung and (place := _stuck_in(process, own, looks)):
+        has_gpus = process.top or process.all("emulated")
+        if process.hung and has_gpus and (place := _stuck_in(process, own, looks)):
             return Stand(f"the emulation hung in {place}")
     if step.all("emulated") and any(map(_computes, looks.values())):
         limit = "a collective timed out" if gave_up else "the time was up; raise --timeout"
@@ -88,7 +91,7 @@ def _stuck_in(
     places = {_in_c10d(threads[-1]) for threads in looks}
     if in_gloo and places <= {*_ENDS_A_GROUP}:
         return "gloo, as its group was destroyed"
-    if in_gloo and places == {_MAKES_A_GROUP}:
+    if places == {_MAKES_A_GROUP} and "gloo" not in process.last("group").get("backend", "gloo"):
         # NCCL connects at the first collective, and gloo at once. A peer at large may be to blame.
         ranks = (own for one, own in everyone.items() if one.top and one.rank is not None)
         held = (_in_c10d(own[-1][-1]) or _entry(own[-1][-1]).is_ours for own in ranks if own)
