@@ -113,3 +113,9 @@ def cluster(session: nox.Session) -> None:
 def e2e(session: nox.Session) -> None:
     """Run the real FSDP bisections and the tests of the virtual GPUs."""
     session.run(tool(session, "pytest", "test"), "-m", "e2e", "-v", *session.posargs)
+
+
+@nox.session
+def conformance(session: nox.Session) -> None:
+    """Hold the virtual GPUs to torch's, transformers' and accelerate's suites, and count."""
+    session.run(tool(session, "pytest", "test"), "-m", "conformance", "-v", *session.posargs)

@@ -2,9 +2,7 @@ from pathlib import Path
 
 import pytest
 
-import firstbad
-from firstbad.commands.parts.wiring import wired
-from firstbad.environments.listing.versions import eligible
+from support.torches import run_under
 
 
 @pytest.fixture(scope="module")
@@ -16,12 +14,9 @@ def home(tmp_path_factory):
 @pytest.fixture
 def probe(home):
     def probe(script, version, **options):
-        if version == "newest":
-            with wired("run", {"home": home}) as parts:
-                releases = parts.releases.of(options.get("package", "torch"))
-            version, options["as_of"] = eligible(releases, pre=False)[-1].version, "today"
-        path = Path(__file__).parent / "scripts" / f"{script}.py"
-        return firstbad.run(path, version, home=home, device="cpu", **options)
+        return run_under(
+            Path(__file__).parent / "scripts" / f"{script}.py", version, home, **options
+        )
 
     return probe
 

@@ -41,5 +41,6 @@ def test_gpus_0_hides_them(run, torch):
 
 
 @pytest.mark.parametrize("torch", TORCHES)
-def test_cudas_rules_hold(run, torch):
-    assert run("one_process", torch) == "cpu-emulated"
+@pytest.mark.parametrize("script", ["one_process", "cuda_kernels", "cuda_idioms"])
+def test_cudas_rules_hold(run, torch, script):
+    assert run(script, torch) == "cpu-emulated"

@@ -7,41 +7,25 @@
 # gpus = 2
 # gpu-memory = 1
 # ///
-"""Written for real GPUs. Every check runs, and all that fail are listed."""
+"""Written for real GPUs."""
 
 import contextlib
 import copy
 import io
 import os
 import pickle
-import re
 import threading
-import traceback
 
 import numpy as np
 import safetensors.torch
 import torch
+from checks import CPU, FIRST, SECOND, ones, raises, run_all
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-CPU, FIRST, SECOND = torch.device("cpu"), torch.device("cuda", 0), torch.device("cuda", 1)
 MIXED = "Expected all tensors to be on the same device"
-
-
-@contextlib.contextmanager
-def raises(pattern):
-    try:
-        yield
-    except Exception as error:
-        assert re.search(pattern, str(error)), repr(error)
-    else:
-        raise AssertionError(f"no error like {pattern!r}")
-
-
-def ones(*shape, device="cuda", **options):
-    return torch.ones(shape, device=device, **options)
 
 
 def check_reports():
@@ -313,12 +297,4 @@ def _scripted(x):
     return x + torch.ones(2, device=x.device)
 
 
-failed = []
-for name, check in list(globals().items()):
-    if name.startswith("check_"):
-        try:
-            check()
-        except Exception:
-            print(traceback.format_exc())
-            failed.append(name)
-assert not failed, failed
+run_all(globals())

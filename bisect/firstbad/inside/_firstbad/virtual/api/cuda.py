@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .. import devices, hardware
+from .. import devices, gaps, hardware
 from ..devices import Device, thread
 from ..patching import in_c, in_cuda, returning
 
@@ -56,6 +56,8 @@ def _exchange(gpu: int) -> int:
 
 class _Properties:
     """Has those of an A100's figures that this torch tells."""
+
+    __getattr__ = gaps.lacking("_CudaDeviceProperties")
 
     def __init__(self, gpu: int) -> None:
         number = devices.visible()[gpu]

@@ -105,7 +105,7 @@ def _from_data(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         labels.put(storage, gpu)
     else:  # it may share a tensor's or an array's memory
         made = made.to(device)
-    return made.requires_grad_() if wants_grad else made
+    return BASE.requires_grad_(made) if wants_grad else made
 
 
 def _set_default_type(real: Any, kind: Any) -> None:

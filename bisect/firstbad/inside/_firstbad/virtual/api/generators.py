@@ -51,7 +51,7 @@ class GpuGenerator(_Real):  # type: ignore[misc]
         return Device("cuda", self.gpu)
 
     def manual_seed(self, seed: int) -> GpuGenerator:
-        self.first_seed, self.offset = int(seed) % 2**64, 0
+        self.first_seed, self.offset = _Real.initial_seed(_Real.manual_seed(self, seed)), 0
         return self
 
     def seed(self) -> int:

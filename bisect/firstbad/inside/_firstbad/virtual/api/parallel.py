@@ -8,7 +8,9 @@ import torch
 
 from ...hooks import wrap
 from .. import labels
-from ..patching import VERSION, in_c, returning
+from ..patching import BASE, VERSION, in_c, returning
+
+_real_cat = torch.cat
 
 
 def patch() -> None:
@@ -20,13 +22,15 @@ def patch() -> None:
 
 
 def _scatter(tensor: Any, gpus: Any, sizes: Any, dim: int, streams: Any) -> list[Any]:
-    parts = tensor.split(list(sizes), dim) if sizes else tensor.chunk(len(gpus), dim)
+    parts = (
+        BASE.split_with_sizes(tensor, sizes, dim) if sizes else BASE.chunk(tensor, len(gpus), dim)
+    )
     return [part.to(gpu) for part, gpu in zip(parts, gpus)]
 
 
 def _gather(tensors: Any, dim: int, gpu: int | None) -> Any:
     device = "cpu" if gpu == -1 else "cuda" if gpu is None else gpu
-    return torch.cat([tensor.to(device) for tensor in tensors], dim)
+    return _real_cat([tensor.to(device) for tensor in tensors], dim)
 
 
 def _broadcast(tensor: Any, gpus: Any) -> list[Any]:

@@ -26,6 +26,7 @@ _EventBase: Any = _bases._EventBase if _bases else object
 
 class Stream(_StreamBase):  # type: ignore[misc]
     device_type = 1  # c10::DeviceType::CUDA
+    __getattr__ = gaps.lacking("_CudaStreamBase")
 
     def __new__(cls, device: Any = None, *args: Any, **kwargs: Any) -> Any:
         is_host = isinstance(device, (str, Device)) and Device(device).type == "cpu"
@@ -82,6 +83,7 @@ class Stream(_StreamBase):  # type: ignore[misc]
 
 class Event(_EventBase):  # type: ignore[misc]
     cuda_event = event_id = 0
+    __getattr__ = gaps.lacking("_CudaEventBase")
 
     def __init__(self, *args: Any, **options: Any) -> None:
         self.device: Any = None

@@ -13,7 +13,7 @@ from ...hooks import wrap
 from .. import devices, labels
 from ..devices import CPU, Device
 from ..labels import HOST, label_of, real_device, storage_of, where_is
-from ..patching import BASE, returning
+from ..patching import BASE, VERSION, returning
 from . import fakes
 
 Tensor = torch.Tensor
@@ -31,6 +31,8 @@ def patch() -> None:
     Tensor._make_wrapper_subclass = staticmethod(_make_wrapper)
     torch._C._nn._parse_to = lambda *args, **kwargs: _parsed(args, kwargs)
     Tensor.__new__, Tensor.__setitem__ = staticmethod(_new), _set_item
+    if VERSION < (2, 7):  # later ones leave the modes by themselves
+        Tensor.as_subclass = _as_subclass
     type_.__name__ = "type"
     for method in (to, cuda, cpu, type_, type_as, numpy, pin_memory, is_pinned):
         replace_method(method.__name__, method)
@@ -62,6 +64,11 @@ def _new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         return made.cuda() if devices.process.has_cuda_type else made
     with _outside_modes():
         return BASE.__new__(cls, *args, **kwargs)
+
+
+def _as_subclass(tensor: Any, cls: Any) -> Any:
+    with _outside_modes():
+        return BASE.as_subclass(tensor, cls)
 
 
 @functools.wraps(BASE.__setitem__)

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_flatten
 
 from ...hooks import wrap
 from ...records import totals
-from .. import devices, labels, memory
+from .. import devices, gaps, labels, memory
 from ..api import generators
 from ..devices import CPU, thread
 from ..distributed import operators
@@ -22,7 +22,7 @@ from ..labels import ANY, HOST, Label, label_of, storage_of
 from ..patching import VERSION
 from . import composites, gradients, kernels, mixing, refusals
 from .mixing import Given
-from .operator import Operator, operator
+from .operator import ANY_DEVICE, Operator, operator
 
 Tensor = torch.Tensor
 _SYMBOLIC = ("FakeTensor", "FunctionalTensor")
@@ -40,25 +40,33 @@ _MODE = _Mode()
 
 def _dispatch(mode: Any, op: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
     kwargs = kwargs or {}
-    if thread.unwatched:
-        return op(*args, **kwargs)
-    if kinds and any(_has_own_dispatch(kind) for kind in kinds):
-        return NotImplemented  # it runs operators on its inner tensors, which come here
-    if devices.is_faking():
-        return op(*args, **kwargs)
-    if not hasattr(op, "_schema"):
-        return _higher_order(op, mode, *args, **kwargs)
-    about = operator(op)
-    if about.is_collective:
-        return operators.collective(op, about.name, args, kwargs)
-    if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
-        return _in_mode(composites.kernel_of(op), *args, **kwargs)
+    try:
+        if thread.unwatched:
+            return op(*args, **kwargs)
+        if kinds and any(_has_own_dispatch(kind) for kind in kinds):
+            return NotImplemented  # it runs operators on its inner tensors, which come here
+        if devices.is_faking():
+            return op(*args, **kwargs)
+        if not hasattr(op, "_schema"):
+            return _higher_order(op, mode, *args, **kwargs)
+        about = operator(op)
+        if about.is_collective:
+            return operators.collective(op, about.name, args, kwargs)
+        if about.is_composite:  # it comes whole in inference mode, and otherwise in parts
+            return _in_mode(composites.kernel_of(op), *args, **kwargs)
+        where, is_empty = _place(about, args, kwargs)
+        if kwargs.get("device") is not None:
+            where, kwargs = _told(kwargs, where, args)
+        if is_empty:
+            refusals.check_allocated(about, args, kwargs)
+        return _run_and_label(about, where, args, kwargs)
+    except Exception as error:
+        gaps.look_at(error)  # `x + y` would swallow a TypeError
+        raise
+
+
+def _run_and_label(about: Operator, where: int, args: Any, kwargs: Any) -> Any:
     totals["operators"] += 1
-    where, is_empty = _place(about, args, kwargs)
-    if kwargs.get("device") is not None:
-        where, kwargs = _told(kwargs, where, args)
-    if is_empty:
-        refusals.check_allocated(about, args, kwargs)
     result = _run(about, where, args, kwargs)
     _label(result, about, where, args)
     if where != ANY:
@@ -126,6 +134,8 @@ def _in_mode(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _run(about: Operator, where: int, args: Any, kwargs: Any) -> Any:
     op = about.op
+    if about.is_for_any_device and where >= 0:
+        return _in_mode(op._op_dk, getattr(torch._C.DispatchKey, ANY_DEVICE), *args, **kwargs)
     if not about.is_random:
         return kernels.run(about, args, kwargs) if where >= 0 else op(*args, **kwargs)
     generator = {**dict(zip(about.arguments, args)), **kwargs}.get("generator")

@@ -33,7 +33,7 @@ _LINEAR_ALGEBRA = (
     r"|householder_product|matrix_sqrth)|_?cholesky\w*|geqrf|ormqr|triangular_solve|lu_unpack"
 )
 _SPECIAL = r"special_(\w*(bessel|polynomial)\w*|airy_ai|erfcx|log_ndtr|ndtri|zeta)|igammac?"
-_CPU_ONLY = r"_?histogram\w*"
+_CPU_ONLY = r"_?histogram\w*|_upsample_inter_area2d"
 
 # Operators; the types that they refuse; the first release that takes those; the kernel's name.
 _REFUSED = [
@@ -54,11 +54,13 @@ _REFUSED = [
     ("polar", "Half", (2, 14), "{}_cuda"),
     ("angle|sparse_sampled_addmm", _HALVES, (2, 14), "{}_cuda"),
     ("logaddexp", _COMPLEX, (2, 10), "{}_cuda"),
+    ("histc", "Byte", (2, 6), "{}"),
     ("sort", "Bool", (2, 6), "{}"),
     ("nextafter", "Half", (2, 6), "{}_cuda"),
     ("special_i1e?", _HALVES, (2, 6), "{}_cuda"),
     (r"isin|_?unique\w*", "BFloat16", (2, 6), "unique"),
     ("frexp|max_unpool[23]d", "BFloat16", (2, 5), "{}_cuda"),
+    ("_sparse_mm_reduce_impl", "Half", (2, 5), "spmm_reduce_kernel"),
     ("logaddexp2", "Half", (2, 3), "{}_cuda"),
     ("(di|l|poly|mvl)gamma|kthvalue|(nan)?median|smooth_l1_loss", "BFloat16", (2, 3), "{}_cuda"),
     ("multinomial|fractional_max_pool[23]d", "BFloat16", (2, 3), "{}_kernel_cuda"),
@@ -95,19 +97,14 @@ def rule_for(name: str) -> Rule | None:
 
 
 def _check(refused: dict[Any, str], args: Any) -> None:
-    first = args[0][0] if args and isinstance(args[0], list) and args[0] else args[0]
-    if getattr(first, "dtype", None) not in refused:
+    is_listwise = isinstance(args[0], list)
+    inputs = args[0] if is_listwise else [one for one in args if isinstance(one, torch.Tensor)]
+    first = next((one for one in inputs if one.dtype in refused), None)
+    if first is None or not (is_listwise or first is inputs[0]):
         return
-    inputs = [one for one in args if isinstance(one, torch.Tensor)]
-    # Beside a wider type it may be promoted, and an empty tensor reaches no kernel.
-    is_promoted = any(
-        one.dtype not in refused and one.dim() and one.is_floating_point() for one in inputs
-    )
-    if (
-        first.numel()
-        and all(one.numel() for one in inputs)
-        and (first is not args[0] or not is_promoted)
-    ):
+    # Beside another floating type it may be promoted, and an empty tensor reaches no kernel.
+    others = (one for one in inputs if one.dtype not in refused and one.is_floating_point())
+    if is_listwise or (all(one.numel() for one in inputs) and next(others, None) is None):
         refuse(refused[first.dtype], _NAMES[first.dtype])
 
 

@@ -19,7 +19,7 @@ _WIDER = {
 }
 _NO_KERNEL = re.compile(r"with arguments from the '\w*CPU' backend")
 _NOT_FOR_TYPE = re.compile(r"\"(.+)\" not implemented for '(\w+)'")
-_OF_A_HALF = re.compile(r"(?i)half|float16|cpu|mkl|dnn")
+_LACKS = re.compile(r"(?i)cpu|mkl|dnn|unsupported|not (yet )?(support|implement)")
 _MATMULS = {"mm", "addmm", "bmm", "baddbmm"}
 _ALSO_WRITTEN = ("running_mean", "running_var", "noise")
 """The schemas of batch normalization and `rrelu` do not say so."""
@@ -54,12 +54,18 @@ def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any
     lacked = _NOT_FOR_TYPE.search(said)
     kinds = {getattr(one, "dtype", None) for one in tree_flatten((args, kwargs))[0]}
     inexact = {kind for kind in kinds if kind and (kind.is_floating_point or kind.is_complex)}
-    if lacked and lacked[2] in ("Half", "BFloat16", "ComplexHalf"):
-        return _widened(about, args, kwargs)
-    if len(inexact) == 1 and inexact <= _WIDER.keys() and _OF_A_HALF.search(said):
-        return _widened(about, args, kwargs)
-    if "batch_norm" in name and args[0].dtype in _WIDER and len(inexact) == 2:
-        return _widened(about, args, kwargs)  # CUDA's weights and statistics may differ in type
+    if lacked:
+        is_for_halves = lacked[2] in ("Half", "BFloat16", "ComplexHalf")
+    elif "batch_norm" in name:  # CUDA's weights and statistics may each have a type of their own
+        is_for_halves = args[0].dtype in _WIDER
+    else:
+        is_for_halves = len(inexact) == 1 and inexact <= _WIDER.keys() and bool(_LACKS.search(said))
+    try:
+        if is_for_halves:
+            return _widened(about, args, kwargs)
+    except RuntimeError as again:
+        if not _NOT_FOR_TYPE.search(str(again)):  # else it is for no floating type at all
+            raise
     if lacked and about.namespace == "aten":
         dtypes.refuse_as_the_cpu(about.name, *lacked.groups())
     if lacked:

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from ..patching import has_kernel
+from ..patching import VERSION, has_kernel
 from . import attention, dtypes, missing
 
+ANY_DEVICE = "CompositeExplicitAutograd"
 _STAND_INS = {**missing.KERNELS, "_fused_sdp_choice": attention.number_of_choice}
 _KNOWN = ("aten", "prim", "prims", "profiler", "fsdp", "bitsandbytes")
 """The last is recorded as a stand-in, once for all its operators."""
@@ -17,7 +18,9 @@ _KNOWN = ("aten", "prim", "prims", "profiler", "fsdp", "bitsandbytes")
 
 class Operator:
     def __init__(self, op: Any) -> None:
-        self.op = op
+        # In torch 2.0 such a tensor has no storage that could carry a label.
+        is_bare = VERSION < (2, 1) and op is torch.ops.aten._efficientzerotensor.default
+        self.op = torch.ops.aten.zeros.default if is_bare else op
         self.namespace, _, self.name = op._schema.name.partition("::")
         arguments = op._schema.arguments
         self.arguments = [argument.name for argument in arguments]
@@ -28,6 +31,9 @@ class Operator:
         self.is_foreign = self.namespace not in _KNOWN
         on_cpu = has_kernel(op, "CPU")
         self.is_composite = has_kernel(op, "CompositeImplicitAutograd") and not on_cpu
+        has_own = on_cpu or has_kernel(op, "CUDA")
+        self.is_for_any_device = self.is_foreign and has_kernel(op, ANY_DEVICE) and not has_own
+        """Whether it is a library's, whose one kernel is the code that a real GPU runs too."""
         is_aten = self.namespace == "aten"
         self.stand_in = _STAND_INS.get(self.name) if is_aten else None
         self.is_cuda_only = has_kernel(op, "CUDA") and (not on_cpu or "sdp_choice" in self.name)

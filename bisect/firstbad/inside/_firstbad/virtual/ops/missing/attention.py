@@ -13,7 +13,7 @@ import torch
 
 from ... import gaps, labels
 from ...api import generators
-from ...patching import VERSION, by_name
+from ...patching import VERSION, by_name, returning
 
 _aten = torch.ops.aten
 _ON_CPU = "_scaled_dot_product_flash_attention_for_cpu"
@@ -181,6 +181,7 @@ _FUSED = [f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficie
 _FORWARD = [*_FUSED, "_flash_attention_forward", "_efficient_attention_forward"]
 _BACKWARD = [f"{name.replace('_forward', '')}_backward" for name in _FORWARD]
 KERNELS: dict[str, Any] = {
+    "_chunk_grad_outputs_efficient_attention": returning(False),  # in torch 2.0
     **{name: functools.partial(_forward, name) for name in _FORWARD},
     **{name: functools.partial(_backward, name) for name in _BACKWARD},
 }
