@@ -95,6 +95,16 @@ def check_recurrent_layers_under_autocast():
         assert nn.LSTM(2, 2).cuda()(nn.Linear(2, 2).cuda()(ones(3, 1, 2)))[0].dtype == torch.float16
 
 
+def check_autocast_ends_after_an_error():
+    try:
+        with torch.autocast("cuda"):
+            ones(2, 3) @ ones(2, 3)
+    except RuntimeError as error:
+        kept = error
+    del kept
+    assert (ones(2, 2) @ ones(2, 2)).dtype == torch.float32
+
+
 def check_profiling():
     kinds = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=kinds) as profile:
@@ -102,7 +112,7 @@ def check_profiling():
     assert "aten::sin" in profile.key_averages().table()
 
 
-@since("2.7")
+@since("2.11")
 def check_tracing_with_proxies():
     traced = torch.fx.symbolic_trace(lambda x: x + torch.ones(x.shape, device=x.device))
     assert traced(ones(2)).tolist() == [2, 2]

@@ -144,6 +144,12 @@ def check_types_that_cuda_refuses():
     assert (torch.ones(2, 2).long() @ torch.ones(2, 2).long()).device == CPU
 
 
+def check_gelu_with_a_transposed_gradient():
+    x, grad = torch.randn(2, 8, 16, device="cuda", requires_grad=True), torch.randn(2, 16, 8).cuda()
+    got = [torch.autograd.grad(F.gelu(x), x, one) for one in (grad.mT, grad.mT.contiguous())]
+    assert_close(*got)
+
+
 def check_a_freed_weight():
     table = nn.Embedding(4, 2).cuda()
     table.weight.untyped_storage().resize_(0)

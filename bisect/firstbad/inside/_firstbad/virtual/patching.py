@@ -52,3 +52,19 @@ def by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 @functools.lru_cache(maxsize=None)
 def _defaults(op: Any) -> dict[str, Any]:
     return {argument.name: argument.default_value for argument in op._schema.arguments}
+
+
+class holding:
+    """A block under one of torch's guards. In torch 2.0 those act for as long as they live."""
+
+    def __init__(self, guard: Any) -> None:
+        self._guard = guard
+
+    def __enter__(self) -> None:
+        if hasattr(self._guard, "__enter__"):
+            self._guard.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        if hasattr(self._guard, "__exit__"):
+            self._guard.__exit__(*error)
+        del self._guard

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten, tree_map
 from ...hooks import wrap
 from .. import gaps
 from ..labels import where_is
-from ..patching import VERSION, has_kernel
+from ..patching import VERSION, has_kernel, holding
 
 _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d
@@ -79,8 +79,7 @@ def _register() -> Any:
 
 def _kernel(op: Any, policy: Callable[[Any], Any]) -> Any:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        guard = _Exclude(_ONLY_THAT)
-        with guard if VERSION >= (2, 1) else warnings.catch_warnings():
+        with holding(_Exclude(_ONLY_THAT)):
             dtype = policy(args)
             cast = tree_map(lambda one: one.to(dtype) if _is_eligible(one) else one, (args, kwargs))
             return op(*cast[0], **cast[1])

@@ -24,11 +24,11 @@ def patch() -> None:
 def _on_the_host(real: Any, profile: Any, /, *args: Any, **kwargs: Any) -> None:
     real(profile, *args, **kwargs)
     if getattr(profile, "use_device", None) == "cuda" or getattr(profile, "use_cuda", False):
-        gaps.approximate("the profiler saw no work on a GPU")
+        gaps.approximate("the profiler saw no work on a GPU", is_harmless=True)
         profile.profiler_kind = torch.autograd.ProfilerState.KINETO
         profile.kineto_activities = {torch.profiler.ProfilerActivity.CPU}
 
 
 def _no_snapshot(*args: Any) -> dict[str, Any]:
-    gaps.approximate("the snapshot of a GPU's memory was empty")
+    gaps.approximate("the snapshot of a GPU's memory was empty", is_harmless=True)
     return {"segments": [], "device_traces": []}

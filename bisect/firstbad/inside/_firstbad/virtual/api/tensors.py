@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from typing import Any
 
@@ -10,10 +9,10 @@ import torch
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from ...hooks import wrap
-from .. import devices, labels
+from .. import devices, gaps, labels
 from ..devices import CPU, Device
 from ..labels import HOST, label_of, real_device, storage_of, where_is
-from ..patching import BASE, VERSION, returning
+from ..patching import BASE, VERSION, holding, returning
 from . import fakes
 
 Tensor = torch.Tensor
@@ -48,7 +47,11 @@ def replace_method(name: str, method: Any) -> None:
             return handle_torch_function(overridable, (tensor,), tensor, *args, **kwargs)
         if devices.is_faking():
             return fakes.call(real, tensor, *args, **kwargs)
-        return method(tensor, *args, **kwargs)
+        try:
+            return method(tensor, *args, **kwargs)
+        except Exception as error:
+            gaps.look_at(error)  # the program may catch it
+            raise
 
     setattr(Tensor, name, overridable)
     of_lazy_modules = torch.nn.parameter.UninitializedTensorMixin._allowed_methods
@@ -67,6 +70,8 @@ def _new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _as_subclass(tensor: Any, cls: Any) -> Any:
+    if tensor.__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return BASE.as_subclass(tensor, cls)
     with _outside_modes():
         return BASE.as_subclass(tensor, cls)
 
@@ -80,9 +85,8 @@ def _set_item(tensor: Any, index: Any, value: Any) -> None:
         devices.thread.is_indexing = False
 
 
-def _outside_modes() -> Any:
-    guard = torch._C._DisableTorchDispatch()  # in torch 2.0 it acts for as long as it lives
-    return guard if hasattr(guard, "__enter__") else contextlib.nullcontext(guard)
+def _outside_modes() -> holding:
+    return holding(torch._C._DisableTorchDispatch())
 
 
 def device_of(tensor: Any) -> Any:

@@ -106,7 +106,7 @@ def _can_use(kind: str, call: Any, debug: bool = False) -> bool:
         return False
     if kind == "flash":
         is_square = not call.is_causal or query.is_nested or query.size(2) == key.size(2)
-        return is_square and width == value.size(-1) <= (256 if VERSION >= (2, 2) else 128)
+        return bool(is_square and width == value.size(-1) <= (256 if VERSION >= (2, 2) else 128))
     if any(one.size(-1) * one.element_size() % 16 for one in inputs):
         return False
     if VERSION < (2, 1) or (kind == "cudnn" and VERSION < (2, 5)):

@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from .. import gaps
+from ..patching import VERSION
 from . import dtypes, refusals
 from .operator import Operator
 
@@ -29,9 +30,11 @@ def run(about: Operator, args: Any, kwargs: Any) -> Any:
     if about.rule:
         about.rule(args)
     if about.name in _MATMULS and args[0].dtype == torch.float32 and gaps.tf32_is_on():
-        gaps.approximate("tf32 matrix products ran in full float32")
+        gaps.approximate("tf32 matrix products ran in full float32", is_harmless=True)
     if about.stand_in and about.is_cuda_only:
         return about.stand_in(*args, **kwargs)
+    if about.name == "gelu_backward" and VERSION < (2, 3):  # or oneDNN returns garbage
+        args = (args[0].contiguous(), *args[1:])
     op = about.op
     try:
         result = op(*args, **kwargs)

@@ -49,13 +49,14 @@ def _of_booleans(op: Any, x: Any, out: Any = None) -> Any:
     return _into(out, op(x.long()) if op is _aten.trace.default else x.clone())
 
 
-def _complex_nansum(x: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+def _complex_nansum(
+    x: Any, dims: Any = None, keep: bool = False, dtype: Any = None, out: Any = None
+) -> Any:
     if not x.is_complex() or VERSION < (2, 1):
         return NotImplemented
-    op, (dims, keep) = _aten.sum.dim_IntList, (*args, *(None, False)[len(args) :])
     wide = x.to(torch.promote_types(x.dtype, torch.complex64))
-    total = op(wide.masked_fill(wide.isnan(), 0), dims, keep)
-    return _into(out, total.to(kwargs.get("dtype") or x.dtype))
+    total = _aten.sum.dim_IntList(wide.masked_fill(wide.isnan(), 0), dims, keep)
+    return _into(out, total.to(dtype or x.dtype))
 
 
 def _by_zero(name: str, x: Any, divisor: Any, /, **kwargs: Any) -> Any:
