@@ -26,6 +26,10 @@ def patch() -> None:
     nothing, current = returning(), devices.gpu_or_current
     if not torch.backends.cuda.is_built():
         _pose_as_a_cuda_build()
+    try:
+        Device(0)
+    except RuntimeError:
+        _take_numbers_for_gpus()
     in_cuda(is_available=devices.is_available, device_count=devices.count)
     in_cuda(_lazy_init=devices.initialize, _lazy_call=lambda call, **kind: call())
     in_cuda(_is_in_bad_fork=lambda: devices.process.forked, _get_device_properties=_Properties)
@@ -73,11 +77,15 @@ class _Properties:
 
 
 def _pose_as_a_cuda_build() -> None:
-    """Libraries ask for the version, and a CPU-only build takes no `torch.device(0)`."""
+    """Libraries ask for the version."""
     torch.version.cuda = "12.1"
     in_c(_cuda_getCurrentRawStream=returning(0), _cuda_getArchFlags=returning("sm_80"))
     torch.backends.cuda.is_built = returning(True)
     torch.cuda.nccl.version = returning((2, 21, 5))
+
+
+def _take_numbers_for_gpus() -> None:
+    """A CPU-only build refuses `torch.device(0)`, and so does torch 2.5 without a driver."""
 
     class AsDevice(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
