@@ -58,6 +58,11 @@ torch._dynamo.reset()
 if hasattr(getattr(torch, "compiler", None), "cudagraph_mark_step_begin"):
     torch.compiler.cudagraph_mark_step_begin()
 
+if hasattr(torch, "cond"):
+    weight = torch.ones(4, device="cuda", requires_grad=True)
+    torch.cond(weight.sum() > 0, lambda x: x * weight, lambda x: x - weight, (x,)).sum().backward()
+    assert_close(weight.grad, x.sum(0))
+
 for wrong in ({"backend": "none"}, {"mode": "none"}, {"options": {"none": 1}}):
     try:
         torch.compile(model, **wrong)

@@ -15,6 +15,7 @@ import torch
 
 from ... import records
 from ...hooks import wrap_on_import
+from .. import devices
 from ..gaps import approximate, doubt, refuse
 
 _BACKENDS = ("inductor", "eager", "aot_eager", "cudagraphs")
@@ -34,8 +35,11 @@ def _optimize(real: Any, backend: Any = "inductor", **options: Any) -> Any:
         real_lookup = dynamo.backends.registry.lookup_backend
         real_lookup(backend)
     name = getattr(backend, "compiler_name", backend)  # of torch.compile's wrapper
-    if name != "inductor" and _caller().startswith("torch."):
-        return dynamo.disable  # as for `torch.cond`, which the program has not asked to compile
+    # torch compiles some of its operators unasked.
+    if (caller := _caller()).startswith("torch._higher_order_ops"):
+        return _control_flow
+    if caller.startswith("torch.nn.attention"):
+        return dynamo.disable
     return functools.partial(_eagerly, name in _BACKENDS)
 
 
@@ -48,6 +52,14 @@ def _caller() -> str:
     ):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__"))
+
+
+def _control_flow(function: Any) -> Any:
+    """Untraced, these operators would give no gradient to what their branches close over."""
+    name = getattr(function, "__name__", "")
+    if name not in ("cond", "_cond_op_wrapper") or devices.is_faking():
+        refuse(f"Tracing torch's control flow ({name.strip('_')})")
+    return lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)
 
 
 def _eagerly(has_torchs_backend: bool, real: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import sys
@@ -87,7 +88,7 @@ def idle(reading: str) -> int:
 @functools.lru_cache(maxsize=None)
 def _note_idling() -> None:
     what = "their load, temperature and power were those of idle GPUs"
-    records.write("approximation", what=what)
+    records.write("approximation", what=what, is_harmless=True)
 
 
 @functools.lru_cache(maxsize=None)
@@ -96,7 +97,5 @@ def stood_in_for(package: str, by: str) -> None:
 
 
 def note_gap(call: str) -> None:
-    if gaps := sys.modules.get(f"{_VIRTUAL}.gaps"):
-        gaps.note(call)
-    else:  # which would import torch
-        records.write("gap", call=call)
+    # Only now, as accelerate runs nvidia-smi whenever it starts.
+    importlib.import_module(f"{_VIRTUAL}.gaps").note(call)

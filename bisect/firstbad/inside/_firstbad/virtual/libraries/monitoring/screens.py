@@ -53,7 +53,7 @@ def summary(gpus: list[int]) -> list[str]:
             rule,
         ]
     running = [
-        _wide(f"{gpu:>4}   N/A  N/A {pid:>15}      C   {'python':<36} {mebibytes(size):>7}MiB")
+        _wide(f"{gpu:>4}   N/A  N/A {pid:>15}      C   {'python':<35} {mebibytes(size):>7}MiB")
         for gpu in gpus
         for pid, size in machine.processes(gpu).items()
     ]

@@ -110,7 +110,7 @@ def _run(real: Any, kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwarg
         if re.search(sign, checked.text):
             refuse(f"{what}, which uses {feature},")
     if re.search(r"tt\.dot .*tf32.*xf32> \*", checked.text):
-        approximate("tf32 matrix products ran in full float32")
+        approximate("tf32 matrix products ran in full float32", is_harmless=True)
     _record()
     try:
         importlib.import_module(f"{__package__}.interpreter").run(
