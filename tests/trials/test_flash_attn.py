@@ -91,6 +91,16 @@ def test_on_real_gpus_the_real_one_is_built(lab, machine):
     assert probe.outcome == "unbuildable" and "nvcc was asked for" in probe.error
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "body", ["import flash_attn.losses", "from flash_attn import more", "flash_attn.layers.more"]
+)
+def test_what_the_stand_in_lacks_is_a_gap(lab, body):
+    path = lab.script(f"import flash_attn.layers\n{body}", dependencies=("lib", "flash-attn"))
+    probe = lab.run(path)
+    assert probe.outcome == "skip" and "that its stand-in lacks" in probe.error
+
+
 def test_a_program_that_imports_it_unlisted_gets_it(lab):
     probe = lab.run(script(lab, "2.8.3", "torch"))
     assert (probe.outcome, probe.to_dict()["stand_ins"]) == ("pass", LISTED), probe.error
@@ -179,3 +189,20 @@ def test_a_list_may_name_it(lab, monkeypatch, form):
         (folder / "pyproject.toml").write_text(project)
     probe = lab.run(None, command="python train.py", requirements=[form], package="lib")
     assert (probe.outcome, probe.to_dict()["stand_ins"]) == ("pass", LISTED), probe.error
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_what_it_lacks_is_no_regression_in_a_suite_either(lab):
+    lab.index.add("lib", "1.0.2", "def work(): import flash_attn.losses", day=20)
+    suite = """
+        import unittest, lib
+        class Suite(unittest.TestCase):
+            def test_a(self): raise KeyError("an old failure")
+            def test_b(self): lib.work()
+            def test_c(self): pass
+        unittest.main()
+    """
+    path = lab.script(suite, dependencies=("lib", "flash-attn"), gpus=1)
+    answer = firstbad.qualify("lib==1.0.2", path, baseline="1.0.0", **lab.options)
+    assert answer.status == "inconclusive" and "its stand-in lacks" in answer.rows[0].detail

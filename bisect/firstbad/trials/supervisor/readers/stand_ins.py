@@ -1,12 +1,19 @@
 """Read what was stood in for, and skip a launch that tells only of a stand-in."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.model.repro import name_of
 from firstbad.model.stand_ins import Kind, StandIn, merged
 from firstbad.trials.supervisor.readers.step import Reader, Step
+
+_LACKS = re.compile(
+    r"No module named '(\w+)\.|cannot import name '\w+' from '(\w+)"
+    r"|module '(\w+)[\w.]*' has no attribute"
+)
 
 
 class StandIns(Reader):
@@ -39,6 +46,10 @@ class StandIns(Reader):
         if (probed := self.job.trial.candidate.package) in self.job.trial.replaced:
             yield f"{probed} itself, for which a stand-in ran"
         causes = [cause for rank in step.ranks if rank.failed for cause in rank.chain]
+        for cause in causes:
+            found = _LACKS.search(cause.message)
+            if found and (name := name_of("".join(found.groups("")))) in self.job.trial.replaced:
+                yield f"a part of {name} that its stand-in lacks ({one_line(cause.error, 120)})"
         for record in step.all("stand-in"):
             files = tuple(f"site-packages/{start}" for start in record.get("files", ()))
             for cause in causes:

@@ -6,11 +6,14 @@ only the inputs, the result and a number for each row, and computes the scores a
 
 from __future__ import annotations
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any, Iterator, NamedTuple, Sequence
 
 import torch
+
+from . import lacks
 
 _BLOCK = 256
 
@@ -61,10 +64,7 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, q: Any, k: Any, v: Any, plan: Plan, seed: int) -> Any:
         queries, keys, values = (_on_host(one, q.shape[2]) for one in (q, k, v))
-        out, sums = torch.zeros_like(queries), queries.new_full(queries.shape[:3], math.inf)
-        for block in _blocks(queries, keys, plan, seed):
-            out[block.queries] = (block.weights * block.kept) @ values[block.keys]
-            sums[block.queries] = block.sums
+        out, sums = _forward(queries, keys, values, plan, seed)
         result, sums = _like(q, out), sums.to(q.device)
         ctx.plan, ctx.seed = plan, seed
         ctx.save_for_backward(q, k, v, result, sums)
@@ -75,17 +75,41 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, gradient: Any, _: Any) -> Any:
         given = ctx.saved_tensors[:3]
-        queries, keys, values, of_out = (_on_host(t, gradient.shape[2]) for t in (*given, gradient))
-        of_q, of_k, of_v = map(torch.zeros_like, (queries, keys, values))
-        for block in _blocks(queries, keys, ctx.plan, ctx.seed):
-            weights, of_rows = block.weights, of_out[block.queries]
-            of_v[block.keys] += (weights * block.kept).mT @ of_rows
-            of_weights = of_rows @ values[block.keys].mT * block.kept
-            centred = of_weights - (of_weights * weights).sum(-1, keepdim=True)
-            of_products = weights * centred * block.slope
-            of_q[block.queries] = of_products @ keys[block.keys]
-            of_k[block.keys] += of_products.mT @ queries[block.queries]
-        return (*map(_like, given, (of_q, of_k, of_v)), None, None)
+        wide = (_on_host(one, gradient.shape[2]) for one in (*given, gradient))
+        return (*map(_like, given, _backward(list(wide), ctx.plan, ctx.seed)), None, None)
+
+
+@contextlib.contextmanager
+def _our_work() -> Iterator[None]:
+    """The arguments have been checked by now, so an error here is none that a GPU would raise."""
+    try:
+        yield
+    except Exception as error:
+        lacks(f"kernel, whose stand-in failed ({type(error).__name__}: {error})")
+
+
+@_our_work()
+def _forward(queries: Any, keys: Any, values: Any, plan: Plan, seed: int) -> tuple[Any, Any]:
+    out, sums = torch.zeros_like(queries), queries.new_full(queries.shape[:3], math.inf)
+    for block in _blocks(queries, keys, plan, seed):
+        out[block.queries] = (block.weights * block.kept) @ values[block.keys]
+        sums[block.queries] = block.sums
+    return out, sums
+
+
+@_our_work()
+def _backward(tensors: Sequence[Any], plan: Plan, seed: int) -> tuple[Any, Any, Any]:
+    queries, keys, values, of_out = tensors
+    of_q, of_k, of_v = map(torch.zeros_like, (queries, keys, values))
+    for block in _blocks(queries, keys, plan, seed):
+        weights, of_rows = block.weights, of_out[block.queries]
+        of_v[block.keys] += (weights * block.kept).mT @ of_rows
+        of_weights = of_rows @ values[block.keys].mT * block.kept
+        centred = of_weights - (of_weights * weights).sum(-1, keepdim=True)
+        of_products = weights * centred * block.slope
+        of_q[block.queries] = of_products @ keys[block.keys]
+        of_k[block.keys] += of_products.mT @ queries[block.queries]
+    return of_q, of_k, of_v
 
 
 def _on_host(tensor: Any, heads: int) -> Any:

@@ -199,7 +199,8 @@ def _function(name: str, run: Callable[[Given], Any], required: str, optional: s
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise TypeError(f"{name}() {error}") from None
+            error.args = (f"{name}() {error}",)
+            raise
         return run(_unpack(Given(**{**defaults, **given})))
 
     function.__name__ = function.__qualname__ = name
