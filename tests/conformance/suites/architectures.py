@@ -1,0 +1,147 @@
+# /// script
+# dependencies = ["torch", "transformers", "accelerate", "numpy", "scipy"]
+#
+# [tool.firstbad]
+# title = "Each architecture in transformers takes the same training step on GPUs as on the CPU"
+# package = "torch"
+# gpus = 2
+# ///
+"""Arguments choose model types, as `llama`, or single checks, as `llama/autocast`."""
+
+import contextlib
+import functools
+import re
+import tempfile
+import traceback
+
+import tally
+import torch
+from mixed_devices import line_of, unless_the_model_mixes
+from small_models import MODEL_TYPES, plain_cpu, small_model
+from steps import assert_agrees, assert_roughly_agrees, nudged, step
+
+torch.backends.cudnn.allow_tf32 = False
+GPU = torch.device("cuda", 0)
+MIXED_TYPES = re.compile("same dtype|expected scalar type")
+
+
+def on_the_cpu(small, model=None, **options):
+    with plain_cpu(), tally.on_the_cpu():
+        return step(model or small.copy(), small.inputs, "cpu", **options)
+
+
+def varied(small, model=None):
+    return on_the_cpu(small, nudged(model or small.copy()), seed=1)
+
+
+def on_gpus(small, model, **options):
+    with unless_the_model_mixes(lambda: step(model, small.inputs, GPU, **options)):
+        return step(model, small.inputs, GPU, **options)
+
+
+def float32(small):
+    got = on_gpus(small, small.copy().to(GPU))
+    assert_agrees(got, small.reference, lambda: varied(small))
+
+
+def halved_on_the_cpu(small):
+    return on_the_cpu(small, small.copy().to(torch.bfloat16), dtype=torch.bfloat16)
+
+
+def bfloat16(small):
+    reference = functools.partial(halved_on_the_cpu, small)
+    with unless_the_cpu_fails_alike(reference):
+        got = on_gpus(small, small.copy().to(GPU, torch.bfloat16), dtype=torch.bfloat16)
+    assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
+
+
+def autocast(small):
+    def within(kind):
+        return functools.partial(torch.autocast, kind, torch.bfloat16)
+
+    reference = functools.partial(on_the_cpu, small, within=within("cpu"))
+    # The CPU's autocast widens for some operators, such as `fft`, that CUDA's leaves in bfloat16.
+    with unless_the_cpu_fails_alike(reference, lambda: halved_on_the_cpu(small)):
+        got = on_gpus(small, small.copy().to(GPU), within=within("cuda"))
+    assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
+
+
+def device_map(small):
+    if small.model._no_split_modules is None:
+        raise tally.Unfit("transformers does not spread this model")
+    with tempfile.TemporaryDirectory() as folder:
+        with plain_cpu(), tally.on_the_cpu():
+            small.copy().save_pretrained(folder)
+
+        def loaded():
+            with plain_cpu(), tally.on_the_cpu():
+                torch.manual_seed(0)
+                return type(small.model).from_pretrained(folder).train()
+
+        with unless_the_cpu_fails_alike(lambda: on_the_cpu(small, loaded())):
+            got = on_gpus(small, spread(small, folder).train())
+        try:
+            assert_agrees(got, small.reference)
+        except AssertionError:  # not every model comes back as it was saved
+            assert_agrees(got, on_the_cpu(small, loaded()), lambda: varied(small, loaded()))
+
+
+def spread(small, folder):
+    """Load a model with a part on each GPU. `auto` leaves some small models on one."""
+    size = sum(one.numel() * one.element_size() for one in small.model.parameters())
+    limits = [{0: int(size * share), 1: 4 * size} for share in (0.9, 0.6, 1.2, 0.3)]
+    for options in ({}, *({"device_map": "sequential", "max_memory": one} for one in limits)):
+        torch.manual_seed(0)
+        try:
+            model = type(small.model).from_pretrained(folder, **{"device_map": "auto", **options})
+        except (IndexError, ValueError) as error:
+            if is_of_the_plan(error):
+                continue
+            raise
+        if set(getattr(model, "hf_device_map", {}).values()) == {0, 1}:
+            assert all(one.is_cuda for one in model.parameters()), "a weight is on no GPU"
+            return model
+    raise tally.Unfit("accelerate finds no way to spread this model")
+
+
+def is_of_the_plan(error):
+    """Whether it is of the sums over modules' sizes, which fail for some tied or absent ones."""
+    names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+    is_planning = {"get_balanced_memory", "infer_auto_device_map", "check_device_map"} & set(names)
+    return is_planning and "get_max_memory" not in names
+
+
+@contextlib.contextmanager
+def unless_the_cpu_fails_alike(*references):
+    """After an error, run the same on the CPU. If that fails on the same line, blame the model."""
+    try:
+        yield
+    except tally.Unfit:
+        raise
+    except Exception as error:
+        for reference in references:
+            try:
+                reference()
+            except tally.Unfit as other:
+                # The CPU may stop sooner, at a kernel that it lacks for bfloat16.
+                is_later = "Unsupported dtype" in str(other) and MIXED_TYPES.search(str(error))
+                if is_later or line_of(other.__cause__) == line_of(error):
+                    raise tally.Unfit(f"the CPU fails there too: {error}") from error
+        raise
+
+
+CHECKS = [float32, bfloat16, autocast, *([device_map] if torch.cuda.device_count() > 1 else [])]
+
+for model_type in MODEL_TYPES:
+    names = {f"{model_type}/{one.__name__}": one for one in CHECKS}
+    names = {n: one for n, one in names.items() if tally.chosen(model_type) or tally.chosen(n)}
+    try:
+        small = names and small_model(model_type)
+    except tally.Unfit as error:
+        with tally.check(model_type):
+            raise error
+        continue
+    for name, one in names.items():
+        with tally.check(name):
+            one(small)
+tally.finish()
