@@ -35,6 +35,8 @@ def begin() -> None:
 def _on_raise(code: Any, offset: int, error: BaseException) -> None:
     """Look at an error where it begins or leaves our code. Within that, we may yet handle it."""
     inner = error.__traceback__ and error.__traceback__.tb_next
+    while inner and inner.tb_frame.f_code.co_filename.endswith(_CALLS_OPERATORS):
+        inner = inner.tb_next
     if inner:
         is_of_note = _is_ours(inner.tb_frame.f_code)
     elif isinstance(error, AttributeError):  # most of all that are raised
