@@ -7,6 +7,7 @@ arguments on to torch. Any other error in our code is our fault. See docs/concep
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import re
 import sys
@@ -63,6 +64,12 @@ def fault_in(error: BaseException, steps: list[Step], is_caught: bool) -> str | 
     if _is_lacking(error, said, steps[-1], is_caught):
         return f"what the emulation lacks ({_words(error)})"
     return None
+
+
+@functools.lru_cache(maxsize=1024)
+def may_tell(said: str) -> bool:
+    """Whether these words may show a fault, in an error that has no frame of ours."""
+    return bool(_OF_A_SIGNATURE.match(said) or _BETRAYS.search(said) or _A_FUNCTION.search(said))
 
 
 def _is_no_fault(error: Exception) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..capture import errors
 from ..records import OURS
-from . import gaps
+from . import faults, gaps
 from .steps import EMULATION
 
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -42,7 +42,8 @@ def _on_raise(code: Any, offset: int, error: BaseException) -> None:
     elif isinstance(error, AttributeError):  # most of all that are raised
         is_of_note = str(type(getattr(error, "obj", None)).__module__).startswith(__package__)
     else:
-        is_of_note = isinstance(error, _OF_NOTE)
+        said = error.args[0] if isinstance(error, _OF_NOTE) and error.args else None
+        is_of_note = type(said) is str and faults.may_tell(said)
     if is_of_note and not _is_ours(code):
         gaps.look_at(error)
 
