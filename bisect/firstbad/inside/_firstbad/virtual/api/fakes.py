@@ -11,15 +11,17 @@ import torch
 
 from ...hooks import wrap_on_import
 from .. import devices
-from ..patching import BASE
+from ..patching import BASE, returning
 
 _CUDA, _META = 1, 14
 """Of `c10::DeviceType`."""
 
 
 def patch() -> None:
-    wrap_on_import("torch._subclasses.fake_tensor", "FakeTensor.__new__", _made)
-    wrap_on_import("torch._subclasses.fake_tensor", "init_gpu_context", lambda real, device: None)
+    module = "torch._subclasses.fake_tensor"
+    wrap_on_import(module, "FakeTensor.__new__", _made)
+    for name in ("init_gpu_context", "init_cuda_context"):
+        wrap_on_import(module, name, returning())
 
 
 def call(real: Any, /, *args: Any, **kwargs: Any) -> Any:
