@@ -17,6 +17,13 @@ _ECHO = re.compile(
     r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited"
     r"|Connection was likely closed|Gloo connectFullMesh failed|ncclRemoteError"
 )
+_OF_A_MISMATCH = (
+    "Timeout",
+    "Signal: SIGABRT",
+    "Watchdog caught collective operation timeout",
+    "RuntimeError: Detected mismatch between collectives on ranks",
+)
+"""What real ranks may show instead: a hang, an abort, or torch's words when it debugs them."""
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,8 @@ class Signature(Oracle):
         # Also without the type's module, which moves between releases.
         lines = [c.error[start:] for c in rank.chain for start in (0, c.type.rfind(".") + 1)]
         lines.append(rank.error)
-        if rank.real.type == MISMATCH:  # NCCL would hang there, and gloo abort
-            lines += ["Timeout", "Signal: SIGABRT"]
+        if rank.real.type == MISMATCH:
+            lines += _OF_A_MISMATCH
         return {one for one in self.expect if any(re.search(one, line) for line in lines)}
 
     def _showing(self, run: Evidence) -> tuple[RankEvidence, ...]:

@@ -1,7 +1,7 @@
 # /// script
 # dependencies = [
-#     "torch", "accelerate", "transformers", "datasets", "deepspeed", "torchvision", "numpy",
-#     "pytest", "setuptools",
+#     "torch", "accelerate", "transformers", "datasets", "deepspeed", "torchvision", "torchdata",
+#     "numpy", "pytest", "setuptools",
 # ]
 #
 # [tool.firstbad]

@@ -62,6 +62,18 @@ def a_rank_goes_on_before_its_peer_comes():
 
 
 @check()
+def a_wait_holds_up_no_host():
+    for read in (lambda x: x.tolist(), lambda x: [(x + 0).item()], lambda x: x.cpu().tolist()):
+        if rank:
+            dist.monitored_barrier(HOST)
+            time.sleep(0.1)
+        dist.all_reduce(x := gpu(1))
+        if not rank:
+            dist.monitored_barrier(HOST)
+        assert read(x) == [2]
+
+
+@check()
 def a_later_collective_sees_what_an_earlier_one_wrote():
     if rank:
         time.sleep(1.3)

@@ -82,6 +82,16 @@ def ddp_in_a_subgroup():
 
 
 @check()
+def ddp_while_torch_debugs_it():
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    whole, own, x = trained()
+    model = DistributedDataParallel(own, process_group=dist.new_group())
+    model(x).square().mean().backward()
+    dist.set_debug_level(dist.DebugLevel.OFF)
+    same(own[0].weight.grad, whole[0].weight.grad)
+
+
+@check()
 def join_with_uneven_inputs():
     from torch.distributed.algorithms.join import Join
     from torch.distributed.optim import ZeroRedundancyOptimizer

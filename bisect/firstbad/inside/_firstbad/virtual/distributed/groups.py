@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import weakref
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 import torch.distributed as dist
@@ -16,6 +17,7 @@ from .. import devices
 from ..devices import Device
 from ..labels import HOST, where_is
 from ..patching import in_cuda, returning
+from . import hosts
 
 _communicators: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _WATCHDOG_SECONDS = 600.0
@@ -34,6 +36,7 @@ def patch() -> None:
     wrap(c10d, "_new_process_group_helper", _new_group)
     for name, method in collectives.METHODS.items():
         wrap(group, name, _serving(method))
+    wrap(group, "monitored_barrier", _monitored_barrier)
     wrap(group, "_start_coalescing", _start_batch)
     wrap(group, "_end_coalescing", _end_batch)
     wrap(group, "set_timeout", _set_timeout)
@@ -77,7 +80,8 @@ def _new_group(real: Any, /, *args: Any, **kwargs: Any) -> Any:
                 "init_process_group device_id parameter must be an accelerator with an index"
             )
     bound = devices.gpu_named(device) if is_nccl else None
-    made = real(*call.args, **call.kwargs)
+    with _unwrapped() if is_nccl else contextlib.nullcontext():
+        made = real(*call.args, **call.kwargs)
     group = made[0] if isinstance(made, tuple) else made
     if not isinstance(group, dist.ProcessGroup) or group in _communicators:
         return made  # this rank is no member, or torch has found a group with the same tag
@@ -93,6 +97,17 @@ def _new_group(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         if bound is not None:
             group.bound_device_id = device
     return made
+
+
+@contextlib.contextmanager
+def _unwrapped() -> Iterator[None]:
+    """Leave out the wrapper of TORCH_DISTRIBUTED_DEBUG=DETAIL. Around gloo, it crashes DDP."""
+    level = dist.get_debug_level()
+    dist.set_debug_level(dist.DebugLevel.INFO if level == dist.DebugLevel.DETAIL else level)
+    try:
+        yield
+    finally:
+        dist.set_debug_level(level)
 
 
 def _outlive(group: Any) -> None:
@@ -128,12 +143,18 @@ def _serving(method: Any) -> Any:
     def serve(real: Any, group: Any, /, *args: Any, **kwargs: Any) -> Any:
         if nccl := communicator(group, args):
             return nccl.serve(method, args, kwargs)
+        hosts.note(group)
         options: Any = kwargs.get("opts")
         if hasattr(options, "device_ids") and hasattr(options, "device"):  # of a barrier
             options.device = devices.CPU
         return real(group, *args, **kwargs)
 
     return serve
+
+
+def _monitored_barrier(real: Any, group: Any, /, *args: Any, **kwargs: Any) -> Any:
+    hosts.note(group)
+    return real(group, *args, **kwargs)
 
 
 def _start_batch(real: Any, group: Any, /, device: Any) -> None:
@@ -184,4 +205,4 @@ def _broadcast_coalesced(real: Any, group: Any, tensors: Any, size: int, src: in
         buckets[-1].append(tensor)
         room -= size_of(tensor)
     for bucket in buckets:
-        nccl.serve(spread, (bucket, src), {}).wait()
+        nccl.serve(spread, (bucket, src), {}).complete()

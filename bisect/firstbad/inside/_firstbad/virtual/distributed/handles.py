@@ -55,7 +55,7 @@ def group_of(boxed: Any) -> Any:
 def boxed(work: Any) -> Any:
     if _CAN_BOX:
         return work.boxed()
-    work.wait()
+    work.complete()
     return torch.ops.c10d.broadcast_(work.result(), _Unboxed.lone, 0, 0, -1)[1]
 
 

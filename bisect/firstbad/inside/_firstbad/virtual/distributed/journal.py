@@ -12,7 +12,7 @@ import time
 from typing import Any, Callable, Dict, NoReturn
 
 from ... import records
-from . import mismatch
+from . import hosts, mismatch
 
 Call = Dict[str, Any]
 
@@ -70,10 +70,16 @@ def linger(is_done: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def await_peers(call: Call, timeout: float, meanwhile: Callable[[], bool]) -> None:
-    """Wait until every peer has entered the call, or `meanwhile` says that it is over."""
+def await_peers(call: Call, timeout: float, meanwhile: Callable[[], bool], yields: bool) -> bool:
+    """Wait until every peer has entered the call, or `meanwhile` says that it is over.
+
+    If it `yields`, return False instead of waiting for a peer whose host waits for this one's.
+    """
     began, is_told = time.monotonic(), False
     while not linger(lambda: meanwhile() or all_came(call), 0.1):
+        if yields and is_held_up(call):
+            records.append(records.path("waits"), b"null\n")
+            return False
         if not is_told:
             records.append(records.path("waits"), f"{json.dumps(_in_full(call))}\n".encode())
         is_told, waited = True, time.monotonic() - began
@@ -84,6 +90,12 @@ def await_peers(call: Call, timeout: float, meanwhile: Callable[[], bool]) -> No
                 mismatch.stop(_in_full(call), _waits_in(pid))
         if waited > timeout:
             _time_out(call, timeout)
+    return True
+
+
+def is_held_up(call: Call) -> bool:
+    """Whether a peer that is missing waits for this rank in gloo."""
+    return hosts.any_is_ahead(pid for _, pid in _missing(call)) and bool(_missing(call))
 
 
 def take(call: Call) -> dict[int, Call]:

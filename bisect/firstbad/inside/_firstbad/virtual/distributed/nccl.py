@@ -60,7 +60,8 @@ class Communicator:
         fill the `results`, one after the other or made one by `fold`. If `pairwise`, each two
         ranks must also agree on what passes between them.
         """
-        totals["collective-bytes"] += size_of(*counted)
+        to_others = (len(row) for peer, row in sent.items() if peer != self.rank)
+        totals["collective-bytes"] += size_of(*counted) if counted else sum(to_others)
         kind = name.rpartition("'s ")[2]  # DDP's own meet those that Python starts
         about = {"name": name, "what": contents(counted), "agreed": [kind, size_of(*counted)]}
         calls = self._enter(self._channel, self._members, sent, about)
@@ -87,6 +88,7 @@ class Communicator:
         size, target = size_of(tensor), None if sends else tensor.data
         if peer == self.rank:
             return self._with_self(sends, tensor)
+        totals["collective-bytes"] += size if sends else 0
         sent = {peer: transport.packed(tensor)} if sends else {}
         calls = self._pair("one", sends, peer, size, sent)
 
@@ -126,7 +128,6 @@ class Communicator:
         return Work([tensor], finish=None if sends else finish)
 
     def _pair(self, lane: str, sends: bool, peer: int, size: int, sent: Any) -> list[Any]:
-        totals["collective-bytes"] += size if sends else 0
         source, target = (self.rank, peer) if sends else (peer, self.rank)
         name = f"{'send to' if sends else 'recv from'} {self._members[peer][0]}"
         pair = [self._members[source], self._members[target]]

@@ -99,11 +99,11 @@ def _functional(name: str, group: Any, tensor: Any, given: Any) -> Any:
     elif name == "shard_dim_alltoall":
         sent = [_labelled(t.contiguous(), tensor) for t in tensor.chunk(size, given["shard_dim"])]
         parts = [_labelled(torch.empty_like(sent[group.rank()]), tensor) for _ in range(size)]
-        group.alltoall(parts, sent).wait()
+        group.alltoall(parts, sent).complete()
         return _labelled(torch.cat(parts, given["gather_dim"]), tensor)
     else:
         gaps.refuse(f"The functional collective {name}")
-    work.wait()
+    work.complete()
     return output
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import datetime
 import os
 from typing import Any, Callable, Sequence
@@ -11,7 +12,7 @@ import torch.distributed as dist
 
 from .. import gaps
 from ..labels import storage_of
-from . import journal, transport
+from . import hosts, journal, transport
 
 _PATIENCE = 1.0
 """Seconds for which a collective looks out for its peers before it returns. Real ones are over in
@@ -41,6 +42,7 @@ class Work(dist.Work):  # type: ignore[misc]
         """Nobody waits for a call of a batch that is still open, nor for a send that fits."""
         self.stream: object = None
         """The communicator whose later collectives see what this one wrote."""
+        self._is_owed = False
         if finish:
             _pending.append(self)
 
@@ -54,14 +56,23 @@ class Work(dist.Work):  # type: ignore[misc]
         return not self._finish and all(part.is_completed() for part in self._parts)
 
     def wait(self, timeout: Any = None) -> bool:
-        if self.is_batched:
-            return True
-        for part in self._parts:
-            part.wait()
-        for call in self._calls if self._finish and not self.is_buffered else ():
-            journal.await_peers(call, self._seconds, self.is_completed)
-        catch_up()
+        if not self.is_batched:
+            self.complete(yields=True)
         return True
+
+    def complete(self, yields: bool = False) -> None:
+        """Wait for the peers. If it `yields` to one's host, the results are owed until used."""
+        for part in self._parts:
+            part.complete(yields)
+        yields = yields and bool(self._results)  # a barrier does hold up the host
+        for call in self._calls if self._finish and not self.is_buffered else ():
+            if not journal.await_peers(call, self._seconds, self.is_completed, yields):
+                self._is_owed = True
+                hosts.guard(_await_owed)
+                atexit.unregister(_await_all_owed)
+                atexit.register(_await_all_owed)
+                return
+        catch_up()
 
     def synchronize(self) -> None:
         self.wait()
@@ -79,11 +90,11 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def get_future(self) -> Any:
         """NCCL's future is complete at once, and its callbacks run in the caller's thread."""
-        self.wait()
+        self.complete()
         return _completed(self._results)
 
     def get_future_result(self) -> Any:
-        self.wait()
+        self.complete()
         return _completed(0)
 
     def _get_duration(self) -> float:
@@ -95,7 +106,7 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def native(self) -> Any:
         """Return a handle that C++ can keep. `fork` types its future, and starts no thread."""
-        self.wait()
+        self.complete()
         future = torch._C.fork(self.result) if self._results else _completed([])
         return torch._C._distributed_c10d._create_work_from_future(future)
 
@@ -118,14 +129,27 @@ def catch_up() -> None:
 
 def await_all() -> None:
     for work in _pending[:]:
-        work.wait()
+        work.complete()
 
 
 def await_writers(stream: object, tensors: Sequence[Any]) -> None:
     """Wait for the earlier collectives of a communicator that are yet to write these tensors."""
-    for work in [work for work in _pending if work.stream is stream]:
+    for work in [work for work in _pending if work.stream is stream or work._is_owed]:
         if not _storages(work.result()).isdisjoint(_storages(tensors)):
-            work.wait()
+            work.complete()
+
+
+def _await_all_owed() -> None:
+    for work in [work for work in _pending if work._is_owed]:
+        work.complete()
+
+
+def _await_owed(tensors: Sequence[Any], is_read: bool) -> None:
+    for work in [work for work in _pending if work._is_owed]:
+        if not _storages(work.result()).isdisjoint(_storages(tensors)):
+            if not is_read and any(map(journal.is_held_up, work._calls)):
+                gaps.doubt("A GPU's work that is queued behind a collective, as its host goes on")
+            work.complete()
 
 
 def _storages(tensors: Sequence[Any]) -> set[int]:
