@@ -44,3 +44,11 @@ def test_gpus_0_hides_them(run, torch):
 @pytest.mark.parametrize("script", ["one_process", "cuda_kernels", "cuda_idioms"])
 def test_cudas_rules_hold(run, torch, script):
     assert run(script, torch) == "cpu-emulated"
+
+
+@pytest.mark.parametrize("expect", ["device-side assert", "index out of range in self"])
+@pytest.mark.parametrize("torch", ["2.3.0"])
+def test_an_error_has_cudas_words_and_the_cpus_still_match(probe, torch, expect):
+    result = probe("cuda_kernels", torch, args=["index_out_of_range"], expect=expect)
+    assert result.outcome == "fail"
+    assert result.error == "RuntimeError: CUDA error: device-side assert triggered"

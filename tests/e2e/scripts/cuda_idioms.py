@@ -9,6 +9,7 @@
 """Written for real GPUs, of which one is enough."""
 
 import copy
+import gc
 import io
 import math
 
@@ -41,6 +42,16 @@ def check_gradients_go_back_to_their_devices():
     row.data, row.grad = row.data.cuda(), None
     row.sum().backward(torch.tensor(1.0))
     assert row.grad.device == FIRST
+
+
+def check_a_saved_tensor_stays_on_its_gpu():
+    x = ones(2, device=SECOND)
+    torch.save(x, io.BytesIO())
+    cycle = [x.untyped_storage()]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert x.device == SECOND
 
 
 def check_lazy_modules():
@@ -144,6 +155,12 @@ def check_export():
     layer = nn.TransformerEncoderLayer(8, 2, dropout=0.0, batch_first=True).cuda()
     x = torch.randn(2, 3, 8, device="cuda")
     assert_close(torch.export.export(layer, (x,)).module()(x), layer(x))
+
+    class Counting(nn.Module):
+        def forward(self, x):
+            return x + torch.arange(2, device=x.device)
+
+    assert torch.export.export(Counting(), (ones(2),), strict=True).module()(ones(2)).is_cuda
 
 
 def check_the_figures_of_a_gpu():

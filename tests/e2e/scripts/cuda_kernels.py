@@ -10,6 +10,7 @@
 
 import itertools
 import math
+import sys
 
 import torch
 from checks import CPU, SECOND, ones, raises, run_all, since
@@ -144,6 +145,20 @@ def check_types_that_cuda_refuses():
     assert (torch.ones(2, 2).long() @ torch.ones(2, 2).long()).device == CPU
 
 
+def check_common_mistakes_in_cudas_words():
+    with raises("(expected mat1 and mat2 to|must) have the same dtype|expected scalar type"):
+        ones(2, 2) @ ones(2, 2).bfloat16()
+    with raises(r"Input type \(torch.cuda.DoubleTensor\) and weight type \(torch.cuda.FloatT"):
+        F.conv1d(ones(1, 1, 1).double(), ones(1, 1, 1))
+    with raises("'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long"):
+        nn.utils.rnn.pack_padded_sequence(ones(2, 1, 1), ones(1).long())
+    with raises("without overflow"):
+        ones(2).half().masked_fill(ones(2) > 0, -1e9)
+    assert ones(2).half().clamp(min=-1e9).tolist() == [1, 1]
+    with torch.autocast("cuda"), raises("unsafe to autocast"):
+        F.binary_cross_entropy(ones(2), ones(2))
+
+
 def check_gelu_with_a_transposed_gradient():
     x, grad = torch.randn(2, 8, 16, device="cuda", requires_grad=True), torch.randn(2, 16, 8).cuda()
     got = [torch.autograd.grad(F.gelu(x), x, one) for one in (grad.mT, grad.mT.contiguous())]
@@ -158,11 +173,17 @@ def check_a_freed_weight():
         table(ones(1).long())
 
 
+def index_out_of_range():
+    nn.Embedding(4, 2).cuda()(ones(1).long() * 4).sum().item()
+
+
 def check_an_index_out_of_range():  # last, since a real GPU is unusable after it
     with raises("index 5 is out of bounds"):
         ones(2)[5]
     with raises("CUDA error: device-side assert triggered"):
-        nn.Embedding(4, 2).cuda()(ones(1).long() * 4).sum().item()
+        index_out_of_range()
 
 
+if sys.argv[1:] == ["index_out_of_range"]:
+    index_out_of_range()
 run_all(globals())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import torch
@@ -35,12 +36,17 @@ class Label:
 
 
 if VERSION >= (2, 2):  # a storage's Python object, with its attributes, lives as long as it does
+    _hide_from_the_collector = ctypes.PYFUNCTYPE(None, ctypes.py_object)(
+        ("PyObject_GC_UnTrack", ctypes.pythonapi)
+    )
 
     def label_of(storage: Any) -> Label | None:
         return getattr(storage, "_virtual", None)
 
     def _attach(storage: Any, label: Label) -> None:
         storage._virtual = label
+        # Or the collector clears its attributes once only a cycle holds it, as in `torch.save`.
+        _hide_from_the_collector(storage)
 
 else:
     # The weak reference keeps the address from being used again.

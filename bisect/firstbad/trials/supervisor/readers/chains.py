@@ -70,6 +70,8 @@ def _with_remote(chain: Sequence[Cause]) -> list[Cause]:
 def _passes_on(outer: Cause, inner: Cause) -> bool:
     if _PLUMBING.search(inner.type):
         return False
+    if inner.via is Via.HANDLING and not inner.frames:  # the CPU's, which virtual GPUs reworded
+        return False
     if inner.via is not Via.HANDLING or outer.in_repro:
         return True
     # A library may have gone on to a fallback, or put a lookup's error into better words.

@@ -65,7 +65,7 @@ def _set_enabled(real: Any, *args: Any) -> None:
 def _register() -> Any:
     library = torch.library.Library("aten", "IMPL")
     policies = {_LOWER: _lower, _FLOAT32: lambda _: torch.float32, _WIDEST: _widest}
-    policies[_RECURRENT] = _lower
+    policies.update({_RECURRENT: _lower, "binary_cross_entropy": _unsafe})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each kernel that is replaced
         for names, policy in policies.items():
@@ -95,6 +95,13 @@ def _is_eligible(value: Any) -> bool:
 
 def _lower(args: Any) -> Any:
     return torch.get_autocast_dtype("cuda") if VERSION >= (2, 4) else torch.get_autocast_gpu_dtype()
+
+
+def _unsafe(args: Any) -> None:
+    if args[0].is_cuda:
+        raise RuntimeError(
+            "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast."
+        )
 
 
 def _widest(args: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 import torch
 
-from ...hooks import wrap
+from ...hooks import after_import, wrap
 from .. import devices, labels
 from ..devices import CPU
 from ..labels import ANY, HOST, label_of, storage_of
@@ -63,12 +63,18 @@ def patch() -> None:
         setattr(torch, name, _Factory(real, make))
         if operator := script._find_builtin(real):  # TorchScript knows its operators by identity
             script._register_builtin(getattr(torch, name), operator)
+    after_import("torch._dynamo", _keep_whole)
     for name in ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"):
         tensors.replace_method(name, functools.partial(_made, getattr(BASE, name)))
     tensors.replace_method("new_tensor", _new_tensor)
     tensors.replace_method("new", _new)
     wrap(torch, "set_default_tensor_type", _set_default_type)
     in_cuda(**{f"{name}Tensor": _legacy_type(f"{name}Tensor") for name in _LEGACY})
+
+
+def _keep_whole(dynamo: Any) -> None:
+    """A strict `torch.export` would trace into ours, where it takes torch's own as they are."""
+    dynamo.allow_in_graph([one for one in vars(torch).values() if type(one) is _Factory])
 
 
 def _made(real: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 from .. import gaps
 from ..patching import VERSION
-from . import dtypes, refusals
+from . import refusals, rules
 from .operator import Operator
 
 _WIDER = {
@@ -21,6 +21,8 @@ _WIDER = {
 _NO_KERNEL = re.compile(r"with arguments from the '\w*CPU' backend")
 _NOT_FOR_TYPE = re.compile(r"\"(.+)\" not implemented for '(\w+)'")
 _LACKS = re.compile(r"(?i)cpu|mkl|dnn|unsupported|not (yet )?(support|implement)")
+_WITH_WIDE_SCALARS = re.compile(r"(_foreach_)?(add|r?sub|clamp|hardtanh|leaky_relu|pow|lerp)")
+"""On CUDA these hold a number in float32, so it need not fit the tensor's type."""
 _MATMULS = {"mm", "addmm", "bmm", "baddbmm"}
 _ALSO_WRITTEN = ("running_mean", "running_var", "noise")
 """The schemas of batch normalization and `rrelu` do not say so."""
@@ -49,7 +51,7 @@ def run(about: Operator, args: Any, kwargs: Any) -> Any:
 def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any:
     """Do what CUDA does where the CPU has raised `error`. NotImplemented: it raises that too."""
     name, said = about.op._schema.name, str(error)
-    refusals.check_indices(about, error)
+    refusals.reword(about, error, args)
     if about.stand_in and (result := about.stand_in(*args, **kwargs)) is not NotImplemented:
         return result
     if _NO_KERNEL.search(said):
@@ -59,6 +61,8 @@ def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any
     inexact = {kind for kind in kinds if kind and (kind.is_floating_point or kind.is_complex)}
     if lacked:
         is_for_halves = lacked[2] in ("Half", "BFloat16", "ComplexHalf")
+    elif said.endswith("without overflow"):
+        is_for_halves = bool(_WITH_WIDE_SCALARS.match(about.name) and inexact & _WIDER.keys())
     elif "batch_norm" in name:  # CUDA's weights and statistics may each have a type of their own
         is_for_halves = args[0].dtype in _WIDER
     else:
@@ -70,7 +74,7 @@ def _otherwise(about: Operator, error: Exception, args: Any, kwargs: Any) -> Any
         if not _NOT_FOR_TYPE.search(str(again)):  # else it is for no floating type at all
             raise
     if lacked and about.namespace == "aten":
-        dtypes.refuse_as_the_cpu(about.name, *lacked.groups())
+        rules.refuse_as_the_cpu(about.name, *lacked.groups())
     if lacked:
         gaps.refuse(f"{name} of {lacked[2]}")
     return NotImplemented

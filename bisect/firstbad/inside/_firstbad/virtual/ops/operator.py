@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..patching import VERSION, has_kernel
-from . import attention, dtypes, missing
+from . import attention, missing, rules
 
 ANY_DEVICE = "CompositeExplicitAutograd"
 _STAND_INS = {**missing.KERNELS, "_fused_sdp_choice": attention.number_of_choice}
@@ -37,7 +37,7 @@ class Operator:
         is_aten = self.namespace == "aten"
         self.stand_in = _STAND_INS.get(self.name) if is_aten else None
         self.is_cuda_only = has_kernel(op, "CUDA") and (not on_cpu or "sdp_choice" in self.name)
-        self.rule = dtypes.rule_for(self.name) if is_aten else None
+        self.rule = rules.rule_for(self.name) if is_aten else None
         # A stand-in draws only if it needs to.
         self.is_random = torch.Tag.nondeterministic_seeded in op.tags and not self.stand_in
 

@@ -16,7 +16,7 @@ _OUT_OF_RANGE = re.compile(
     r"index out of range in self|(index|Target) -?\d+ (is )?out of (bounds|range)|INDICES element"
     r"|probability tensor contains|all elements of (input|target) should be between 0 and 1"
 )
-# Their kernels assert what the CPU's check. Any other, such as `select`, checks on the host.
+# A GPU's kernel cannot raise, so these assert. Any other, such as `select`, checks on the host.
 _ASSERTING = re.compile(
     r"_?(unsafe_)?index|embedding|gather|scatter|take|put|nll_loss|multinomial|binary_cross_entropy"
 )
@@ -28,10 +28,18 @@ _UNALLOCATED = (
 )
 
 
-def check_indices(about: Operator, error: Exception) -> None:
-    """A GPU's kernel cannot raise, so it asserts. The CPU's error stays behind it as the cause."""
-    if _ASSERTING.match(about.name) and _OUT_OF_RANGE.search(str(error)):
-        raise cuda_error("device-side assert triggered") from error
+def reword(about: Operator, error: Exception, args: Any) -> None:
+    """Raise CUDA's error for the CPU's, if they differ. The CPU's stays behind it, for `expect`."""
+    said = str(error)
+    if _ASSERTING.match(about.name) and _OUT_OF_RANGE.search(said):
+        raise cuda_error("device-side assert triggered") from None
+    if about.name == "mm" and said.startswith("expected m1 and m2 to have the same dtype"):
+        raise RuntimeError(said.replace("m1 and m2", "mat1 and mat2")) from None
+    if about.name == "convolution" and said.startswith(("Input type (torch.", "expected scalar")):
+        x, weight = (one.type() for one in args[:2])
+        said = f"Input type ({x}) and weight type ({weight}) should be the same"
+        if x != weight:
+            raise RuntimeError(said) from None
 
 
 def check_allocated(about: Operator, args: Any, kwargs: Any) -> None:

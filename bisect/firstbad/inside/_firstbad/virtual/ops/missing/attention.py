@@ -148,7 +148,13 @@ def _forward(name: str, /, *args: Any, **kwargs: Any) -> Any:
         if str(result.type) != "Tensor":
             length = (call.query if result.name.endswith("_q") else call.key).size(2)
             return seed if is_seed else length
-        return lse.new_full((), seed, dtype=torch.int64) if is_seed else lse.new_empty(0)
+        if result.name.startswith("cum_seq") or ("cudnn" in name and "debug" in result.name):
+            return None
+        return (
+            lse.new_empty(0)
+            if "debug" in result.name
+            else lse.new_full((), seed, dtype=torch.int64)
+        )
 
     return (call.returned(out, "query"), lse.contiguous(), *map(other, op._schema.returns[2:]))
 

@@ -1,4 +1,4 @@
-"""The types that CUDA's kernels refuse, although the CPU's take them or could be made to.
+"""What CUDA's kernels refuse, mostly types, although the CPU's take it or could be made to.
 
 The rows follow the lists in each release's `op_db`, to which `nox -s conformance` holds them.
 """
@@ -124,6 +124,12 @@ def _powers_of_two(args: Any) -> None:
         raise RuntimeError("cuFFT doesn't support tensor of type: BFloat16")
 
 
+def _lengths_on_the_host(args: Any) -> None:
+    if args[1].is_cuda:
+        kind = f"{args[1].dim()}D {args[1].device} {_NAMES.get(args[1].dtype)} tensor"
+        raise RuntimeError(f"'lengths' argument should be a 1D CPU int64 tensor, but got {kind}")
+
+
 def _not_on_cuda(name: str, args: Any) -> None:
     if VERSION > _NEWEST:
         gaps.refuse(f"aten::{name}")
@@ -157,6 +163,7 @@ def refuse(kernel: str, kind: str) -> None:
 
 _OWN_RULES: dict[str, Rule] = {
     "scatter_reduce": _sums_alone,
+    "_pack_padded_sequence": _lengths_on_the_host,
     "_fft_r2c": _powers_of_two,
     "native_layer_norm": _one_type,
     "native_group_norm": _one_type,
