@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "torch's module_db: each module trains and evaluates on a GPU as on the CPU"
 # package = "torch"
+# files = ["samples.py", "tally.py"]
 # gpus = 2
 # timeout = 3600
 # ///

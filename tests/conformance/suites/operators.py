@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "torch's op_db: each operator in each type, against the CPU and the list for CUDA"
 # package = "torch"
+# files = ["samples.py", "tally.py"]
 # gpus = 2
 # timeout = 3600
 # ///

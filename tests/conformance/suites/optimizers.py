@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "torch's optim_db: each optimizer steps on a GPU as its plain loop does on the CPU"
 # package = "torch"
+# files = ["samples.py", "tally.py"]
 # gpus = 2
 # timeout = 3600
 # ///

@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "Healthy CUDA code that takes another path in torch's C++ than on the CPU"
 # package = "torch"
+# files = ["checks.py"]
 # gpus = 2
 # ///
 """Written for real GPUs, of which one is enough."""

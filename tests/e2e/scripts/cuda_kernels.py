@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "Where CUDA's kernels and the CPU's differ, a GPU does as CUDA's"
 # package = "torch"
+# files = ["checks.py"]
 # gpus = 2
 # ///
 """Written for real GPUs, of which one is enough."""

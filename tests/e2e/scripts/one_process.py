@@ -4,6 +4,7 @@
 # [tool.firstbad]
 # title = "One process on two GPUs behaves as CUDA's documentation says"
 # package = "torch"
+# files = ["checks.py"]
 # gpus = 2
 # gpu-memory = 1
 # ///
