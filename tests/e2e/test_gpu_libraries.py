@@ -22,6 +22,11 @@ def test_each_form_of_compile_runs(probe, torch):
     assert stood_in_for(probe("compiled", torch)) == ["torch"]
 
 
+def test_a_failure_for_want_of_its_own_backend_is_a_gap(probe):
+    result = probe("compiled", "newest", args=["graphs"])
+    assert result.outcome == "skip" and "A backend of the program's own" in result.error
+
+
 @pytest.mark.parametrize("torch", ["2.3.0", "2.7.1", "newest"])
 def test_deepspeed_trains_as_torch_does(probe, torch):
     assert "deepspeed" in stood_in_for(probe("zero", torch))
@@ -39,8 +44,8 @@ def test_nvml_and_nvidia_smi_agree_with_torch(probe, torch):
 
 @pytest.mark.parametrize("torch", ["2.3.0"])
 def test_a_launch_line_counts_gpus_with_nvidia_smi(home, tmp_path, monkeypatch, torch):
-    (tmp_path / "job.sh").write_text('test "$(nvidia-smi -L | wc -l)" = 3 && python job.py\n')
-    (tmp_path / "job.py").write_text("import ctypes\nctypes.CDLL(None)\n")
+    (tmp_path / "job.sh").write_text("python job.py $(nvidia-smi -L | wc -l)\n")
+    (tmp_path / "job.py").write_text("import sys\nassert sys.argv[1] == '3'\n")
     monkeypatch.chdir(tmp_path)
     options = {"package": "torch", "command": "sh job.sh", "gpus": 3, "device": "cpu"}
     assert stood_in_for(firstbad.run(None, torch, home=home, **options)) == []
@@ -49,7 +54,7 @@ def test_a_launch_line_counts_gpus_with_nvidia_smi(home, tmp_path, monkeypatch, 
 @pytest.mark.parametrize(
     ("torch", "case", "words"),
     [
-        ("2.3.0", "kernel", "The triton kernel fill"),
+        ("2.0.1", "kernel", "The triton kernel fill"),
         ("2.3.0", "smi", "nvidia-smi --query-gpu=ecc.mode.current"),
         ("newest", "kernel", "outside the tensors that it was given"),
         ("newest", "waiting", "it takes over 1,000,000 steps"),

@@ -8,6 +8,7 @@
 # ///
 import copy
 import inspect
+import sys
 
 import torch
 from torch import nn
@@ -63,10 +64,15 @@ if hasattr(torch, "cond"):
     torch.cond(weight.sum() > 0, lambda x: x * weight, lambda x: x - weight, (x,)).sum().backward()
     assert_close(weight.grad, x.sum(0))
 
+if "graphs" in sys.argv:
+    graphs = []
+    torch.compile(model, backend=lambda graph, inputs: graphs.append(graph) or graph.forward)(x)
+    assert graphs
+
 for wrong in ({"backend": "none"}, {"mode": "none"}, {"options": {"none": 1}}):
     try:
         torch.compile(model, **wrong)
-    except RuntimeError as error:
+    except (RuntimeError, KeyError) as error:
         assert "none" in str(error), error
     else:
         raise AssertionError(f"{wrong} was accepted")

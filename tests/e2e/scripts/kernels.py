@@ -8,6 +8,7 @@
 # ///
 import contextlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import triton
@@ -15,6 +16,8 @@ import triton.language as tl
 from torch.testing import assert_close
 from triton.language.extra import libdevice
 from triton.language.extra.libdevice import tanh
+
+HAS_BLOCK_POINTERS = tl.constexpr(triton.__version__.startswith("3.3."))
 
 
 def empty(*shape, dtype=torch.float32):
@@ -159,6 +162,35 @@ def check_the_standard_library():
     ordered[(2, 3)](x, out, total)
     assert_close(out, torch.stack([x.sort().values, x.cumsum(0), x.argmax().expand(8).float()]))
     assert_close(total[0], 6 * x.sum())
+
+
+@triton.autotune([triton.Config({"BLOCK": n}) for n in (4, 8)], key=[], reset_to_zero=["total"])
+@triton.jit
+def summed(source, total, size, BLOCK: tl.constexpr):
+    start = tl.program_id(0) * BLOCK
+    if HAS_BLOCK_POINTERS:
+        block = tl.make_block_ptr(source, (size,), (1,), (start,), (BLOCK,), (0,))
+        x = tl.load(block, boundary_check=(0,), padding_option="zero")
+    else:
+        at = start + tl.arange(0, BLOCK)
+        x = tl.load(source + at, at < size, 0)
+    tl.atomic_add(total, tl.sum(x, 0))
+
+
+def check_block_pointers_and_reset():
+    x, total = random(7), random(1)
+    summed[(2,)](x, total, 7)
+    assert_close(total[0], x.sum())
+
+
+def check_threads():
+    def launch(size):
+        x, y = random(20, size), empty(20, size)
+        softmax[(20,)](x, y, size, BLOCK=size)
+        assert_close(y, (2 * x).softmax(1))
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(launch, (2, 4, 8, 16, 64, 128)))
 
 
 def check_errors():

@@ -12,7 +12,6 @@ import functools
 import inspect
 import itertools
 import sys
-import threading
 import types
 from typing import Any, Callable, Iterator
 
@@ -28,11 +27,10 @@ _DECLARED = {
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     **{name: name for name in ("fp16", "bf16", "fp32", "fp64")},
 }
-_lock = threading.Lock()
 
 
 def run(kernel: Any, arguments: dict[str, Any], grid: tuple[int, ...], storages: Any) -> None:
-    with _lock, _language_interpreted(), np.errstate(all="ignore"):
+    with _language_interpreted(), np.errstate(all="ignore"):
         numbers.begin_launch(storages)
         given = {one.name: _argument(one, arguments[one.name]) for one in kernel.params}
         function = _function(kernel)

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import re
 import sys
+import threading
 from typing import Any, NoReturn
 
 import torch
@@ -25,6 +26,8 @@ _UNTRUSTED = {
     r"rounding = rtz": "rounding toward zero",
 }
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_lock = threading.RLock()
+"""The interpreter alters the language for all threads, and the front end would then fail."""
 
 
 def patch() -> None:
@@ -38,7 +41,7 @@ def _patch(triton: Any) -> None:
         return
     if "triton.backends" in sys.modules:
         triton.compiler.compile = _Checked
-        wrap(triton.JITFunction, "run", _run)
+        wrap(triton.JITFunction, "run", _one_at_a_time)
     else:  # before 3.0, whose interpreter knows little of the language
         triton.runtime.jit.KernelInterface.__getitem__ = _refuse_launch
 
@@ -89,6 +92,11 @@ def _lowered(source: Any, target: Any, options: Any) -> str:
 def _with_what_it_takes(function: Any, known: dict[str, Any]) -> Any:
     """Nearly each release of triton has given these another parameter."""
     return function(*(known[name] for name in inspect.signature(function).parameters))
+
+
+def _one_at_a_time(*args: Any, **kwargs: Any) -> Any:
+    with _lock:
+        return _run(*args, **kwargs)
 
 
 def _run(real: Any, kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
@@ -156,10 +164,13 @@ def _first_that_compiles(real: Any, tuner: Any, kwargs: Any) -> Any:
     configs = real(tuner, kwargs)
     unfit = sys.modules["triton.compiler.errors"].CompileTimeAssertionFailure
     for config in configs:
+        options = {**kwargs, **config.all_kwargs(), "warmup": True}
+        if config.pre_hook:
+            config.pre_hook({**tuner.nargs, **options})
         try:
-            options = {**kwargs, **config.all_kwargs(), "warmup": True}
             tuner.fn.run(*tuner.nargs.values(), **options)
         except unfit:
             continue
-        return [config]
+        # Left with only one, triton would not tune, and so not apply `reset_to_zero`.
+        return [config] * min(len(configs), 2)
     return configs

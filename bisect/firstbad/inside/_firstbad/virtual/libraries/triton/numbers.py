@@ -130,7 +130,7 @@ def _reach(pointers: Any, mask: Any) -> tuple[Any, Any]:
 
 
 def _load(pointers: Any, mask: Any, other: Any, *hints: Any, **more: Any) -> Any:
-    kind, inside = pointers.get_element_ty(), mask.data.astype(bool)
+    kind, inside = pointers.get_element_ty(), np.asarray(mask.data, bool)
     memory, places = _reach(pointers, inside)
     loaded = np.zeros(pointers.data.shape, interpreter._get_np_dtype(kind))
     if other is not None:
@@ -140,7 +140,7 @@ def _load(pointers: Any, mask: Any, other: Any, *hints: Any, **more: Any) -> Any
 
 
 def _store(pointers: Any, value: Any, mask: Any, *hints: Any, **more: Any) -> None:
-    inside = mask.data.astype(bool)
+    inside = np.asarray(mask.data, bool)
     memory, places = _reach(pointers, inside)
     values = np.broadcast_to(value.data, inside.shape)[inside]
     memory[places] = _bits(values) if _is_bfloat16(pointers.get_element_ty()) else values
@@ -153,7 +153,7 @@ def _check_atomic(pointers: Any, mask: Any) -> None:
 
 
 def _modify(real: Any, how: Any, pointers: Any, value: Any, mask: Any, *args: Any) -> Any:
-    _check_atomic(pointers, mask.data.astype(bool))
+    _check_atomic(pointers, np.asarray(mask.data, bool))
     return real(how, pointers, value, mask, *args)
 
 
