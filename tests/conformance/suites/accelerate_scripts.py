@@ -52,6 +52,8 @@ PLANS = {
     "test_ds_alst_ulysses_sp": (ZERO, [[]]),
 }
 """A script's variables and the arguments of its launches, where it has more than a plain one."""
+ONLY_LOOK = ("test_cli", "test_notebook")
+"""These leave CUDA alone in their own process."""
 UNFIT = {"test_ds_multiple_model": "its DeepSpeed configs are not in the wheel"}
 
 
@@ -62,6 +64,8 @@ def as_a_rank(script, *arguments):
     sys.argv = [script, *arguments]
     with tally.check("@"):
         runpy.run_path(script, run_name="__main__")
+        # Most of them would pass on the CPU too.
+        assert sys.modules["torch"].cuda.is_initialized() or Path(script).stem in ONLY_LOOK
 
 
 def launch(script, arguments, variables, folder):
