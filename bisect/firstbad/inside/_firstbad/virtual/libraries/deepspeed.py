@@ -7,12 +7,13 @@ are gaps.
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any, Iterator
 
 import torch
 
 from ... import records
-from ...hooks import after_import, wrap
+from ...hooks import after_import, wrap, wrap_on_import
 from .. import labels
 from ..gaps import refuse
 
@@ -21,6 +22,8 @@ _FORMATS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d
 
 def patch() -> None:
     after_import("deepspeed.ops.op_builder.builder", _patch)
+    accelerator = "deepspeed.accelerator.cuda_accelerator"
+    wrap_on_import(accelerator, "CUDA_Accelerator._get_nvml_gpu_id", _on_the_machine)
 
 
 def _patch(builder: Any) -> None:
@@ -30,6 +33,11 @@ def _patch(builder: Any) -> None:
     if for_host := getattr(builder, "TorchCPUOpBuilder", None):
         for_host.build_for_cpu = property(lambda _: True, lambda _, value: None)
         wrap(for_host, "cxx_args", _without_cuda)
+
+
+def _on_the_machine(real: Any, accelerator: Any, gpu: int) -> Any:
+    """It reads CUDA_VISIBLE_DEVICES, which is empty where that hides real GPUs."""
+    return gpu if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else real(accelerator, gpu)
 
 
 def _without_cuda(real: Any, builder: Any) -> list[str]:
