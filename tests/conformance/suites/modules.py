@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["torch", "numpy", "scipy", "expecttest", "setuptools"]
+# dependencies = ["torch", "numpy", "scipy", "expecttest", "pyyaml", "setuptools"]
 #
 # [tool.firstbad]
 # title = "torch's module_db: each module trains and evaluates on a GPU as on the CPU"

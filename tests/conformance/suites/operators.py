@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["torch", "numpy", "scipy", "expecttest", "setuptools"]
+# dependencies = ["torch", "numpy", "scipy", "expecttest", "pyyaml", "setuptools"]
 #
 # [tool.firstbad]
 # title = "torch's op_db: each operator in each type, against the CPU and the list for CUDA"

@@ -1,5 +1,5 @@
 # /// script
-# dependencies = ["torch", "numpy", "scipy", "expecttest", "setuptools"]
+# dependencies = ["torch", "numpy", "scipy", "expecttest", "pyyaml", "setuptools"]
 #
 # [tool.firstbad]
 # title = "torch's optim_db: each optimizer steps on a GPU as its plain loop does on the CPU"
