@@ -5,6 +5,11 @@
 # title = "Each architecture in transformers takes the same training step on GPUs as on the CPU"
 # package = "torch"
 # gpus = 2
+# timeout = 3600
+# files = [
+#   "tally.py", "steps.py", "mixed_devices.py", "small_configs.py", "small_exceptions.py",
+#   "small_inputs.py", "small_models.py",
+# ]
 # ///
 """Arguments choose model types, as `llama`, or single checks, as `llama/autocast`."""
 

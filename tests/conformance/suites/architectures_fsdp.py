@@ -5,6 +5,11 @@
 # title = "Families of transformers' models take the same step under FSDP as unsharded on the CPU"
 # package = "torch"
 # ranks = 2
+# timeout = 900
+# files = [
+#   "tally.py", "steps.py", "small_configs.py", "small_exceptions.py",
+#   "small_inputs.py", "small_models.py",
+# ]
 # ///
 """Arguments choose model types, as `llama`, or single checks, as `llama/fsdp1`."""
 
