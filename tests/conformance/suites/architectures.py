@@ -1,13 +1,14 @@
 # /// script
-# dependencies = ["torch", "transformers", "accelerate", "numpy", "scipy"]
+# dependencies = ["torch", "transformers", "accelerate", "numpy", "scipy", "expecttest"]
 #
 # [tool.firstbad]
 # title = "Each architecture in transformers takes the same training step on GPUs as on the CPU"
 # package = "torch"
 # gpus = 2
 # timeout = 3600
+# env = { OMP_NUM_THREADS = "1" }  # threads only wait for each other, at these sizes
 # files = [
-#   "tally.py", "steps.py", "mixed_devices.py", "small_configs.py", "small_exceptions.py",
+#   "tally.py", "steps.py", "real_refusals.py", "small_configs.py", "small_exceptions.py",
 #   "small_inputs.py", "small_models.py",
 # ]
 # ///
@@ -21,7 +22,7 @@ import traceback
 
 import tally
 import torch
-from mixed_devices import line_of, unless_the_model_mixes
+from real_refusals import autocast_as_on_cuda, line_of, unless_cuda_refuses
 from small_models import MODEL_TYPES, plain_cpu, small_model
 from steps import assert_agrees, assert_roughly_agrees, nudged, step
 
@@ -40,7 +41,7 @@ def varied(small, model=None):
 
 
 def on_gpus(small, model, **options):
-    with unless_the_model_mixes(lambda: step(model, small.inputs, GPU, **options)):
+    with unless_cuda_refuses(lambda: step(model, small.inputs, GPU, **options)):
         return step(model, small.inputs, GPU, **options)
 
 
@@ -55,7 +56,7 @@ def halved_on_the_cpu(small):
 
 def bfloat16(small):
     reference = functools.partial(halved_on_the_cpu, small)
-    with unless_the_cpu_fails_alike(reference):
+    with unless_it_fails_anyway(reference):
         got = on_gpus(small, small.copy().to(GPU, torch.bfloat16), dtype=torch.bfloat16)
     assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
 
@@ -65,8 +66,10 @@ def autocast(small):
         return functools.partial(torch.autocast, kind, torch.bfloat16)
 
     reference = functools.partial(on_the_cpu, small, within=within("cpu"))
-    # The CPU's autocast widens for some operators, such as `fft`, that CUDA's leaves in bfloat16.
-    with unless_the_cpu_fails_alike(reference, lambda: halved_on_the_cpu(small)):
+    # The CPU's autocast widens for some operators that CUDA's does not, and the other way round.
+    halved = functools.partial(halved_on_the_cpu, small)
+    widened = functools.partial(on_the_cpu, small, within=autocast_as_on_cuda)
+    with unless_it_fails_anyway(reference, halved, widened, lambda: float32(small)):
         got = on_gpus(small, small.copy().to(GPU), within=within("cuda"))
     assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
 
@@ -78,13 +81,13 @@ def device_map(small):
         with plain_cpu(), tally.on_the_cpu():
             small.copy().save_pretrained(folder)
 
-        def loaded():
+        def loaded(**options):
             with plain_cpu(), tally.on_the_cpu():
                 torch.manual_seed(0)
-                return type(small.model).from_pretrained(folder).train()
+                return type(small.model).from_pretrained(folder, **options).train()
 
-        with unless_the_cpu_fails_alike(lambda: on_the_cpu(small, loaded())):
-            got = on_gpus(small, spread(small, folder).train())
+        with unless_it_fails_anyway(lambda: on_the_cpu(small, loaded(device_map={"": "cpu"}))):
+            got = retied(on_gpus(small, spread(small, folder).train()), small.model)
         try:
             assert_agrees(got, small.reference)
         except AssertionError:  # not every model comes back as it was saved
@@ -99,7 +102,7 @@ def spread(small, folder):
         torch.manual_seed(0)
         try:
             model = type(small.model).from_pretrained(folder, **{"device_map": "auto", **options})
-        except (IndexError, ValueError) as error:
+        except (AttributeError, IndexError, ValueError) as error:
             if is_of_the_plan(error):
                 continue
             raise
@@ -109,16 +112,25 @@ def spread(small, folder):
     raise tally.Unfit("accelerate finds no way to spread this model")
 
 
+def retied(got, model):
+    """Add up the gradients of a tied weight, of which accelerate may put a copy on each GPU."""
+    first = {one: name for name, one in model.named_parameters()}
+    for name, one in model.named_parameters(remove_duplicate=False):
+        if name != first[one] and name in got.gradients:
+            got.gradients[first[one]] = got.gradients.get(first[one], 0) + got.gradients.pop(name)
+    return got
+
+
 def is_of_the_plan(error):
-    """Whether it is of the sums over modules' sizes, which fail for some tied or absent ones."""
+    """Whether it is of the sums over modules' sizes, which miss or trip over some weights."""
     names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
     is_planning = {"get_balanced_memory", "infer_auto_device_map", "check_device_map"} & set(names)
-    return is_planning and "get_max_memory" not in names
+    return (is_planning and "get_max_memory" not in names) or "any device set" in str(error)
 
 
 @contextlib.contextmanager
-def unless_the_cpu_fails_alike(*references):
-    """After an error, run the same on the CPU. If that fails on the same line, blame the model."""
+def unless_it_fails_anyway(*references):
+    """After an error, blame the model if a reference is unfit because of the same line."""
     try:
         yield
     except tally.Unfit:
@@ -131,7 +143,7 @@ def unless_the_cpu_fails_alike(*references):
                 # The CPU may stop sooner, at a kernel that it lacks for bfloat16.
                 is_later = "Unsupported dtype" in str(other) and MIXED_TYPES.search(str(error))
                 if is_later or line_of(other.__cause__) == line_of(error):
-                    raise tally.Unfit(f"the CPU fails there too: {error}") from error
+                    raise tally.Unfit(f"it fails there anyway: {error}") from error
         raise
 
 

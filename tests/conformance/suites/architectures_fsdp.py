@@ -6,6 +6,7 @@
 # package = "torch"
 # ranks = 2
 # timeout = 900
+# env = { OMP_NUM_THREADS = "1" }  # threads only wait for each other, at these sizes
 # files = [
 #   "tally.py", "steps.py", "small_configs.py", "small_exceptions.py",
 #   "small_inputs.py", "small_models.py",

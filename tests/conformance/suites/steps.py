@@ -61,11 +61,11 @@ def _is_chance(got, wanted, varied):
 
 
 def nudged(model):
-    """Change the last bit of some weights."""
+    """Change the last bits of its weights."""
     torch.manual_seed(1)
     for one in model.parameters():
         if one.is_floating_point():
-            one.data = one.data * (1 + 1e-7 * torch.randn(one.shape))
+            one.data = one.data * (1 + 1e-6 * torch.randn(one.shape))
     return model
 
 

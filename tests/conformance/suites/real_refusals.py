@@ -1,10 +1,9 @@
-"""Tell a model that really mixes devices from virtual GPUs that only say so.
+"""Tell what CUDA really refuses in a model from what only virtual GPUs do.
 
-Many models make a tensor on the CPU, or add the results of parts that `device_map` has put on
-different GPUs. CUDA refuses those too. Such an error is excused only if, in a second run,
-
-- each earlier call left its results where its inputs were, unless it was told a device, and
-- torch's own FakeTensorMode, which knows nothing of virtual GPUs, refuses the failing call too.
+Many models make a tensor on the CPU, add the results of parts that `device_map` has put on
+different GPUs, or use a type that a CUDA kernel lacks. Such an error is excused only if, in a
+second run, each earlier call left its results where its inputs were, and torch itself speaks
+against the failing call: FakeTensorMode about devices, and `op_db` about types.
 """
 
 import contextlib
@@ -20,30 +19,48 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_map
 
-_REFUSAL = re.compile(r"same device|should be the same|Device Propagation|expected device")
-_OF_A_MASK = "invalid dtype for bias"
-_MISMATCHED = [torch.bfloat16, torch.float32]
-"""The types of a query and its mask that the CPU takes, and CUDA's efficient attention does not."""
+_OF_DEVICES = r"same device|cuda.* should be the same|Device Propagation|expected device"
 _CPU = torch.device("cpu")
 _INDEXING = (torch.ops.aten.index, torch.ops.aten.index_put, torch.ops.aten.index_put_)
 _MOVING = {"to", "cpu", "cuda", "type", "type_as", "_pack_padded_sequence", "__get__", "__set__"}
 
 
 @contextlib.contextmanager
-def unless_the_model_mixes(again):
+def unless_cuda_refuses(again):
     try:
         yield
     except RuntimeError as error:
-        if not _REFUSAL.search(str(error)) and _OF_A_MASK not in str(error):
+        judge = next((one for words, one in _JUDGES.items() if re.search(words, str(error))), None)
+        if judge is None:
             raise
         with contextlib.suppress(RuntimeError), _Audit() as audit, _Witness() as witness:
             again()
-        if _OF_A_MASK in str(error):
-            if not audit.mask_is_wider:
-                raise
-        elif witness.failed is None or not _torch_refuses(*witness.failed):
+        failed = witness.failed if judge is _mixes_devices else audit.failed
+        if failed is None or not judge(*failed):
             raise
         raise Unfit(f"CUDA refuses it too: {line_of(error)}") from error
+
+
+@contextlib.contextmanager
+def autocast_as_on_cuda():
+    """Autocast on the CPU, with float32 for what torch's tests list as such for CUDA."""
+    from torch.testing._internal.autocast_test_lists import AutocastTestLists
+
+    lists = AutocastTestLists(torch.device("meta"))
+    names = {row[0] for row in (*lists.torch_fp32, *lists.nn_fp32)}
+    names.add("normalize")  # whose `norm` a mode does not see
+
+    def widen(one):
+        return one.float() if torch.is_tensor(one) and one.dtype == torch.bfloat16 else one
+
+    class Widening(TorchFunctionMode):
+        def __torch_function__(self, function, kinds, args=(), kwargs=None):
+            if getattr(function, "__name__", "") in names:
+                args = tree_map(widen, args)
+            return function(*args, **kwargs or {})
+
+    with torch.autocast("cpu", torch.bfloat16), Widening():
+        yield
 
 
 def line_of(error):
@@ -54,18 +71,22 @@ def line_of(error):
 
 
 class _Audit(TorchFunctionMode):
-    mask_is_wider = False
+    failed = None
 
     def __torch_function__(self, function, kinds, args=(), kwargs=None):
         kwargs = kwargs or {}
         given = list(tensors_in((args, kwargs)))
         name = getattr(function, "__name__", "")
-        if name == "scaled_dot_product_attention":
-            self.mask_is_wider = [one.dtype for one in given[::3]] == _MISMATCHED
-        result = function(*args, **kwargs)
+        try:
+            result = function(*args, **kwargs)
+        except RuntimeError:
+            self.failed = (name, given)
+            raise
         is_told = kwargs.get("device") is not None or name in _MOVING
         if not is_told and not isinstance(function, torch._ops.OpOverload):
-            places = _places(given) - {_CPU} or {_CPU}
+            places = _places(given) - {_CPU}
+            if all(one.device == _CPU or not one.dim() for one in given):  # as a size, maybe
+                places.add(_CPU)
             made = [one for one in tensors_in(result) if all(one is not old for old in given)]
             strays = _places(made) - places
             assert not strays, f"{name} took tensors on {places}, and gave one on {strays}"
@@ -87,7 +108,7 @@ class _Witness(TorchDispatchMode):
             raise
 
 
-def _torch_refuses(op, args, kwargs):
+def _mixes_devices(op, args, kwargs):
     # FakeTensorMode does not look at these operators' devices. The rules are from ATen's source.
     if op.overloadpacket is torch.ops.aten.convolution:
         return len(_places(args)) > 1
@@ -106,5 +127,26 @@ def _torch_refuses(op, args, kwargs):
             with mode:
                 op(*args, **kwargs)
         except Exception as error:
-            return bool(_REFUSAL.search(str(error)))
+            return bool(re.search(_OF_DEVICES, str(error)))
     return False
+
+
+def _lacks_bfloat16(name, given):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    entries = [one for one in op_db if one.name.rpartition(".")[2] == name.rstrip("_")]
+    is_lacking = any(torch.bfloat16 not in one.supported_dtypes("cuda") for one in entries)
+    return is_lacking and given[0].dtype == torch.bfloat16
+
+
+def _has_a_wider_mask(name, given):
+    """The CPU takes it. CUDA's efficient attention, the first kernel to take masks, does not."""
+    types = [one.dtype for one in given[::3]]
+    return name == "scaled_dot_product_attention" and types == [torch.bfloat16, torch.float32]
+
+
+_JUDGES = {
+    _OF_DEVICES: _mixes_devices,
+    "not implemented for 'BFloat16'": _lacks_bfloat16,
+    "invalid dtype for bias": _has_a_wider_mask,
+}
