@@ -121,6 +121,13 @@ def transfers_overlap_with_collectives():
 
 
 @check()
+def many_small_sends_arrive_in_order():
+    for number in range(300):
+        (dist.recv if rank else dist.send)(x := gpu(-1 if rank else number), peer)
+        assert x.item() == number
+
+
+@check()
 def a_send_that_is_under_way_is_no_deadlock():
     if rank:
         dist.all_reduce(gpu(1))

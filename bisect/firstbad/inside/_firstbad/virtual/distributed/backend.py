@@ -63,4 +63,6 @@ class Backend:
             return getattr(self._group, name)
         if name in _IDLE:
             return returning()
+        if isinstance(getattr(dist.ProcessGroupNCCL, name, None), property):
+            gaps.refuse(f"ProcessGroupNCCL.{name}")
         return lambda *args, **kwargs: gaps.refuse(f"ProcessGroupNCCL.{name}")

@@ -66,10 +66,10 @@ def contiguous(*tensors: Any) -> None:
 
 
 def transferable(tensor: Any) -> None:
-    """Check what is sent or received. From torch 2.2 to 2.7, any layout only gets a warning."""
+    """Check what is sent or received. From torch 2.2 to 2.8, any layout only gets a warning."""
     if IS_REWRITTEN or VERSION < (2, 2):
         contiguous(tensor)
-    elif VERSION >= (2, 8):
+    elif VERSION >= (2, 9):
         expect(is_dense(tensor), "Tensors for P2P must be non-overlapping and dense")
 
 

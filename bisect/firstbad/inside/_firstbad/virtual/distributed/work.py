@@ -17,6 +17,8 @@ from . import hosts, journal, transport
 _PATIENCE = 1.0
 """Seconds for which a collective looks out for its peers before it returns. Real ones are over in
 an instant, and so a program gets away with never waiting for one."""
+_SLOTS = 8
+"""The sends that NCCL's buffers hold."""
 
 _pending: list[Work] = []
 _impatient: set[int] = set()
@@ -65,7 +67,8 @@ class Work(dist.Work):  # type: ignore[misc]
         for part in self._parts:
             part.complete(yields)
         yields = yields and bool(self._results)  # a barrier does hold up the host
-        for call in self._calls if self._finish and not self.is_buffered else ():
+        is_taken_in = self.is_buffered and len(_pending) <= _SLOTS
+        for call in self._calls if self._finish and not is_taken_in else ():
             if not journal.await_peers(call, self._seconds, self.is_completed, yields):
                 self._is_owed = True
                 hosts.guard(_await_owed)
@@ -117,14 +120,18 @@ class Work(dist.Work):  # type: ignore[misc]
 def catch_up() -> None:
     """Finish the calls that all peers have come to, in the order in which they began."""
     with journal.lock:
-        # Looked at from the last, since a peer that came to that one came to those before it.
-        ready = [work for work in _pending[::-1] if all(map(journal.all_came, work._calls))]
-        for work in ready[::-1]:
-            _pending[:] = [other for other in _pending if other is not work]
-            finish, work._finish = work._finish, None
-            if finish:
-                with transport.own_work():
-                    finish()
+        stalled: set[str] = set()
+        for work in _pending[:]:
+            channels = {call["channel"] for call in work._calls}
+            if channels & stalled or not all(map(journal.all_came, work._calls)):
+                stalled |= channels
+            elif finish := work._finish:
+                _pending.remove(work)
+                try:
+                    with transport.own_work():
+                        finish()
+                finally:
+                    work._finish = None
 
 
 def await_all() -> None:
