@@ -272,6 +272,27 @@ def gaps_between_elements_are_refused():
     assert images.eq(2).all()
 
 
+@check(since=(2, 7))
+def all_to_all_refuses_them_too():
+    with refused(ValueError, "Tensors must be contiguous"):
+        dist.all_to_all_single(gpu(0, 0), gpu(1, 2, 3, 4)[::2])
+
+
+@check(since=(2, 16))
+def the_rewritten_backend_refuses_them_everywhere():
+    spaced = gpu(1, 2, 3, 4)[::2]
+    for call in (
+        lambda: dist.reduce_scatter_tensor(gpu(0), spaced),
+        lambda: dist.gather(spaced, None if rank else [gpu(0, 0), gpu(0, 0)]),
+        lambda: dist.scatter(spaced, None if rank else [gpu(0, 0), gpu(0, 0)]),
+        lambda: dist.send(spaced, peer),
+    ):
+        with refused(ValueError, "Tensors must be contiguous"):
+            call()
+    dist.all_gather_coalesced(parts := [[gpu(9)], [gpu(9)]], [gpu(rank)])
+    assert [one.item() for (one,) in parts] == [0, 1]
+
+
 @check()
 def other_mistakes_are_refused():
     with refused(TypeError, "output tensor must have the same type as input tensor"):

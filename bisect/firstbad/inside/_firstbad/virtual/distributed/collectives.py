@@ -79,6 +79,7 @@ def all_reduce(nccl: Communicator, tensors: Any, *rest: Any, **named: Any) -> Wo
 @_method("allreduce_coalesced")
 def all_reduce_several(nccl: Communicator, tensors: Any, *rest: Any, **named: Any) -> Work:
     expect(tensors, "Tensor list must be nonempty")
+    rules.contiguous_if_rewritten(*tensors)
     expect(all(map(rules.is_dense, tensors)), "Tensors must be non-overlapping and dense")
     return _together([reduce_all(nccl, one, _op(rest, named)) for one in tensors])
 
@@ -123,6 +124,7 @@ def all_gather_into(nccl: Communicator, output: Any, tensor: Any, *rest: Any, **
 
 @_method("allgather_into_tensor_coalesced", "all_gather_single_coalesced")
 def all_gather_several(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **_: Any) -> Work:
+    rules.contiguous_if_rewritten(*inputs, *outputs)
     for output, tensor in zip(outputs, inputs):
         _same_type(tensor, output)
         whole = output.numel() == tensor.numel() * nccl.size
@@ -134,6 +136,7 @@ def all_gather_several(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any
 def gather(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: Any) -> Work:
     [tensor], root = tensors_in(inputs), _root(nccl, rest, named)
     outputs = tensors_in(outputs) if nccl.rank == root else []
+    rules.contiguous_if_rewritten(tensor, *outputs)
     if outputs:
         _check_parts("gather", "output", outputs, tensor, nccl.size)
     expected = _from_all(nccl, size_of(tensor)) if outputs else {}
@@ -144,6 +147,7 @@ def gather(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: A
 def scatter(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: Any) -> Work:
     [output], root = tensors_in(outputs), _root(nccl, rest, named)
     inputs = tensors_in(inputs) if nccl.rank == root else []
+    rules.contiguous_if_rewritten(output, *inputs)
     if nccl.rank == root:
         _check_parts("scatter", "input", inputs, output, nccl.size)
     sent, expected = dict(enumerate(map(packed, inputs))), {root: size_of(output)}
@@ -154,6 +158,7 @@ def scatter(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: 
 def reduce_scatter(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: Any) -> Work:
     [output], inputs = tensors_in(outputs), tensors_in(inputs)
     contiguous(output)
+    rules.contiguous_if_rewritten(*inputs)
     said = "Tensor list input to scatter/gather must match number of collective participants"
     expect(len(inputs) == nccl.size, said, RuntimeError)
     said = "Tensor input and output of _reduce_oop must have the same number of elements "
@@ -167,6 +172,7 @@ def reduce_scatter(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **
 def reduce_scatter_from(
     nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **named: Any
 ) -> Work:
+    rules.contiguous_if_rewritten(*tensors_in([outputs, inputs]))
     works = []
     for output, tensor in zip(tensors_in(outputs), tensors_in(inputs)):
         said = "input tensor must be the same type as the output tensor."
@@ -244,8 +250,11 @@ def receive_from_any(nccl: Communicator, *rest: Any, **named: Any) -> Work:
 
 
 @_method("allgather_coalesced")
-def all_gather_lists(nccl: Communicator, *rest: Any, **named: Any) -> Work:
-    raise rules.unsupported("allgather_coalesced")
+def all_gather_lists(nccl: Communicator, outputs: Any, inputs: Any, *rest: Any, **_: Any) -> Work:
+    """`outputs` has a list for each rank."""
+    if not rules.IS_REWRITTEN:
+        raise rules.unsupported("allgather_coalesced")
+    return _together([all_gather(nccl, parts, one) for parts, one in zip(zip(*outputs), inputs)])
 
 
 def _same_type(tensor: Any, output: Any) -> None:

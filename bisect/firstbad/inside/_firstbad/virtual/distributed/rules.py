@@ -65,6 +65,12 @@ def contiguous(*tensors: Any) -> None:
             expect(holds or where_is(tensor) == HOST, "Tensors must be contiguous")
 
 
+def contiguous_if_rewritten(*tensors: Any) -> None:
+    """Check tensors that the older backend takes in any layout."""
+    if IS_REWRITTEN:
+        contiguous(*tensors)
+
+
 def transferable(tensor: Any) -> None:
     """Check what is sent or received. From torch 2.2 to 2.8, any layout only gets a warning."""
     if IS_REWRITTEN or VERSION < (2, 2):
@@ -83,7 +89,7 @@ def is_dense(tensor: Any) -> bool:
 
 def exchangeable(*tensors: Any) -> None:
     """Check the tensors of an all-to-all, which some releases take for transfers."""
-    if not (2, 2) <= VERSION < (2, 6):
+    if not (2, 2) <= VERSION < (2, 7):
         contiguous(*tensors)
 
 
