@@ -160,6 +160,64 @@ def check_common_mistakes_in_cudas_words():
         F.binary_cross_entropy(ones(2), ones(2))
 
 
+def check_layers_in_another_type_than_their_input():
+    with raises(r"Input type \(.*BFloat16.*\) and weight type \(torch.cuda.FloatTensor"):
+        F.conv2d(ones(1, 1, 1, 1).bfloat16(), ones(1, 1, 1, 1))
+    with raises("Float.* Half|torch.cuda.FloatTensor does not equal torch.cuda.HalfTensor"):
+        nn.BatchNorm2d(1).cuda().half()(ones(2, 1, 2, 2))
+
+
+def check_a_weight_that_was_never_loaded():
+    with raises("meta.* cuda:0|cuda:0.* meta"):
+        ones(2) + ones(2, device="meta")
+    with raises("meta.* cuda:0|cuda:0.* meta"):
+        nn.Linear(2, 2, device="meta")(ones(2, 2))
+
+
+def resumed(change, dtype=torch.float32, **options):
+    """Take a second step, with a state that has been changed."""
+    weight = nn.Parameter(ones(40, dtype=dtype))
+    weight.grad, adam = ones(40, dtype=dtype), torch.optim.AdamW([weight], 0.25, **options)
+    adam.step()
+    state = adam.state[weight]
+    state.update({name: change(state[name]) for name in ("exp_avg", "exp_avg_sq")})
+    adam.step()
+    return weight
+
+
+@since("2.1")
+def check_an_optimizers_state_is_like_its_weight():
+    with raises("Tensors of the same index must be on the same device and the same dtype"):
+        resumed(torch.Tensor.half, foreach=True)
+    with raises("Tensors of the same index must be on the same device and the same dtype"):
+        resumed(torch.Tensor.cpu, torch.bfloat16, foreach=True)
+    with raises("must have same dtype, device, and layout"):
+        resumed(torch.Tensor.cpu, fused=True)
+    with raises("must have same dtype, device, and layout"):
+        resumed(torch.Tensor.float, torch.bfloat16, fused=True)
+
+
+@since("2.16")
+def check_fused_adam_with_its_state_in_bfloat16():
+    got, wanted = (resumed(to, fused=True) for to in (torch.Tensor.bfloat16, torch.Tensor.float))
+    assert_close(got, wanted, atol=0.01, rtol=0)
+
+
+def check_ctc_loss_with_lengths_on_the_host():
+    x, lengths = torch.randn(5, 1, 4), (torch.tensor([5]), torch.tensor([2]))
+    leaf, targets = x.cuda().requires_grad_(), torch.tensor([[1, 2]])
+    loss = F.ctc_loss(leaf.log_softmax(-1), targets.cuda(), *lengths)
+    assert_close(loss, F.ctc_loss(x.log_softmax(-1), targets, *lengths).cuda())
+    assert torch.autograd.grad(loss, leaf)[0].is_cuda
+
+
+def check_a_sparse_tensor_is_made_beside_its_values():
+    values = ones(1, requires_grad=True)
+    dense = torch.sparse_coo_tensor([[1]], values, (2,)).to_dense()
+    assert_close(dense, torch.tensor([0.0, 1.0]).cuda())
+    assert torch.autograd.grad(dense.sum(), values)[0].is_cuda
+
+
 def check_gelu_with_a_transposed_gradient():
     x, grad = torch.randn(2, 8, 16, device="cuda", requires_grad=True), torch.randn(2, 16, 8).cuda()
     got = [torch.autograd.grad(F.gelu(x), x, one) for one in (grad.mT, grad.mT.contiguous())]

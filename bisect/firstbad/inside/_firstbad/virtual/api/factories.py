@@ -8,6 +8,7 @@ import sys
 from typing import Any, Callable
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from ...hooks import after_import, wrap
 from .. import devices, labels
@@ -104,6 +105,8 @@ def _from_data(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         made = real(*args, device=device, **kwargs)
         return tensors.pinned(made) if pins else made
     wants_grad = kwargs.pop("requires_grad", False)
+    if real.__name__.startswith("sparse_"):  # its parts may be lists, or on several devices
+        args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, (args, kwargs))
     made = real(*args, device=CPU, **kwargs)
     storage = storage_of(made)
     is_shared = any(storage_of(one)._cdata == storage._cdata for one in sources if not one.is_meta)

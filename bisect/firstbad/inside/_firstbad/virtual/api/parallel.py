@@ -15,7 +15,9 @@ _real_cat = torch.cat
 
 def patch() -> None:
     in_c(_scatter=_scatter, _gather=_gather, _broadcast=_broadcast)
-    in_c(_broadcast_coalesced=_broadcast_each, _group_tensors_by_device_and_dtype=_grouped)
+    in_c(_broadcast_coalesced=_broadcast_each)
+    if VERSION >= (2, 1):
+        wrap(torch._C, "_group_tensors_by_device_and_dtype", _grouped)
     wrap(torch.nn.parallel.comm, "reduce_add_coalesced", _with_zeros_placed)
     # Gradients of replicas are then added up by copies, as between GPUs that NCCL cannot join.
     torch.cuda.nccl.is_available = returning(False)
@@ -53,8 +55,12 @@ def _with_zeros_placed(real: Any, replicas: Any, /, *args: Any, **kwargs: Any) -
     return real(replicas, *args, **kwargs)
 
 
-def _grouped(lists: Any, with_indices: bool = False) -> Any:
+def _grouped(real: Any, lists: Any, with_indices: bool = False) -> Any:
     """Group the rows of several lists by the first list's device and type."""
+    real(lists, False)  # it refuses types that do not go together
+    for first, *others in zip(*filter(None, lists)):
+        if any(_is_astray(one, first) for one in others):
+            real([[torch.empty(0, device=name)] for name in ("cpu", "meta")], False)  # raises
     groups: dict[Any, Any] = {}
     for at, first in enumerate(lists[0]):
         dtype = first.dtype if VERSION >= (2, 4) else str(first.dtype).partition(".")[2]
@@ -64,3 +70,12 @@ def _grouped(lists: Any, with_indices: bool = False) -> Any:
         if with_indices:
             indices.append(at)
     return groups
+
+
+def _is_astray(tensor: Any, first: Any) -> bool:
+    """What may be an optimizer's `step` may stay on the host."""
+    if tensor is None:
+        return False
+    where, home = labels.where_is(tensor), labels.where_is(first)
+    may_be_a_step = where == labels.HOST and tensor.dtype in (torch.float32, torch.float64)
+    return where != home and labels.ANY not in (where, home) and not may_be_a_step

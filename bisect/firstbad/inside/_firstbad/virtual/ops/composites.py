@@ -67,6 +67,13 @@ def _beside_its_input(real: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return results
 
 
+def _with_lengths_anywhere(real: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`ctc_loss` reads its lengths on the host, but under a dispatch mode computes with them."""
+    if x.is_cuda:
+        args = tuple(one.to(x.device) if isinstance(one, torch.Tensor) else one for one in args)
+    return real(x, *args, **kwargs)
+
+
 def _flex_attention(real: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Leave its gradients to autograd. Its own are traced on fake tensors, which need a driver."""
     plain = sys.modules["torch._higher_order_ops.flex_attention"].sdpa_dense
@@ -80,6 +87,7 @@ _TRANSFORMS = [
 ]
 _OURS: dict[str, Any] = {
     "scaled_dot_product_attention": attention.attend,
+    "ctc_loss": _with_lengths_anywhere,
     **dict.fromkeys(_TRANSFORMS, _transform),
     **dict.fromkeys(("_cufft_clear_plan_cache", "_cufft_set_plan_cache_max_size"), returning()),
     **dict.fromkeys(("_cufft_get_plan_cache_size", "_cufft_get_plan_cache_max_size"), returning(0)),

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten
 
 from ..devices import cuda_error
-from ..labels import storage_of, where_is
+from ..labels import device_at, storage_of, where_is
 from .operator import Operator
 
 _OUT_OF_RANGE = re.compile(
@@ -20,6 +20,8 @@ _OUT_OF_RANGE = re.compile(
 _ASSERTING = re.compile(
     r"_?(unsafe_)?index|embedding|gather|scatter|take|put|nll_loss|multinomial|binary_cross_entropy"
 )
+_OF_A_CONVOLUTIONS_TYPES = re.compile(r"Input type \(.+\) and weight type|expected scalar")
+_OF_META = re.compile(r"\bdevices?\b.*\bmeta\b")
 _READS_NO_DATA = re.compile(r"new_|\w+_like$|set_|resize_|is_|_has_|record_stream|_assert_tensor")
 _UNALLOCATED = (
     "The tensor has a non-zero number of elements, but its data is not allocated yet.\n"
@@ -35,11 +37,23 @@ def reword(about: Operator, error: Exception, args: Any) -> None:
         raise cuda_error("device-side assert triggered") from None
     if about.name == "mm" and said.startswith("expected m1 and m2 to have the same dtype"):
         raise RuntimeError(said.replace("m1 and m2", "mat1 and mat2")) from None
-    if about.name == "convolution" and said.startswith(("Input type (torch.", "expected scalar")):
+    if about.name == "convolution" and _OF_A_CONVOLUTIONS_TYPES.match(said):
         x, weight = (one.type() for one in args[:2])
         said = f"Input type ({x}) and weight type ({weight}) should be the same"
         if x != weight:
             raise RuntimeError(said) from None
+    if "batch_norm" in about.name and "mixed dtype" in said and args[0].element_size() > 2:
+        kinds = (one.type() for one in args[1:] if isinstance(one, torch.Tensor))
+        odd = next(kind for kind in kinds if kind != args[0].type())
+        raise RuntimeError(
+            "Expected tensor for argument #1 'input' to have the same type as tensor for argument "
+            f"#2 'weight'; but type {args[0].type()} does not equal {odd} "
+            "(while checking arguments for cudnn_batch_norm)"
+        ) from None
+    if _OF_META.search(said) and re.search(r"\bcpu\b", said):  # a weight that was never loaded
+        tensors = (one for one in tree_flatten(args)[0] if isinstance(one, torch.Tensor))
+        gpu = device_at(max(map(where_is, tensors)))
+        raise RuntimeError(re.sub(r"\bcpu\b", str(gpu), said)) from None
 
 
 def check_allocated(about: Operator, args: Any, kwargs: Any) -> None:

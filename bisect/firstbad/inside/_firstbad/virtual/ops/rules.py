@@ -12,6 +12,7 @@ from typing import Any, Callable
 import torch
 
 from .. import gaps
+from ..labels import HOST, where_is
 from ..patching import VERSION
 
 _NEWEST = (2, 16)
@@ -147,6 +148,17 @@ def _one_type(args: Any) -> None:
             raise RuntimeError(f"expected scalar type {found}")
 
 
+def _states_like_their_weights(args: Any) -> None:
+    """The CPU checks nothing. A release that takes no bfloat16 states has refused them by now."""
+    for param, grad, *states in zip(*args[:4]):
+        kinds = (param.dtype, torch.bfloat16 if param.dtype == torch.float32 else None)
+        is_alike = grad.dtype == param.dtype and all(one.dtype in kinds for one in states)
+        if not is_alike or HOST in map(where_is, (grad, *states)):
+            raise RuntimeError(
+                "params, grads, exp_avgs, and exp_avg_sqs must have same dtype, device, and layout"
+            )
+
+
 def refuse_as_the_cpu(name: str, kernel: str, kind: str) -> None:
     """Of the plain types, CUDA lacks what the CPU lacks, unless `missing/` has a kernel."""
     if kind not in _NAMES.values():
@@ -165,6 +177,8 @@ _OWN_RULES: dict[str, Rule] = {
     "scatter_reduce": _sums_alone,
     "_pack_padded_sequence": _lengths_on_the_host,
     "_fft_r2c": _powers_of_two,
+    "_fused_adam": _states_like_their_weights,
+    "_fused_adamw": _states_like_their_weights,
     "native_layer_norm": _one_type,
     "native_group_norm": _one_type,
 }
