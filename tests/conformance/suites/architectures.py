@@ -36,8 +36,12 @@ def on_the_cpu(small, model=None, **options):
         return step(model or small.copy(), small.inputs, "cpu", **options)
 
 
-def varied(small, model=None):
-    return on_the_cpu(small, nudged(model or small.copy()), seed=1)
+def varied(small, make=None):
+    def vary(seed, nudge):
+        model = make(seed) if make else small.copy()
+        return on_the_cpu(small, nudged(model, seed, nudge), seed=seed)
+
+    return vary
 
 
 def on_gpus(small, model, **options):
@@ -47,7 +51,7 @@ def on_gpus(small, model, **options):
 
 def float32(small):
     got = on_gpus(small, small.copy().to(GPU))
-    assert_agrees(got, small.reference, lambda: varied(small))
+    assert_agrees(got, small.reference, varied(small))
 
 
 def halved_on_the_cpu(small):
@@ -58,7 +62,7 @@ def bfloat16(small):
     reference = functools.partial(halved_on_the_cpu, small)
     with unless_it_fails_anyway(reference):
         got = on_gpus(small, small.copy().to(GPU, torch.bfloat16), dtype=torch.bfloat16)
-    assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
+    assert_roughly_agrees(got, small.reference, reference, varied(small))
 
 
 def autocast(small):
@@ -71,7 +75,7 @@ def autocast(small):
     widened = functools.partial(on_the_cpu, small, within=autocast_as_on_cuda)
     with unless_it_fails_anyway(reference, halved, widened, lambda: float32(small)):
         got = on_gpus(small, small.copy().to(GPU), within=within("cuda"))
-    assert_roughly_agrees(got, small.reference, reference, lambda: varied(small))
+    assert_roughly_agrees(got, small.reference, reference, varied(small))
 
 
 def device_map(small):
@@ -81,9 +85,9 @@ def device_map(small):
         with plain_cpu(), tally.on_the_cpu():
             small.copy().save_pretrained(folder)
 
-        def loaded(**options):
+        def loaded(seed=0, **options):
             with plain_cpu(), tally.on_the_cpu():
-                torch.manual_seed(0)
+                torch.manual_seed(seed)
                 return type(small.model).from_pretrained(folder, **options).train()
 
         with unless_it_fails_anyway(lambda: on_the_cpu(small, loaded(device_map={"": "cpu"}))):
@@ -91,7 +95,7 @@ def device_map(small):
         try:
             assert_agrees(got, small.reference)
         except AssertionError:  # not every model comes back as it was saved
-            assert_agrees(got, on_the_cpu(small, loaded()), lambda: varied(small, loaded()))
+            assert_agrees(got, on_the_cpu(small, loaded()), varied(small, loaded))
 
 
 def spread(small, folder):

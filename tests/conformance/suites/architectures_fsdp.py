@@ -21,7 +21,7 @@ import tally
 import torch
 import torch.distributed as dist
 from small_models import MODEL_TYPES, plain_cpu, small_model
-from steps import Step, array, assert_agrees, assert_roughly_agrees, loss_of, moved, step
+from steps import Step, array, assert_agrees, assert_roughly_agrees, loss_of, moved, nudged, step
 from torch.distributed import fsdp
 
 FAMILIES = {
@@ -53,10 +53,10 @@ def batch(small, rank):
     return {name: varied(name, one) for name, one in small.inputs.items()}
 
 
-def unsharded(small, dtype=torch.float32, seed=0):
+def unsharded(small, seed=0, nudge=0, dtype=torch.float32):
     """Return this rank's loss, and the mean of all ranks' gradients."""
     with plain_cpu(), tally.on_the_cpu():
-        model = small.copy().to(dtype)
+        model = nudged(small.copy(), seed, nudge).to(dtype)
         steps = [step(model, batch(small, at), "cpu", dtype, seed=seed) for at in range(ranks)]
     names = {name for one in steps for name in one.gradients}
     means = {name: sum(one.gradients.get(name, 0) for one in steps) / ranks for name in names}
@@ -112,11 +112,11 @@ def on_this_gpu(gradients):
 
 
 def check(small, way, dtype, exact):
-    varied = functools.partial(unsharded, small, seed=1)
+    varied = functools.partial(unsharded, small)
     if dtype == torch.float32:
         assert_agrees(way(small, dtype), exact(), varied)
     else:
-        rough = unsharded(small, dtype)  # first, so that no rank is left waiting if it fails
+        rough = unsharded(small, dtype=dtype)  # first, so that no rank is left waiting if it fails
         assert_roughly_agrees(way(small, dtype), exact(), lambda: rough, varied)
 
 

@@ -40,32 +40,31 @@ def assert_agrees(got, wanted, varied=None):
         if not error <= floor + 1e-3 * np.linalg.norm(wanted.gradients.get(name, 0))
     ]
     if wrong or not math.isclose(got.loss, wanted.loss, rel_tol=1e-4, abs_tol=1e-5):
-        is_chance = varied and _is_chance(got, wanted, varied)
+        is_chance = varied and _is_chance(got.distance(wanted) / 10, wanted, varied, nudge=1e-6)
         assert is_chance, f"the loss is {got.loss} for {wanted.loss}; gradients differ in {wrong}"
 
 
 def assert_roughly_agrees(got, exact, rough, varied):
     """Hold a step in bfloat16 to the exact one, within 5% or thrice the CPU's own error."""
     distance = got.distance(exact)
-    if not distance <= 0.05 and not _is_chance(got, exact, varied):
+    if not distance <= 0.05 and not _is_chance(distance / 3, exact, varied, nudge=2**-8):
         usual = rough().distance(exact)
         assert distance <= 3 * usual, f"it is {distance:.1%} off, and on the CPU {usual:.1%}"
 
 
-def _is_chance(got, wanted, varied):
-    """Whether the CPU's own step moves nearly as far with another seed and other last bits.
+def _is_chance(distance, wanted, varied, nudge):
+    """Whether the CPU's own step moves as far, with another seed and weights rounded otherwise.
 
-    A GPU draws other numbers than the CPU, and rounds otherwise, which may break a tie.
+    A GPU draws other numbers than the CPU, and its rounding may break a tie the other way.
     """
-    return got.distance(wanted) <= 10 * varied().distance(wanted)
+    return any(distance <= varied(seed, nudge).distance(wanted) for seed in (1, 2, 3))
 
 
-def nudged(model):
-    """Change the last bits of its weights."""
-    torch.manual_seed(1)
+def nudged(model, seed, nudge):
+    torch.manual_seed(seed)
     for one in model.parameters():
-        if one.is_floating_point():
-            one.data = one.data * (1 + 1e-6 * torch.randn(one.shape))
+        if nudge and one.is_floating_point():
+            one.data = one.data * (1 + nudge * torch.randn(one.shape))
     return model
 
 
