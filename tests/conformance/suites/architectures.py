@@ -91,7 +91,9 @@ def device_map(small):
                 return type(small.model).from_pretrained(folder, **options).train()
 
         with unless_it_fails_anyway(lambda: on_the_cpu(small, loaded(device_map={"": "cpu"}))):
-            got = retied(on_gpus(small, spread(small, folder).train()), small.model)
+            with unless_cuda_refuses(lambda: spread(small, folder)):
+                model = spread(small, folder).train()
+            got = retied(on_gpus(small, model), small.model)
         try:
             assert_agrees(got, small.reference)
         except AssertionError:  # not every model comes back as it was saved

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_map
 
-_OF_DEVICES = r"same device|cuda.* should be the same|Device Propagation|expected device"
+_OF_DEVICES = r"same device|cuda.* should be the same|Device Propagation|device between"
 _CPU = torch.device("cpu")
 _INDEXING = (torch.ops.aten.index, torch.ops.aten.index_put, torch.ops.aten.index_put_)
 _MOVING = {"to", "cpu", "cuda", "type", "type_as", "_pack_padded_sequence", "__get__", "__set__"}

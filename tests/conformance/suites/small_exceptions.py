@@ -58,6 +58,8 @@ _DEPENDENT = {
         "rope_parameters": _SECTIONS,
     },
     "qwen2(_5)?_vl": {"rope_scaling": _SECTIONS},
+    "glm4v_moe_text": {"rope_parameters": {"mrope_section": [2, 1, 1]}},
+    "ernie4_5_vl_moe_text": {"rope_parameters": {"mrope_section": [3, 3, 2]}},
     "hunyuan_vl_text": {"rope_parameters": _SECTIONS},
     "align": {"projection_dim": 8},
     "aria": {"projector_patch_to_query_dict": {16: 4}},

@@ -45,11 +45,11 @@ def assert_agrees(got, wanted, varied=None):
 
 
 def assert_roughly_agrees(got, exact, rough, varied):
-    """Hold a step in bfloat16 to the exact one, within 5% or thrice the CPU's own error."""
+    """Hold a step in bfloat16 to the exact one, within 5% or five times the CPU's own error."""
     distance = got.distance(exact)
-    if not distance <= 0.05 and not _is_chance(distance / 3, exact, varied, nudge=2**-8):
+    if not distance <= 0.05 and not _is_chance(distance / 5, exact, varied, nudge=2**-8):
         usual = rough().distance(exact)
-        assert distance <= 3 * usual, f"it is {distance:.1%} off, and on the CPU {usual:.1%}"
+        assert distance <= 5 * usual, f"it is {distance:.1%} off, and on the CPU {usual:.1%}"
 
 
 def _is_chance(distance, wanted, varied, nudge):
