@@ -26,13 +26,13 @@ from torch.distributed import fsdp
 
 FAMILIES = {
     "dense": "llama gpt2 gemma2 qwen3",
-    "mixture of experts": "mixtral qwen2_moe deepseek_v3 gpt_oss",
+    "mixture of experts": "switch_transformers mixtral qwen2_moe deepseek_v3 gpt_oss",
     "encoder": "bert deberta-v2 modernbert",
     "encoder-decoder": "t5 bart",
     "vision": "vit swin convnext",
     "audio": "whisper wav2vec2",
-    "state space": "mamba bamba rwkv",
-    "multimodal": "clip llava qwen2_vl",
+    "state space": "mega mamba bamba rwkv",
+    "multimodal": "clip blip llava qwen2_vl",
 }
 
 torch.backends.cudnn.allow_tf32 = False
@@ -53,11 +53,15 @@ def batch(small, rank):
     return {name: varied(name, one) for name, one in small.inputs.items()}
 
 
-def unsharded(small, seed=0, nudge=0, dtype=torch.float32):
-    """Return this rank's loss, and the mean of all ranks' gradients."""
+def steps_of_ranks(small, seed=0, nudge=0, dtype=torch.float32):
     with plain_cpu(), tally.on_the_cpu():
         model = nudged(small.copy(), seed, nudge).to(dtype)
-        steps = [step(model, batch(small, at), "cpu", dtype, seed=seed) for at in range(ranks)]
+        return [step(model, batch(small, at), "cpu", dtype, seed=seed) for at in range(ranks)]
+
+
+def unsharded(small, seed=0, nudge=0, dtype=torch.float32):
+    """Return this rank's loss, and the mean of all ranks' gradients."""
+    steps = steps_of_ranks(small, seed, nudge, dtype)
     names = {name for one in steps for name in one.gradients}
     means = {name: sum(one.gradients.get(name, 0) for one in steps) / ranks for name in names}
     return Step(steps[rank].loss, means)
@@ -96,6 +100,8 @@ def fsdp1(small, dtype):
 
 
 def fsdp2(small, dtype):
+    if len({frozenset(one.gradients) for one in steps_of_ranks(small)}) > 1:
+        raise tally.Unfit("ranks use different experts, so that their collectives may differ")
     model = small.copy().to(gpu)
     for part in (*layers_of(model), model):
         fsdp.fully_shard(part, mp_policy=fsdp.MixedPrecisionPolicy(param_dtype=dtype))
