@@ -55,6 +55,7 @@ def diff(
             session,
             lambda session: _compared(session, ends, asked_for),
             lambda found: found[0].status is not DiffStatus.UNTESTABLE,
+            is_final=lambda found: any(side.met_a_gap for side in found[1]),
         )
         session.conclude(sides[1], result.status, sides[0].version, result.message)
         typed = Typed(script, repro, options)

@@ -182,7 +182,8 @@ class _Job:
         found = []
         for name in names:
             own = replace(session, repro=replace(session.repro, compare=name))
-            used, row = in_a_fitting_setup(own, work, tells)
+            # Without GPUs it would take other branches, and be judged by those.
+            used, row = in_a_fitting_setup(own, work, tells, lambda row: row.needs_real_gpus)
             found.append((replace(own, as_of=self.parts.settings.as_of), used, row))
         own, _, worst = min(
             found, key=lambda one: (not one[2].change.disqualifies, not one[2].tests_nothing)
@@ -268,10 +269,13 @@ def _hint(result: Qualification, scripts: Sequence[Repro], options: Mapping[str,
         home = {"home": options.get("home"), "repro": row.repro, "tests": row.by_tests}
         line = Typed(Repro(), None, home).line("results")
     else:
-        typed = Typed(script, None if script.command else script.origin, options)
+        real = {"device": "cuda", "gpu_memory": None} if row.needs_real_gpus else {}
+        typed = Typed(script, None if script.command else script.origin, {**options, **real})
         ends = {"good": row.baseline.version, "bad": row.candidate.version}
         if row.candidate.evidence and row.baseline.outcome is row.candidate.outcome:
-            line = typed.line("run", package=row.candidate.package, version=ends["good"])
+            line = typed.line(
+                "run", package=row.candidate.package, version=ends["bad" if real else "good"]
+            )
         else:
             line = typed.line("why", package=row.candidate.package, **ends)
     return Hint(tried(result.probes), line)

@@ -11,6 +11,8 @@ from firstbad.model.sandbox import Sandbox
 from firstbad.model.stand_ins import StandIn
 from firstbad.model.transcript import Transcript
 
+NEEDS_A_REAL_GPU = "needs a real GPU"
+"""How the words of a gap begin."""
 SKIP_CODE = 125
 MISMATCH = "Collective mismatch"
 AFTER, THEN = "After: ", "Then: "

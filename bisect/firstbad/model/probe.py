@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.model.basics.serial import as_json
-from firstbad.model.evidence import Device, Evidence, RankEvidence
+from firstbad.model.evidence import NEEDS_A_REAL_GPU, Device, Evidence, RankEvidence
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.sandbox import Sandbox
@@ -123,6 +123,11 @@ class Probe:
     def stand_ins(self) -> tuple[StandIn, ...]:
         """What was replaced by something that can run here."""
         return self.evidence.stand_ins if self.evidence else ()
+
+    @property
+    def met_a_gap(self) -> bool:
+        """Whether it is a skip for what virtual GPUs lack."""
+        return self.outcome is Outcome.SKIP and NEEDS_A_REAL_GPU in (self.error or "")
 
     @property
     def timed_out(self) -> bool:

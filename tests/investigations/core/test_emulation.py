@@ -40,6 +40,20 @@ def test_a_fault_is_not_blamed_and_a_mistake_is(lab, releases, new, status, chan
 
 
 @slow
+@pytest.mark.parametrize("on_a_gpu", ["torch.fault()", pytest.param(ROUGH, marks=soak)])
+def test_a_comparison_does_not_turn_to_the_cpus_branch(lab, releases, on_a_gpu):
+    """There the first would be `qualified`, and the second `regressed`."""
+    has_one = "__import__('os').environ.get('FIRSTBAD_GPUS')"
+    new = f"{has_one} and {on_a_gpu}; return {1 + (on_a_gpu == ROUGH)}"
+    releases("return 1", new)
+    script = lab.script(f"import lib\n{CHECKED}  # x.cuda()", dependencies=["lib", "torch"])
+    result = qualify(lab, script)
+    assert result.status == "inconclusive" and "--device cuda" in result.hint.next
+    assert {probe.evidence.device for probe in result.probes} == {"cpu-emulated"}
+    assert firstbad.diff(script, **ENDS | lab.options).status in ("untestable", "inconclusive")
+
+
+@slow
 def test_no_command_blames_a_number_beside_a_new_approximation(lab, releases):
     script = releases("return 1", f"{ROUGH}; return 2")
     found = lab.bisect(script, **ENDS)

@@ -26,15 +26,19 @@ class _Refused(StartAgain):
 
 
 def in_a_fitting_setup(
-    session: Session, work: Callable[[Session], Result], answered: Callable[[Result], bool]
+    session: Session,
+    work: Callable[[Session], Result],
+    answered: Callable[[Result], bool],
+    is_final: Callable[[Result], bool] = lambda result: False,
 ) -> tuple[Session, Result]:
     """Do some work in the usual set-up, and if that gives no answer, once in the other.
 
-    Each set-up has a fresh session, so no search mixes two.
+    Each set-up has a fresh session, so no search mixes two. A first result that `is_final` stands.
     """
     session, result, grew = _on_gpus_that_do(session, work)
     trial, warn = session.judge.ledger.latest, session.tools.record.warnings.add
-    if answered(result) or not trial or (gpus := _other_count(trial, session, grew)) is None:
+    is_settled = answered(result) or is_final(result)
+    if is_settled or not trial or (gpus := _other_count(trial, session, grew)) is None:
         return session, result
     other, name = _set_up(session, gpus), session.repro.name
     outcome = "gave none either"

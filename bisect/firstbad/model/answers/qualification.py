@@ -177,6 +177,13 @@ class Row:
         return self.flaky or after.outcome is not before.outcome
 
     @property
+    def needs_real_gpus(self) -> bool:
+        """Whether it is untestable for what virtual GPUs lack, or may have done."""
+        has_a_gap = self.baseline.met_a_gap or self.candidate.met_a_gap
+        is_open = self.stood_in or self.emulated or CaseChange.UNTESTABLE in self.test_counts
+        return self.change is Change.UNTESTABLE and bool(has_a_gap or is_open)
+
+    @property
     def is_owed(self) -> bool:
         """Whether it is untestable, and the candidate cannot qualify without it."""
         if self.change is not Change.UNTESTABLE or not self.is_required:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.model.basics.text import one_line
-from firstbad.model.evidence import Case, Cause, Ending, Evidence, RankEvidence
+from firstbad.model.evidence import NEEDS_A_REAL_GPU, Case, Cause, Ending, Evidence, RankEvidence
 from firstbad.trials.supervisor.readers import stands
 from firstbad.trials.supervisor.readers.step import Reader, Step
 
@@ -39,7 +39,7 @@ class _Gap:
 
     @property
     def said(self) -> str:
-        return f"needs a real GPU: {self.call}"
+        return f"{NEEDS_A_REAL_GPU}: {self.call}"
 
     def shows_in(self, failure: RankEvidence) -> bool:
         """Whether it is behind a failure, as when a worker or a fixture passes its error on."""

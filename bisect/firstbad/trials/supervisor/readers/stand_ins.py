@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from firstbad.model.basics.text import one_line
-from firstbad.model.evidence import Ending, Evidence, RankEvidence
+from firstbad.model.evidence import NEEDS_A_REAL_GPU, Ending, Evidence, RankEvidence
 from firstbad.model.repro import name_of
 from firstbad.model.stand_ins import Kind, StandIn, merged
 from firstbad.trials.supervisor.readers.step import Reader, Step
@@ -23,7 +23,7 @@ class StandIns(Reader):
     def read(self, step: Step) -> None:
         if not step.instead and (what := next(self._needs(step), None)):
             text = next((rank.traceback for rank in step.ranks if rank.failed), "")
-            said = f"needs a real GPU: {what}"
+            said = f"{NEEDS_A_REAL_GPU}: {what}"
             step.instead = [RankEvidence(0, Ending.SKIP, "Skip", said, (), text)]
 
     def finish(self, run: Evidence, steps: Sequence[Step]) -> Evidence:
