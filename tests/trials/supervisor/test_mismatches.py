@@ -3,6 +3,7 @@
 import pytest
 
 from support import virtual
+from support.suites import PYTEST, UNITTEST, add_pytest, short, suite, write
 
 DISAGREES = """
 from _firstbad.virtual.distributed import mismatch
@@ -71,3 +72,20 @@ def test_other_errors_after_one_mismatch_are_one_bug(lab):
     lab.history("..abc", **codes, **{".": virtual.working("pass")})
     result = lab.bisect(virtual.script(lab), good="1.0.0", bad="1.0.4")
     assert (result.status, result.first_bad) == ("found", "1.0.2")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [UNITTEST, PYTEST])
+@pytest.mark.parametrize("rest", ["pass", "{}['later']"])
+def test_in_a_suite_it_fails_its_own_test_and_no_other(lab, command, rest):
+    virtual.add_torch(lab.index, code=DISAGREES)
+    add_pytest(lab.index)
+    lab.history(".")
+    tests = suite(a="pass", b=f"import torch; torch.disagree(); {rest}", c="pass")
+    write(lab.folder, {"test_it.py": tests})
+    options = {"command": command, "package": "lib", "dependencies": ["lib", "torch", "pytest"]}
+    result = lab.run(None, gpus=1, **options)
+    assert result.outcome == "fail" and result.error.startswith(SAID)
+    assert ("Then: KeyError: 'later'" in result.error) == (rest != "pass")
+    endings = {short(case.id): case.ending for case in result.evidence.cases}
+    assert endings == {"a": "ok", "b": "exception", "c": "stopped"}

@@ -17,12 +17,13 @@ import time
 from typing import Any, NoReturn, Sequence
 
 from ... import builtin, records
+from ...capture import cases, errors
+from ...hooks import wrap
 
 _SECONDS = 5.0
 """Of the processor's time, so that a rank gets as far on a busy machine."""
 _IDLE_WEIGHT = 0.25
 """What a second counts in which it had no processor."""
-_RUNNERS = ("/_pytest/runner.py", "/unittest/case.py")
 
 _happened: list[bool] = []
 
@@ -40,13 +41,14 @@ def stop(own: Any, other: Any, ended: tuple[int, int] | None = None) -> NoReturn
 
 def carry_on(own: Any, calls: Sequence[Any]) -> None:
     _tell(own, calls, None)
-    if any(frame[0].endswith(_RUNNERS) for frame in own["frames"]):
-        _exit(os._exit)  # or this test would pass, and the next ones run without their peers
     _happened.append(True)
     end = functools.partial(_end, os._exit, os.getpid(), [pid for _, pid in own["members"]])
     threading.Thread(target=_limit, args=[os._exit], daemon=True).start()
     atexit.register(end, 0)
     builtin.replace(os, "_exit", end)
+    # A test takes its process with it, or it would pass, and the next run without their peers.
+    wrap(cases, "ended", _end_with_test)
+    wrap(cases, "raised", _end_with_error)
 
 
 def is_alive(pid: int) -> bool:
@@ -68,6 +70,16 @@ def _tell(own: Any, calls: Sequence[Any], ended: tuple[int, int] | None) -> None
         said = [f"rank {call['rank']} called {call['name']} {call['what']}" for call in calls]
         said += [f"rank {ended[0]} had ended without it"] if ended else []
         print(f"Collective mismatch: {', but '.join(said)}", file=sys.stderr, flush=True)
+
+
+def _end_with_test(real: Any, test: str, ending: str, is_group: bool = False) -> None:
+    if ending != "exception":  # else its error comes next
+        os._exit(1)
+
+
+def _end_with_error(real: Any, test: str | None, error: Any, *rest: Any) -> None:
+    records.write("exception", recovered=False, **errors.describe(error))
+    os._exit(1)
 
 
 def _limit(real: Any) -> None:
