@@ -14,21 +14,18 @@
 # ///
 """Arguments choose model types, as `llama`, or single checks, as `llama/autocast`."""
 
-import contextlib
 import functools
-import re
 import tempfile
 import traceback
 
 import tally
 import torch
-from real_refusals import autocast_as_on_cuda, line_of, unless_cuda_refuses
+from real_refusals import autocast_as_on_cuda, unless_cuda_refuses, unless_it_fails_anyway
 from small_models import MODEL_TYPES, plain_cpu, small_model
 from steps import assert_agrees, assert_roughly_agrees, nudged, step
 
 torch.backends.cudnn.allow_tf32 = False
 GPU = torch.device("cuda", 0)
-MIXED_TYPES = re.compile("same dtype|expected scalar type")
 
 
 def on_the_cpu(small, model=None, **options):
@@ -132,25 +129,6 @@ def is_of_the_plan(error):
     names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
     is_planning = {"get_balanced_memory", "infer_auto_device_map", "check_device_map"} & set(names)
     return (is_planning and "get_max_memory" not in names) or "any device set" in str(error)
-
-
-@contextlib.contextmanager
-def unless_it_fails_anyway(*references):
-    """After an error, blame the model if a reference is unfit because of the same line."""
-    try:
-        yield
-    except tally.Unfit:
-        raise
-    except Exception as error:
-        for reference in references:
-            try:
-                reference()
-            except tally.Unfit as other:
-                # The CPU may stop sooner, at a kernel that it lacks for bfloat16.
-                is_later = "Unsupported dtype" in str(other) and MIXED_TYPES.search(str(error))
-                if is_later or line_of(other.__cause__) == line_of(error):
-                    raise tally.Unfit(f"it fails there anyway: {error}") from error
-        raise
 
 
 CHECKS = [float32, bfloat16, autocast, *([device_map] if torch.cuda.device_count() > 1 else [])]

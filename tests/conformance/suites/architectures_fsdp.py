@@ -8,7 +8,7 @@
 # timeout = 900
 # env = { OMP_NUM_THREADS = "1" }  # threads only wait for each other, at these sizes
 # files = [
-#   "tally.py", "steps.py", "small_configs.py", "small_exceptions.py",
+#   "tally.py", "steps.py", "real_refusals.py", "small_configs.py", "small_exceptions.py",
 #   "small_inputs.py", "small_models.py",
 # ]
 # ///
@@ -20,6 +20,7 @@ import os
 import tally
 import torch
 import torch.distributed as dist
+from real_refusals import unless_it_fails_anyway
 from small_models import MODEL_TYPES, plain_cpu, small_model
 from steps import Step, array, assert_agrees, assert_roughly_agrees, loss_of, moved, nudged, step
 from torch.distributed import fsdp
@@ -65,6 +66,15 @@ def unsharded(small, seed=0, nudge=0, dtype=torch.float32):
     names = {name for one in steps for name in one.gradients}
     means = {name: sum(one.gradients.get(name, 0) for one in steps) / ranks for name in names}
     return Step(steps[rank].loss, means)
+
+
+def with_wide_buffers(small, dtype):
+    """Cast weights alone, as FSDP 2 does."""
+    model = small.copy()
+    with plain_cpu(), tally.on_the_cpu():
+        for one in model.parameters():
+            one.data = one.data.to(dtype)
+        step(model, small.inputs, "cpu", dtype)
 
 
 def layers_of(model):
@@ -123,7 +133,9 @@ def check(small, way, dtype, exact):
         assert_agrees(way(small, dtype), exact(), varied)
     else:
         rough = unsharded(small, dtype=dtype)  # first, so that no rank is left waiting if it fails
-        assert_roughly_agrees(way(small, dtype), exact(), lambda: rough, varied)
+        with unless_it_fails_anyway(lambda: with_wide_buffers(small, dtype)):
+            got = way(small, dtype)
+        assert_roughly_agrees(got, exact(), lambda: rough, varied)
 
 
 WAYS = [fsdp1, *([fsdp2] if hasattr(fsdp, "fully_shard") else [])]

@@ -20,6 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_map
 
 _OF_DEVICES = r"same device|cuda.* should be the same|Device Propagation|device between"
+_OF_TYPES = r"same dtype|expected scalar type"
 _CPU = torch.device("cpu")
 _INDEXING = (torch.ops.aten.index, torch.ops.aten.index_put, torch.ops.aten.index_put_)
 _MOVING = {"to", "cpu", "cuda", "type", "type_as", "_pack_padded_sequence", "__get__", "__set__"}
@@ -38,7 +39,26 @@ def unless_cuda_refuses(again):
         failed = witness.failed if judge is _mixes_devices else audit.failed
         if failed is None or not judge(*failed):
             raise
-        raise Unfit(f"CUDA refuses it too: {line_of(error)}") from error
+        raise Unfit(f"CUDA refuses it too: {_line_of(error)}") from error
+
+
+@contextlib.contextmanager
+def unless_it_fails_anyway(*references):
+    """After an error, blame the model if a reference is unfit because of the same line."""
+    try:
+        yield
+    except Unfit:
+        raise
+    except Exception as error:
+        for reference in references:
+            try:
+                reference()
+            except Unfit as other:
+                # The CPU may stop sooner, at a kernel that it lacks for bfloat16.
+                is_later = "Unsupported dtype" in str(other) and re.search(_OF_TYPES, str(error))
+                if is_later or _line_of(other.__cause__) == _line_of(error):
+                    raise Unfit(f"it fails there anyway: {error}") from error
+        raise
 
 
 @contextlib.contextmanager
@@ -63,7 +83,7 @@ def autocast_as_on_cuda():
         yield
 
 
-def line_of(error):
+def _line_of(error):
     """Return the last line of transformers' that an error came through."""
     frames = traceback.extract_tb(error.__traceback__)
     frames = [one for one in frames if "transformers" in Path(one.filename).parts] or frames
@@ -80,7 +100,7 @@ class _Audit(TorchFunctionMode):
         try:
             result = function(*args, **kwargs)
         except RuntimeError:
-            self.failed = (name, given)
+            self.failed = (name, kwargs.get("mode", ""), given)
             raise
         is_told = kwargs.get("device") is not None or name in _MOVING
         if not is_told and not isinstance(function, torch._ops.OpOverload):
@@ -131,15 +151,16 @@ def _mixes_devices(op, args, kwargs):
     return False
 
 
-def _lacks_bfloat16(name, given):
+def _lacks_bfloat16(name, variant, given):
     from torch.testing._internal.common_methods_invocations import op_db
 
     entries = [one for one in op_db if one.name.rpartition(".")[2] == name.rstrip("_")]
+    entries = [one for one in entries if one.variant_test_name == variant]
     is_lacking = any(torch.bfloat16 not in one.supported_dtypes("cuda") for one in entries)
     return is_lacking and given[0].dtype == torch.bfloat16
 
 
-def _has_a_wider_mask(name, given):
+def _has_a_wider_mask(name, variant, given):
     """The CPU takes it. CUDA's efficient attention, the first kernel to take masks, does not."""
     types = [one.dtype for one in given[::3]]
     return name == "scaled_dot_product_attention" and types == [torch.bfloat16, torch.float32]
