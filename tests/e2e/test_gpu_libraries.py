@@ -1,4 +1,4 @@
-"""Triton, DeepSpeed, torch.compile, NVML and nvidia-smi on virtual GPUs."""
+"""Triton, DeepSpeed, torchvision, torch.compile, NVML and nvidia-smi on virtual GPUs."""
 
 import pytest
 
@@ -20,6 +20,11 @@ def test_tritons_kernels_run(probe, torch):
 @pytest.mark.parametrize("torch", ["2.0.1", "2.3.0", "2.7.1", "newest"])
 def test_each_form_of_compile_runs(probe, torch):
     assert stood_in_for(probe("compiled", torch)) == ["torch"]
+
+
+@pytest.mark.parametrize("torch", ["2.7.1", "newest"])
+def test_torchvisions_operators_follow_autocast(probe, torch):
+    assert stood_in_for(probe("detection", torch)) == []
 
 
 def test_a_failure_for_want_of_its_own_backend_is_a_gap(probe):

@@ -5,6 +5,7 @@ torch's own cast only what is really on a GPU. The lists are those of its docume
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import warnings
 from typing import Any, Callable
@@ -12,7 +13,7 @@ from typing import Any, Callable
 import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
-from ...hooks import wrap
+from ...hooks import after_import, wrap
 from .. import gaps
 from ..labels import where_is
 from ..patching import VERSION, has_kernel, holding
@@ -39,6 +40,7 @@ _WIDEST = (
 
 _RECURRENT = "lstm gru rnn_tanh rnn_relu"
 """On a GPU these end in one operator of cuDNN, which autocast knows."""
+_OF_TORCHVISION = "nms roi_align roi_pool ps_roi_align ps_roi_pool deform_conv2d"
 
 _KEY, _PARTS = "AutocastCUDA", "CompositeImplicitAutograd"
 _key = getattr(torch._C.DispatchKey, _KEY)
@@ -48,6 +50,7 @@ _Exclude = getattr(torch._C, "_ExcludeDispatchKeyGuard", None) or torch._C.Exclu
 
 def patch() -> None:
     wrap(torch, "set_autocast_enabled", _set_enabled)
+    after_import("torchvision", _register_torchvisions)
 
 
 def _set_enabled(real: Any, *args: Any) -> None:
@@ -75,6 +78,30 @@ def _register() -> Any:
                     if has_kernel(op, _KEY) or (names is _RECURRENT and has_kernel(op, _PARTS)):
                         library.impl(op, _kernel(op, policy), _KEY)
     return library
+
+
+@functools.lru_cache(maxsize=None)
+def _register_torchvisions(module: Any) -> Any:
+    library = torch.library.Library("torchvision", "IMPL")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in _OF_TORCHVISION.split():
+            # One that a release lacks, or casts for in Python, needs nothing.
+            with contextlib.suppress(AttributeError, RuntimeError):
+                op = getattr(torch.ops.torchvision, name).default
+                library.impl(op, _in_float32(op), _KEY)
+    return library
+
+
+def _in_float32(op: Any) -> Any:
+    """Its results go back to the type of its input."""
+    widened = _kernel(op, lambda _: torch.float32)
+
+    def kernel(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = widened(x, *args, **kwargs)
+        return tree_map(lambda one: one.to(x.dtype) if _is_eligible(one) else one, result)
+
+    return kernel
 
 
 def _kernel(op: Any, policy: Callable[[Any], Any]) -> Any:
