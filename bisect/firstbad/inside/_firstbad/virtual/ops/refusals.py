@@ -42,14 +42,15 @@ def reword(about: Operator, error: Exception, args: Any) -> None:
         said = f"Input type ({x}) and weight type ({weight}) should be the same"
         if x != weight:
             raise RuntimeError(said) from None
-    if "batch_norm" in about.name and "mixed dtype" in said and args[0].element_size() > 2:
-        kinds = (one.type() for one in args[1:] if isinstance(one, torch.Tensor))
-        odd = next(kind for kind in kinds if kind != args[0].type())
-        raise RuntimeError(
-            "Expected tensor for argument #1 'input' to have the same type as tensor for argument "
-            f"#2 'weight'; but type {args[0].type()} does not equal {odd} "
-            "(while checking arguments for cudnn_batch_norm)"
-        ) from None
+    if "batch_norm" in about.name and "mixed dtype" in said and args[1] is not None:
+        x, weight = (one.type() for one in args[:2])
+        # cuDNN takes no bfloat16, and the kernel that does is not as strict.
+        if x != weight and args[0].element_size() > 2 and "BFloat16" not in weight:
+            raise RuntimeError(
+                "Expected tensor for argument #1 'input' to have the same type as tensor for "
+                f"argument #2 'weight'; but type {x} does not equal {weight} "
+                "(while checking arguments for cudnn_batch_norm)"
+            ) from None
     if _OF_META.search(said) and re.search(r"\bcpu\b", said):  # a weight that was never loaded
         tensors = (one for one in tree_flatten(args)[0] if isinstance(one, torch.Tensor))
         gpu = device_at(max(map(where_is, tensors)))
