@@ -16,6 +16,9 @@ FEWEST = {
     "operators": 7000,
     "modules": 100,
     "optimizers": 500,
+    "architectures": 400,
+    "architectures_fsdp": 20,
+    "accelerate_scripts": 9,
 }
 MOST_GAPS = 0.02
 

@@ -81,7 +81,9 @@ class ShownProbe(Serial):
             shown = replace(shown, driver=probe.evidence.driver, settings=probe.evidence.settings)
         if not (whole and probe.locked and probe.evidence):
             return shown
-        others = (r for r in probe.evidence.ranks if r.failed and r is not probe.witness)
+        others = [r for r in probe.evidence.ranks if r.failed and r is not probe.witness]
+        if probe.witness and probe.witness.beside:  # a mismatch and its sequel share one text
+            others = [r for r in others if r.traceback != probe.witness.traceback]
         unlisted = {one.name: one.version for one in probe.stand_ins if one.version}
         return replace(
             shown,

@@ -253,7 +253,7 @@ def _script(
     for name in apart:
         yield _stand_in_or_build(name, good, bad, _gpus(answer, context))
     yield ""
-    hangs = bool(re.match(rf"Timeout|{MISMATCH}", bad.error or ""))
+    hangs = bool(re.search(rf"^Timeout|{MISMATCH}", bad.error or ""))
     lines = "\n".join(recipes.launches(script, bad, hangs, _PORT))
     if str(_PORT) in lines:
         yield _FREE_PORT

@@ -17,7 +17,7 @@ from firstbad.model.stand_ins import merged
 from firstbad.reports.answer import ABSENT, Answer, Blame, ShownCommit, ShownProbe
 
 _EMULATED = (
-    "The GPUs were emulated on CPU: the libraries' own code ran, with gloo in NCCL's place. "
+    "The GPUs were emulated on CPU: the libraries' own code ran, with a stand-in for NCCL. "
     "These runs used no real GPU."
 )
 _DIFF_LINES = 14

@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import sys
+import threading
 
 from .... import records
 from ... import hardware
@@ -81,7 +82,8 @@ def used(gpu: int) -> int:
 
 
 def idle(reading: str) -> int:
-    _note_idling()
+    if threading.current_thread() is threading.main_thread():  # not for wandb's monitor
+        _note_idling()
     return IDLE[reading]
 
 
