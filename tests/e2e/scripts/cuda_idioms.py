@@ -28,8 +28,10 @@ def check_assigning_through_indices_on_the_host():
     assert x.tolist() == [[-math.inf, 2, -math.inf], [1, 1, 1]]
     with raises("same device"):
         x.index_fill_(0, torch.tensor([0]), 1.0)
-    with raises("indices should be either on cpu"):
-        torch.ones(2)[ones(1).long()] = 0.0
+    on_host = torch.ones(3)
+    on_host[ones(1).long()], on_host[torch.arange(3).cuda() > 1] = 0.0, 2.0
+    assert on_host.tolist() == [1, 0, 2]
+    assert on_host.index_put((ones(1).long(),), torch.ones(1)).device == CPU
 
 
 def check_gradients_go_back_to_their_devices():
@@ -115,6 +117,11 @@ def check_autocast_ends_after_an_error():
         kept = error
     del kept
     assert (ones(2, 2) @ ones(2, 2)).dtype == torch.float32
+
+
+def check_autocast_leaves_a_type_that_is_asked_for():
+    with torch.autocast("cuda"):
+        assert torch.linalg.vector_norm(ones(2).half(), dtype=torch.half).dtype == torch.half
 
 
 def check_profiling():

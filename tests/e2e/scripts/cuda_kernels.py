@@ -153,6 +153,8 @@ def check_common_mistakes_in_cudas_words():
         F.conv1d(ones(1, 1, 1).double(), ones(1, 1, 1))
     with raises("'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long"):
         nn.utils.rnn.pack_padded_sequence(ones(2, 1, 1), ones(1).long())
+    with raises("nll_loss_forward_reduce_cuda_kernel_2d_index.* not implemented for 'Int'"):
+        F.cross_entropy(ones(2, 3), ones(2).int())
     with raises("without overflow"):
         ones(2).half().masked_fill(ones(2) > 0, -1e9)
     assert ones(2).half().clamp(min=-1e9).tolist() == [1, 1]

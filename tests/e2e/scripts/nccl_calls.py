@@ -62,6 +62,14 @@ def a_rank_goes_on_before_its_peer_comes():
 
 
 @check()
+def a_list_on_the_host_is_gathered_into():
+    if not hasattr(dist, "ProcessGroupNCCL2"):
+        parts = [torch.zeros(1) for _ in range(2)]
+        dist.all_gather(parts, gpu(dist.get_rank()))
+        assert [(one.item(), one.is_cuda) for one in parts] == [(0, False), (1, False)]
+
+
+@check()
 def a_wait_holds_up_no_host():
     for read in (lambda x: x.tolist(), lambda x: [(x + 0).item()], lambda x: x.cpu().tolist()):
         if rank:

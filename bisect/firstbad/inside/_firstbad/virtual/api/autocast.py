@@ -32,7 +32,9 @@ _FLOAT32 = """
     triplet_margin_loss multi_margin_loss binary_cross_entropy_with_logits dist pdist cdist renorm
     logsumexp upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d
     upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d prod softmax log_softmax cumprod
-    cumsum linalg_vector_norm linalg_matrix_norm sum norm
+    cumsum linalg_vector_norm linalg_matrix_norm sum norm _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d _upsample_bilinear2d_aa
+    _upsample_bicubic2d_aa
 """
 _WIDEST = (
     "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
@@ -107,6 +109,8 @@ def _in_float32(op: Any) -> Any:
 def _kernel(op: Any, policy: Callable[[Any], Any]) -> Any:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         with holding(_Exclude(_ONLY_THAT)):
+            if any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values())):
+                return op(*args, **kwargs)  # as in `x.norm(dtype=torch.half)`
             dtype = policy(args)
             cast = tree_map(lambda one: one.to(dtype) if _is_eligible(one) else one, (args, kwargs))
             return op(*cast[0], **cast[1])

@@ -85,6 +85,8 @@ def _made(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = real.__name__
     follows = "_like" in name or (has_input and name.startswith(("new_", "normal")))
     device = kwargs.get("device")
+    if device is None and has_input and name.endswith("space") and kwargs.get("out") is None:
+        device = CPU  # wherever the ends of a `linspace` are
     if device is not None:
         kwargs["device"] = CPU if kwargs.get("out") is not None else devices.disguised(device)
     made = real(*args, **kwargs)

@@ -103,7 +103,10 @@ class Communicator:
     def serve(self, method: Any, args: Any, kwargs: Any, placed: bool = True) -> Work:
         """Check a call's tensors as torch does, and start it. `placed` if their labels are sure."""
         tensors = tensors_in(args)
-        gpu = rules.place(tensors if placed else [], self.bound)
+        # A list that `all_gather` fills gets copies, which may go anywhere.
+        are_copied = method.__name__ == "all_gather" and not rules.IS_REWRITTEN
+        on_gpu = tensors_in(args[1:]) if are_copied else tensors
+        gpu = rules.place(on_gpu if placed else [], self.bound)
         devices.initialize()
         self._gpu = None if gpu is None else devices.visible()[gpu]
         await_writers(self, tensors)

@@ -93,6 +93,7 @@ def _place(about: Operator, args: Any, kwargs: Any) -> tuple[int, bool]:
     elif is_mixed and about.namespace == "aten":
         given = list(_tensors(about.arguments, args, kwargs))
         mixing.check(about.op, about.name, given, about.writes_first)
+        where = found[0].where if about.name in mixing.INDEXING and found[0].where != ANY else where
     return max(where, HOST) if about.name in _ADOPTING else where, is_empty
 
 

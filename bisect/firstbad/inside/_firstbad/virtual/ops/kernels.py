@@ -20,7 +20,7 @@ _WIDER = {
 }
 _NO_KERNEL = re.compile(r"with arguments from the '\w*CPU' backend")
 _NOT_FOR_TYPE = re.compile(r"\"(.+)\" not implemented for '(\w+)'")
-_LACKS = re.compile(r"(?i)cpu|mkl|dnn|unsupported|not (yet )?(support|implement)")
+_LACKS = re.compile(r"(?i)cpu|mkl|dnn|unsupported|not (yet )?(support|implement)|^sparse_sampled")
 _WITH_WIDE_SCALARS = re.compile(r"(_foreach_)?(add|r?sub|clamp|hardtanh|leaky_relu|pow|lerp)")
 """On CUDA these hold a number in float32, so it need not fit the tensor's type."""
 _MATMULS = {"mm", "addmm", "bmm", "baddbmm"}

@@ -18,12 +18,13 @@ Given = Tuple[str, Any, int]
 FREE = {
     "copy_", "copy", "_foreach_copy_", "_foreach_copy", "_to_copy", "set_", "is_set_to",
     "is_same_size", "_has_compatible_shallow_copy_type", "resize_as_", "record_stream",
-    "slice_scatter", "diagonal_scatter",
+    "slice_scatter", "diagonal_scatter", "select_scatter", "as_strided_scatter",
     "_pack_padded_sequence", "_ctc_loss", "_ctc_loss_backward", "_new_zeros_with_same_feature_meta",
     "_nested_tensor_from_mask_left_aligned", "_nested_view_from_buffer", "_assert_tensor_metadata",
 }  # fmt: skip
-_INDEXING = {
+INDEXING = {
     "index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put",
+    "_unsafe_masked_index", "_unsafe_masked_index_put_accumulate",
 }  # fmt: skip
 # `x[index] = 1` takes these shortcuts only if both are on one device, which to C++ they always are.
 _FILLING = {"index_fill_", "masked_fill_"}
@@ -45,8 +46,8 @@ def check(op: Any, name: str, given: Sequence[Given], writes_first: bool) -> Non
     if thread.is_indexing and name in _FILLING:
         given = [("indices", *one[1:]) if one[0] in ("index", "mask") else one for one in given]
         name = "index_put_"
-    if name in _INDEXING:
-        given = _without_indices(given)
+    if name in INDEXING:
+        given = _without_indices(given, is_read="put" not in name)
     # A number on the host is passed by value, unless it is to be written to.
     written = given[0][1] if writes_first and given and name != "fill_" else None
     placed = [one for one in given if one[2] != HOST or one[1].dim() or one[1] is written]
@@ -58,9 +59,11 @@ def check(op: Any, name: str, given: Sequence[Given], writes_first: bool) -> Non
     gradients.send_home(one for _, one, where in given if where == HOST and not one.dim())
 
 
-def _without_indices(given: Sequence[Given]) -> list[Given]:
+def _without_indices(given: Sequence[Given], is_read: bool) -> list[Given]:
+    """To read, they may be on the host. To write, they may be anywhere."""
     home = next((where for name, _, where in given if name == "self"), ANY)
-    if home != ANY and any(n == "indices" and where not in (HOST, home) for n, _, where in given):
+    places = {where for name, _, where in given if name == "indices"}
+    if is_read and home != ANY and places - {HOST, home}:
         raise RuntimeError(
             "indices should be either on cpu or on the same device as the indexed tensor "
             f"({device_at(home)})"
@@ -75,7 +78,7 @@ def _message(op: Any, name: str, first: Given, odd: Given) -> str:
     if name == "convolution" and HOST in (first[2], odd[2]):
         kinds = f"Input type ({first[1].type()}) and {odd[0]} type ({odd[1].type()})"
         return f"{kinds} should be the same"
-    if torch.Tag.pointwise in op.tags or name in _ITERATED or name in _INDEXING:
+    if torch.Tag.pointwise in op.tags or name in _ITERATED or name in INDEXING:
         one, other = (other, one) if first[2] == HOST else (one, other)
         return f"{_SAME} found at least two devices, {one} and {other}!"
     name, names = _THROUGH.get(name, (name, {}))

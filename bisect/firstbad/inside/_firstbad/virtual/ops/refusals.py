@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_flatten
 
 from ..devices import cuda_error
 from ..labels import device_at, storage_of, where_is
+from . import rules
 from .operator import Operator
 
 _OUT_OF_RANGE = re.compile(
@@ -21,6 +22,8 @@ _ASSERTING = re.compile(
     r"_?(unsafe_)?index|embedding|gather|scatter|take|put|nll_loss|multinomial|binary_cross_entropy"
 )
 _OF_A_CONVOLUTIONS_TYPES = re.compile(r"Input type \(.+\) and weight type|expected scalar")
+_BFLOAT16 = ("torch.cuda.BFloat16Tensor", "CUDABFloat16Type")
+_OF_A_TARGET = re.compile(r"expected (scalar type Long but found|target dtype.*got) (\w+)")
 _OF_META = re.compile(r"\bdevices?\b.*\bmeta\b")
 _READS_NO_DATA = re.compile(r"new_|\w+_like$|set_|resize_|is_|_has_|record_stream|_assert_tensor")
 _UNALLOCATED = (
@@ -38,14 +41,17 @@ def reword(about: Operator, error: Exception, args: Any) -> None:
     if about.name == "mm" and said.startswith("expected m1 and m2 to have the same dtype"):
         raise RuntimeError(said.replace("m1 and m2", "mat1 and mat2")) from None
     if about.name == "convolution" and _OF_A_CONVOLUTIONS_TYPES.match(said):
-        x, weight = (one.type() for one in args[:2])
+        x, weight = (one.type().replace(*_BFLOAT16) for one in args[:2])
         said = f"Input type ({x}) and weight type ({weight}) should be the same"
         if x != weight:
             raise RuntimeError(said) from None
+    if about.name == "nll_loss_forward" and (found := _OF_A_TARGET.match(said)):
+        rules.refuse("nll_loss_forward_reduce_cuda_kernel_2d_index", found[2])
     if "batch_norm" in about.name and "mixed dtype" in said and args[1] is not None:
         x, weight = (one.type() for one in args[:2])
-        # cuDNN takes no bfloat16, and the kernel that does is not as strict.
-        if x != weight and args[0].element_size() > 2 and "BFloat16" not in weight:
+        if args[0].dtype == torch.float32 and "BFloat16" in weight:  # which cuDNN does not take
+            raise RuntimeError("Expected weight to have type Float but got BFloat16") from None
+        if x != weight and args[0].element_size() > 2:
             raise RuntimeError(
                 "Expected tensor for argument #1 'input' to have the same type as tensor for "
                 f"argument #2 'weight'; but type {x} does not equal {weight} "
