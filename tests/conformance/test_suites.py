@@ -39,7 +39,8 @@ def test_no_false_failure_and_few_gaps(suite, torch, tmp_path, record_property):
     }
     counts = Counter(kind for kind, _ in outcomes.values())
     record_property("counts", [suite, probe.locked.versions["torch"], *(counts[k] for k in order)])
-    record_property("gaps", Counter(why for kind, why in outcomes.values() if kind == "gap"))
+    gaps = Counter(why for kind, why in outcomes.values() if kind == "gap")
+    record_property("gaps", dict(gaps))
     assert not {name: why for name, (kind, why) in outcomes.items() if kind == "WRONG"}
     assert counts["ok"] >= FEWEST[suite]
     assert counts["gap"] < MOST_GAPS * (counts["ok"] + counts["gap"])
