@@ -54,6 +54,27 @@ def test_a_comparison_does_not_turn_to_the_cpus_branch(lab, releases, on_a_gpu):
 
 
 @slow
+@pytest.mark.parametrize(
+    ("old", "on_the_cpu"),
+    [
+        ("return 1", "1 / 0"),
+        pytest.param(
+            "on_a_gpu and torch.fault(); return 1", "raise RuntimeError(LACKS)", marks=soak
+        ),
+    ],
+)
+def test_a_search_does_not_blame_the_cpu_for_a_gap(lab, releases, old, on_the_cpu):
+    """Without GPUs the new release fails, but the program was written for them."""
+    first = "on_a_gpu = __import__('os').environ.get('FIRSTBAD_GPUS'); "
+    lacks = repr("\"histogram_cpu\" not implemented for 'Int'")
+    releases(
+        first + old, f"{first}on_a_gpu and torch.fault(); {on_the_cpu}".replace("LACKS", lacks)
+    )
+    script = lab.script(f"import lib\n{CHECKED}  # x.cuda()", dependencies=["lib", "torch"])
+    assert lab.bisect(script, **ENDS).status == "untestable"
+
+
+@slow
 def test_no_command_blames_a_number_beside_a_new_approximation(lab, releases):
     script = releases("return 1", f"{ROUGH}; return 2")
     found = lab.bisect(script, **ENDS)

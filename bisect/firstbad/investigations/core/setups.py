@@ -37,7 +37,7 @@ def in_a_fitting_setup(
     """
     session, result, grew = _on_gpus_that_do(session, work)
     trial, warn = session.judge.ledger.latest, session.tools.record.warnings.add
-    is_settled = answered(result) or is_final(result)
+    is_settled = answered(result) or is_final(result) or _a_gap_parts_them(session)
     if is_settled or not trial or (gpus := _other_count(trial, session, grew)) is None:
         return session, result
     other, name = _set_up(session, gpus), session.repro.name
@@ -54,6 +54,12 @@ def in_a_fitting_setup(
     other.take_back_warnings()
     warn(f"{name} gave no answer {_words(session)}, and {_words(other)} it {outcome}.")
     return session, result
+
+
+def _a_gap_parts_them(session: Session) -> bool:
+    """Whether only some candidates met one. Those might fail without GPUs, and be blamed for it."""
+    probes = [*session.judge.probes()]
+    return any(one.met_a_gap for one in probes) and any(one.outcome.testable for one in probes)
 
 
 def _on_gpus_that_do(

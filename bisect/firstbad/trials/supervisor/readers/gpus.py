@@ -13,6 +13,8 @@ _NO_GPU = re.compile(
     r"No CUDA GPUs are available|only supported with GPUs|doesn't have NCCL built in"
     r"|torch\.cuda\.is_available\(\) is False|has no attribute '_cuda_\w+'|No supported gpu backend"
 )
+_CPU_LACKS = re.compile(r"not implemented (for '|on the CPU)|from the 'CPU' backend")
+"""A program that was written for a GPU would not have asked the CPU for that kernel."""
 
 
 class RealGpus(Reader):
@@ -28,8 +30,9 @@ class NoGpus(Reader):
         """Turn a failure for want of a GPU into a skip, if firstbad chose to give it none."""
         if self.job.trial.virtual_gpus or not self.job.trial.setup_is_ours:
             return
+        signs = [DRIVER, _NO_GPU, *[_CPU_LACKS] * bool(self.job.repro.likely_gpus)]
         for rank in (one for one in step.ranks if one.failed):
-            if any(DRIVER.search(c.error) or _NO_GPU.search(c.error) for c in rank.chain):
+            if any(sign.search(cause.error) for sign in signs for cause in rank.chain):
                 said = f"needs a GPU: {one_line(rank.error)}"
                 skip = replace(rank, ending=Ending.SKIP, type="Skip", message=said, causes=())
                 step.instead = [skip, *step.ranks]  # they stay, for an `expect` that names one
