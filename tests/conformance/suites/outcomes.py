@@ -1,7 +1,8 @@
 """Write down what each operator does with right and wrong inputs, to compare two kinds of GPU.
 
 Run `python outcomes.py FILE` on a real GPU and on a virtual one, under the same torch, and compare
-the files. After a crash it goes on with the next operator. `PART=2/16` takes a part of them.
+the files with `compare_outcomes.py`.
+After a crash it goes on with the next operator. `PART=2/16` takes a part of them.
 """
 
 import contextlib

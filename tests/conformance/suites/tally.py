@@ -1,6 +1,6 @@
 """Run a suite's checks, and print a line for each: `ok`, `gap`, `WRONG` or `unfit`, and its name.
 
-The suites are plain CUDA programs, so they run on real GPUs too.
+The suites are plain CUDA programs. A real GPU rounds otherwise, so there some values differ.
 """
 
 import contextlib
