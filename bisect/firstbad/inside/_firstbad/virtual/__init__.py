@@ -4,6 +4,8 @@ Each storage has a label, which tensors report as their device and a dispatch mo
 checks. Libraries are told that there are GPUs, and take their real GPU branches.
 """
 
+import sys
+
 from ..hooks import after_import
 from .libraries import monitoring
 
@@ -47,3 +49,4 @@ def _patch(torch: object) -> None:
         for part in _PARTS:
             __import__(f"{__name__}.{part}", fromlist=["patch"]).patch()
         watch.guard_entries(torch)
+        sys.modules[f"{__name__}.devices"].on_start.append(watch.follow_every_error)

@@ -24,6 +24,10 @@ _ENTRIES = ("torch.cuda", "torch._C")
 
 def begin() -> None:
     errors.observers.append(functools.partial(gaps.look_at, is_caught=False))
+
+
+def follow_every_error() -> None:
+    """Left until a GPU is first used, since imports raise errors by the ten thousand."""
     if _monitoring and _monitoring.get_tool(_TOOL) is None:
         _monitoring.use_tool_id(_TOOL, "firstbad")
         _monitoring.register_callback(_TOOL, _monitoring.events.RAISE, _on_raise)
