@@ -193,7 +193,7 @@ def check_an_optimizers_state_is_like_its_weight():
         resumed(torch.Tensor.half, foreach=True)
     with raises("Tensors of the same index must be on the same device and the same dtype"):
         resumed(torch.Tensor.cpu, torch.bfloat16, foreach=True)
-    with raises("must have same dtype, device, and layout"):
+    with raises("on the same device.*exp_avgs.*wrapper_CUDA___fused_adamw_"):
         resumed(torch.Tensor.cpu, fused=True)
     with raises("must have same dtype, device, and layout"):
         resumed(torch.Tensor.float, torch.bfloat16, fused=True)

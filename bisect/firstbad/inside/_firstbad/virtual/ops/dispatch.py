@@ -186,6 +186,8 @@ def _check_each(about: Operator, args: Any) -> None:
         for row in zip(*(value for value in args if isinstance(value, (list, tuple)))):
             given = list(_tensors(["self"], [row], {}))
             mixing.check(torch.ops.aten.add.Tensor, "add", given, about.writes_first)
+    elif about.name.startswith("_fused_adam"):
+        mixing.check(about.op, about.name, list(_tensors(about.arguments[:4], args, {})), False)
 
 
 def _label(result: Any, about: Operator, where: int, args: Any) -> None:

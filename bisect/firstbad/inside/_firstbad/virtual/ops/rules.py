@@ -12,7 +12,6 @@ from typing import Any, Callable
 import torch
 
 from .. import gaps
-from ..labels import HOST, where_is
 from ..patching import VERSION
 
 _NEWEST = (2, 16)
@@ -153,8 +152,7 @@ def _states_like_their_weights(args: Any) -> None:
     """The CPU checks nothing. A release that takes no bfloat16 states has refused them by now."""
     for param, grad, *states in zip(*args[:4]):
         kinds = (param.dtype, torch.bfloat16 if param.dtype == torch.float32 else None)
-        is_alike = grad.dtype == param.dtype and all(one.dtype in kinds for one in states)
-        if not is_alike or HOST in map(where_is, (grad, *states)):
+        if grad.dtype != param.dtype or any(one.dtype not in kinds for one in states):
             raise RuntimeError(
                 "params, grads, exp_avgs, and exp_avg_sqs must have same dtype, device, and layout"
             )
