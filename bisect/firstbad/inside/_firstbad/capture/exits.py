@@ -88,11 +88,8 @@ def _watch_hard_exit() -> None:
 
     def _exit(status: int) -> NoReturn:
         try:
-            # multiprocessing catches a child's SystemExit, and ends it this way.
-            asked = next((one for one in _asked if one["code"] == status), None)
             if status:
-                handled = sys.exc_info()[1]
-                records.write("exit", **asked or _describe(status, sys._getframe(1), handled))
+                note_hard_exit(status, sys._getframe(1))
             else:
                 records.write("left", frames=_stack(sys._getframe(1)))
             _end()
@@ -100,6 +97,12 @@ def _watch_hard_exit() -> None:
             real(status)
 
     builtin.replace(os, "_exit", _exit)
+
+
+def note_hard_exit(status: int, caller: FrameType) -> None:
+    # multiprocessing catches a child's SystemExit, and ends it this way.
+    asked = next((one for one in _asked if one["code"] == status), None)
+    records.write("exit", **asked or _describe(status, caller, sys.exc_info()[1]))
 
 
 def _stack(frame: FrameType | None) -> list[tuple[str, int, str]]:

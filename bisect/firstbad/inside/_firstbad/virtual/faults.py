@@ -47,7 +47,7 @@ def fault_in(error: BaseException, steps: list[Step], is_caught: bool) -> str | 
     start = max((at + 1 for at, step in enumerate(steps) if step.is_foreign), default=0)
     tail = steps[start:]
     said = error.args[0] if error.args and isinstance(error.args[0], str) else ""
-    if isinstance(error, RecursionError) and len(tail) < _DEEP:
+    if "maximum recursion depth" in said and len(tail) < _DEEP:  # ctypes gives it another type
         return None
     raised = next((at for at, step in enumerate(tail) if step.is_ours and step.raises), None)
     if own := next(_own_work(tail if raised is None else tail[: raised + 1]), None):

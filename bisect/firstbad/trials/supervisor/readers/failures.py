@@ -123,7 +123,10 @@ def _with_others(
 
 def _explained(outer: RankEvidence, others: Sequence[_Other]) -> list[RankEvidence]:
     """Take for real a failure in a library before any other, and of children each one."""
-    if mismatches := [o for o in others if o[2] and _is_of_a_mismatch(o[1])]:
+    quotes_a_child = outer.type.endswith("ProcessRaisedException")
+    if mismatches := [o for o in others if (o[2] or quotes_a_child) and _is_of_a_mismatch(o[1])]:
+        if quotes_a_child:  # which child ended first is chance, and each has its own account
+            outer = replace(outer, message=outer.message.partition(printed.TRACEBACK)[0], causes=())
         return [behind(outer, failure, via, True) for via, failure, _ in mismatches]
     likeliest = sorted((o for o in others if o[2]), key=lambda o: not _in_a_library(o[1]))
     chosen = likeliest[:1]

@@ -17,7 +17,7 @@ import time
 from typing import Any, NoReturn, Sequence
 
 from ... import builtin, records
-from ...capture import cases, errors
+from ...capture import cases, errors, exits
 from ...hooks import wrap
 
 _SECONDS = 5.0
@@ -95,6 +95,8 @@ def _end(real: Any, rank: int, peers: Sequence[int], status: int) -> None:
     """Let the peers get as far as they do, since a launcher ends them all once one has failed."""
     if os.getpid() != rank:  # a child, such as a loader's worker
         real(status)
+    if status:  # now, since its parent may end it as soon as a peer has gone
+        exits.note_hard_exit(status, sys._getframe(1))
     records.raise_flag(f"{rank}.through")
     while any(is_alive(pid) and not records.flag_is_up(f"{pid}.through") for pid in peers):
         time.sleep(0.02)
