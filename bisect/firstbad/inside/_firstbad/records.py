@@ -25,6 +25,7 @@ _now, _pid, _open, _write, _close = time.time, os.getpid, os.open, os.write, os.
 totals = {"operators": 0, "collectives": 0, "collective-bytes": 0}
 """What the instruments count for `measure`, which need not be running."""
 _rank: list[int] = []
+_stood_in: set[tuple[str, str, int]] = set()
 
 
 class Fork:
@@ -64,6 +65,13 @@ def flag_is_up(name: str) -> bool:
 def write(kind: str, **fields: object) -> None:
     line = dumps({"kind": kind, "time": _now(), **fields}) + "\n"
     append(path("records"), line.encode())
+
+
+def stand_in(package: str, by: str, **more: object) -> None:
+    """Record it once in each process: a warm start inherits its imports, but not its records."""
+    if (package, by, _pid()) not in _stood_in:
+        _stood_in.add((package, by, _pid()))
+        write("stand-in", of="package", name=package, by=by, **more)
 
 
 def append(file: str, data: bytes) -> None:

@@ -19,7 +19,6 @@ _HOMES = {"flash-attn": "flash"}
 """Each is a package here, whose `MODULES` say what the modules of the original hold."""
 
 versions = dict(one.split("==") for one in os.environ.get("FIRSTBAD_STAND_INS", "").split())
-_recorded: set[tuple[str, int]] = set()
 
 
 def install() -> None:
@@ -28,10 +27,7 @@ def install() -> None:
 
 
 def used(name: str) -> None:
-    """Record it once in each process: a warm start inherits the import, but not the record."""
-    if (name, os.getpid()) not in _recorded:
-        _recorded.add((name, os.getpid()))
-        records.write("stand-in", of="package", name=name, by="plain torch")
+    records.stand_in(name, "plain torch")
 
 
 class _Finder:

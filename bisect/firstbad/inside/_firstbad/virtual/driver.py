@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..hooks import wrap
-from .gaps import refuse
+from .gaps import refuse, refusing
 from .patching import in_cuda
 
 _OF_THE_DRIVER = (
@@ -19,18 +19,14 @@ _OF_THE_DRIVER = (
 
 def patch() -> None:
     names = (name for name in _OF_THE_DRIVER if hasattr(torch.cuda, name))
-    in_cuda(**{name: _refusing(f"torch.cuda.{name}") for name in names})
+    in_cuda(**{name: refusing(f"torch.cuda.{name}") for name in names})
     for name in ("CUDAGraph", "ExternalStream", "MemPool"):
         if hasattr(torch.cuda, name):
-            getattr(torch.cuda, name).__new__ = _refusing(f"torch.cuda.{name}")
+            getattr(torch.cuda, name).__new__ = refusing(f"torch.cuda.{name}")
     for name, member in list(vars(torch._C).items()):
         if name.startswith(("_cuda_", "_nccl_")) and type(member) is type(len):
             wrap(torch._C, name, _unless_it_fails)
-    torch.UntypedStorage._share_cuda_ = _refusing("Sharing a GPU's tensor between processes")
-
-
-def _refusing(call: str) -> Any:
-    return lambda *args, **kwargs: refuse(call)
+    torch.UntypedStorage._share_cuda_ = refusing("Sharing a GPU's tensor between processes")
 
 
 def _unless_it_fails(real: Any, /, *args: Any, **kwargs: Any) -> Any:

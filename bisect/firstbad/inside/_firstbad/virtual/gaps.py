@@ -31,6 +31,11 @@ def refuse(call: str) -> NoReturn:
     raise RuntimeError(said)
 
 
+def refusing(call: str) -> Any:
+    """Make a function that is a gap once it is called."""
+    return lambda *args, **kwargs: refuse(call)
+
+
 @functools.lru_cache(maxsize=None)
 def doubt(call: str) -> None:
     """Record a gap that counts only if the program then fails."""

@@ -65,4 +65,4 @@ class Backend:
             return returning()
         if isinstance(getattr(dist.ProcessGroupNCCL, name, None), property):
             gaps.refuse(f"ProcessGroupNCCL.{name}")
-        return lambda *args, **kwargs: gaps.refuse(f"ProcessGroupNCCL.{name}")
+        return gaps.refusing(f"ProcessGroupNCCL.{name}")

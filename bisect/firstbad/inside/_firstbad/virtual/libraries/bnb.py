@@ -21,7 +21,6 @@ from ..patching import returning
 _CPU_CODE = ["bitsandbytes/backends/cpu/", "bitsandbytes/backends/default/"]
 _on_the_cpu: set[str] = set()
 """The operators that have a kernel there."""
-_recorded: set[tuple[str, int]] = set()
 
 
 def patch() -> None:
@@ -33,10 +32,9 @@ def patch() -> None:
 
 
 def stood_in(by: str) -> None:
-    """Record it once in each process that uses a GPU."""
-    if devices.process.visible is not None and (by, os.getpid()) not in _recorded:
-        _recorded.add((by, os.getpid()))
-        records.write("stand-in", of="package", name="bitsandbytes", by=by, files=_CPU_CODE)
+    """Record it only in a process that uses a GPU."""
+    if devices.process.visible is not None:
+        records.stand_in("bitsandbytes", by, files=_CPU_CODE)
 
 
 class _Library:
@@ -51,7 +49,7 @@ class _Library:
             raise AttributeError(name)
         if "_cpu" in name:
             return getattr(self._for_cpu, name)
-        return lambda *args: gaps.refuse(f"The kernel {name} of bitsandbytes")
+        return gaps.refusing(f"The kernel {name} of bitsandbytes")
 
 
 def _load(real: Any, name: Any) -> Any:

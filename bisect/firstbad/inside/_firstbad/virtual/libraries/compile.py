@@ -9,21 +9,21 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from ... import records
 from ...hooks import wrap_on_import
 from .. import devices
-from ..gaps import approximate, doubt, refuse
+from ..gaps import approximate, doubt, refuse, refusing
 
 _BACKENDS = ("inductor", "eager", "aot_eager", "cudagraphs")
 
 
 def patch() -> None:
     wrap_on_import("torch._dynamo", "optimize", _optimize)
-    wrap_on_import("torch._dynamo", "explain", _refuse_explain)
+    wrap_on_import("torch._dynamo", "explain", refusing("torch._dynamo.explain"))
     wrap_on_import("torch._inductor.compile_fx", "compile_fx", _refuse_inductor)
 
 
@@ -81,13 +81,9 @@ def _eagerly(has_torchs_backend: bool, real: Any) -> Any:
 @functools.lru_cache(maxsize=None)
 def _record(has_torchs_backend: bool) -> None:
     approximate("torch.compile ran its code eagerly")
-    records.write("stand-in", of="package", name="torch", by="eager code, for torch.compile")
+    records.stand_in("torch", "eager code, for torch.compile")
     if not has_torchs_backend:  # the program may fail for want of what its backend does
         doubt("A backend of the program's own for torch.compile")
-
-
-def _refuse_explain(*args: Any, **kwargs: Any) -> NoReturn:
-    refuse("torch._dynamo.explain")
 
 
 def _refuse_inductor(real: Any, graph: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,6 @@ are gaps.
 
 from __future__ import annotations
 
-import functools
 import os
 from typing import Any, Iterator
 
@@ -15,7 +14,7 @@ import torch
 from ... import records
 from ...hooks import after_import, wrap, wrap_on_import
 from .. import labels
-from ..gaps import refuse
+from ..gaps import refuse, refusing
 
 _FORMATS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
 
@@ -62,7 +61,7 @@ class _Fused:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return lambda *_, **__: refuse(f"{name} of DeepSpeed's CUDA extension {self._name}")
+        return refusing(f"{name} of DeepSpeed's CUDA extension {self._name}")
 
     @staticmethod
     def multi_tensor_adam(
@@ -107,7 +106,7 @@ class _Fused:
 
 def _rows(name: str, lists: Any) -> Iterator[list[Any]]:
     """Give each parameter's tensors in float32, in which the kernels compute, and store them."""
-    _record(name)
+    records.stand_in("deepspeed", f"plain torch, for {name}'s kernel")
     first = lists[0][0]
     if not first.is_cuda:
         raise RuntimeError("expected input to be on cuda")
@@ -126,10 +125,3 @@ def _rows(name: str, lists: Any) -> Iterator[list[Any]]:
         yield wide
         for one, result in zip(flat[1:], wide[1:]):
             one.copy_(result)
-
-
-@functools.lru_cache(maxsize=None)
-def _record(name: str) -> None:
-    records.write(
-        "stand-in", of="package", name="deepspeed", by=f"plain torch, for {name}'s kernel"
-    )

@@ -19,7 +19,7 @@ from ..api import generators
 from ..devices import CPU, thread
 from ..distributed import operators
 from ..labels import ANY, HOST, Label, label_of, storage_of
-from ..patching import VERSION
+from ..patching import VERSION, by_name
 from . import composites, gradients, kernels, mixing, refusals
 from .mixing import Given
 from .operator import ANY_DEVICE, Operator, operator
@@ -139,7 +139,7 @@ def _run(about: Operator, where: int, args: Any, kwargs: Any) -> Any:
         return _in_mode(op._op_dk, getattr(torch._C.DispatchKey, ANY_DEVICE), *args, **kwargs)
     if not about.is_random:
         return kernels.run(about, args, kwargs) if where >= 0 else op(*args, **kwargs)
-    generator = {**dict(zip(about.arguments, args)), **kwargs}.get("generator")
+    generator = by_name(op, args, kwargs).get("generator")
     if where < 0:
         return generators.draw(lambda: op(*args, **kwargs), None, generator)
     return generators.draw(lambda: kernels.run(about, args, kwargs), where, generator)

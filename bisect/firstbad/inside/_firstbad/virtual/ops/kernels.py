@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from .. import gaps
-from ..patching import VERSION
+from ..patching import VERSION, by_name
 from . import refusals, rules
 from .operator import Operator
 
@@ -106,7 +106,7 @@ def _widened(about: Operator, args: Any, kwargs: Any) -> Any:
     op, (args, kwargs) = about.op, tree_map(widen, (args, kwargs))
     given = {id(one) for one in tree_flatten((args, kwargs))[0]}
     result = op(*args, **kwargs)
-    named = {**dict(zip(about.arguments, args)), **kwargs}
+    named = by_name(op, args, kwargs)
     for wide in tree_flatten([named.get(name) for name in (*about.written, *_ALSO_WRITTEN)])[0]:
         if (original := originals.get(id(wide))) is not None:
             (original if original.shape == wide.shape else original.resize_(wide.shape)).copy_(wide)

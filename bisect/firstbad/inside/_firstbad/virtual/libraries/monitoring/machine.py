@@ -93,11 +93,6 @@ def _note_idling() -> None:
     records.write("approximation", what=what, is_harmless=True)
 
 
-@functools.lru_cache(maxsize=None)
-def stood_in_for(package: str, by: str) -> None:
-    records.write("stand-in", of="package", name=package, by=by)
-
-
 def note_gap(call: str) -> None:
     # Only now, as accelerate runs nvidia-smi whenever it starts.
     importlib.import_module(f"{_VIRTUAL}.gaps").note(call)

@@ -11,6 +11,7 @@ import sys
 import time
 from typing import Any, Callable
 
+from .... import records
 from ... import hardware
 from . import machine
 from .machine import idle
@@ -177,4 +178,4 @@ def _record() -> None:
         for entry in os.listdir(os.path.dirname(folder) if module.__package__ else folder):
             name = entry.partition("-")[0]
             if name in _BINDINGS and entry.endswith("-info"):
-                machine.stood_in_for(name.replace("_", "-"), "the virtual GPUs, for NVML")
+                records.stand_in(name.replace("_", "-"), "the virtual GPUs, for NVML")

@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any, Callable, NoReturn
 
+from .... import records
 from ... import hardware
 from . import machine, screens
 from .machine import idle
@@ -101,7 +102,7 @@ def _answer(asked: Any, gpus: list[int], is_first: bool) -> list[str]:
     if asked.list_gpus:
         return [f"GPU {gpu}: {hardware.NAME} (UUID: {machine.uuid(gpu)})" for gpu in gpus]
     if not asked.query_gpu or not _IDENTITY.issuperset(_names(asked.query_gpu, _ALIASES)):
-        machine.stood_in_for("nvidia-smi", "the virtual GPUs")
+        records.stand_in("nvidia-smi", "the virtual GPUs")
     if asked.words == ["topo"] and asked.matrix:
         return screens.topology(gpus)
     if asked.words or asked.matrix:

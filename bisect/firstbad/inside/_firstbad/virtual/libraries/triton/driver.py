@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from ....hooks import after_import
-from ...gaps import refuse
+from ...gaps import refusing
 
 # Of an A100, with the clocks in kHz.
 _PROPERTIES = {
@@ -34,11 +33,7 @@ class _Utils:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return functools.partial(_refuse, f"The call {name} to triton's driver")
-
-
-def _refuse(what: str, /, *args: Any, **kwargs: Any) -> NoReturn:
-    refuse(what)
+        return refusing(f"The call {name} to triton's driver")
 
 
 def _answer_in_backend(module: Any) -> None:

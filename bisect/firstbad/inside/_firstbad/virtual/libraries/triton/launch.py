@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import inspect
 import re
@@ -119,7 +118,7 @@ def _run(real: Any, kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwarg
             refuse(f"{what}, which uses {feature},")
     if re.search(r"tt\.dot .*tf32.*xf32> \*", checked.text):
         approximate("tf32 matrix products ran in full float32", is_harmless=True)
-    _record()
+    records.stand_in("triton", "its interpreter, for its kernels")
     try:
         importlib.import_module(f"{__package__}.interpreter").run(
             kernel, arguments, sizes, storages
@@ -152,11 +151,6 @@ def _storages(what: str, arguments: Any) -> list[Any]:
                 refuse(f"{what}, with a tensor that is not on the current GPU,")
             found.append(tensor.untyped_storage())
     return found
-
-
-@functools.lru_cache(maxsize=None)
-def _record() -> None:
-    records.write("stand-in", of="package", name="triton", by="its interpreter, for its kernels")
 
 
 def _first_that_compiles(real: Any, tuner: Any, kwargs: Any) -> Any:
