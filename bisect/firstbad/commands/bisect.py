@@ -16,6 +16,7 @@ from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.keeping import keep_bisection, last_boundary
 from firstbad.commands.parts.needs import with_what_it_needs
 from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.commands.parts.written import patch_file, without_written, write_patch
 from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.source.git import Repository
 from firstbad.environments.source.history import resolve_end
@@ -34,6 +35,7 @@ from firstbad.investigations.suites.causes import for_each_cause
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.errors import BadInput, MachineFault
 from firstbad.model.measure import Measure
+from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Role
 from firstbad.model.repro import Repro
@@ -53,17 +55,21 @@ def bisect(
     confidence: float = DEFAULT_CONFIDENCE,
     max_runs: int = DEFAULT_MAX_RUNS,
     suspects: bool = False,
+    patch: str | Path | None = None,
+    budget: float | str | None = None,
     repo: str | Path | None = None,
     **options: Unpack[BisectOptions],
 ) -> Bisection:
     """Find the first bad release, or with `repo` the first bad commit.
 
     `fix` also finds the first later one that passes, and `fix_only` nothing else. `suspects`
-    ranks the changed functions most likely at fault.
+    ranks the changed functions most likely at fault. `patch` is a file for the diff that cures
+    the first bad release, which is searched for within `budget`.
     `confidence` and `max_runs` steer the Bayesian search, which `flaky` starts
     with and an ordinary search switches to when one environment gives both outcomes.
     """
-    script = load_repro(repro, options)
+    out = patch_file(patch)
+    script = without_written(load_repro(repro, options), [out])
     typed = Typed(script, repro, options)
     goal = Goal(_share(confidence), max_runs, flaky=flaky)
     script.required_package()
@@ -73,6 +79,7 @@ def bisect(
     if script.compare and not (script.good or repo):
         raise BadInput("--compare needs --good: the release that the others are compared with.")
     with wired("bisect", options, learn=True) as parts:
+        parts.written += filter(None, [out])
         session, url = parts.session(script), None
         if repo:
             repository = Repository(str(repo), parts.settings.cache, parts.children)
@@ -97,17 +104,32 @@ def bisect(
         all_pass = result.status is Status.NOT_REPRODUCED and result.signature and not result.causes
         if all_pass and not (session.oracle.compares or repo or fix_only):
             result = replace(result, differences=_between_ends(session, typed))
-        if suspects and result.candidates and result.good and result.bad:
-            from firstbad.investigations.code.suspects import find_suspects
-
-            if result.causes:
-                session = session.following(result.causes[0].tests[0], result.causes[0].tests)
-            found = find_suspects(session, result.good, result.bad)
-            result = replace(result, suspects=found)
+        if suspects or out:
+            result = _with_the_code(session, result, bool(out), budget)
+        write_patch(parts, out, result.patch)
         result = replace(result, **parts.record(script))
         keep_bisection(parts, session.repro, result, url)
         result = replace(result, confirm=None if repo else confirmation(parts, session.repro))
         return replace(result, hint=typed.after_bisect(result, max_runs, repo, missing))
+
+
+def _with_the_code(
+    session: Session, result: Bisection, proves: bool, budget: float | str | None
+) -> Bisection:
+    """Add the suspects, and if it `proves` them, the patch."""
+    from firstbad.investigations.code.proof import find_patch
+    from firstbad.investigations.code.suspects import KEPT, find_leads
+
+    if not (result.candidates and result.good and result.bad):
+        return result
+    for cause in result.causes[:1]:  # a patch must not break the other tests
+        session = session.following(cause.tests[0], () if proves else cause.tests)
+    if proves:
+        seconds = kinds.duration(budget) if budget else None
+        suspects, patch = find_patch(session, result.good, result.bad, seconds)
+        return replace(result, suspects=suspects, patch=patch)
+    leads = find_leads(session, result.good, result.bad)
+    return replace(result, suspects=leads.suspects[:KEPT] if leads else ())
 
 
 def _is_an_answer(result: Bisection) -> bool:

@@ -28,6 +28,7 @@ from firstbad.commands.parts.downstreams import (
 from firstbad.commands.parts.hints import Typed, tried
 from firstbad.commands.parts.keeping import keep_qualification
 from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.commands.parts.written import without_written
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.local_copy import without_local_copy
 from firstbad.investigations.core.planner import day_of
@@ -81,7 +82,7 @@ def qualify(
     outputs = [(writable(path), render) for path, render in wanted if path]
     with wired("qualify", options) as parts:
         parts.written += [Path(os.path.abspath(path)) for path, _ in outputs]
-        scripts = [_without(script, parts.written) for script in scripts]
+        scripts = [without_written(script, parts.written) for script in scripts]
         for script in scripts:  # the candidate is looked up before any of them is planned
             parts.sources.add(script)
         # What says how to install the user's own command is not for other people's projects.
@@ -246,12 +247,6 @@ def _is_the_users_project(word: str) -> bool:
     """Whether a `--with` is this folder, or has extras. Any other folder is a candidate."""
     project = looks_like_a_folder(word) and project_named(word, Path.cwd())
     return bool(project and (project.extras or Path(project.folder) == Path.cwd()))
-
-
-def _without(script: Repro, written: Sequence[Path]) -> Repro:
-    """Leave an earlier run's reports out of a command's folder, or no probe would be reused."""
-    files = (file for file in script.files if Path(script.folder, file.name) not in written)
-    return replace(script, files=tuple(files)) if script.command else script
 
 
 def _label(side: Sequence[Candidate]) -> str:

@@ -128,8 +128,9 @@ def _by_test(table: pd.DataFrame, store: Store) -> pd.DataFrame:
 
 
 def _matrix(table: pd.DataFrame, tests: bool) -> pd.DataFrame:
-    # Controls and swaps say nothing of a release as its users got it.
+    # Controls, swaps and patches say nothing of a release as its users got it.
     table = table[~table["role"].isin(["control", "swap", "trace", "measure"])]
+    table = table[~table["environment"].isin(["patched"])]
     # Nor does a release among the packages of another, so that has a row of its own.
     moved = table["environment"].isin(["transplanted", "forced"]) & table["position"].isna()
     table = table.assign(version=table["version"].mask(moved, table["version"] + " (transplanted)"))

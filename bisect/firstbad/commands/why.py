@@ -23,8 +23,9 @@ from firstbad.commands.parts.needs import missing_packages, own_environments, wi
 from firstbad.commands.parts.reported import explain_report
 from firstbad.commands.parts.sides import End, read_end
 from firstbad.commands.parts.wiring import Parts, wired
+from firstbad.commands.parts.written import patch_file, without_written, write_patch
 from firstbad.environments.listing.versions import eligible
-from firstbad.investigations.code.suspects import find_suspects
+from firstbad.investigations.code.proof import find_patch
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures import circumstances
 from firstbad.investigations.mixtures.circumstances import Known
@@ -34,6 +35,7 @@ from firstbad.investigations.why.sizes import turned
 from firstbad.model.answers.culprits import Explanation
 from firstbad.model.basics.dates import end_of
 from firstbad.model.errors import BadInput
+from firstbad.model.options import kinds
 from firstbad.model.packages.candidate import Candidate, WholeEnvironment
 from firstbad.model.repro import Repro, name_of
 
@@ -48,25 +50,32 @@ def why(
     good: End | None = None,
     bad: End | None = None,
     in_env: Place = None,
+    patch: Place = None,
+    budget: float | str | None = None,
     **options: Unpack[WhyOptions],
 ) -> Explanation:
-    """Find the package, the release and the likely functions behind a fault, and what cures it.
+    """Find the package, the release and the definitions behind a fault, and what cures it.
 
     Each end is a release or an environment as `culprit` takes it, and may be left out. `in_env` is
     the environment in which it broke, and `as_of` the day. `issue` (`--from`) is the file of a bug
-    report, which says what the other arguments do not.
+    report, which says what the other arguments do not. `patch` is a file for the diff that cures
+    the first bad release, which is searched for within `budget`.
     """
+    out = patch_file(patch)
     report, script = _loaded(issue, repro, options)
+    script = without_written(script, [out])
     if script.package and script.package not in script.packages:
         script = replace(script, dependencies=(*script.dependencies, script.package))
     with wired("why", options, learn=True, trusted=script.trusted) as parts:
+        parts.written += filter(None, [out])
         session = parts.session(script)
         ends = {"good": good or script.good, "bad": in_env or bad or script.bad}
         if not (session.repro.dependencies or ends["bad"] or report):
             ends["bad"] = _own_environment(script)
         known = _what_is_known(parts, session.repro, ends, "--in-env" if in_env else "--bad")
         session, result, missing = _find_the_cause(parts, session, known, report)
-        result = _name_the_functions(session, result)
+        result = _with_the_code(session, result, kinds.duration(budget) if budget else None)
+        write_patch(parts, out, result.patch)
         session, result, fixes = with_upgrades(session, result)
         result = replace(result, **parts.record(script))
         typed = Typed(script, repro, {"issue": issue, **options})
@@ -122,14 +131,15 @@ def _find_the_cause(
     return session, about_the_rebuilt(result, good, bad), missing
 
 
-def _name_the_functions(session: Session, result: Explanation) -> Explanation:
-    """Add the likely functions of the first culprit."""
+def _with_the_code(session: Session, result: Explanation, budget: float | None) -> Explanation:
+    """Add the suspects and the patch of the first culprit."""
     before, after = result.boundaries[0] if result.boundaries else (None, None)
     is_found = result.status.located and result.bad and result.bad.locked
     if not (is_found and before and after) or isinstance(after.candidate, WholeEnvironment):
         return result
     session.notice(f"Which function of {after.package} is it?")
-    return replace(result, suspects=find_suspects(session, before, after))
+    suspects, patch = find_patch(session, before, after, budget)
+    return replace(result, suspects=suspects, patch=patch)
 
 
 def _own_environment(script: Repro) -> Path:

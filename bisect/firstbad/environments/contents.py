@@ -49,6 +49,13 @@ def _distribution(site: Path, info: Path) -> Distribution:
     )
 
 
+def files_of(site: Path, package: str) -> list[str]:
+    """List the files that a distribution has below `site`."""
+    own = (info for info in site.glob("*.dist-info") if release_of(info)[0] == package)
+    paths = (Path(path) for info in own for path in recorded_sizes(info))
+    return [str(path) for path in paths if not (path.is_absolute() or ".." in path.parts)]
+
+
 def recorded_sizes(info: Path) -> dict[str, int]:
     with (info / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
         rows = [row for row in csv.reader(record) if len(row) == 3]

@@ -37,6 +37,7 @@ class Role(StrEnum):
     ADVICE = "advice"
     MEASURE = "measure"
     SHRINK = "shrink"
+    PATCH = "patch"
 
 
 @dataclass(frozen=True)

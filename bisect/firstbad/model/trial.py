@@ -71,7 +71,7 @@ class Trial:
     note: str = ""
     """What the user should hear about where it runs."""
     made: str = "given"
-    """How its lock came about: `dated`, `transplanted`, `forced`, `mixture` or `given`."""
+    """How it was locked: `dated`, `transplanted`, `forced`, `mixture`, `patched`, `given`."""
     occasion: str = ""
     """If set, it runs now and alone, and no stored run stands in for it."""
     warm: bool = False

@@ -97,6 +97,13 @@ def newly_failing(good: Evidence, bad: Evidence) -> list[str]:
     return [test for test in passed if result_of(bad, test) == "fail"]
 
 
+def no_longer_passing(good: Evidence, run: Evidence) -> list[str]:
+    """List the tests that newly fail, and then those that are skipped or do not run."""
+    passed = (case.id for case in good.cases if case.ending is Ending.OK)
+    lost = (test for test in passed if not passes(run, test))
+    return [*dict.fromkeys([*newly_failing(good, run), *lost])]
+
+
 def cause_of(failure: RankEvidence) -> tuple[str, ...]:
     """Name what tests that fail for one reason have in common."""
     real = failure.real

@@ -11,6 +11,7 @@ from typing import Self
 from firstbad.model.answers.bisection import Finding, FixStatus, Status, Suspect
 from firstbad.model.answers.culprits import Culprit
 from firstbad.model.answers.diff import Diff
+from firstbad.model.answers.patch import Patch
 from firstbad.model.answers.qualification import Qualification
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.serial import Serial
@@ -173,6 +174,7 @@ class Answer(Serial):
     confirm: str | None = None
     """If it ran in miniature: the command that runs the real thing on both sides."""
     suspects: tuple[Suspect, ...] = ()
+    patch: Patch | None = None
     measure: Measure | None = None
     differences: tuple[Measure, ...] = ()
     spread: Spread | None = None

@@ -7,33 +7,60 @@ from firstbad.search.boundary import Span, next_step
 from firstbad.search.steps import Mark, Try
 
 T = TypeVar("T")
+Test = Callable[[Sequence[T]], Mark]
 
 
-def smallest_failing(changes: Sequence[T], test: Callable[[Sequence[T]], Mark]) -> list[T]:
+def smallest_failing(changes: Sequence[T], test: Test[T], ranked: bool = False) -> list[T]:
     """Find the changes that are needed, given that none is good and all together are bad.
 
     Applied in order, the changes form a history, whose first bad one is needed. With that one
     kept, the same is asked of those before it, until what is kept fails alone. So each culprit
     costs about log2 k + 1 tests.
+
+    If they are `ranked`, the likeliest first, a culprit in place p costs about 2 log2 p instead.
+    All together then need not be bad, and if no start of the list is, the answer is empty.
     """
     kept: list[T] = []
     rest = list(changes)
     alone, guessed = Mark.GOOD, False
     while rest and alone is not Mark.BAD:
-        seen = {0: Mark.GOOD, len(rest): Mark.BAD}
-        while isinstance(step := next_step(Span(len(rest) + 1), seen), Try):
+        seen = _first_strides(rest, kept, test) if ranked else {0: Mark.GOOD, len(rest): Mark.BAD}
+        if Mark.BAD not in seen.values():
+            return []
+        while isinstance(step := next_step(Span(max(seen) + 1), _taken(seen, ranked)), Try):
             seen |= {count: test([*rest[:count], *kept]) for count in step.positions}
         # More than one where the mixtures in between are untestable.
         first, last = step.candidates[0] - 1, step.candidates[-1]
-        guessed |= last - first > 1
+        guessed |= last - first > 1 or seen[first] is Mark.UNTESTABLE
         kept, rest = rest[first:last] + kept, rest[:first]
         alone = test(kept) if rest else Mark.BAD
     # Changes that are untestable apart can only be dropped together.
     for change in kept:
         if guessed and test([change]) is Mark.BAD:
             return [change]
-    for change in list(kept):
+    return without_needless(kept, test)
+
+
+def without_needless(changes: Sequence[T], test: Test[T]) -> list[T]:
+    """Drop one change after another from a bad set, until it is not bad without any one."""
+    kept = list(changes)
+    for change in changes:
         without = [other for other in kept if other != change]
         if without and test(without) is Mark.BAD:
             kept = without
-    return kept
+    return kept if len(kept) == len(changes) else without_needless(kept, test)
+
+
+def _first_strides(rest: Sequence[T], kept: Sequence[T], test: Test[T]) -> dict[int, Mark]:
+    """Test the first 1, 2, 4... of the changes, until those are bad."""
+    seen, count = {0: Mark.GOOD}, 0
+    while count < len(rest) and seen[count] is not Mark.BAD:
+        count = min(2 * count or 1, len(rest))
+        seen[count] = test([*rest[:count], *kept])
+    return seen
+
+
+def _taken(seen: dict[int, Mark], ranked: bool) -> dict[int, Mark]:
+    """A ranked list is too long to try all that is untestable, so the search passes over it."""
+    passed_over = {count: Mark.GOOD for count in seen if seen[count] is Mark.UNTESTABLE}
+    return seen | passed_over if ranked else seen

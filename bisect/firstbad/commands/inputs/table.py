@@ -36,6 +36,18 @@ _TOLERANCE = _like("tolerance", needs="compare")
 _REPORT_FILE = row_for(
     "issue", kinds.listing, "A bug report's text, in the place of REPRO or beside it.", flag="from"
 )
+_PATCH = row_for(
+    "patch",
+    kinds.document,
+    "Write the diff that cures the first bad release, for `patch -p1` in site-packages.",
+    group=Group.OUTPUT,
+)
+_PATCH_BUDGET = row_for(
+    "budget",
+    kinds.duration,
+    "For the search for the patch, such as 90s or 1h. [default: 10m or 60 tries]",
+    group=Group.SEARCH,
+)
 _OF_A_BUNDLE = ("index_url", "network", "writable", "no_sandbox")
 _OF_A_BUILD = ("version", "python", "as_of", "pre", "hold", "torch_backend")
 
@@ -64,6 +76,8 @@ _COMMANDS = [
                 project=Scope.PROGRAM,
                 excludes=("bad",),
             ),
+            _PATCH,
+            _PATCH_BUDGET,
         ),
     ),
     Command(
@@ -96,6 +110,8 @@ _COMMANDS = [
                 kinds.switch,
                 "Also rank the changed functions that the failing run executed.",
             ),
+            _PATCH,
+            replace(_PATCH_BUDGET, needs="patch"),
             row_for(
                 "repo",
                 kinds.path,

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -84,6 +84,10 @@ class Builder:
                 if not self._cache.manifest(lock.id):
                     self._build(lock, building)
 
+    def discard(self, lock: Lock) -> None:
+        """Remove an environment that will not be needed again, unless it is in use."""
+        self._cache.remove(lock.id)
+
     def _lock(self, name: str, purpose: str, shared: bool = False) -> AbstractContextManager[int]:
         return flocks.lock(self._cache.lock_file(name, purpose), shared, self._uv.children.pause)
 
@@ -138,6 +142,8 @@ class Builder:
             (site / _HOOK).write_text(_HOOK_CODE)
             installed = contents.distributions(site)
             _check_versions(lock, installed)
+            for edit in lock.edits:
+                _write(site / edit.file, edit.content)
             # File times tick more coarsely than the clock, so the mark is taken from a file.
             (root / "pyvenv.cfg").touch()
             built_ns = min((root / "pyvenv.cfg").stat().st_mtime_ns, time.time_ns())
@@ -149,7 +155,7 @@ class Builder:
         return manifest
 
     def _install(self, lock: Lock, root: Path, building: int) -> None:
-        uv = self._uv.using(indexes_of(lock, self._uv))
+        uv = self._uv.using(indexes_of(replace(lock, edits=()), self._uv))
         files = {"lock.txt": lock.as_requirements(urls=True)}
         if routed := {route.package for route in uv.indexes.routes} & lock.versions.keys():
             files["pyproject.toml"] = uv.indexes.as_project(routed)
@@ -195,6 +201,13 @@ class Builder:
                     f"The next environment needs about {needed / 1e9:.1f} GB, and the disk of "
                     f"{folder} has {free / 1e9:.1f} GB free. Run `firstbad gc`, or make room."
                 )
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Make it a new file. The installed one is shared with other environments and uv's cache."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
 
 
 def _check_versions(lock: Lock, installed: list[contents.Distribution]) -> None:

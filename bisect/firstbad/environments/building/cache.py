@@ -84,7 +84,7 @@ class Cache:
         for name, manifest in list(kept.items()):
             stale = max_age is not None and time.time() - self._last_used(name) > max_age
             unwanted = stale or manifest is None or left > max_bytes or not max_bytes
-            if unwanted and self._remove(name, unless_whole=manifest is None):
+            if unwanted and self.remove(name, unless_whole=manifest is None):
                 removed.append(kept.pop(name))
                 left = size(kept.values())
         whole = [manifest for manifest in kept.values() if manifest]
@@ -114,7 +114,8 @@ class Cache:
         except FileNotFoundError:
             return 0.0
 
-    def _remove(self, name: str, unless_whole: bool) -> bool:
+    def remove(self, name: str, unless_whole: bool = False) -> bool:
+        """Remove an environment if it is idle, and say whether it was."""
         use, build = self.lock_file(name, "use"), self.lock_file(name, "build")
         with try_lock(use) as idle, try_lock(build) as built:
             if not (idle and built) or (unless_whole and self.manifest(name)):

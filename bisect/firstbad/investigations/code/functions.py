@@ -47,11 +47,19 @@ def changed_functions(old: str, new: str) -> list[ChangedFunction]:
             if kind != "equal":
                 changes += statements[start:stop] or [statements[min(start, len(statements) - 1)]]
         body = frozenset(line for one in statements for line in one.lines)
-        diff = list(difflib.unified_diff(old_texts, texts, lineterm="", n=2))[2:]
-        text = "\n".join("@@" if line.startswith("@@") else line for line in diff[1:])
-        spans = tuple(statement.lines for statement in changes)
-        changed.append(ChangedFunction(name, name not in before, body, spans, text))
+        spans, diff = tuple(statement.lines for statement in changes), diff_of(old_texts, texts)
+        changed.append(ChangedFunction(name, name not in before, body, spans, diff))
     return changed
+
+
+def diff_of(old: Sequence[str], new: Sequence[str]) -> str:
+    lines = [*difflib.unified_diff(old, new, lineterm="", n=2)][3:]
+    return "\n".join("@@" if line.startswith("@@") else line for line in lines)
+
+
+def outline(node: ast.AST) -> list[Statement]:
+    """List the statements of a module or a definition, in the form in which they are compared."""
+    return [*_statements(node.body if isinstance(node, ast.Module) else [node], 0)]
 
 
 def removed_functions(old: str, new: str) -> dict[str, str]:
@@ -71,7 +79,7 @@ def _functions(source: str) -> dict[str, list[Statement]]:
                 # Its `def` line runs on import; a new default takes effect when the body starts.
                 opening = Statement(opening.text, body[0].lines if body else range(0))
                 found.setdefault(prefix + node.name, []).extend([opening, *body])
-            elif not _is_docstring(node):
+            elif not is_docstring(node):
                 found[TOP_LEVEL].append(_statement(node, prefix.count(".")))
                 inner = f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix
                 for _, children in _blocks(node):
@@ -83,7 +91,7 @@ def _functions(source: str) -> dict[str, list[Statement]]:
 
 def _statements(block: Sequence[ast.AST], depth: int) -> Iterator[Statement]:
     for node in block:
-        if not _is_docstring(node):
+        if not is_docstring(node):
             yield _statement(node, depth)
             for field, children in _blocks(node):
                 if word := {"orelse": "else:", "finalbody": "finally:"}.get(field):
@@ -113,5 +121,5 @@ def _statement(node: ast.AST, depth: int) -> Statement:
     return Statement("    " * depth + text, range(first, last + 1))
 
 
-def _is_docstring(node: ast.AST) -> bool:
+def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

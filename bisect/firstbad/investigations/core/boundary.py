@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from firstbad.investigations.core.axis import Axis
-from firstbad.investigations.core.compare import both, controlled
+from firstbad.investigations.core.compare import both, controlled, repeats_of
 from firstbad.investigations.core.prober import MORE_TIME
 from firstbad.investigations.core.swap import fails_alone, prefetch_swap
 from firstbad.model.answers.bisection import Status
@@ -179,6 +179,4 @@ class BoundarySearch:
 
 
 def _repeated(probe: Probe, seconds: float, fewest: int, most: int) -> tuple[Probe, Checks]:
-    """Ask for as many repeats as fit in `seconds`, within bounds."""
-    runs = 1 + min(max(int(seconds / max(probe.seconds, 0.001)), fewest), most)
-    return probe, Checks(runs, runs)
+    return probe, repeats_of(probe, seconds, fewest, most)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from firstbad.investigations.core.axis import mark_of
 from firstbad.investigations.core.session import Session
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
+from firstbad.search.flaky import Goal, runs_for_a_pass
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ def compare(session: Session, before: Probe, after: Probe, checks: Checks) -> Co
     return Comparison(session.judge.current(before), session.judge.current(after), flaky)
 
 
+def checks_for(session: Session) -> Checks:
+    """Ask for repeats of each pass, once any environment has both passed and failed."""
+    flaky = list(filter(session.judge.is_flaky, session.judge.probes()))
+    return Checks(runs_for_a_pass(list(map(mark_of, flaky)), Goal()) if flaky else 1)
+
+
 def controlled(session: Session, probe: Probe, passes: int = 1) -> Probe:
     """Run the control of a failure, up to `passes` times. If it fails too, the probe is `other`."""
     if session.judge.current(probe).outcome is Outcome.FAIL:
@@ -38,6 +46,12 @@ def controlled(session: Session, probe: Probe, passes: int = 1) -> Probe:
     elif control and not control.outcome.testable:
         session.warn(f"The control could not be tested on {control.version}: {control.error}")
     return session.judge.current(probe)
+
+
+def repeats_of(probe: Probe, seconds: float, fewest: int, most: int) -> Checks:
+    """Ask for as many repeats as fit in `seconds`, within bounds."""
+    runs = 1 + min(max(int(seconds / max(probe.seconds, 0.001)), fewest), most)
+    return Checks(runs, runs)
 
 
 def both(*probes: Probe) -> str:

@@ -85,6 +85,11 @@ class Prober:
             return self._run(replace(trial, control=True), Role.CONTROL)
         return self.learn(self._run(trial, Role.TRACE if probe.role is Role.TRACE else Role.REPEAT))
 
+    def afresh(self, probe: Probe) -> Probe:
+        """Run it once more, now and from a fresh start, whatever the store has."""
+        trial = self.judge.ledger.trial_of(probe.subject)
+        return self._run(replace(trial, occasion=secrets.token_hex(8)), Role.REPEAT)
+
     def confirm(self, *wanted: tuple[Probe, Checks], width: int = 1) -> None:
         """Make the runs that the oracle asks for, `width` at a time, until one proves flaky."""
 
@@ -247,6 +252,8 @@ class Prober:
         """`earlier` are fresh runs that a warm one can be held against."""
         # CUDA does not survive a fork, and some libraries start it as they are imported.
         if trial.plain or trial.gpu or trial.control:
+            return False
+        if trial.occasion or trial.lock.edits:  # a proof rests on these
             return False
         if self.judge.habits.is_cold or self.judge.oracle.needs_fresh_starts:
             return False

@@ -10,6 +10,7 @@ from firstbad.investigations.measures.measuring import (
     measure_of,
     measured,
     side_by_side,
+    what_is_left,
 )
 from firstbad.investigations.measures.steps import Change
 from firstbad.model.answers.bisection import Bisection, Fix, FixStatus
@@ -73,12 +74,7 @@ def _checked_fix(session: Session, result: Bisection) -> Fix | None:
     if side_by_side(session, oracle, fix.probe, result.bad)[0].outcome is not Outcome.FAIL:
         message = f"unknown: {fix.probe.version} seems to pass, but its {oracle.name} is too noisy"
         return Fix(FixStatus.UNKNOWN, message)
-    reference = session.judge.reference
-    assert reference
-    samples = (session.judge.sample(oracle, reference, p) for p in (result.good, fix.probe))
-    if oracle.apart(*samples):
-        decision, sample = side_by_side(session, oracle, result.good, fix.probe)
-        if decision.outcome is Outcome.FAIL:
-            left = f"; but only in part, against {result.good.version}: {oracle.measure(sample)}"
-            return replace(fix, message=fix.message + left)
+    if left := what_is_left(session, result.good, fix.probe):
+        said = f"; but only in part, against {result.good.version}: {left}"
+        return replace(fix, message=fix.message + said)
     return fix

@@ -7,7 +7,7 @@ from firstbad.investigations.core.session import Session
 from firstbad.model.errors import BadInput, did_you_mean
 from firstbad.model.evidence import Device
 from firstbad.model.measure import COSTS, COUNTS, OUTPUT, Curves, Measure, cost_named, storable
-from firstbad.model.probe import Probe
+from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.measures.base import Decision, Measured
 from firstbad.oracles.measures.choice import measures_in
 from firstbad.oracles.measures.series import series_named
@@ -55,6 +55,16 @@ def side_by_side(
             session.prober.pair(before.subject, after.subject, oracle.timed)
         else:
             session.prober.again(after)
+
+
+def what_is_left(session: Session, good: Probe, cured: Probe) -> Measure | None:
+    """Say how much of the change a probe still has, though it is nearer to the good side."""
+    oracle, reference = measured(session), session.judge.reference
+    assert reference
+    if not oracle.apart(*(session.judge.sample(oracle, reference, p) for p in (good, cured))):
+        return None
+    decision, sample = side_by_side(session, oracle, good, cured)
+    return oracle.measure(sample) if decision.outcome is Outcome.FAIL else None
 
 
 def measure_of(session: Session, oracle: Measured, sample: Sample) -> Measure | None:

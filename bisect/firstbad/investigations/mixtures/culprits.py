@@ -6,7 +6,7 @@ from dataclasses import replace
 from firstbad.environments.pythons import OWN
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.core.axis import mark_of
-from firstbad.investigations.core.compare import Comparison, compare, controlled
+from firstbad.investigations.core.compare import Comparison, checks_for, compare, controlled
 from firstbad.investigations.core.needs import is_in_doubt, vetted
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import measure_of, measured, refer_to, side_by_side
@@ -23,7 +23,6 @@ from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.stand_ins import against_blaming
 from firstbad.oracles.tests import gap_in, is_a_suite
-from firstbad.search.flaky import Goal, runs_for_a_pass
 from firstbad.search.subset import smallest_failing
 
 _AT_AN_END = Checks(passes=3)
@@ -142,19 +141,13 @@ def between(
         return Culprits(name, Status.CONTROL_FAILED, "The control fails the same way.", bad=bad)
     good, session = probe_good(), free_to_move(session)
     while True:
-        checks = _checks(session)
+        checks = checks_for(session)
         ends = compare(session, good, bad, checks)
         result = _between(session, ends, checks, likely)
-        if checks != Checks() or _checks(session) == checks:
+        if checks != Checks() or checks_for(session) == checks:
             return result
         session.prober.keep_cold()
         session.warn("The repro is flaky, so the search starts again and repeats each pass.")
-
-
-def _checks(session: Session) -> Checks:
-    """Ask for repeats of each pass, once any environment has both passed and failed."""
-    flaky = list(filter(session.judge.is_flaky, session.judge.probes()))
-    return Checks(runs_for_a_pass(list(map(mark_of, flaky)), Goal()) if flaky else 1)
 
 
 def _between(

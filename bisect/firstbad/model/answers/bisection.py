@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from firstbad.model.answers.patch import Patch
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Curves, Measure, Share, Spread
 from firstbad.model.packages.lock import PackageChange
@@ -144,6 +145,7 @@ class Bisection(Probed):
     releases: tuple[str, ...] = field(default=(), repr=False)
     """Every candidate from the first that was run to the last."""
     suspects: tuple[Suspect, ...] = field(default=(), repr=False)
+    patch: Patch | None = field(default=None, repr=False, kw_only=True)
     commits: tuple[Commit, ...] = ()
     """With a repository, what is known of the candidates."""
     warnings: tuple[str, ...] = ()
@@ -196,7 +198,8 @@ class Bisection(Probed):
             self,
             "status message repro package last_good first_bad candidates first_fixed fix_status "
             "confirmed companions confidence suspects signature learned requirement warnings "
-            "measure shares differences causes hint errors needs commits stand_ins confirm probes",
+            "measure shares differences causes hint errors needs commits patch stand_ins confirm "
+            "probes",
             fix_message=self.fix and self.fix.message,
             returned_in=self.fix.returned if self.fix else (),
             fix_commit=self.fix and self.fix.commit,

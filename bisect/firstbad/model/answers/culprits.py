@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firstbad.model.answers.bisection import Failing, Finding, Status, Suspect, Swap
+from firstbad.model.answers.patch import Patch
 from firstbad.model.basics.serial import SCHEMA, as_json
 from firstbad.model.measure import Measure
 from firstbad.model.packages.lock import PackageChange
@@ -76,6 +77,7 @@ class Explanation(Culprits):
     works: str | None = None
     """Where it did not."""
     suspects: tuple[Suspect, ...] = field(default=(), repr=False)
+    patch: Patch | None = field(default=None, repr=False, kw_only=True)
     cures: tuple[Cure, ...] = ()
     differences: tuple[Measure, ...] = ()
     """If nothing fails: all that differs between the two, of which `measure` was followed."""
@@ -87,5 +89,5 @@ class Explanation(Culprits):
     """Whether the bad side shows the error of the report. None without a report that shows one."""
 
     def to_dict(self) -> dict[str, Any]:
-        keys = "shows works suspects cures differences next pins as_reported"
+        keys = "shows works suspects patch cures differences next pins as_reported"
         return super().to_dict() | as_json(self, keys)

@@ -6,7 +6,7 @@ import functools
 import platform
 import sys
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,12 +71,22 @@ class PackageChange:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A file of an environment that is not as its wheel has it."""
+
+    file: str
+    """Its path from `site-packages`."""
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Lock(Serial):
     python: Python
     pins: tuple[Pin, ...]
     cutoff: datetime | None
     """The day that it was resolved as of, which build tools start from too."""
     torch_backend: str | None = None
+    edits: tuple[Edit, ...] = ()
 
     @classmethod
     def parse(
@@ -88,7 +98,8 @@ class Lock(Serial):
 
     @functools.cached_property
     def id(self) -> str:
-        contents = [(pin.name, pin.version, pin.hashes) for pin in self.pins]
+        contents: list[object] = [(pin.name, pin.version, pin.hashes) for pin in self.pins]
+        contents += [(edit.file, edit.content) for edit in self.edits]
         return digest(self.python.version, sys.platform, platform.machine(), contents)[:16]
 
     @property
@@ -109,6 +120,7 @@ class Lock(Serial):
     def as_requirements(self, urls: bool = False) -> str:
         """Write a file for `uv pip sync`. Without `urls`, it names no host and no path."""
         lines = [f"# Python {self.python.version}, {sys.platform} {platform.machine()}"]
+        lines += [f"# With a patch to {edit.file}" for edit in self.edits]
         for pin in self.pins:
             named = pin.requirement if urls else str(pin)
             lines.append(" ".join([named, *(f"--hash=sha256:{one}" for one in pin.hashes)]))

@@ -68,7 +68,8 @@ def _stop_when_alone(children: Children) -> None:
 
 def _answer(parcel: Parcel, trial: Trial, uv: Uv, logs: Path) -> dict[str, Any]:
     trial = _fitted(trial, parcel.lock_id, uv)
-    uv.resolved[trial.installed.id] = uv.indexes  # they were routed before they were sent
+    unpatched = replace(trial.installed, edits=())
+    uv.resolved[unpatched.id] = uv.indexes  # they were routed before they were sent
     builder = Builder(Cache(_cache(), uv), uv, parcel.max_bytes)
     launched: list[tuple[str, ...]] = []
 

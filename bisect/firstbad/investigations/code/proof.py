@@ -1,0 +1,171 @@
+"""Find the fewest definitions whose old text cures a bad release, and prove it by runs."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from firstbad.investigations.code.definitions import Definition
+from firstbad.investigations.code.functions import diff_of
+from firstbad.investigations.code.reverts import Reverts
+from firstbad.investigations.code.suspects import KEPT, Leads, find_leads
+from firstbad.investigations.core.compare import checks_for, repeats_of
+from firstbad.investigations.core.session import Session
+from firstbad.investigations.measures.measuring import what_is_left
+from firstbad.model.answers.bisection import Suspect
+from firstbad.model.answers.patch import Guilty, Patch, PatchStatus
+from firstbad.model.basics.text import counted, one_line
+from firstbad.model.errors import MachineFault
+from firstbad.model.packages.candidate import short
+from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.oracles import tests
+from firstbad.oracles.oracle import Checks
+from firstbad.search.steps import Mark
+from firstbad.search.subset import smallest_failing, without_needless
+
+_SECONDS, _MOST_TRIES = 600.0, 60
+"""Where the user has set no budget."""
+_REPEAT_THE_CURE = (3.0, 1, 4)
+_TO_SHOW_A_FLAKY_BUG = Checks(passes=8, failures=8)
+
+Chosen = Sequence[Definition]
+
+
+class _Stopped(Exception):
+    """The search cannot go on, for the reason given."""
+
+
+def find_patch(
+    session: Session, good: Probe, bad: Probe, budget: float | None
+) -> tuple[tuple[Suspect, ...], Patch]:
+    """Return the suspects at a boundary, and the patch. `budget` is in seconds."""
+    record, name = session.tools.record, session.repro.name
+    earlier = len(record.probes(name))
+    leads = find_leads(session, good, bad)
+    patch = Patch(PatchStatus.NONE, "The bug did not show under the tracer.")
+    if leads:
+        session.notice(f"Does the code of {short(good.version)} cure it?")
+        try:
+            patch = _patch(session, good, bad, leads, budget)
+        except MachineFault as fault:  # the answer stands without a patch
+            patch = replace(patch, message=one_line(str(fault), 400))
+    runs = len(record.probes(name)) - earlier
+    return leads.suspects[:KEPT] if leads else (), replace(patch, runs=runs)
+
+
+def _patch(session: Session, good: Probe, bad: Probe, leads: Leads, budget: float | None) -> Patch:
+    deadline = time.monotonic() + (budget or _SECONDS)
+    good, bad = (
+        session.judge.current(one) if session.judge.runs(one) else session.rerun(one, Role.REPEAT)
+        for one in (good, bad)
+    )
+    if session.judge.habits.is_cold and not session.oracle.compares:
+        bad = session.prober.believed(bad, _TO_SHOW_A_FLAKY_BUG)
+    if (good.outcome, bad.outcome) != (Outcome.PASS, Outcome.FAIL):
+        said = f"{short(good.version)} is `{good.outcome}` and {short(bad.version)} `{bad.outcome}`"
+        return Patch(PatchStatus.NONE, f"Taken by themselves, {said}.")
+    reverts = Reverts(session, good, bad, leads)
+    try:
+        return _Proof(session, good, bad, reverts, deadline, None if budget else _MOST_TRIES).find()
+    finally:
+        for lock in reverts.tried.values():
+            session.tools.builder.discard(lock)
+
+
+@dataclass
+class _Proof:
+    session: Session
+    good: Probe
+    bad: Probe
+    reverts: Reverts
+    deadline: float
+    tries_left: int | None
+    """Stored runs are free, so that the same command goes on."""
+    _cures: list[Chosen] = field(default_factory=list)
+    _untested: set[frozenset[Definition]] = field(default_factory=set)
+
+    def find(self) -> Patch:
+        try:
+            while found := self._smallest():
+                if self._is_confirmed(found):
+                    return self._proved(found)
+        except _Stopped as reason:
+            for cure in sorted(self._cures, key=len)[:1]:
+                if self._is_confirmed(cure):
+                    return self._cure(PatchStatus.PARTIAL, cure, f"Fewer may do. {reason}")
+            return Patch(PatchStatus.NONE, str(reason))
+        count = len(self.reverts.definitions)
+        tried = f"No mixture of the {counted(count, 'changed definition')} that ran passed"
+        return Patch(
+            PatchStatus.NONE,
+            f"{tried if count else 'No Python definition that ran has changed'}. The cause may lie "
+            "in compiled code, in data, or in what else moved.",
+        )
+
+    def _smallest(self) -> list[Definition]:
+        """Search with all that goes together, and then see what of that is needed."""
+        together = self.reverts.ties.with_partners
+        found = smallest_failing(
+            self.reverts.definitions, lambda some: self._test(together(some)), ranked=True
+        )
+        # Also with what they need, since a name that came back with one may be the cure itself.
+        return without_needless(together(found), self._test)
+
+    def _test(self, chosen: Chosen) -> Mark:
+        """What is searched for here is a cure, so that is what counts as bad."""
+        is_new = self.reverts.lock(chosen).id not in self.reverts.tried
+        if is_new and (time.monotonic() > self.deadline or self.tries_left == 0):
+            raise _Stopped("The budget is spent. The same command goes on from here.")
+        probe = self.reverts.probe(chosen)
+        if is_new and self.tries_left and not probe.cached:
+            self.tries_left -= 1
+        probe = self.session.prober.believed(probe, checks_for(self.session))
+        if self._is_cured(probe):
+            self._cures.append(chosen)
+            return Mark.BAD
+        if probe.outcome in (Outcome.SKIP, Outcome.UNBUILDABLE):
+            self._untested.add(frozenset(chosen))
+        return Mark.GOOD if probe.outcome.testable else Mark.UNTESTABLE
+
+    def _is_cured(self, probe: Probe) -> bool:
+        """Whether it passes, as do all tests that did, and a measure is all the way back."""
+        if probe.outcome is not Outcome.PASS:
+            return False
+        if self.session.oracle.compares:
+            return not what_is_left(self.session, self.good, probe)
+        good, bad = self.good.evidence, self.bad.evidence
+        assert good and bad
+        return not any(
+            tests.result_of(bad, test) in ("pass", "fail")
+            for run in self.session.judge.evidence(probe.subject)
+            for test in tests.no_longer_passing(good, run)
+        )
+
+    def _is_confirmed(self, chosen: Chosen) -> bool:
+        probe = self.reverts.probe(chosen)
+        for checks in (repeats_of(probe, *_REPEAT_THE_CURE), checks_for(self.session)):
+            probe = self.session.prober.believed(probe, checks)
+        is_steady = all(run.outcome is Outcome.PASS for run in self.session.judge.runs(probe))
+        if self._is_cured(probe) and not is_steady:
+            raise _Stopped("The patched release passes in some runs, and not in others.")
+        return self._is_cured(probe)
+
+    def _proved(self, found: Chosen) -> Patch:
+        if any(frozenset(found) - {one} in self._untested for one in found):
+            return self._cure(PatchStatus.PARTIAL, found, "Fewer cannot be tested here.")
+        return self._cure(PatchStatus.PROVED, found, "None can be left out." * bool(found[1:]))
+
+    def _cure(self, status: PatchStatus, found: Chosen, more: str) -> Patch:
+        named: dict[Guilty, list[str]] = {}
+        for one in sorted(found, key=self._place):
+            sides = (part.code if part else () for part in (one.old, one.new))
+            named.setdefault(Guilty(one.file, one.name), []).append(diff_of(*sides))
+        message = (
+            f"{self.bad.package} {short(self.bad.version)} passes with "
+            f"{counted(len(named), 'definition')} as in {short(self.good.version)}. {more}"
+        )
+        changes = tuple("\n@@\n".join(diffs) for diffs in named.values())
+        return Patch(status, message.strip(), 0, (*named,), changes, self.reverts.diff(found))
+
+    def _place(self, one: Definition) -> int:
+        ranked = self.reverts.definitions
+        return ranked.index(one) if one in ranked else len(ranked)
