@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from firstbad.commands.run import run as run
     from firstbad.commands.shrink import shrink as shrink
     from firstbad.commands.sweep import sweep as sweep
+    from firstbad.commands.upgrade import upgrade as upgrade
     from firstbad.commands.why import why as why
     from firstbad.model.answers.bisection import Bisection as Bisection
     from firstbad.model.answers.bisection import Status as Status
@@ -32,9 +33,11 @@ if TYPE_CHECKING:
     from firstbad.model.answers.culprits import Culprits as Culprits
     from firstbad.model.answers.culprits import Explanation as Explanation
     from firstbad.model.answers.diff import Diff as Diff
+    from firstbad.model.answers.patch import Patch as Patch
     from firstbad.model.answers.qualification import Qualification as Qualification
     from firstbad.model.answers.shrunk import Shrunk as Shrunk
     from firstbad.model.answers.sweep import Sweep as Sweep
+    from firstbad.model.answers.upgrade import Upgrade as Upgrade
     from firstbad.model.errors import BadInput as BadInput
     from firstbad.model.errors import FirstbadError as FirstbadError
     from firstbad.model.errors import MachineFault as MachineFault
@@ -46,10 +49,12 @@ if TYPE_CHECKING:
     from firstbad.model.probe import Role as Role
     from firstbad.model.repro import Repro as Repro
 
-_COMMANDS = "bisect bundle culprit diff doctor gc qualify report results run shrink sweep why"
+_COMMANDS = (
+    "bisect bundle culprit diff doctor gc qualify report results run shrink sweep upgrade why"
+)
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS.split()}
 _HOMES |= dict.fromkeys(["list_repros", "new"], "commands.repros")
-_ANSWERS = "Bisection Bundle Checkup Culprits Diff Qualification Shrunk Sweep"
+_ANSWERS = "Bisection Bundle Checkup Culprits Diff Patch Qualification Shrunk Sweep Upgrade"
 _HOMES |= {name: f"model.answers.{name.lower()}" for name in _ANSWERS.split()}
 _HOMES |= {name: f"model.{name.lower()}" for name in ("Listener", "Measure", "Probe", "Repro")}
 _HOMES |= {"Outcome": "model.probe", "Role": "model.probe", "Status": "model.answers.bisection"}

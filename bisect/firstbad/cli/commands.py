@@ -30,7 +30,8 @@ class Exit(IntEnum):
 
 
 _ANSWERS = ("found", "fixed", "not-fixed", "shrunk", "different", "same", "qualified", "pass")
-_EXITS = dict.fromkeys(_ANSWERS, Exit.OK) | {"regressed": Exit.BUG, "fail": Exit.BUG}
+_EXITS = dict.fromkeys((*_ANSWERS, "upgraded"), Exit.OK)
+_EXITS |= dict.fromkeys(("regressed", "fail", "held-back"), Exit.BUG)
 """By the status of a command that runs probes. Any other is no answer."""
 
 

@@ -14,9 +14,11 @@ from firstbad.model.answers.bundle import Bundle
 from firstbad.model.answers.checkup import Checkup
 from firstbad.model.answers.culprits import Culprits, Explanation
 from firstbad.model.answers.diff import Diff
+from firstbad.model.answers.patch import Patch, PatchStatus
 from firstbad.model.answers.qualification import Qualification
 from firstbad.model.answers.shrunk import Shrunk
 from firstbad.model.answers.sweep import Sweep
+from firstbad.model.answers.upgrade import Upgrade
 from firstbad.model.basics.text import counted, one_line, printable
 from firstbad.model.evidence import AFTER, THEN
 from firstbad.model.measure import COSTS, Curves, Measure, Spread, spelled
@@ -45,12 +47,13 @@ def say(*said: Fact) -> None:
 
 
 def draw(
-    result: Probe | Bisection | Culprits | Sweep | Qualification | Diff | Shrunk, for_real: str
+    result: Probe | Bisection | Culprits | Sweep | Qualification | Diff | Shrunk | Upgrade,
+    for_real: str,
 ) -> None:
     """`for_real` is the command that gave it, with no miniatures."""
     drawings: dict[type, Callable[..., None]] = {Probe: probe, Bisection: bisection, Sweep: sweep}
     drawings |= {Culprits: culprits, Qualification: qualification, Diff: diff}
-    drawings |= {Explanation: explanation, Shrunk: shrunk}
+    drawings |= {Explanation: explanation, Shrunk: shrunk, Upgrade: upgrade}
     drawings[type(result)](result)
     say(*(Fact("stand-in", str(one)) for one in result.stand_ins))
     if miniatures_among(result.stand_ins):
@@ -62,7 +65,7 @@ def draw(
     if isinstance(result, Bisection):
         _after_a_bisection(result)
     elif isinstance(result, Explanation):
-        _suspects(result.suspects[:3])
+        _code(result.patch, result.suspects[:3])
         _to_type("To report it, with a smaller repro or with this one:", result.next)
     if hint := getattr(result, "hint", None):
         say(Fact("tried", hint.tried), Fact("next", hint.next))
@@ -100,15 +103,25 @@ def bisection(result: Bisection) -> None:
 def _after_a_bisection(result: Bisection) -> None:
     _commands(result.differences)
     _plots(answering.of_bisection(result).plots)
-    _suspects(result.suspects[:5])
+    _code(result.patch, result.suspects[:5])
 
 
-def _suspects(suspects: Sequence[Suspect]) -> None:
-    if suspects:
+def _code(patch: Patch | None, suspects: Sequence[Suspect]) -> None:
+    """Show the guilty definitions, and unless those are proved, the leads."""
+    if patch:
+        heading(f"Patch: {patch.status}. {patch.message}")
+        shown = zip(patch.definitions[:_MOST_NAMED], patch.changes, strict=False)
+        _changes((f"{one.function} in {one.file}", diff) for one, diff in shown)
+        say(Fact("and", facts.some_of([one.function for one in patch.definitions[_MOST_NAMED:]])))
+    if suspects and not (patch and patch.status is PatchStatus.PROVED):
         heading("Leads, not proof: changed functions that the failing run executed")
-    for number, suspect in enumerate(suspects, 1):
-        click.echo(printable(f"  {number}. {suspect.function} in {suspect.file}: {suspect.reason}"))
-        for line in facts.glimpse(suspect.diff):
+        _changes((f"{one.function} in {one.file}: {one.reason}", one.diff) for one in suspects)
+
+
+def _changes(changes: Iterable[tuple[str, str]]) -> None:
+    for number, (name, diff) in enumerate(changes, 1):
+        click.echo(printable(f"  {number}. {name}"))
+        for line in facts.glimpse(diff):
             colour = {"+": "green", "-": "red"}.get(line[:1])
             click.secho(f"       {printable(line)[:140]}", fg=colour)
 
@@ -129,6 +142,19 @@ def explanation(result: Explanation) -> None:
     followed = result.measure and result.measure.name
     say(*facts.figures(*(one for one in result.differences if one.name != followed)))
     say(*facts.cures(result.cures, any(probe.role is Role.FIX for probe in result.probes)))
+
+
+def upgrade(result: Upgrade) -> None:
+    heading(f"{result.repro}: {result.status}. {result.message}")
+    for hold in result.held:
+        say(*facts.hold(hold))
+    say(Fact("your limits", facts.listed(result.limits)))
+    for change in result.changes:
+        say(Fact("moved", str(change)))
+    if result.final and not result.versions:
+        _evidence(replace(ShownProbe.of(result.final), error=None))
+    else:
+        _devices(result.probes)
 
 
 def shrunk(result: Shrunk) -> None:

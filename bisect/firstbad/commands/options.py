@@ -58,13 +58,16 @@ class Options(TypedDict, total=False):
     no_sandbox: bool
 
 
+class UpgradeOptions(Options, total=False):
+    tolerance: float | str | None
+
+
 class RunOptions(Options, total=False):
     hold: str | Sequence[str] | None
     package: str | None
 
 
-class CulpritOptions(Options, total=False):
-    tolerance: float | str | None
+class CulpritOptions(UpgradeOptions, total=False):
     title: str | None
     source: str | None
 

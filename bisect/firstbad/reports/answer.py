@@ -11,7 +11,7 @@ from typing import Self
 from firstbad.model.answers.bisection import Finding, FixStatus, Status, Suspect
 from firstbad.model.answers.culprits import Culprit
 from firstbad.model.answers.diff import Diff
-from firstbad.model.answers.patch import Patch
+from firstbad.model.answers.patch import Patch, PatchStatus
 from firstbad.model.answers.qualification import Qualification
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.serial import Serial
@@ -196,6 +196,11 @@ class Answer(Serial):
     def is_of_releases(self) -> bool:
         """Whether both sides have a package that `bisect` can search. Python is none."""
         return all(one.package != "python" and one.version != ABSENT for one in self.sides.values())
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether its patch leaves no use for the suspects."""
+        return bool(self.patch and self.patch.status is PatchStatus.PROVED)
 
     @property
     def tests(self) -> list[str]:

@@ -7,6 +7,7 @@ from itertools import groupby
 from firstbad.model.answers.bisection import Status
 from firstbad.model.answers.culprits import Cure
 from firstbad.model.answers.diff import Divergence, Lead
+from firstbad.model.answers.upgrade import Hold
 from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import MISMATCH
 from firstbad.model.measure import Measure, spelled
@@ -291,6 +292,15 @@ def cures(found: Sequence[Cure], tried_upgrades: bool) -> Iterator[Fact]:
         yield Fact("pin to", with_along(together(pins), pins))
     if tried_upgrades and not upgrades:
         yield Fact("upgrade", "no newer release that was tried cures it")
+
+
+def hold(held: Hold) -> Iterator[Fact]:
+    stop = f", since {held.first_bad} breaks it" if held.first_bad else ""
+    yield Fact("held back", f"{held.package} at {held.last_good}{stop} (newest: {held.newest})")
+    yield Fact("  error", held.error)
+    yield Fact("  tests", some_of(held.tests))
+    kept = [f"{one.package} at {one.before} (newest: {one.after})" for one in held.keeps_back]
+    yield Fact("  keeps", listed(kept))
 
 
 def together(pins: Iterable[Cure]) -> str:

@@ -54,7 +54,8 @@ def answer_page(answer: Answer, context: Context) -> str:
         matrices=[] if blame else list(_matrices(cells)),
         cells=cells,
         listed=bool(blame),
-        suspects=answer.suspects[:5],
+        patch=answer.patch,
+        suspects=() if answer.is_proved else answer.suspects[:5],
         script=script,
     )
 

@@ -8,6 +8,7 @@ from itertools import accumulate, groupby, zip_longest
 from statistics import median
 
 from firstbad.model.answers.bisection import Suspect
+from firstbad.model.answers.patch import Patch
 from firstbad.model.basics.syntax import parsed
 from firstbad.model.basics.text import counted
 from firstbad.model.measure import Curves, Spread, spelled
@@ -22,6 +23,7 @@ GITHUB_LIMIT = 65_536
 
 _MOST_STEPS = 8
 _MOST_FILES = 30
+_MOST_GUILTY = 5
 _LONGEST_OPEN_SCRIPT = 60
 _ERROR_LINES, _WIDTH = 10, 400
 _STACK = ("torch", "transformers", "accelerate", "trl", "peft", "datasets", "wandb", "numpy")
@@ -76,6 +78,8 @@ def _sections(answer: Answer, context: Context, again: Again, room: _Room) -> It
     if script.source:
         bullets.append(f"- **Related:** {link(script.source[:500])}")
     yield "\n".join(bullets)
+    if cure := answer.patch if answer.patch and answer.patch.diff else None:
+        yield from _cause(cure, room)
 
     yield "## Reproduction"
     yield from _script(context, room)
@@ -86,7 +90,7 @@ def _sections(answer: Answer, context: Context, again: Again, room: _Room) -> It
         yield block(_ending(shown))
     should = _should(answer, script)
     yield f"**Expected:** {words(_purpose(script.script), 400)} {should}".replace("  ", " ")
-    for first in answer.suspects[:1] if room.details else ():
+    for first in answer.suspects[:1] if room.details and not cure else ():
         yield "## Likely cause"
         yield f"{code(first.function)} in {code(first.file)} changed: {words(first.reason)}."
         yield block("\n".join(facts.glimpse(first.diff)), "diff")
@@ -101,6 +105,17 @@ def _sections(answer: Answer, context: Context, again: Again, room: _Room) -> It
     for summary, parts in _details(answer, context, again, room, shown):
         if body := "\n\n".join(filter(None, parts)):
             yield folded(summary, body)
+
+
+def _cause(patch: Patch, room: _Room) -> Iterator[str]:
+    yield "## Cause"
+    yield words(patch.message)
+    shown = patch.definitions[: _MOST_GUILTY if room.details else 1]
+    for one, change in zip(shown, patch.changes, strict=False):
+        yield f"{code(one.function)} in {code(one.file)} changed so:"
+        yield block(shortened(change, room.traceback // 8), "diff")
+    if others := patch.definitions[len(shown) :]:
+        yield f"The others are {words(facts.some_of([one.function for one in others], 20))}."
 
 
 def _should(answer: Answer, script: Repro) -> str:
@@ -118,6 +133,10 @@ def _details(
     answer: Answer, context: Context, again: Again, room: _Room, shown: ShownProbe | None
 ) -> Iterator[tuple[str, Iterable[str]]]:
     script = context.script
+    if (patch := answer.patch) and patch.diff:
+        fits = len(patch.diff) <= room.files and room.details
+        said = block(patch.diff, "diff") if fits else "It is too long for an issue: see `--patch`."
+        yield "The patch, for <code>patch -p1</code> in site-packages", [said]
     yield "The other files", _files(context, room)
     if {"good", "bad"} <= answer.sides.keys() and room.commands:
         yield "Commands for both sides", _commands(answer, context, again)
@@ -128,8 +147,10 @@ def _details(
     probes = [probe for probe in answer.judged if probe.repro == answer.repro]
     checks = "\n".join(_checks(answer.blame, answer, script)) if answer.blame else ""
     warnings = (f"> {words(warning)}" for warning in answer.warnings[:5])
+    if patch and not patch.diff:
+        checks += f"\n- **No patch:** {words(patch.message)}"
     yield "Evidence", [checks, *warnings, _probe_table(probes, room.rows)]
-    if answer.suspects and room.details:
+    if answer.suspects and room.details and not answer.is_proved:
         yield "Leads", _leads(answer.suspects[:5], room)
 
 

@@ -241,6 +241,23 @@ _COMMANDS = [
         ),
     ),
     Command(
+        "upgrade",
+        _CHECK,
+        "[REPRO]",
+        "Find the newest versions on which it still works.",
+        "Exits 0 if all moved, 1 if a package is held back, 3 if --good does not work.",
+        (
+            _end(
+                "good",
+                "Where it works: a freeze, requirements, lock, environment folder or date.",
+                metavar="ENV",
+                required=True,
+            ),
+            row_for("out", kinds.document, "Write the pins, for pip or uv.", group=Group.OUTPUT),
+            _TOLERANCE,
+        ),
+    ),
+    Command(
         "shrink",
         _REPORT,
         "[REPRO]",

@@ -13,6 +13,7 @@ from firstbad.commands.options import Place
 from firstbad.investigations.mixtures.circumstances import spelled_day
 from firstbad.model.answers.bisection import Bisection, Status
 from firstbad.model.answers.culprits import Culprits, Explanation
+from firstbad.model.answers.upgrade import Upgrade
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.measure import Measure
 from firstbad.model.options import kinds
@@ -94,6 +95,12 @@ class Typed:
             line = self.line("why", good=good, bad=bad)
         else:
             line = self.line("why", bad=bad)
+        return Hint(tried(result.probes), line)
+
+    def after_upgrade(self, result: Upgrade, good: object, missing: Sequence[str]) -> Hint:
+        line = self.line("why", bad=good)
+        if missing:
+            line = self.line("upgrade", good=good, **self.adding(missing))
         return Hint(tried(result.probes), line)
 
     def after_why(

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
@@ -66,7 +66,7 @@ def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:
     pins = [line for line in listed.requirements if name_of(line) not in local]
     session = parts.session(own)
     pins += session.repro.dependencies
-    day = parts.settings.as_of or (listed.is_partial and _day_of(listed, parts))
+    day = parts.settings.as_of or (listed.is_partial and day_of(listed.requirements, parts))
     side = Side(tuple(pins), day or end_of("today", flag))
     side.differs.extend(
         line.removesuffix(LOCAL).strip() for line in lacking if EXCLUDED not in line
@@ -81,11 +81,11 @@ def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:
     return side
 
 
-def _day_of(listed: Listed, parts: Parts) -> datetime | None:
+def day_of(requirements: Iterable[str], parts: Parts) -> datetime | None:
     """Date a list by its newest release, for the packages that it does not name."""
 
     def dates() -> Iterator[datetime | None]:
-        for name, _, version in (line.partition("==") for line in listed.requirements):
+        for name, _, version in (line.partition("==") for line in requirements):
             public = version.partition("+")[0]
             with contextlib.suppress(BadInput):
                 yield find(parts.releases.of(name, public), public, name).date

@@ -17,7 +17,7 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.trial import Trial
 from firstbad.oracles.measures.base import Measured
-from firstbad.oracles.oracle import Again, Checks
+from firstbad.oracles.oracle import Again, Checks, Oracle
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.tests import is_a_suite
 from firstbad.trials.isolation import isolation_notes
@@ -169,6 +169,9 @@ class Prober:
         if found is Likeness.DIFFERENT:
             self.record.teach(self.knowledge, oracle.narrowed(reference.evidence))
         return found
+
+    def judge_with(self, oracle: Oracle) -> None:
+        self.record.teach(self.knowledge, oracle)
 
     def judge_by(self, oracle: Measured, reference: Probe) -> None:
         """From now on, compare each environment with this one."""

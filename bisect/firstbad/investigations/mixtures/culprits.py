@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from firstbad.environments.pythons import OWN
-from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.core.axis import mark_of
 from firstbad.investigations.core.compare import Comparison, checks_for, compare, controlled
 from firstbad.investigations.core.needs import is_in_doubt, vetted
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import measure_of, measured, refer_to, side_by_side
 from firstbad.investigations.mixtures.circumstances import Place, dated_like
-from firstbad.investigations.mixtures.examining import Changes, examine, examine_as_one
-from firstbad.investigations.mixtures.mixing import Mixtures, free_to_move
+from firstbad.investigations.mixtures.examining import examine, examine_as_one
+from firstbad.investigations.mixtures.mixing import Changes, Mixtures, free_to_move
+from firstbad.investigations.mixtures.needed import leaders, without_indirect
 from firstbad.investigations.mixtures.sides import Side, probe_side
 from firstbad.investigations.suites import following as suites
 from firstbad.model.answers.bisection import Finding, Status
@@ -169,10 +168,11 @@ def _between(
     session.runner.listener.planned(None)
     changed = {change.package: change for change in mixtures.changes}
     guesses = [changed[name] for name in (*likely, "python") if name in changed][:2]
-    guessed = next(([one] for one in guesses if _fails(mixtures, [one])), None)
-    needed = _without_indirect(mixtures, guessed or _smallest(mixtures, mixtures.changes))
+    guessed = next(([one] for one in guesses if mixtures.suffice([one])), None)
+    needed = guessed or smallest_failing(mixtures.changes, mixtures.mark)
+    needed = without_indirect(mixtures, needed)
     if needed != guessed:  # what the error names is not excused for moving as one with another
-        needed = list(dict.fromkeys(_leader(mixtures, change, needed) for change in needed))
+        needed = leaders(mixtures, needed)
     doubts = _stood_in(mixtures, needed, good)
     as_one = None if doubts else examine_as_one(mixtures, needed)
     if as_one:
@@ -222,50 +222,7 @@ def _warn_of_the_rest(mixtures: Mixtures, needed: Changes, bad: Probe) -> None:
         )
 
 
-def _smallest(mixtures: Mixtures, changes: Sequence[PackageChange]) -> Changes:
-    return smallest_failing(changes, lambda made: mark_of(mixtures.probe(made)))
-
-
-def _without_indirect(mixtures: Mixtures, needed: Changes) -> Changes:
-    """Replace a change that fails only through those that it forces, by those."""
-    forced = mixtures.moved(mixtures.lock(needed))
-    for change in needed:
-        rest = [one for one in forced if one != change and not _moves(mixtures, one, change)]
-        if set(rest) - set(needed) and _fails(mixtures, rest):
-            fewer = _smallest(mixtures, rest)
-            if len(mixtures.moved(mixtures.lock(fewer))) < len(forced):
-                return _without_indirect(mixtures, fewer)
-    return needed
-
-
-def _leader(mixtures: Mixtures, change: PackageChange, needed: Changes) -> PackageChange:
-    """Pick, of packages that can only move as one, the one that depends on the others."""
-    forced = mixtures.moved(mixtures.lock(needed))
-    group = [
-        change,
-        *(one for one in forced if one not in needed and _moves(mixtures, one, change)),
-    ]
-    others = [one for one in needed if one != change]
-    if len(group) > 1:
-        for leader in sorted(group, key=lambda one: -mixtures.dependencies_in(one, group)):
-            if _fails(mixtures, [*others, leader]):
-                return leader
-    return change
-
-
 def _is_only_required(mixtures: Mixtures, change: PackageChange, needed: Changes) -> bool:
     """Whether it is the Python without which the other changes cannot be installed."""
     others = [one for one in needed if one != change]
     return change.package == "python" and bool(others) and not mixtures.probe(others).locked
-
-
-def _moves(mixtures: Mixtures, one: PackageChange, other: PackageChange) -> bool:
-    """Whether making one change forces the other."""
-    try:
-        return other in mixtures.moved(mixtures.lock([one]))
-    except Unbuildable:
-        return True
-
-
-def _fails(mixtures: Mixtures, made: Sequence[PackageChange]) -> bool:
-    return mixtures.probe(made).outcome is Outcome.FAIL

@@ -7,7 +7,7 @@ from firstbad.investigations.core.axis import TransplantedReleases, by_lines, sp
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.compare import compare
 from firstbad.investigations.core.session import Session
-from firstbad.investigations.mixtures.mixing import Mixtures, free_to_move
+from firstbad.investigations.mixtures.mixing import Changes, Mixtures, free_to_move
 from firstbad.investigations.releases.bisection import conclude
 from firstbad.model.answers.bisection import Status, Swap
 from firstbad.model.answers.culprits import Boundary, Culprit
@@ -18,7 +18,6 @@ from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Checks
 from firstbad.search.flaky import Goal
 
-Changes = list[PackageChange]
 Examined = tuple[Culprit, Boundary, Swap]
 
 _FOR_AN_ADDITION = Checks(passes=4, failures=2)

@@ -7,13 +7,17 @@ from packaging.version import Version
 
 from firstbad.environments.resolving.resolve import Request
 from firstbad.environments.uv import Unbuildable
+from firstbad.investigations.core.axis import mark_of
 from firstbad.investigations.core.planner import loosened
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.sides import to_compile
 from firstbad.model.packages.candidate import Candidate, WholeEnvironment
 from firstbad.model.packages.lock import Lock, PackageChange, Pin, Python
-from firstbad.model.probe import Probe, Role
+from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
+from firstbad.search.steps import Mark
+
+Changes = list[PackageChange]
 
 _NAMED_IN_LABEL = 3
 
@@ -75,6 +79,13 @@ class Mixtures:
             return session.prober.unbuildable(candidate, Role.SEARCH, str(failure))
         return session.prober.believed(probe, self._checks)
 
+    def mark(self, made: Sequence[PackageChange]) -> Mark:
+        return mark_of(self.probe(made))
+
+    def suffice(self, made: Sequence[PackageChange]) -> bool:
+        """Whether these changes bring what is searched for."""
+        return self.mark(made) is Mark.BAD
+
     def moved(self, lock: Lock) -> list[PackageChange]:
         """List the changes of which some part has been made in a lock."""
         names = {change.package for change in self.good.changes_to(lock)}
@@ -100,6 +111,13 @@ class Mixtures:
         names = [change.package for change in made]
         shown = names if len(names) <= _NAMED_IN_LABEL else [f"{len(names)} changes"]
         return WholeEnvironment.named("+".join([self._label, *shown]))
+
+
+class Undone(Mixtures):
+    """From a failing environment back to one that passes, so what is searched for is a pass."""
+
+    def mark(self, made: Sequence[PackageChange]) -> Mark:
+        return Mark.BAD if self.probe(made).outcome is Outcome.PASS else Mark.GOOD
 
 
 def _between(one: Pin, other: Pin) -> str | None:

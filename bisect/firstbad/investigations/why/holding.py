@@ -8,14 +8,12 @@ from packaging.version import Version
 from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.placing import transplanted
 from firstbad.investigations.core.session import Session
-from firstbad.investigations.mixtures.mixing import Mixtures
+from firstbad.investigations.mixtures.mixing import Undone
 from firstbad.model.answers.culprits import Culprit, Culprits
 from firstbad.model.packages.candidate import Candidate
-from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.symptoms import fails_on_import
-from firstbad.search.steps import Mark
 from firstbad.search.subset import smallest_failing
 
 _BELIEVED = Checks(passes=2)
@@ -69,16 +67,12 @@ def _least_that_passes(
 ) -> Held | None:
     """Undo as few of the changes between the two as will do."""
     session.notice("Which changes have to be undone?")
-    undone = Mixtures(session, bad, good, Checks(), label="bad")
-
-    def test(made: Sequence[PackageChange]) -> Mark:
-        return Mark.BAD if undone.probe(made).outcome is Outcome.PASS else Mark.GOOD
-
+    undone = Undone(session, bad, good, Checks(), label="bad")
     guilty = [one for one in undone.changes if one.package in {c.package for c in culprits}]
     needed = guilty
-    if not (guilty and test(guilty) is Mark.BAD):
+    if not (guilty and undone.suffice(guilty)):
         rest = [one for one in undone.changes if one not in guilty]
-        needed = guilty + smallest_failing(rest, lambda made: test([*guilty, *made]))
+        needed = guilty + smallest_failing(rest, lambda made: undone.mark([*guilty, *made]))
     probe = session.prober.believed(undone.probe(needed), _BELIEVED)
     names = tuple(one.package for one in needed)
     return Held(probe, names) if probe.outcome is Outcome.PASS else None

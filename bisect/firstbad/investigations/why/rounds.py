@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from firstbad.investigations.core.needs import accepted, is_rid_of, of_the_set_up
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Place, dated_like
+from firstbad.investigations.mixtures.clues import Clues
 from firstbad.investigations.mixtures.culprits import between, of_all_causes
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.suites import following as suites
-from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import Held, hold
 from firstbad.investigations.why.target import Target

@@ -17,8 +17,8 @@ from firstbad.investigations.mixtures.circumstances import (
     on_python,
     other_minors,
 )
+from firstbad.investigations.mixtures.clues import Clues
 from firstbad.investigations.mixtures.sides import Side, can_be_had, probe_side
-from firstbad.investigations.why.clues import Clues
 from firstbad.investigations.why.past import Past, ends_of_majors
 from firstbad.investigations.why.target import Target
 from firstbad.model.basics.text import one_line

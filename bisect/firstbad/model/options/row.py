@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", covariant=True)
 
-PROBING = ("why", "bisect", "culprit", "diff", "run", "sweep", "qualify", "shrink")
+PROBING = ("why", "bisect", "culprit", "diff", "run", "sweep", "qualify", "upgrade", "shrink")
 """The commands that run probes."""
 
 

@@ -1,0 +1,1 @@
+"""From an environment that works to the newest one that does."""
