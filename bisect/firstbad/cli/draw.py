@@ -146,11 +146,9 @@ def explanation(result: Explanation) -> None:
 
 def upgrade(result: Upgrade) -> None:
     heading(f"{result.repro}: {result.status}. {result.message}")
+    say(*facts.moves(result.changes), Fact("your limits", facts.listed(result.limits)))
     for hold in result.held:
         say(*facts.hold(hold))
-    say(Fact("your limits", facts.listed(result.limits)))
-    for change in result.changes:
-        say(Fact("moved", str(change)))
     if result.final and not result.versions:
         _evidence(replace(ShownProbe.of(result.final), error=None))
     else:

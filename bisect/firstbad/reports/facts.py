@@ -12,6 +12,7 @@ from firstbad.model.basics.text import one_line
 from firstbad.model.evidence import MISMATCH
 from firstbad.model.measure import Measure, spelled
 from firstbad.model.packages.candidate import short
+from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Probe
 from firstbad.model.repro import Repro
 from firstbad.model.stand_ins import merged, miniatures_among
@@ -292,6 +293,12 @@ def cures(found: Sequence[Cure], tried_upgrades: bool) -> Iterator[Fact]:
         yield Fact("pin to", with_along(together(pins), pins))
     if tried_upgrades and not upgrades:
         yield Fact("upgrade", "no newer release that was tried cures it")
+
+
+def moves(changes: Sequence[PackageChange]) -> Iterator[Fact]:
+    yield from (Fact("moved", str(one)) for one in changes if one.before and one.after)
+    yield Fact("added", listed([f"{one.package} {one.after}" for one in changes if not one.before]))
+    yield Fact("removed", listed([one.package for one in changes if not one.after]))
 
 
 def hold(held: Hold) -> Iterator[Fact]:

@@ -24,6 +24,26 @@ def test_the_smallest_set_is_found_in_about_log_k_tests_for_each_culprit(count, 
     assert len(tests) <= len(guilty) * (math.ceil(math.log2(count)) + 2) - (len(guilty) == 1)
 
 
+@given(st.sets(st.integers(0, 30), min_size=1, max_size=3), st.sets(st.integers(0, 30), max_size=2))
+def test_a_ranked_list_costs_by_the_culprits_places_and_gives_a_minimal_set(guilty, tied):
+    tests = set()
+
+    def test(made):
+        tests.add(frozenset(made))
+        if 0 < len(tied & set(made)) < len(tied):
+            return Mark.UNTESTABLE
+        return Mark.BAD if guilty <= set(made) else Mark.GOOD
+
+    found = smallest_failing(range(1000), test, ranked=True)
+    assert tied or len(tests) <= sum(2 * place.bit_length() + 2 for place in guilty)
+    assert test(found) is Mark.BAD
+    assert all(test({*found} - {one}) is not Mark.BAD for one in found)
+
+
+def test_a_ranked_list_may_have_no_bad_set():
+    assert smallest_failing(range(9), lambda made: Mark.GOOD, ranked=True) == []
+
+
 def test_an_untestable_mixture_does_not_add_a_culprit():
     def test(made):
         if (2 in made) != (6 in made):

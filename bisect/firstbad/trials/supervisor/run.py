@@ -118,7 +118,13 @@ def _warm_or_fresh(job: Job) -> Evidence:
         if parents:
             return _supervise(job, parents.place, parents)
     with workplace_for(job) as place:
-        return _supervise(job, place, None)
+        evidence, has_waited = _supervise(job, place, None), bool(place.hub.waits_until)
+    # Ranks that wait for one download each link it anew, and one may look while the link is gone.
+    causes = (cause for rank in evidence.ranks for cause in rank.chain)
+    if has_waited and any("/snapshots/" in cause.error for cause in causes):
+        with workplace_for(job) as place:
+            return _supervise(job, place, None)
+    return evidence
 
 
 def _supervise(job: Job, place: Workplace, parents: Parents | None) -> Evidence:

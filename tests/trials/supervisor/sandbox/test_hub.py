@@ -130,6 +130,15 @@ def test_a_download_shows_progress_and_does_not_count_against_the_timeout(lab, h
 
 
 @pytest.mark.slow
+def test_a_link_that_is_missed_during_the_first_download_is_no_failure(lab, hub):
+    hub.pause = 2
+    hub.push("org/model", weights=bytes(11_000_000))
+    timed = "import time; start = time.monotonic()\n" + WEIGHTS
+    probe = lab.probe(timed + "time.monotonic() - start < 1.5 or open('/hub/snapshots/weights')")
+    assert probe.outcome == "pass", probe.error
+
+
+@pytest.mark.slow
 @pytest.mark.soak
 def test_the_real_client_downloads_lists_and_links(lab, hub):
     hub.push("org/rows", train=b"rows")

@@ -24,7 +24,7 @@ def limits_of(folder: Path) -> list[str]:
         raise BadInput(f"The requirements of {path} are not valid: {error}") from None
     for one in wanted:
         one.extras = set()
-    return [str(one) for one in wanted if one.specifier]
+    return [str(one) for one in wanted if not one.url]
 
 
 def _requirements(table: dict[str, Any]) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """The newest environment that the user's requirements admit, with some packages held."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from firstbad.environments.contents import requirements_in
@@ -27,10 +29,11 @@ _NEWEST = WholeEnvironment.named("newest")
 
 class Newest:
     def __init__(self, session: Session, good: Probe, rules: Sequence[str], day: datetime) -> None:
-        """`rules` are the user's requirements beside the repro's own. They install nothing."""
+        """`rules` are the user's requirements beside the repro's own. They add no package."""
         assert good.locked
         self.session, self.good, self._day = session, good.locked, day
         self.clues = Clues(session, self.good)
+        self._releases: dict[str, list[str]] = {}
         own = applying(session.repro.dependencies, self.good.python)
         self.limits = self._limits([*own, *applying(rules, self.good.python)])
         self.fixed = {pin.name: pin for pin in self.good.pins if pin.url}
@@ -44,18 +47,30 @@ class Newest:
         """The rest comes and goes with what requires it, as the nvidia-* wheels do with torch."""
 
     def lock(self, holds: Holds, near: Lock | None = None) -> Lock:
-        """Nothing gets older than it was, and `near` a lock only moves if it must.
+        """Resolve it. With `near`, only what has to differs from that lock. Raises Unbuildable."""
+        lock = self._resolved(holds, near)
+        names = [] if near else sorted({*map(name_of, self.wanted)} - {*holds, *self.fixed})
+        # A resolver that has backtracked may stop short of a release that would fit.
+        for name in (name for name in names if name in lock.versions):
+            with contextlib.suppress(Unbuildable):
+                while _public(self._latest(name, self.limits) or "0") > _public(
+                    lock.versions[name]
+                ):
+                    has = {
+                        one: _public(lock.versions[one]) for one in names if one in lock.versions
+                    }
+                    floors = [f"{one}>={has[one]}" for one in has]
+                    lock = self._resolved(holds, None, [*floors, f"{name}!={has[name]}"])
+        return lock
 
-        Raises Unbuildable.
-        """
+    def _resolved(self, holds: Holds, near: Lock | None, more: Sequence[str] = ()) -> Lock:
+        """Nothing gets older than it is in the good environment."""
         free = (pin for pin in self.good.pins if pin.name not in {*holds, *self.fixed})
-        floors = (f"{pin.name}>={Version(pin.version).public}" for pin in free)
+        limits = (*self.limits, *(f"{pin.name}>={_public(pin.version)}" for pin in free), *more)
         pins = (f"{name}=={holds[name]}" for name in sorted(holds))
         wanted = (*sorted(self.wanted), *(pin.requirement for pin in self.fixed.values()), *pins)
         keep, backend = near.pins if near else (), self.good.torch_backend
-        request = Request(
-            wanted, self.good.python, self._day, keep, backend, (*self.limits, *floors)
-        )
+        request = Request(wanted, self.good.python, self._day, keep, backend, limits)
         return self.session.resolver.lock(request, _NEWEST)
 
     def probe(self, holds: Holds, name: Candidate | None = None, near: Lock | None = None) -> Probe:
@@ -82,16 +97,21 @@ class Newest:
 
     def binding(self) -> tuple[str, ...]:
         """List the limits that rule out the newest release of their package."""
-
-        def newest(name: str) -> str | None:
-            releases, _ = self.session.releases_with(name)
-            out = (
-                one for one in releases if not (one.yanked or (one.date or self._day) > self._day)
-            )
-            return next((one.version for one in reversed([*out])), None)
-
         used = (one for one in self.limits if name_of(one) in self.good.versions)
-        return tuple(one for one in used if not _admits(one, newest(name_of(one))))
+        return tuple(one for one in used if not _admits(one, self._latest(name_of(one))))
+
+    def _latest(self, name: str, limits: Sequence[str] = ()) -> str | None:
+        """Name the newest release that is to be had on this day and Python, within some limits."""
+        if name not in self._releases:
+            self._releases[name] = [
+                one.version
+                for one in self.session.releases_with(name)[0]
+                if not (one.yanked or (one.date or self._day) > self._day)
+                if self.good.python.version.rstrip("+") in SpecifierSet(one.requires_python)
+            ]
+        own = [one for one in limits if name_of(one) == name]
+        newest_first = reversed(self._releases[name])
+        return next((v for v in newest_first if all(_admits(one, v) for one in own)), None)
 
     def _limits(self, requirements: Iterable[str]) -> list[str]:
         limits = []
@@ -114,6 +134,10 @@ class Newest:
         for name in reached:
             reached += needs.get(name, set()).difference(reached)
         return roots | self.good.versions.keys() - reached  # those require each other
+
+
+def _public(version: str) -> Version:
+    return Version(Version(version).public)
 
 
 def _admits(limit: str, version: str | None) -> bool:
