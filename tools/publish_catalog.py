@@ -6,6 +6,7 @@ import json
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ import firstbad
 from firstbad.cli.progress import Lines
 from firstbad.commands.parts.wiring import wired
 from firstbad.environments.listing.versions import eligible
+from firstbad.model.basics.text import counted
 from firstbad.reports.markup import table, words
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,7 +29,9 @@ INTRODUCTION = """\
 Written by `nox -s catalog` from real runs; firstbad never reads these files back. Each name leads
 to its upstream report, and the locks at each boundary are in [`envs/catalog/`](../../envs/catalog).
 "Newest" is the outcome on the package's newest release, with the newest
-versions of the other packages and no `hold`.
+versions of the other packages and no `hold`. "Patch" counts the [guilty
+definitions](../../docs/concepts/patches.md), and the runs that it took beyond the bisection,
+traced ones included.
 """
 
 
@@ -53,17 +57,20 @@ def main(names: tuple[str, ...], resume: bool) -> None:
         "Last good",
         "First bad",
         "Fixed in",
+        "Patch",
         "Device",
         "Newest",
         "Run on",
     ]
-    (RESULTS / "README.md").write_text(f"{INTRODUCTION}\n{table(header, map(row, summaries))}\n")
+    parts = [INTRODUCTION, tally(summaries), table(header, map(row, summaries))]
+    (RESULTS / "README.md").write_text("\n".join(parts) + "\n")
 
 
 def publish(repro: firstbad.Repro) -> None:
     listener = Lines(several=True)
-    result = firstbad.bisect(repro.name, fix=True, home=HOME, listener=listener)
-    if not (result.good and result.bad) or result.status not in ("found", "range"):
+    diff = HOME / f"{repro.name}.diff"
+    result = firstbad.bisect(repro.name, fix=True, patch=diff, home=HOME, listener=listener)
+    if not (result.good and result.bad and result.patch) or result.status not in ("found", "range"):
         raise click.ClickException(f"{repro.name}: {result.message}")
     with wired("run", {"home": HOME}) as parts:
         version = eligible(parts.releases.of(result.package), pre=False)[-1].version
@@ -82,11 +89,26 @@ def publish(repro: firstbad.Repro) -> None:
             lock.write_text(probe.locked.as_requirements())
     keys = ("repro", "package", "last_good", "candidates", "first_fixed", "fix_status", "confirmed")
     summary = {key: result.to_dict()[key] for key in keys} | {
+        "patch": {key: result.to_dict()["patch"][key] for key in ("status", "definitions", "runs")},
         "device": result.bad.device,
         "newest": {"version": newest.version, "outcome": newest.outcome},
         "date": f"{datetime.now(UTC):%Y-%m-%d}",
     }
     (RESULTS / repro.name / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def tally(summaries: list[dict[str, Any]]) -> str:
+    proved = [one["patch"] for one in summaries if one["patch"]["status"] == "proved"]
+    return (
+        f"The patch is proved for {len(proved)} of {len(summaries)}, with a median of "
+        f"{median(len(one['definitions']) for one in proved):g} in definitions and "
+        f"{median(one['runs'] for one in proved):g} in runs.\n"
+    )
+
+
+def patch_cell(patch: dict[str, Any]) -> str:
+    found = f": {counted(len(patch['definitions']), 'definition')}" if patch["definitions"] else ""
+    return f"{patch['status']}{found}, {counted(patch['runs'], 'run')}"
 
 
 def row(summary: dict[str, Any]) -> list[str]:
@@ -97,6 +119,7 @@ def row(summary: dict[str, Any]) -> list[str]:
         summary["last_good"],
         f"one of {', '.join(candidates)}" if len(candidates) > 1 else candidates[0],
         summary["first_fixed"] or summary["fix_status"].replace("-", " "),
+        patch_cell(summary["patch"]),
         summary["device"],
         "{outcome} ({version})".format(**summary["newest"]),
         summary["date"],
