@@ -18,7 +18,7 @@ def smallest_failing(changes: Sequence[T], test: Test[T], ranked: bool = False) 
     costs about log2 k + 1 tests.
 
     If they are `ranked`, the likeliest first, a culprit in place p costs about 2 log2 p instead.
-    All together then need not be bad, and if no start of the list is, the answer is empty.
+    All together then need not be bad, and if no set that is tried is, the answer is empty.
     """
     kept: list[T] = []
     rest = list(changes)
@@ -26,7 +26,8 @@ def smallest_failing(changes: Sequence[T], test: Test[T], ranked: bool = False) 
     while rest and alone is not Mark.BAD:
         seen = _first_strides(rest, kept, test) if ranked else {0: Mark.GOOD, len(rest): Mark.BAD}
         if Mark.BAD not in seen.values():
-            return []
+            sound = _up_to_bad(rest, test) if Mark.UNTESTABLE in seen.values() and not kept else []
+            return sound and smallest_failing(sound, test, ranked)
         while isinstance(step := next_step(Span(max(seen) + 1), _taken(seen, ranked)), Try):
             seen |= {count: test([*rest[:count], *kept]) for count in step.positions}
         # More than one where the mixtures in between are untestable.
@@ -58,6 +59,23 @@ def _first_strides(rest: Sequence[T], kept: Sequence[T], test: Test[T]) -> dict[
         count = min(2 * count or 1, len(rest))
         seen[count] = test([*rest[:count], *kept])
     return seen
+
+
+def _up_to_bad(changes: Sequence[T], test: Test[T]) -> list[T]:
+    """Add changes in turn, but for those that make it untestable, until it is bad. Or else none."""
+    sound: list[T] = []
+    size = 1
+    while changes:
+        more = [*sound, *changes[:size]]
+        if (mark := test(more)) is Mark.BAD:
+            return more
+        if mark is Mark.GOOD:
+            sound, changes, size = more, changes[size:], 2 * size
+        elif size > 1:
+            size //= 2
+        else:
+            changes = changes[1:]
+    return []
 
 
 def _taken(seen: dict[int, Mark], ranked: bool) -> dict[int, Mark]:

@@ -40,6 +40,15 @@ def test_a_ranked_list_costs_by_the_culprits_places_and_gives_a_minimal_set(guil
     assert all(test({*found} - {one}) is not Mark.BAD for one in found)
 
 
+def test_a_ranked_list_is_searched_around_changes_that_never_run():
+    def test(made):
+        if {0, 3} & {*made}:
+            return Mark.UNTESTABLE
+        return Mark.BAD if {2, 9} <= {*made} else Mark.GOOD
+
+    assert smallest_failing(range(100), test, ranked=True) == [2, 9]
+
+
 def test_a_ranked_list_may_have_no_bad_set():
     assert smallest_failing(range(9), lambda made: Mark.GOOD, ranked=True) == []
 

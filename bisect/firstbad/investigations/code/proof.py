@@ -93,13 +93,16 @@ class _Proof:
                 if self._is_confirmed(cure):
                     return self._cure(PatchStatus.PARTIAL, cure, f"Fewer may do. {reason}")
             return Patch(PatchStatus.NONE, str(reason))
-        count = len(self.reverts.definitions)
-        tried = f"No mixture of the {counted(count, 'changed definition')} that ran passed"
-        return Patch(
-            PatchStatus.NONE,
-            f"{tried if count else 'No Python definition that ran has changed'}. The cause may lie "
-            "in compiled code, in data, or in what else moved.",
-        )
+        return Patch(PatchStatus.NONE, self._why_none())
+
+    def _why_none(self) -> str:
+        elsewhere = "The cause may lie in compiled code, in data, or in what else moved."
+        if not self.reverts.definitions:
+            return f"No Python definition that ran has changed. {elsewhere}"
+        changed = f"the {counted(len(self.reverts.definitions), 'changed definition')} that ran"
+        if self._test(self.reverts.ties.with_partners(self.reverts.definitions)) is Mark.GOOD:
+            return f"The bug stays with {changed} put back. {elsewhere}"
+        return f"No mixture that was tried of {changed} passes, and some fail in other ways."
 
     def _smallest(self) -> list[Definition]:
         """Search with all that goes together, and then see what of that is needed."""
