@@ -14,7 +14,7 @@ def next_newest_step(span: Span, seen: Seen, spare: int) -> Try | int:
     While fewer than `spare` have been probed, it also tries those that it would pass over.
     """
     good = max(where(seen, Mark.GOOD), default=0)
-    if good == span.count - 1:
+    if good >= span.count - 1:
         return good
 
     def since(start: int) -> dict[int, Mark]:

@@ -35,13 +35,12 @@ def climb(session: Session, good: Probe, rules: Sequence[str], day: datetime) ->
         climber = _Climber(newest, good)
         climber.climb()
         last = session.prober.afresh(climber.working)
-        last = session.prober.believed(last, repeats_of(last, *_REPEAT_THE_END))
+        for checks in (repeats_of(last, *_REPEAT_THE_END), checks_for(session)):
+            last = session.prober.believed(last, checks)
         if all(run.outcome is Outcome.PASS for run in session.judge.runs(last)):
             return climber.answer(last)
         session.prober.keep_cold()
-        session.warn(
-            "It fails only in some runs, so the search starts again and repeats each pass."
-        )
+        session.warn("It fails in some runs, so the search starts again and repeats each pass.")
         if (good := session.prober.believed(good, checks_for(session))).outcome is not Outcome.PASS:
             return _no_good(good, "The good environment works only in some runs")
     return _no_good(last, "What had worked did not do so again")
@@ -49,18 +48,14 @@ def climb(session: Session, good: Probe, rules: Sequence[str], day: datetime) ->
 
 def _as_the_standard(session: Session, good: Probe) -> Probe:
     """Have all later runs judged by this one."""
-    run = good.evidence
+    run, passes = good.evidence, good.outcome is Outcome.PASS
     if session.oracle.compares:
-        if good.outcome is Outcome.PASS:
+        if passes:
             refer_to(session, good)
-    elif run and (
-        good.outcome is Outcome.PASS or (run.failures and tests.passes(run, tests.WHOLE))
-    ):
+    elif run and (passes or (run.failures and tests.passes(run, tests.WHOLE))):
         session.prober.judge_with(StillWorks(session.oracle, run))
         if failing := tests.failing(run):
-            session.warn(
-                f"{named(failing)} already fails in the good environment, and is left out."
-            )
+            session.warn(f"{named(failing)} already fails with --good, and is left out.")
     return session.judge.current(good)
 
 
@@ -78,52 +73,63 @@ class _Climber:
     _searched: set[tuple[str, str]] = field(default_factory=set)
     """The holds that no later release was found for."""
 
+    @property
+    def _versions(self) -> dict[str, str]:
+        assert self.working.locked
+        return self.working.locked.versions
+
     def climb(self) -> None:
         seen: list[tuple[Holds, set[str]]] = []
         while (state := (self.holds, {*self.newest.wanted})) not in seen:
             seen.append(state)
             probe = self.newest.probe(self.holds)
+            if probe.timed_out and self.newest.session.prober.proves_slow(probe):
+                probe = self.newest.probe(self.holds)
             if probe.outcome is not Outcome.PASS:
                 self._hold_back(probe)
                 continue
             self.working = probe
             for holds, further in self._with_less_held():
-                if further and further.locked and further.outcome is Outcome.PASS:
-                    self.working, versions = further, further.locked.versions
-                    self.holds = {name: versions[name] for name in holds if name in versions}
+                if further and further.outcome is Outcome.PASS:
+                    self.working = further
+                    self.holds = {name: self._versions[name] for name in holds}
                     break
+        # Where it has gone round in a circle, whatever is behind counts as held.
+        free = self.newest.resolves(self.holds)
+        self.holds = {
+            name: version
+            for name, version in self._versions.items()
+            if name in self.holds or not free or free.versions.get(name, version) != version
+        }
 
     def _hold_back(self, failing: Probe) -> None:
-        """Find the packages that make the difference to the environment that works."""
-        assert self.working.locked
-        session, versions = self.newest.session, self.working.locked.versions
-        session.notice(f"With {self._words()} it is `{failing.outcome}`. What has to be held back?")
-        likely = self._likely(failing)
+        """Hold the packages that make the difference to the environment that works."""
+        versions, likely = self._versions, self._likely(failing)
+        said = f"With {self._words()} it is `{failing.outcome}`. What has to be held back?"
+        self.newest.session.notice(said)
         if not failing.locked:
             names = [name for name in versions if name not in {*self.holds, *self.newest.fixed}]
             names = smallest_failing(names, self._mark_with_held)
-        elif dropped := [
-            name for name in likely if name in versions.keys() - failing.locked.versions
-        ]:
-            self.newest.wanted.update(dropped)  # nothing requires it now, yet it is imported
+        elif dropped := {*likely} & versions.keys() - failing.locked.versions.keys():
+            self.newest.wanted |= dropped  # nothing requires it now, yet it is imported
             return
         else:
-            undone = Undone(session, failing, self.working, checks_for(session), "newest")
-            order = [
-                *likely,
-                *self.newest.clues.imported(),
-                *(one.package for one in undone.changes),
-            ]
-            changes = sorted(undone.changes, key=lambda one: order.index(one.package))
-            needed = smallest_failing(changes, undone.mark, ranked=True) or changes
-            needed = leaders(undone, without_indirect(undone, needed))
-            names, versions = [one.package for one in needed], undone.lock(needed).versions
+            names, versions = self._to_undo(failing, likely)
         self.holds = {name: versions[name] for name in (*self.holds, *names) if name in versions}
+
+    def _to_undo(self, failing: Probe, likely: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """Name the fewest packages to take back, and all the versions once they are."""
+        session, imported = self.newest.session, self.newest.clues.imported()
+        undone = Undone(session, failing, self.working, checks_for(session), "newest")
+        order = [*likely, *imported, *(one.package for one in undone.changes)]
+        changes = sorted(undone.changes, key=lambda one: order.index(one.package))
+        needed = smallest_failing(changes, undone.mark, ranked=True) or changes
+        needed = leaders(undone, without_indirect(undone, needed))
+        return [one.package for one in needed], undone.lock(needed).versions
 
     def _mark_with_held(self, names: Sequence[str]) -> Mark:
         """Call it bad once it can be installed, since that is what is searched for."""
-        assert self.working.locked
-        more = {name: self.working.locked.versions[name] for name in names}
+        more = {name: self._versions[name] for name in names}
         return Mark.BAD if self.newest.probe({**self.holds, **more}).locked else Mark.GOOD
 
     def _likely(self, failing: Probe) -> list[str]:

@@ -38,7 +38,7 @@ class HeldAt(Axis):
 
     @classmethod
     def of(cls, newest: Newest, holds: Holds, package: str) -> "HeldAt":
-        releases, (at,) = newest.session.releases_with(package, holds[package])
+        releases, (at,) = newest.session.releases_with(package, Version(holds[package]).public)
         free = newest.resolves({name: holds[name] for name in holds if name != package})
         top = free and free.versions.get(package)
         later = [
@@ -57,12 +57,10 @@ class HeldAt(Axis):
         assert working.locked
         is_large = any(pin.size > _LARGE for pin in working.locked.pins if pin.name == self.package)
         spare = 0 if is_large else int(_SPARE_SECONDS / (working.seconds + _TO_BUILD))
-        span, count = span_of(self.candidates), len(self.candidates)
-        while count and isinstance(
-            step := next_newest_step(span, self.marks(0, count), spare), Try
-        ):
+        span = span_of(self.candidates)
+        while isinstance(step := next_newest_step(span, self.marks(0, span.count), spare), Try):
             self.take(step, Role.SEARCH)
-        return self.probe(step) if count and isinstance(step, int) and step else None
+        return self.probe(step) if step else None
 
     def next_one(self, working: Probe) -> Probe | None:
         """Return the next release if it works after all, be it only where nothing else moves."""
@@ -79,14 +77,17 @@ class HeldAt(Axis):
         """Say what stops it, from a run among the very packages that work."""
         package, version = self.package, self.holds[self.package]
         newest = self.later[-1].version if self.later else version
-        said = "Its later releases cannot be listed, or cannot be had."
+        said = "No later release was seen to work with all the others."
         hold = Hold(package, version, None, said, newest, keeps_back=self._kept_back(working))
+        unbuilt = None
         for release in self.later:
             holds = {**self.holds, package: release.version}
             probe = self.newest.probe(holds, release, near=working.locked)
-            if probe.outcome is not Outcome.PASS:
+            if probe.outcome is Outcome.UNBUILDABLE:
+                unbuilt = unbuilt or self._stopped(hold, release, working, probe)
+            elif probe.outcome is not Outcome.PASS:
                 return self._stopped(hold, release, working, probe)
-        return hold
+        return unbuilt or hold
 
     def _stopped(self, hold: Hold, release: Candidate, working: Probe, probe: Probe) -> Hold:
         error, oracle = one_line(probe.error, 400), self.session.oracle

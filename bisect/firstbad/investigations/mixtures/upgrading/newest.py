@@ -1,6 +1,5 @@
 """The newest environment that the user's requirements admit, with some packages held."""
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
@@ -41,27 +40,31 @@ class Newest:
         for name in session.trial(good.candidate, self.good).replaced:
             session.warn(f"{name} stays as it is, since only its stand-in can run here.")
             self.fixed |= {pin.name: pin for pin in self.good.pins if pin.name == name}
-        extras = (one for one in (*own, *rules) if name_of(one) in self.good.versions)
-        names = (*self._roots(), *self.clues.imported(), *map(loosened, extras))
+        names = (*self._roots(), *self.clues.imported(), *map(loosened, (*own, *rules)))
         self.wanted = {one for one in names if name_of(one) in self.good.versions}
         """The rest comes and goes with what requires it, as the nvidia-* wheels do with torch."""
 
     def lock(self, holds: Holds, near: Lock | None = None) -> Lock:
         """Resolve it. With `near`, only what has to differs from that lock. Raises Unbuildable."""
         lock = self._resolved(holds, near)
-        names = [] if near else sorted({*map(name_of, self.wanted)} - {*holds, *self.fixed})
-        # A resolver that has backtracked may stop short of a release that would fit.
-        for name in (name for name in names if name in lock.versions):
-            with contextlib.suppress(Unbuildable):
-                while _public(self._latest(name, self.limits) or "0") > _public(
-                    lock.versions[name]
-                ):
-                    has = {
-                        one: _public(lock.versions[one]) for one in names if one in lock.versions
-                    }
-                    floors = [f"{one}>={has[one]}" for one in has]
-                    lock = self._resolved(holds, None, [*floors, f"{name}!={has[name]}"])
+        free = {*map(name_of, self.wanted)} - {*holds, *self.fixed}
+        for name in () if near else sorted(free):
+            while further := self._pushed(lock, name, holds):
+                lock = further
         return lock
+
+    def _pushed(self, lock: Lock, name: str, holds: Holds) -> Lock | None:
+        """Ask for a newer release. A resolver that has backtracked may stop short of one."""
+        names = {*map(name_of, self.wanted)}
+        has = {pin.name: _public(pin.version) for pin in lock.pins if pin.name in names}
+        latest = self._latest(name, self.limits)
+        if not (latest and name in has and _public(latest) > has[name]):
+            return None
+        floors = (f"{one}>={has[one]}" for one in has if one not in self.fixed)
+        try:
+            return self._resolved(holds, None, [*floors, f"{name}!={has[name]}"])
+        except Unbuildable:
+            return None
 
     def _resolved(self, holds: Holds, near: Lock | None, more: Sequence[str] = ()) -> Lock:
         """Nothing gets older than it is in the good environment."""
@@ -78,7 +81,8 @@ class Newest:
         session, name = self.session, name or WholeEnvironment.named("+".join(["newest", *holds]))
         try:
             lock = self.lock(holds, near)
-            known = (probe for probe in session.judge.probes() if probe.lock == lock.id)
+            same = (probe for probe in session.judge.probes() if probe.lock == lock.id)
+            known = filter(session.judge.runs, same)
             probe = next(known, None) or session.in_lock(name, lock, Role.SEARCH, "mixture")
         except Unbuildable as failure:
             return session.prober.unbuildable(name, Role.SEARCH, str(failure))
