@@ -157,6 +157,12 @@ def test_files_of_any_style_come_back_through_the_patch_program(old, new, tmp_pa
     assert (tmp_path / "p/m.py").read_bytes() == whole
 
 
+def test_overloads_are_not_taken_for_the_function():
+    stubs = b"@overload\ndef f(x: int): ...\n@t.overload\ndef f(x: str): ...\n"
+    old, new = b"def f(x):\n    return 1\n", stubs + b"def f(x):\n    return 2\n"
+    assert back(old, new, "f") == stubs + old
+
+
 def test_a_file_for_a_newer_python_is_one_definition():
     old, new = b"def f(): return 1\n", b"def f(): return new syntax\n"
     (whole,) = changed_definitions("m.py", old, new)

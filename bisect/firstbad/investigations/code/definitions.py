@@ -172,7 +172,7 @@ def _role(node: ast.AST) -> str:
 
 
 def _parts(block: Sequence[ast.stmt], source: Sequence[bytes]) -> Iterator[Part]:
-    for node in block:
+    for node in (node for node in block if not _is_an_overload(node)):
         lines = _lines(node)
         if not isinstance(node, Import):
             yield Part(node, lines, b"".join(source[lines.start - 1 : lines.stop - 1]))
@@ -182,6 +182,12 @@ def _parts(block: Sequence[ast.stmt], source: Sequence[bytes]) -> Iterator[Part]
             alone.names = [name]
             indent = source[lines.start - 1][: node.col_offset]
             yield Part(alone, lines, indent + ast.unparse(alone).encode(), node)
+
+
+def _is_an_overload(node: ast.stmt) -> bool:
+    """Those are only for type checkers, and the function that runs has the same name."""
+    decorators = node.decorator_list if isinstance(node, Function) else ()
+    return any(ast.unparse(one).rpartition(".")[2] == "overload" for one in decorators)
 
 
 def _opening(node: ast.ClassDef, source: Sequence[bytes]) -> Part:

@@ -4,6 +4,8 @@ import ast
 import difflib
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
 
 from firstbad.investigations.code.definitions import Definition, Function, Part
 from firstbad.investigations.code.functions import outline
@@ -11,6 +13,24 @@ from firstbad.investigations.code.rank import Executed
 from firstbad.investigations.code.ties import Ties, module_of
 from firstbad.model.answers.bisection import Suspect
 from firstbad.model.evidence import Frame
+
+_MOST_PARTNERS = 15
+
+
+class _Tier(IntEnum):
+    MISSED = auto()
+    """Removed, and named in the error."""
+    POINTED_AT = auto()
+    """A statement that the error or its traceback leads to."""
+    FUNCTION = auto()
+    """One of whose changes has run."""
+    STATEMENT = auto()
+    ENTANGLED = auto()
+    """It takes so many others along that the mixture will hardly run."""
+    IDLE = auto()
+    """A function that ran none of its changes, or that only the bad release calls."""
+    NAME = auto()
+    UNCALLED = auto()
 
 
 def likeliest_first(
@@ -23,36 +43,56 @@ def likeliest_first(
 ) -> list[Definition]:
     """Keep the order of the suspects, and fit in the statements and what was removed."""
     ranks = {(one.file, one.function): rank for rank, one in enumerate(suspects)}
-    quoted = {*re.findall(r"""['"`]([\w.]+)['"`]""", error)}
-    stack = {(frame.file.removeprefix("site-packages/"), frame.line) for frame in frames}
-
-    def tier(one: Definition) -> int | None:
-        before, now = (side.get(one.file, ()) for side in executed)
-        is_whole_file = isinstance(one.part.node, ast.Module)
-        names = {module_of(one.file), *one.part.names} if is_whole_file else {*one.part.names}
-        has_run = _has_run(one.old, before) or _has_run(one.new, now)
-        if not (has_run or _was_defined(one, before)):
-            return None
-        if not one.new and not quoted.isdisjoint(names):
-            return 0
-        if not has_run:
-            return 7 if _opening(one.old) != _opening(one.new) else None
-        if not one.is_a_function:
-            lines = one.new.lines if one.new else ()
-            if not quoted.isdisjoint(names) or any((one.file, line) in stack for line in lines):
-                return 1
-            is_a_mere_name = one.part.within or ties.is_a_helper(one) or "version" in one.name
-            return 6 if is_a_mere_name else 4
-        if ties.is_a_helper(one) or not _has_run_a_change(one, before, now):
-            return 5
-        return 2 if (one.file, one.name) in ranks else 3
-
-    tiers = {one: found for one in definitions if (found := tier(one)) is not None}
+    quoted = re.findall(r"""['"`]([\w.]+)['"`]""", error)
+    signs = _Signs(ties, executed, {*quoted, *(one.rpartition(".")[2] for one in quoted)}, frames)
+    tiers = {one: tier for one in definitions if (tier := signs.tier(one))}
+    for one in (one for one in tiers if _Tier.MISSED < tiers[one] < _Tier.ENTANGLED):
+        if sum(bool(other.new) for other in ties.with_partners([one])) > _MOST_PARTNERS:
+            tiers[one] = _Tier.ENTANGLED
     return sorted(tiers, key=lambda one: (tiers[one], ranks.get((one.file, one.name), len(ranks))))
 
 
-def _was_defined(one: Definition, ran: Collection[int]) -> bool:
-    return any(line in ran for line in one.part.lines)
+@dataclass(frozen=True)
+class _Signs:
+    ties: Ties
+    executed: tuple[Executed, Executed]
+    quoted: set[str]
+    frames: Sequence[Frame]
+
+    def tier(self, one: Definition) -> _Tier | None:
+        """None for what cannot have had a part, or cannot be taken out."""
+        before, now = (side.get(one.file, ()) for side in self.executed)
+        was_there = one.old and any(line in before for line in one.old.lines)
+        has_run = _has_run(one.old, before) or _has_run(one.new, now)
+        if not (has_run or was_there) or self.ties.has_to_stay(one):
+            return None
+        is_whole_file = isinstance(one.part.node, ast.Module)
+        is_named = bool(self.quoted & {*one.part.names, module_of(one.file) * is_whole_file})
+        if is_named and not one.new:
+            return _Tier.MISSED
+        if not has_run:
+            return _Tier.UNCALLED if _opening(one.old) != _opening(one.new) else None
+        if one.is_a_function:
+            is_newly_called = self.ties.is_a_helper(one) or (
+                one.old and not _has_run(one.old, before)
+            )
+            is_idle = is_newly_called or not _has_run_a_change(one, before, now)
+            return _Tier.IDLE if is_idle else _Tier.FUNCTION
+        if self._is_on_the_way(one, now) or (is_named and not one.part.within):
+            return _Tier.POINTED_AT
+        is_a_mere_name = one.part.within or self.ties.is_a_helper(one) or "version" in one.name
+        return _Tier.NAME if is_a_mere_name else _Tier.STATEMENT
+
+    def _is_on_the_way(self, one: Definition, ran: Collection[int]) -> bool:
+        """Whether a statement is on the traceback, or gives a function that ran another name."""
+        if not one.new or isinstance(one.new.node, ast.ClassDef):
+            return False
+        value = getattr(getattr(one.new.node, "value", None), "id", None)
+        named = (part for part in one.block if isinstance(part.node, Function))
+        own = (frame for frame in self.frames if frame.file == f"site-packages/{one.file}")
+        return any(frame.line in one.new.lines for frame in own) or any(
+            value in part.names and _has_run(part, ran) for part in named
+        )
 
 
 def _opening(part: Part | None) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ class Reverts:
         self._new = new
         files = sorted(f for f in old | new if f.endswith(".py") and old.get(f) != new.get(f))
         changed = [one for f in files for one in changed_definitions(f, old.get(f), new.get(f))]
-        texts = ([old.get(file, b"") for file in files], [new.get(file, b"") for file in files])
+        texts = {f: old.get(f, b"") for f in files}, {f: new.get(f, b"") for f in files}
         self.ties = Ties(changed, texts, executed)
         frames = leads.failing.witness.path if leads.failing.witness else ()
         error = leads.failing.error or ""

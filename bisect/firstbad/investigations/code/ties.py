@@ -7,39 +7,55 @@ import ast
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from firstbad.investigations.code.definitions import Definition, Function, Part
+from firstbad.investigations.code.definitions import Definition, Function, Part, lines_of
 from firstbad.investigations.code.rank import Executed
 
 Name = tuple[str, str]
-"""A module and a name in it. An attribute has no module, and a module itself no name."""
+"""A place and a name in it, which is empty for a module itself.
+
+The place is a module, `module:Class.` within a class's body, `.last` for an attribute of something
+called so, or empty for an attribute of anything.
+"""
 
 _ATTRIBUTE = re.compile(rb" def (\w+)|\n(?: {4}|\t)(\w+)(?::| = )|\.(\w+)(?:: [^=\n]+)? = ")
+_WORD = re.compile(rb"(?<![\w.])\w+")
 
 
 class Ties:
     def __init__(
         self,
         definitions: Sequence[Definition],
-        sources: tuple[Iterable[bytes], Iterable[bytes]],
+        sources: tuple[Mapping[str, bytes], Mapping[str, bytes]],
         executed: tuple[Executed, Executed],
     ) -> None:
         """Each pair has the old version's first. `sources` are the files that have changed."""
-        self._all, (self._ran_before, self._ran) = definitions, executed
-        had, has = ({name for text in side for name in _attributes(text)} for side in sources)
+        self._all, self._new, (self._ran_before, self._ran) = definitions, sources[1], executed
+        had, has = ({n for text in side.values() for n in _attributes(text)} for side in sources)
         self._lost_with: dict[Name, list[Definition]] = defaultdict(list)
         self._brought: dict[Definition, set[Name]] = {}
         self._used_by: dict[Name, list[Definition]] = defaultdict(list)
+        self._calls: dict[str, list[tuple[Definition, ast.Call]]] = defaultdict(list)
+        """Those that ran in the newer version, by the name that they call."""
+        self._resigned: dict[str, list[Definition]] = defaultdict(list)
+        """The functions whose signature has changed, by the name that they are called by."""
         for one in definitions:
             old, new = _given(one, one.old), _given(one, one.new)
             for name in old - new - has:
                 self._lost_with[name].append(one)
             self._brought[one] = new - old - had
-            for name in _used(one.file, _nodes(one.new, self._ran.get(one.file, ()))):
+            ran = _nodes(one.new, self._ran.get(one.file, ()))
+            for name in _used(one, ran):
                 self._used_by[name].append(one)
+            for called, call in _calls(ran):
+                self._calls[called].append((one, call))
+            was, now = _signature(one.old), _signature(one.new)
+            if was and now and was != now:
+                self._resigned[_called_by(one)].append(one)
         self._needs, self._partners = cache(self._needs_of), cache(self._partners_of)
+        self._other_words = cache(self._unchanged_words)
 
     def with_needs(self, chosen: Iterable[Definition]) -> list[Definition]:
         """Add the removed names and imports that their old text uses."""
@@ -51,25 +67,50 @@ class Ties:
 
     def is_a_helper(self, one: Definition) -> bool:
         """Whether it was added for other changes to use, and so goes unused once those are back."""
-        users = (user for name in self._brought[one] for user in self._used_by[name])
-        return not one.old and any(user is not one for user in users)
+        return not one.old and any(user is not one for user in self._users(one))
+
+    def has_to_stay(self, one: Definition) -> bool:
+        """Whether it is a new name that code which counts as unchanged uses, as in annotations."""
+        is_a_new_name = not (one.old or one.scope) and self._brought[one]
+        return bool(is_a_new_name and self._other_words(one.file) & {*one.part.names})
+
+    def _unchanged_words(self, file: str) -> set[str]:
+        own = (one.new for one in self._all if one.file == file and one.new)
+        changed = {line for part in own for line in part.lines}
+        lines = (line for n, line in enumerate(lines_of(self._new[file]), 1) if n not in changed)
+        return {word.decode() for word in _WORD.findall(b"".join(lines))}
+
+    def _users(self, one: Definition) -> list[Definition]:
+        return [user for name in sorted(self._brought[one]) for user in self._used_by[name]]
 
     def _needs_of(self, one: Definition) -> list[Definition]:
         return [other for other in self._missed(one, _nodes(one.old)) if not other.new]
 
     def _partners_of(self, one: Definition) -> list[Definition]:
         ran = _nodes(one.old, self._ran_before.get(one.file, ()))
-        users = (user for name in sorted(self._brought[one]) for user in self._used_by[name])
-        callees = (other for other in self._all if _misfits(ran, other, other.old, other.new))
-        callers = (
-            other
-            for other in (self._all if _signature(one.old) != _signature(one.new) else ())
-            if _misfits(_nodes(other.new, self._ran.get(other.file, ())), one, one.new, one.old)
+        users = self._users(one)
+        # A new function that uses it may stay, once nothing calls that any more.
+        users = _closed(users, lambda user: self._users(user) if self._may_idle(user) else ())
+        callees = (
+            callee
+            for called, call in _calls(ran)
+            for callee in self._resigned[called]
+            if _takes(callee, callee.old, call) and not _takes(callee, callee.new, call)
         )
-        return [*self._missed(one, ran), *users, *callees, *callers]
+        is_resigned = one in self._resigned[_called_by(one)]
+        callers = (
+            caller
+            for caller, call in (self._calls[_called_by(one)] if is_resigned else ())
+            if _takes(one, one.new, call) and not _takes(one, one.old, call)
+        )
+        others = (user for user in users if not (self._may_idle(user) or self.has_to_stay(user)))
+        return [*self._missed(one, ran), *others, *callees, *callers]
+
+    def _may_idle(self, one: Definition) -> bool:
+        return one.is_a_function and self.is_a_helper(one)
 
     def _missed(self, one: Definition, nodes: Iterable[ast.AST]) -> Iterator[Definition]:
-        for name in sorted(_used(one.file, nodes)):
+        for name in sorted(_used(one, nodes)):
             yield from self._lost_with.get(name, ())
 
 
@@ -98,13 +139,15 @@ def module_of(file: str) -> str:
 
 
 def _given(one: Definition, part: Part | None) -> set[Name]:
-    """Name what one version of a definition provides."""
+    """Name what one version of a definition provides, in each way that code can reach it."""
     if not part:
         return set()
     module = module_of(one.file)
-    names = {("" if one.scope else module, name) for name in part.names}
+    homes = (
+        ("", f"{module}:{one.scope}") if one.scope else (module, f".{module.rpartition('.')[2]}")
+    )
     itself = {(module, "")} if isinstance(part.node, ast.Module) else set()
-    return names | itself | _attributes(part.text)
+    return {(home, name) for home in homes for name in part.names} | itself | _attributes(part.text)
 
 
 def _attributes(code: bytes) -> set[Name]:
@@ -112,13 +155,14 @@ def _attributes(code: bytes) -> set[Name]:
     return {("", b"".join(found).decode()) for found in _ATTRIBUTE.findall(code)}
 
 
-def _used(file: str, nodes: Iterable[ast.AST]) -> set[Name]:
-    found, own = set(), module_of(file)
+def _used(user: Definition, nodes: Iterable[ast.AST]) -> set[Name]:
+    found: set[Name] = set()
+    file, own = user.file, module_of(user.file)
     for node in nodes:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            found.add((own, node.id))
+            found.update([(own, node.id), (f"{own}:{user.scope}", node.id)])
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-            found.add(("", node.attr))
+            found.update([("", node.attr), (f".{_last_name(node.value)}", node.attr)])
         elif isinstance(node, ast.Import):
             found.update((one.name, "") for one in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -133,26 +177,24 @@ def _signature(part: Part | None) -> str:
     return part.code[0] if part and isinstance(part.node, Function) else ""
 
 
-def _misfits(
-    nodes: Iterable[ast.AST], callee: Definition, meant: Part | None, other: Part | None
-) -> bool:
-    """Whether one of the nodes is a call that only the `meant` version of a function takes."""
-    if not (meant and other and _signature(meant) != _signature(other)):
-        return False
-    if not (isinstance(meant.node, Function) and isinstance(other.node, Function)):
-        return False
-    name = callee.name.removesuffix(".__init__").rpartition(".")[2]
-    is_bound = bool(callee.scope) and "@staticmethod" not in _signature(meant)
-    return any(
-        _takes(meant.node.args, call, is_bound) and not _takes(other.node.args, call, is_bound)
-        for call in nodes
-        if isinstance(call, ast.Call)
-        and name == (getattr(call.func, "attr", None) or getattr(call.func, "id", None))
-    )
+def _last_name(node: ast.AST) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
-def _takes(parameters: ast.arguments, call: ast.Call, is_bound: bool) -> bool:
-    in_order = [one.arg for one in (*parameters.posonlyargs, *parameters.args)][is_bound:]
+def _calls(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, ast.Call]]:
+    return ((_last_name(node.func), node) for node in nodes if isinstance(node, ast.Call))
+
+
+def _called_by(one: Definition) -> str:
+    return one.name.removesuffix(".__init__").rpartition(".")[2]
+
+
+def _takes(callee: Definition, version: Part | None, call: ast.Call) -> bool:
+    """Whether one version of a function accepts a call's arguments."""
+    assert version and isinstance(version.node, Function)
+    parameters, is_bound = version.node.args, "@staticmethod" not in _signature(version)
+    in_order = [one.arg for one in (*parameters.posonlyargs, *parameters.args)]
+    in_order = in_order[1:] if callee.scope and is_bound else in_order
     named = {one.arg for one in call.keywords}
     unknown = named - {None, *in_order, *(one.arg for one in parameters.kwonlyargs)}
     if unknown and not parameters.kwarg:
