@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from firstbad.investigations.code.functions import TOP_LEVEL, is_docstring, outline
+from firstbad.investigations.code.functions import TOP_LEVEL, diff_of, is_docstring, outline
 from firstbad.model.basics.syntax import parsed
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -67,8 +67,14 @@ class Definition:
 
     @property
     def name(self) -> str:
-        is_named = not isinstance(self.part.node, ast.Module) and len(self.part.names) == 1
-        return self.scope + self.part.names[0] if is_named else self.scope[:-1] or TOP_LEVEL
+        node, names = self.part.node, self.part.names
+        is_named = isinstance(node, ast.Assign) or not (names[1:] or isinstance(node, ast.Module))
+        return self.scope + names[0] if names and is_named else self.scope[:-1] or TOP_LEVEL
+
+    @property
+    def change(self) -> str:
+        """What became of its statements, from the old version to the new."""
+        return diff_of(self.old.code if self.old else (), self.new.code if self.new else ())
 
     @property
     def is_a_function(self) -> bool:

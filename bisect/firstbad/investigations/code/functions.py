@@ -4,6 +4,7 @@ Files are compared by syntax tree, so formatting, comments, docstrings and annot
 """
 
 import ast
+import copy
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -108,7 +109,7 @@ def _statement(node: ast.AST, depth: int) -> Statement:
     blocks = _blocks(node)
     bare = type(node)(**dict(ast.iter_fields(node)) | {field: [] for field, _ in blocks})
     if isinstance(bare, _Definition):
-        bare.returns = None
+        bare.returns, bare.args = None, copy.deepcopy(bare.args)
         for argument in ast.walk(bare.args):
             if isinstance(argument, ast.arg):
                 argument.annotation = None

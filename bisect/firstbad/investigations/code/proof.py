@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from firstbad.investigations.code.definitions import Definition
-from firstbad.investigations.code.functions import diff_of
 from firstbad.investigations.code.reverts import Reverts
 from firstbad.investigations.code.suspects import KEPT, Leads, find_leads
 from firstbad.investigations.core.compare import checks_for, repeats_of
@@ -158,16 +157,18 @@ class _Proof:
         return self._cure(PatchStatus.PROVED, found, "None can be left out." * bool(found[1:]))
 
     def _cure(self, status: PatchStatus, found: Chosen, more: str) -> Patch:
-        named: dict[Guilty, list[str]] = {}
-        for one in sorted(found, key=self._place):
-            sides = (part.code if part else () for part in (one.old, one.new))
-            named.setdefault(Guilty(one.file, one.name), []).append(diff_of(*sides))
+        found = sorted(found, key=self._place)
         message = (
             f"{self.bad.package} {short(self.bad.version)} passes with "
-            f"{counted(len(named), 'definition')} as in {short(self.good.version)}. {more}"
+            f"{counted(len(found), 'definition')} as in {short(self.good.version)}. {more}"
         )
-        changes = tuple("\n@@\n".join(diffs) for diffs in named.values())
-        return Patch(status, message.strip(), 0, (*named,), changes, self.reverts.diff(found))
+        return Patch(
+            status,
+            message.strip(),
+            definitions=tuple(Guilty(one.file, one.name) for one in found),
+            changes=tuple(one.change for one in found),
+            diff=self.reverts.diff(found),
+        )
 
     def _place(self, one: Definition) -> int:
         ranked = self.reverts.definitions
