@@ -95,6 +95,7 @@ BASE = "class Base:\n    def run(self): pass\nclass Own(Base):\n    size = 1\n"
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("old", "new", "use", "names"),
     [
@@ -130,6 +131,7 @@ def test_each_kind_of_definition_is_proved(lab, prove, old, new, use, names):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_removed_module_comes_back(lab, prove):
     result = prove("", "", "import lib.old", files=({"lib/old.py": "X = 1\n"}, None))
     assert [(one.file, one.function) for one in result.patch.definitions] == [
@@ -148,6 +150,7 @@ def test_a_change_outside_python_gets_no_patch_and_keeps_the_suspects(lab, prove
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_where_the_budget_ends_nothing_is_proved_and_the_same_command_goes_on(prove, monkeypatch):
     code = "def size():\n    return {}\ndef work():\n    {}\n    assert size() == 1\n"
     old, new = code.format(1, "pass"), code.format(2, "len('new')")
@@ -175,6 +178,7 @@ def test_a_patch_leaves_no_test_of_the_suite_broken(lab, prove):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_pass_by_chance_proves_nothing(lab, prove, writable):
     # Every third run passes, whatever is put back but `broken`.
     work = f"""

@@ -67,6 +67,7 @@ def test_an_environment_that_does_not_work_gets_no_pins(world, lab, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("fails", "requires", "versions", "held"),
     [
@@ -91,6 +92,7 @@ def test_it_ends_at_the_newest_set_that_works(world, fails, requires, versions, 
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_of_two_that_only_break_it_together_one_is_held(world):
     assert told(world("v['a'] > 2 and v['b'] > 4")) in (
         ("a2 b6 c6", [("a", "2", "3")]),
@@ -107,24 +109,28 @@ def test_the_users_own_requirements_are_kept_to(world, lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_no_pins_are_written_that_break_a_requirement(world):
     result = world("v['a'] > 1", needs=["a>=2"], out="pins.txt")
     assert (result.status, result.versions) == ("no-good", {}) and "a>=2" in result.message
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize(("body", "versions"), [("", "a6 c6"), ("__import__('b')", "a6 b6 c6")])
 def test_what_nothing_requires_any_more_stays_only_if_it_is_imported(world, body, versions):
     assert told(world(requires={"a1": ["b"]}, body=body or "pass")) == (versions, [])
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_no_yanked_release_is_moved_to(world):
     result = world("v['a'] > 3", yanked=["a3", "a4", "b6"])
     assert told(result) == ("a2 b5 c6", [("a", "2", "4")])
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_release_that_does_not_build_is_held_back(world, lab):
     lab.index.upload("c", sdist("c", "7", check="raise SystemExit('no compiler')"), day=70)
     result = world()
@@ -135,6 +141,7 @@ def test_a_release_that_does_not_build_is_held_back(world, lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_release_that_cannot_be_tested_is_held_and_not_blamed(world):
     result = world(body="raise SystemExit(125 * (v['b'] > 4))")
     assert told(result) == ("a6 b4 c6", [("b", "4", None)])
@@ -154,6 +161,7 @@ def test_an_old_failure_hides_no_new_one_and_a_skip_is_no_pass(world, lab):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_with_a_measure_it_has_to_train_the_same(world):
     body = "assert v['a'] < 6\nfor step in range(3): print({'loss': 1 / (step + 1 + (v['b'] > 2))})"
     result = world(body=body, compare="output")
@@ -162,6 +170,7 @@ def test_with_a_measure_it_has_to_train_the_same(world):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_bug_that_shows_in_some_runs_is_held_back(world, lab, writable):
     count = f"file = open({str(lab.folder / 'count')!r}, 'a'); file.write('.')\n"
     result = world(body=count + "assert v['a'] < 5 or file.tell() % 2 == 0")
@@ -169,6 +178,7 @@ def test_a_bug_that_shows_in_some_runs_is_held_back(world, lab, writable):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_what_a_list_leaves_open_is_of_its_day_if_it_has_to_be(world):
     result = world("v['b'] > v['a'] + 1", good="a==2 b")
     assert told(result) == ("a6 b6", []) and "as of 2024-01-22" in result.warnings[0]

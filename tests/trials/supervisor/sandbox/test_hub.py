@@ -130,6 +130,7 @@ def test_a_download_shows_progress_and_does_not_count_against_the_timeout(lab, h
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_a_link_that_is_missed_during_the_first_download_is_no_failure(lab, hub):
     hub.pause = 2
     hub.push("org/model", weights=bytes(11_000_000))
