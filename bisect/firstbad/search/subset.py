@@ -9,6 +9,8 @@ from firstbad.search.steps import Mark, Try
 T = TypeVar("T")
 Test = Callable[[Sequence[T]], Mark]
 
+_NEAR = 16
+
 
 def smallest_failing(changes: Sequence[T], test: Test[T], ranked: bool = False) -> list[T]:
     """Find the changes that are needed, given that none is good and all together are bad.
@@ -21,13 +23,14 @@ def smallest_failing(changes: Sequence[T], test: Test[T], ranked: bool = False) 
     All together then need not be bad, and if no set that is tried is, the answer is empty.
     """
     kept: list[T] = []
-    rest = list(changes)
+    rest = _bad_start(changes, test) if ranked else list(changes)
     alone, guessed = Mark.GOOD, False
     while rest and alone is not Mark.BAD:
-        seen = _first_strides(rest, kept, test) if ranked else {0: Mark.GOOD, len(rest): Mark.BAD}
-        if Mark.BAD not in seen.values():
-            sound = _up_to_bad(rest, test) if Mark.UNTESTABLE in seen.values() and not kept else []
-            return sound and smallest_failing(sound, test, ranked)
+        seen = {0: Mark.GOOD}
+        for count in _strides(len(rest)) if ranked else [len(rest)]:
+            seen[count] = Mark.BAD if count == len(rest) else test([*rest[:count], *kept])
+            if seen[count] is Mark.BAD:
+                break
         while isinstance(step := next_step(Span(max(seen) + 1), _taken(seen, ranked)), Try):
             seen |= {count: test([*rest[:count], *kept]) for count in step.positions}
         # More than one where the mixtures in between are untestable.
@@ -52,13 +55,25 @@ def without_needless(changes: Sequence[T], test: Test[T]) -> list[T]:
     return kept if len(kept) == len(changes) else without_needless(kept, test)
 
 
-def _first_strides(rest: Sequence[T], kept: Sequence[T], test: Test[T]) -> dict[int, Mark]:
-    """Test the first 1, 2, 4... of the changes, until those are bad."""
-    seen, count = {0: Mark.GOOD}, 0
-    while count < len(rest) and seen[count] is not Mark.BAD:
-        count = min(2 * count or 1, len(rest))
-        seen[count] = test([*rest[:count], *kept])
-    return seen
+def _strides(count: int) -> list[int]:
+    return [*(2**power for power in range((count - 1).bit_length())), count] if count else []
+
+
+def _bad_start(changes: Sequence[T], test: Test[T]) -> list[T]:
+    """Test the first 1, 2, 4... until those are bad.
+
+    A change that makes them untestable may have its partner among the next few. If it has not,
+    it is better left out than made up for by hundreds of others.
+    """
+    has_gone_round = False
+    for count in _strides(len(changes)):
+        if (mark := test(changes[:count])) is Mark.BAD:
+            return list(changes[:count])
+        if mark is Mark.UNTESTABLE and count >= min(_NEAR, len(changes)) and not has_gone_round:
+            if sound := _up_to_bad(changes, test):
+                return sound
+            has_gone_round = True
+    return []
 
 
 def _up_to_bad(changes: Sequence[T], test: Test[T]) -> list[T]:

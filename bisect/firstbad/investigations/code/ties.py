@@ -21,6 +21,7 @@ called so, or empty for an attribute of anything.
 """
 
 _ATTRIBUTE = re.compile(rb" def (\w+)|\n(?: {4}|\t)(\w+)(?::| = )|\.(\w+)(?:: [^=\n]+)? = ")
+_OWN_ATTRIBUTE = re.compile(rb"self\.(\w+)(?:: [^=\n]+)? = ")
 _WORD = re.compile(rb"(?<![\w.])\w+")
 
 
@@ -34,6 +35,10 @@ class Ties:
         """Each pair has the old version's first. `sources` are the files that have changed."""
         self._all, self._new, (self._ran_before, self._ran) = definitions, sources[1], executed
         had, has = ({n for text in side.values() for n in _attributes(text)} for side in sources)
+        classes = {(one.file, one.scope): one.block for one in definitions if one.scope}
+        has |= {
+            n for key, block in classes.items() for part in block for n in _in_class(*key, part)
+        }
         self._lost_with: dict[Name, list[Definition]] = defaultdict(list)
         self._brought: dict[Definition, set[Name]] = {}
         self._used_by: dict[Name, list[Definition]] = defaultdict(list)
@@ -43,7 +48,8 @@ class Ties:
         """The functions whose signature has changed, by the name that they are called by."""
         for one in definitions:
             old, new = _given(one, one.old), _given(one, one.new)
-            for name in old - new - has:
+            members = _in_class(one.file, one.scope, one.old) if one.scope and one.old else set()
+            for name in (old | members) - new - has:
                 self._lost_with[name].append(one)
             self._brought[one] = new - old - had
             ran = _nodes(one.new, self._ran.get(one.file, ()))
@@ -104,7 +110,15 @@ class Ties:
             if _takes(one, one.new, call) and not _takes(one, one.old, call)
         )
         others = (user for user in users if not (self._may_idle(user) or self.has_to_stay(user)))
-        return [*self._missed(one, ran), *others, *callees, *callers]
+        return [*self._missed(one, ran), *others, *callees, *callers, *self._on_new_bases(one)]
+
+    def _on_new_bases(self, one: Definition) -> list[Definition]:
+        """List the changed methods that ran, if it is the opening of their class."""
+        if not (one.old and one.new and isinstance(one.new.node, ast.ClassDef)):
+            return []
+        own = (d for d in self._all if (d.file, d.scope) == (one.file, f"{one.name}."))
+        ran = self._ran.get(one.file, ())
+        return [d for d in own if d.old and d.is_a_function and has_run(d.new, ran)]
 
     def _may_idle(self, one: Definition) -> bool:
         return one.is_a_function and self.is_a_helper(one)
@@ -134,6 +148,14 @@ def _nodes(part: Part | None, ran: Collection[int] | None = None) -> list[ast.AS
     return [one for one in nodes if getattr(one, "lineno", None) in ran]
 
 
+def has_run(part: Part | None, ran: Collection[int]) -> bool:
+    """Whether it ran, which for a function means that it was called."""
+    if not part:
+        return False
+    first = part.node.body[0].lineno if isinstance(part.node, Function) else part.lines.start
+    return any(line in ran for line in range(first, part.lines.stop))
+
+
 def module_of(file: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
@@ -143,11 +165,15 @@ def _given(one: Definition, part: Part | None) -> set[Name]:
     if not part:
         return set()
     module = module_of(one.file)
-    homes = (
-        ("", f"{module}:{one.scope}") if one.scope else (module, f".{module.rpartition('.')[2]}")
-    )
+    homes = ("",) if one.scope else (module, f".{module.rpartition('.')[2]}")
     itself = {(module, "")} if isinstance(part.node, ast.Module) else set()
     return {(home, name) for home in homes for name in part.names} | itself | _attributes(part.text)
+
+
+def _in_class(file: str, scope: str, part: Part) -> set[Name]:
+    """Name what a statement of a class gives that class, or its instances."""
+    names = (*part.names, *(name.decode() for name in _OWN_ATTRIBUTE.findall(part.text)))
+    return {(f"{module_of(file)}:{scope}", name) for name in names}
 
 
 def _attributes(code: bytes) -> set[Name]:
@@ -162,7 +188,9 @@ def _used(user: Definition, nodes: Iterable[ast.AST]) -> set[Name]:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             found.update([(own, node.id), (f"{own}:{user.scope}", node.id)])
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-            found.update([("", node.attr), (f".{_last_name(node.value)}", node.attr)])
+            owner = _last_name(node.value)
+            home = f"{own}:{user.scope}" if owner == "self" else f".{owner}"
+            found.update([("", node.attr), (home, node.attr)])
         elif isinstance(node, ast.Import):
             found.update((one.name, "") for one in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -199,7 +227,7 @@ def _takes(callee: Definition, version: Part | None, call: ast.Call) -> bool:
     unknown = named - {None, *in_order, *(one.arg for one in parameters.kwonlyargs)}
     if unknown and not parameters.kwarg:
         return False
-    if None in named or any(isinstance(one, ast.Starred) for one in call.args):
+    if any(isinstance(one, ast.Starred) for one in call.args):
         return True
     required = in_order[len(call.args) : max(len(in_order) - len(parameters.defaults), 0)]
     return named.issuperset(required) and bool(parameters.vararg or len(call.args) <= len(in_order))
