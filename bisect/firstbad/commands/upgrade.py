@@ -1,11 +1,8 @@
 """`upgrade`: the newest versions on which a program still works."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
-
-from packaging.requirements import Requirement
 
 from firstbad.commands.inputs.keywords import checked
 from firstbad.commands.inputs.lists.limits import limits_of
@@ -55,7 +52,7 @@ def upgrade(
         side = read_side(good, "--good", parts, session.repro)
         if not (session.repro.dependencies or side.requirements):
             raise BadInput("A date needs to know the packages: name them with --with.")
-        rules = [*_more_than_pins(side)]
+        rules = [loosened(one) if version_of(one) else one for one in side.requirements]
         rules += [] if script.shipped else limits_of(Path(script.folder))
         _, result = in_a_fitting_setup(
             session,
@@ -71,15 +68,6 @@ def upgrade(
         return replace(
             result, hint=Typed(script, repro, options).after_upgrade(result, good, missing)
         )
-
-
-def _more_than_pins(side: Side) -> Iterator[str]:
-    """List what a list says beyond its versions: ranges, extras, and names that it leaves open."""
-    for line in side.requirements:
-        if not version_of(line):
-            yield line
-        elif Requirement(line).extras:
-            yield loosened(line)
 
 
 def _good_end(parts: Parts, session: Session, side: Side) -> Probe:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from firstbad.model.repro import name_of
 
 # Shipped by mistake in many wheels, and likely names for a repro's own files.
@@ -49,18 +47,6 @@ def _distribution(site: Path, info: Path) -> Distribution:
     return Distribution(
         name, version, top_modules(files), folders, size, stat.st_ino, stat.st_nlink > 1
     )
-
-
-def requirements_in(site: Path) -> dict[str, list[str]]:
-    """List what each distribution requires, but for what no installer can read."""
-    from importlib.metadata import PathDistribution
-
-    found: dict[str, list[str]] = {}
-    for info in site.glob("*.dist-info"):
-        for line in PathDistribution(info).requires or ():
-            with contextlib.suppress(InvalidRequirement):
-                found.setdefault(release_of(info)[0], []).append(str(Requirement(line)))
-    return found
 
 
 def files_of(site: Path, package: str) -> list[str]:

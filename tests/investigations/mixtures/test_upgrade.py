@@ -110,6 +110,16 @@ def test_the_users_own_requirements_are_kept_to(world, lab):
 
 @pytest.mark.slow
 @pytest.mark.soak
+def test_a_constraint_of_the_machine_is_kept_to_and_named(world, lab, monkeypatch):
+    (lab.folder / "constraints.txt").write_text("a<=4\nb<2")
+    monkeypatch.setenv("PIP_CONSTRAINT", str(lab.folder / "constraints.txt"))
+    result = world(good="a==1 b==3 c==1")
+    assert (result.status, *told(result)) == ("upgraded", "a4 b3 c6", [])
+    assert result.limits == ("a<=4", "b<2") and "b stays as it is" in result.warnings[0]
+
+
+@pytest.mark.slow
+@pytest.mark.soak
 def test_no_pins_are_written_that_break_a_requirement(world):
     result = world("v['a'] > 1", needs=["a>=2"], out="pins.txt")
     assert (result.status, result.versions) == ("no-good", {}) and "a>=2" in result.message
@@ -119,7 +129,21 @@ def test_no_pins_are_written_that_break_a_requirement(world):
 @pytest.mark.soak
 @pytest.mark.parametrize(("body", "versions"), [("", "a6 c6"), ("__import__('b')", "a6 b6 c6")])
 def test_what_nothing_requires_any_more_stays_only_if_it_is_imported(world, body, versions):
-    assert told(world(requires={"a1": ["b"]}, body=body or "pass")) == (versions, [])
+    assert told(world(requires={"a1": ["b"]}, good="a==1 c==1", body=body or "pass")) == (
+        versions,
+        [],
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_the_cuda_wheels_of_the_old_torch_go_with_it(world, lab):
+    for number, name in enumerate(("nvidia-old", "nvidia-new"), 1):
+        lab.index.add(name, "1")
+        lab.index.add("torch", str(number), requires=[name])
+    lab.index.add("nvidia-ml-py", "1")
+    result = world(good="torch==1 nvidia-old==1 nvidia-ml-py==1", gpus=0)
+    assert result.versions == {"nvidia-ml-py": "1", "nvidia-new": "1", "torch": "2"}
 
 
 @pytest.mark.slow
