@@ -1,13 +1,16 @@
 """`upgrade`: the newest versions on which a program still works."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from packaging.requirements import Requirement
+
 from firstbad.commands.inputs.keywords import checked
-from firstbad.commands.inputs.lists.limits import limits_of
+from firstbad.commands.inputs.lists.limits import in_force, requirements_of
 from firstbad.commands.inputs.load import load_repro
-from firstbad.commands.inputs.text import typed_path
+from firstbad.commands.inputs.text import is_a_python, typed_path
 from firstbad.commands.options import Place, UpgradeOptions
 from firstbad.commands.parts.hints import Typed
 from firstbad.commands.parts.needs import missing_packages
@@ -15,6 +18,7 @@ from firstbad.commands.parts.sides import End, day_of, read_side
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.commands.parts.written import pins_file, without_written, write
 from firstbad.environments.resolving.rules import version_of
+from firstbad.environments.source.wheels import metadata_of
 from firstbad.investigations.core.needs import is_of_the_set_up
 from firstbad.investigations.core.planner import loosened
 from firstbad.investigations.core.session import Session
@@ -27,8 +31,10 @@ from firstbad.model.basics.dates import end_of
 from firstbad.model.basics.text import one_line, without_credentials
 from firstbad.model.errors import BadInput
 from firstbad.model.options import kinds
+from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Outcome, Probe
+from firstbad.model.repro import Repro
 
 
 @checked
@@ -41,7 +47,7 @@ def upgrade(
     has to stay the same too.
     """
     lists = kinds.texts(options.get("requirements") or ())
-    path = pins_file(out, [good, repro or "", *lists])
+    path = pins_file(out, [*lists, *([] if is_a_python(Path(str(good))) else [good])])
     # The pins of the good environment are what is to move, even if they are named twice.
     own = [one for one in lists if typed_path(one).resolve() != typed_path(str(good)).resolve()]
     script = without_written(load_repro(repro, {**options, "requirements": own}), [path])
@@ -52,12 +58,15 @@ def upgrade(
         side = read_side(good, "--good", parts, session.repro)
         if not (session.repro.dependencies or side.requirements):
             raise BadInput("A date needs to know the packages: name them with --with.")
-        rules = [loosened(one) if version_of(one) else one for one in side.requirements]
-        rules += [] if script.shipped else limits_of(Path(script.folder))
+        stated = [] if script.shipped else requirements_of(Path(script.folder))
+
+        def work(session: Session) -> Upgrade:
+            start = _good_end(parts, session, side)
+            rules = [*_rules(session.repro, side), *in_force(stated, start.locked)]
+            return climb(session, start, rules, day)
+
         _, result = in_a_fitting_setup(
-            session,
-            lambda session: climb(session, _good_end(parts, session, side), rules, day),
-            lambda found: bool(found.versions) or is_of_the_set_up(found.final),
+            session, work, lambda found: bool(found.versions) or is_of_the_set_up(found.final)
         )
         if result.versions and result.final and result.final.locked:
             _write_pins(parts, path, result.final.locked)
@@ -68,6 +77,17 @@ def upgrade(
         return replace(
             result, hint=Typed(script, repro, options).after_upgrade(result, good, missing)
         )
+
+
+def _rules(repro: Repro, side: Side) -> Iterator[str]:
+    """List what the good end says beside its pins, and what the user's own wheels require."""
+    yield from (loosened(one) if version_of(one) else one for one in side.requirements)
+    yield from side.constraints
+    for own in map(Requirement, (*repro.dependencies, *side.requirements)):
+        if own.url and own.url.startswith("file:") and own.url.endswith(".whl"):
+            yield from metadata_of(Candidate(own.name, "", wheel=own.url)).get_all(
+                "Requires-Dist", ()
+            )
 
 
 def _good_end(parts: Parts, session: Session, side: Side) -> Probe:

@@ -139,6 +139,10 @@ def _with_the_code(session: Session, result: Explanation, budget: float | None) 
         return result
     session.notice(f"Which function of {after.package} is it?")
     suspects, patch = find_patch(session, before, after, budget)
+    others = [one.package for one in result.culprits[1:]]
+    if others and patch.diff:
+        said = f"{patch.message} It does not undo what else is blamed, in {', '.join(others)}."
+        patch = replace(patch, message=said)
     return replace(result, suspects=suspects, patch=patch)
 
 

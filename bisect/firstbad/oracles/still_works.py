@@ -23,8 +23,10 @@ class StillWorks(Wrapper):
         for test in self.broken(run)[:1]:
             return Verdict(Outcome.FAIL, tests.failure_in(run, test) or verdict.witness)
         known = {one.error for one in (*self.good.failures, *failures(self.good), *run.failures)}
-        is_as_before = run.failures and all(one.error in known for one in failures(run))
-        if not (verdict.outcome is Outcome.PASS or is_as_before):
+        new = [one for one in failures(run) if one.error not in known]
+        if new and verdict.outcome is Outcome.FAIL:
+            return Verdict(Outcome.FAIL, new[0])
+        if verdict.outcome is not Outcome.PASS and (new or not run.failures):
             return verdict
         for test in tests.no_longer_passing(self.good, run)[:1]:
             why = tests.gap_in(run, test) or "passed before, and is now skipped or does not run"

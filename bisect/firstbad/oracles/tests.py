@@ -1,6 +1,6 @@
 """Judge a suite test by test: one test as if it were the whole run, and failures by their cause."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -99,8 +99,13 @@ def newly_failing(good: Evidence, bad: Evidence) -> list[str]:
 
 def no_longer_passing(good: Evidence, run: Evidence) -> list[str]:
     """List the tests that newly fail, and then those that are skipped or do not run."""
-    passed = (case.id for case in good.cases if case.ending is Ending.OK)
-    lost = (test for test in passed if not passes(run, test))
+    before, now = ([c.id for c in one.cases if c.ending is Ending.OK] for one in (good, run))
+    # An id may show a parameter, such as a version. Then as many cases of that test have to pass.
+    fewer = Counter(test.partition("[")[0] for test in before)
+    fewer -= Counter(test.partition("[")[0] for test in now)
+    lost = (
+        t for t in before if not passes(run, t) and (run.case(t) or t.partition("[")[0] in fewer)
+    )
     return [*dict.fromkeys([*newly_failing(good, run), *lost])]
 
 

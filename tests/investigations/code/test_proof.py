@@ -132,12 +132,24 @@ def test_each_kind_of_definition_is_proved(lab, prove, old, new, use, names):
 
 @pytest.mark.slow
 @pytest.mark.soak
-def test_a_removed_module_comes_back(lab, prove):
-    result = prove("", "", "import lib.old", files=({"lib/old.py": "X = 1\n"}, None))
-    assert [(one.file, one.function) for one in result.patch.definitions] == [
-        ("lib/old.py", "<module>")
-    ]
+@pytest.mark.parametrize(("file", "text"), [("lib/old.py", "X = 1\n"), ("lib/old/__init__.py", "")])
+def test_a_removed_module_comes_back(lab, prove, file, text):
+    result = prove("", "", "import lib.old", files=({file: text}, None))
+    assert [(one.file, one.function) for one in result.patch.definitions] == [(file, "<module>")]
     assert passes_with_the_patch(lab)
+
+
+@pytest.mark.slow
+def test_old_text_gets_back_what_another_package_has_dropped(lab):
+    plugin = "class Plugin:\n    size = 1\n"
+    lab.index.add("dep", "1", plugin + "    def load(self): return 1", day=-1)
+    lab.index.add("dep", "2", plugin, day=5)
+    old = "import dep\ndef work(): dep.Plugin().load()"
+    lab.index.add("lib", "1.0.0", old, requires=["dep<2"])
+    lab.index.add("lib", "1.0.1", "import dep\ndef work(): 1 / 0", day=10, requires=["dep"])
+    result = lab.bisect(lab.script(), good="1.0.0", bad="1.0.1", patch=lab.folder / "cure.diff")
+    assert guilty(result) == ("proved", ["work"]) and "needs of dep" in result.patch.message
+    assert "+++ b/dep/__init__.py" in result.patch.diff
 
 
 def test_a_change_outside_python_gets_no_patch_and_keeps_the_suspects(lab, prove):

@@ -4,7 +4,7 @@ import pytest
 
 import firstbad
 from firstbad import BadInput
-from firstbad.commands.inputs.lists.limits import limits_of
+from firstbad.commands.inputs.lists.limits import requirements_of
 from support import suites
 from support.index import sdist
 
@@ -120,6 +120,22 @@ def test_a_constraint_of_the_machine_is_kept_to_and_named(world, lab, monkeypatc
 
 @pytest.mark.slow
 @pytest.mark.soak
+def test_the_projects_extras_count_but_no_group_that_is_for_another_environment(world, lab):
+    project = "[project]\ndependencies = ['a[x]']\noptional-dependencies = { old = ['c<2'] }"
+    suites.write(lab.folder, {"pyproject.toml": project, "limits.txt": "c<5"})
+    result = world(requires={"a6": ["b<3; extra == 'x'"]}, good="-climits.txt a==1 b==1 c==3")
+    assert (result.status, *told(result)) == ("upgraded", "a6 b2 c4", [])
+
+
+@pytest.mark.slow
+@pytest.mark.soak
+def test_a_new_dependency_that_is_broken_is_held_itself(world):
+    result = world("v['b'] > 4", {f"a{n}": ["b"] for n in range(2, 7)}, good="a==1")
+    assert told(result) == ("a6 b4", [("b", "4", "5")])
+
+
+@pytest.mark.slow
+@pytest.mark.soak
 def test_no_pins_are_written_that_break_a_requirement(world):
     result = world("v['a'] > 1", needs=["a>=2"], out="pins.txt")
     assert (result.status, result.versions) == ("no-good", {}) and "a>=2" in result.message
@@ -208,11 +224,12 @@ def test_what_a_list_leaves_open_is_of_its_day_if_it_has_to_be(world):
     assert told(result) == ("a6 b6", []) and "as of 2024-01-22" in result.warnings[0]
 
 
-@pytest.mark.parametrize("out", ["good.txt", "bug.py", "./sub/../good.txt"])
+@pytest.mark.parametrize("out", ["good.txt", "bug.py", "./sub/../good.txt", "base.txt", "uv.lock"])
 def test_out_cannot_be_a_file_of_the_users(world, lab, out):
     (lab.folder / "sub").mkdir()
+    suites.write(lab.folder, {"base.txt": "a==1\n", "uv.lock": "version = 1\n"})
     with pytest.raises(BadInput, match="would overwrite"):
-        world(out=out)
+        world(out=out, good="-rbase.txt")
 
 
 def test_limits_are_read_from_extras_groups_and_poetry(tmp_path):
@@ -232,7 +249,9 @@ def test_limits_are_read_from_extras_groups_and_poetry(tmp_path):
         [tool.poetry.group.test.dependencies]
         i = "1.5"
     """)
-    assert limits_of(tmp_path) == [
-        *("free", "a<2", 'b>=1; python_version < "3.9"', "c~=1.2"),
-        *("d<2,>=1.2.3", "e<0.5,>=0.4", "f<1.3,>=1.2.3", "g", "i==1.5"),
+    assert requirements_of(tmp_path) == [
+        ["free", "a[x]<2", "d<2,>=1.2.3", "e[x]<0.5,>=0.4", "f<1.3,>=1.2.3", "g"],
+        ['b>=1; python_version < "3.9"'],
+        ["c~=1.2"],
+        ["i==1.5"],
     ]

@@ -67,7 +67,7 @@ def read_side(given: End, flag: str, parts: Parts, repro: Repro) -> Side:
     session = parts.session(own)
     pins += session.repro.dependencies
     day = parts.settings.as_of or (listed.is_partial and day_of(listed.requirements, parts))
-    side = Side(tuple(pins), day or end_of("today", flag))
+    side = Side(tuple(pins), day or end_of("today", flag), constraints=listed.sources.constraints)
     side.differs.extend(
         line.removesuffix(LOCAL).strip() for line in lacking if EXCLUDED not in line
     )

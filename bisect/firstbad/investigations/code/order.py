@@ -66,16 +66,16 @@ class _Signs:
     def tier(self, one: Definition) -> _Tier | None:
         """None for what cannot have had a part, or cannot be taken out."""
         before, now = (side.get(one.file, ()) for side in self.executed)
-        was_there = one.old and any(line in before for line in one.old.lines)
+        is_whole_file = isinstance(one.part.node, ast.Module)
+        was_there = is_whole_file or (one.old and any(line in before for line in one.old.lines))
         ran = has_run(one.old, before) or has_run(one.new, now)
         if not (ran or was_there) or self.ties.has_to_stay(one):
             return None
-        is_whole_file = isinstance(one.part.node, ast.Module)
         is_named = bool(self.quoted & {*one.part.names, module_of(one.file) * is_whole_file})
         if is_named and not (one.new or self.lacking & {*one.part.names}):
             return _Tier.MISSED
         if not ran:
-            return _Tier.UNCALLED if _opening(one.old) != _opening(one.new) else None
+            return _Tier.UNCALLED if _opening(one.old) != _opening(one.new) or not one.new else None
         if one.is_a_function:
             is_newly_called = self.ties.is_a_helper(one) or (
                 one.old and not has_run(one.old, before)

@@ -23,6 +23,7 @@ from firstbad.search.subset import smallest_failing, without_needless
 
 _SECONDS, _MOST_TRIES = 600.0, 60
 """Where the user has set no budget."""
+_MOST_MENDS = 5
 _REPEAT_THE_CURE = (3.0, 1, 4)
 _TO_SHOW_A_FLAKY_BUG = Checks(passes=8, failures=8)
 
@@ -80,6 +81,7 @@ class _Proof:
     tries_left: int | None
     """Stored runs are free, so that the same command goes on."""
     _cures: list[Chosen] = field(default_factory=list)
+    _lacked: dict[Definition, list[Definition]] = field(default_factory=dict)
     _untested: set[frozenset[Definition]] = field(default_factory=set)
 
     def find(self) -> Patch:
@@ -99,18 +101,29 @@ class _Proof:
         if not self.reverts.definitions:
             return f"No Python definition that ran has changed. {elsewhere}"
         changed = f"the {counted(len(self.reverts.definitions), 'changed definition')} that ran"
-        if self._test(self.reverts.ties.with_partners(self.reverts.definitions)) is Mark.GOOD:
+        if self._test(self._together(self.reverts.definitions)) is Mark.GOOD:
             return f"The bug stays with {changed} put back. {elsewhere}"
         return f"No mixture that was tried of {changed} passes, and some fail in other ways."
 
     def _smallest(self) -> list[Definition]:
         """Search with all that goes together, and then see what of that is needed."""
-        together = self.reverts.ties.with_partners
-        found = smallest_failing(
-            self.reverts.definitions, lambda some: self._test(together(some)), ranked=True
-        )
+        found = smallest_failing(self.reverts.definitions, self._test_together, ranked=True)
         # Also with what they need, since a name that came back with one may be the cure itself.
-        return without_needless(together(found), self._test)
+        return without_needless(self._together(found), self._test)
+
+    def _together(self, some: Chosen) -> list[Definition]:
+        learned = (other for one in some for other in self._lacked.get(one, ()))
+        return self.reverts.ties.with_partners([*some, *learned])
+
+    def _test_together(self, some: Chosen) -> Mark:
+        """Where one or two fail in another way, add what their error points at, a few times."""
+        lacked = self._lacked.setdefault(some[-1], [])
+        while (mark := self._test(chosen := self._together(some))) is Mark.UNTESTABLE:
+            may_mend = len(some) <= 2 and len(lacked) < _MOST_MENDS
+            if not (may_mend and (more := self.reverts.lacked_by(chosen))):
+                break
+            lacked.append(more)
+        return mark
 
     def _test(self, chosen: Chosen) -> Mark:
         """What is searched for here is a cure, so that is what counts as bad."""
@@ -158,9 +171,11 @@ class _Proof:
 
     def _cure(self, status: PatchStatus, found: Chosen, more: str) -> Patch:
         found = sorted(found, key=self._place)
+        if others := self.reverts.others_in(found):
+            more += f" The patch also restores what that needs of {' and '.join(others)}."
         message = (
             f"{self.bad.package} {short(self.bad.version)} passes with "
-            f"{counted(len(found), 'definition')} as in {short(self.good.version)}. {more}"
+            f"{counted(len(found), 'definition')} as in {short(self.good.version)}. {more.strip()}"
         )
         return Patch(
             status,

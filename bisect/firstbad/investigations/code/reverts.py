@@ -1,5 +1,6 @@
 """A bad release with some of its definitions as the last good one had them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -7,6 +8,7 @@ from pathlib import PurePosixPath
 
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.definitions import Definition, changed_definitions
+from firstbad.investigations.code.mending import lacking, missing_name
 from firstbad.investigations.code.order import likeliest_first
 from firstbad.investigations.code.splicing import put_back, unified
 from firstbad.investigations.code.suspects import Leads, sources, traced
@@ -16,30 +18,68 @@ from firstbad.model.packages.candidate import short
 from firstbad.model.packages.lock import Edit, Lock
 from firstbad.model.probe import Probe, Role
 
+_OF_A_MODULE = (".py", "/__init__.py")
+
 
 class Reverts:
     """An axis of `search/subset.py`: each set of definitions gives a trial."""
 
     def __init__(self, session: Session, good: Probe, bad: Probe, leads: Leads) -> None:
-        self._session, self._bad = session, bad
+        self._session, self._good, self._bad = session, good, bad
         before = traced(session.unmeasured() if session.oracle.compares else session, good)
-        executed = _as_sets(before.evidence.executed if before.evidence else {}, leads.executed)
-        ran = {*executed[0], *executed[1]}
-        # An `__init__.py` that has become empty has no line that runs.
-        ran |= {f"{folder}/__init__.py" for file in ran for folder in PurePosixPath(file).parents}
-        old, new = (sources(session, one, ran) for one in (good, bad))
-        self._new = new
-        files = sorted(f for f in old | new if f.endswith(".py") and old.get(f) != new.get(f))
-        changed = [one for f in files for one in changed_definitions(f, old.get(f), new.get(f))]
-        texts = {f: old.get(f, b"") for f in files}, {f: new.get(f, b"") for f in files}
-        self.ties = Ties(changed, texts, executed)
-        frames = leads.failing.witness.path if leads.failing.witness else ()
+        self._ran = _as_sets(before.evidence.executed if before.evidence else {}, leads.executed)
         error = leads.failing.error or ""
+        # An empty file has no line that runs.
+        missed = (name.replace(".", "/") for name in re.findall(r"module named '([\w.]+)'", error))
+        ran = {
+            *self._ran[0],
+            *self._ran[1],
+            *(name + end for name in missed for end in _OF_A_MODULE),
+        }
+        ran |= {f"{folder}/__init__.py" for file in ran for folder in PurePosixPath(file).parents}
+        self._old: dict[str, bytes] = {}
+        self._new: dict[str, bytes] = {}
+        self._changed: list[Definition] = []
+        self._borrowed: dict[str, str] = {}
+        """The package of each file that is not the bad release's."""
+        self._read(*(sources(session, one, bad.package, ran) for one in (good, bad)))
+        frames = leads.failing.witness.path if leads.failing.witness else ()
         self.definitions = likeliest_first(
-            changed, self.ties, executed, leads.suspects, frames, error
+            self._changed, self.ties, self._ran, leads.suspects, frames, error
         )
         self.tried: dict[str, Lock] = {}
         """Each environment that was asked for, by its id."""
+
+    def _read(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> None:
+        files = (file for file in old.keys() | new.keys() if file.endswith(".py"))
+        for file in sorted(file for file in files if old.get(file) != new.get(file)):
+            self._changed += changed_definitions(file, old.get(file), new.get(file))
+            self._old[file] = old.get(file, b"")
+            self._new |= {file: new[file]} if file in new else {}
+        self.ties = Ties(self._changed, (self._old, self._new), self._ran)
+
+    def lacked_by(self, chosen: Sequence[Definition]) -> Definition | None:
+        """Guess what a mixture that fails in another way needs besides.
+
+        That may be a name which another package has dropped between the two environments.
+        """
+        if not (failure := self.probe(chosen).witness):
+            return None
+        name = missing_name(failure)
+        if name and all(one.name != name for one in self._changed):
+            self._read_what_defined(name.rpartition(".")[2])
+        return lacking(failure, [*self.definitions, *self._changed], chosen)
+
+    def _read_what_defined(self, name: str) -> None:
+        assert self._good.locked and self._bad.locked
+        defines = re.compile(rf"(?m)^\s*(def|class) {name}\b".encode())
+        for moved in self._good.locked.changes_to(self._bad.locked):
+            old = sources(self._session, self._good, moved.package)
+            old = {f: old[f] for f in old.keys() - self._old.keys() if defines.search(old[f])}
+            if moved.package != self._bad.package:
+                self._borrowed |= dict.fromkeys(old, moved.package)
+            if old:
+                self._read(old, sources(self._session, self._bad, moved.package, old))
 
     def lock(self, chosen: Iterable[Definition]) -> Lock:
         """Put these back, each with the names and imports that it needs."""
@@ -61,6 +101,11 @@ class Reverts:
             return self._session.in_lock(candidate, lock, Role.PATCH, "patched")
         except Unbuildable as failure:
             return self._session.prober.unbuildable(candidate, Role.PATCH, str(failure))
+
+    def others_in(self, chosen: Sequence[Definition]) -> list[str]:
+        """Name the other packages that it edits."""
+        files = (edit.file for edit in self.lock(chosen).edits)
+        return sorted({self._borrowed[file] for file in files if file in self._borrowed})
 
     def diff(self, chosen: Sequence[Definition]) -> str:
         edits = self.lock(chosen).edits

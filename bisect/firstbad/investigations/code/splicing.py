@@ -13,7 +13,7 @@ from firstbad.investigations.code.definitions import Definition, Part, lines_of
 def put_back(definitions: Sequence[Definition], new: bytes) -> bytes:
     """Return the newer file with these as they were. All its other lines stay as they are."""
     for whole in (one.part for one in definitions if isinstance(one.part.node, ast.Module)):
-        return whole.text
+        return whole.text or b"\n"  # a diff cannot make an empty file
     end = b"\r\n" if b"\r\n" in new else b"\n"
     gone = {one.new for one in definitions if one.new}
     edited = [b"", *lines_of(new)]  # by their numbers

@@ -49,7 +49,7 @@ def find_leads(session: Session, good: Probe, bad: Probe) -> Leads | None:
     if (memo := store.memo(key)) is None:
         old, new = (
             {file: found.get(file, b"").decode(errors="replace") for file in ran}
-            for found in (sources(session, probe, ran) for probe in (good, bad))
+            for found in (sources(session, probe, bad.package, ran) for probe in (good, bad))
         )
         changed = {f: changed_functions(old[f], new[f]) for f in ran if old[f] != new[f]}
         ranked = rank_suspects(changed, ran, also, path, failing.error or "")
@@ -72,10 +72,13 @@ def traced(session: Session, probe: Probe) -> Probe:
     return session.prober.run(trial, Role.TRACE)
 
 
-def sources(session: Session, probe: Probe, files: Collection[str]) -> dict[str, bytes]:
-    """Read those of the files that its package has. A run may name any path, so no others."""
+def sources(
+    session: Session, probe: Probe, package: str, files: Collection[str] | None = None
+) -> dict[str, bytes]:
+    """Read a package's Python files, or those among `files`. A run may name any path."""
     assert probe.locked
     installed = session.trial(probe.candidate, probe.locked).installed
     with session.tools.builder.use(installed, lambda: None) as built:
-        own = (file for file in files_of(built.site, probe.package) if file in files)
+        own = files_of(built.site, package)
+        own = [file for file in own if (file.endswith(".py") if files is None else file in files)]
         return {file: path.read_bytes() for file in own if (path := built.site / file).is_file()}

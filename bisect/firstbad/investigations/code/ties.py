@@ -110,7 +110,17 @@ class Ties:
             if _takes(one, one.new, call) and not _takes(one, one.old, call)
         )
         others = (user for user in users if not (self._may_idle(user) or self.has_to_stay(user)))
-        return [*self._missed(one, ran), *others, *callees, *callers, *self._on_new_bases(one)]
+        others_of_it = [*self._on_new_bases(one), *self._accessors(one)]
+        return [*self._missed(one, ran), *others, *callees, *callers, *others_of_it]
+
+    def _accessors(self, one: Definition) -> list[Definition]:
+        """List the other parts of a new property."""
+        added = (other for other in self._all if other.block is one.block and not other.old)
+        return (
+            [other for other in added if other.name == one.name]
+            if not one.old and one.is_a_function
+            else []
+        )
 
     def _on_new_bases(self, one: Definition) -> list[Definition]:
         """List the changed methods that ran, if it is the opening of their class."""
@@ -184,6 +194,7 @@ def _attributes(code: bytes) -> set[Name]:
 def _used(user: Definition, nodes: Iterable[ast.AST]) -> set[Name]:
     found: set[Name] = set()
     file, own = user.file, module_of(user.file)
+    found.add((own.rpartition(".")[0], ""))  # its package
     for node in nodes:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             found.update([(own, node.id), (f"{own}:{user.scope}", node.id)])

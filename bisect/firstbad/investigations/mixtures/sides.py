@@ -43,6 +43,8 @@ class Side:
     """Whether it is a date or a release, and so no list of all its packages."""
     candidate: Candidate | None = None
     """Set where it is the whole lock of an earlier run of this candidate."""
+    constraints: tuple[str, ...] = ()
+    """Those of its list, also on the packages that it pins."""
     differs: list[str] = field(default_factory=list)
     """What the user's environment has and the rebuilt one lacks. It grows as that is resolved."""
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,35 +10,55 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from firstbad.commands.inputs.text import read_text
+from firstbad.environments.resolving.rules import applying
 from firstbad.model.errors import BadInput
+from firstbad.model.packages.lock import Lock
+from firstbad.model.repro import name_of
 
 
-def limits_of(folder: Path) -> list[str]:
-    """List its requirements, with those of its extras and groups, but without their own extras."""
+def requirements_of(folder: Path) -> list[list[str]]:
+    """List its own requirements, and then those of each extra and group."""
     if not (path := folder / "pyproject.toml").is_file():
         return []
     text = read_text(path, 16 << 20)
     try:
-        wanted = [*map(Requirement, _requirements(tomllib.loads(text)))]
+        groups = [[*map(Requirement, lines)] for lines in _groups(tomllib.loads(text))]
     except (ValueError, TypeError, AttributeError) as error:
         raise BadInput(f"The requirements of {path} are not valid: {error}") from None
-    for one in wanted:
-        one.extras = set()
-    return [str(one) for one in wanted if not one.url]
+    return [[str(one) for one in group if not one.url] for group in groups]
 
 
-def _requirements(table: dict[str, Any]) -> Iterator[str]:
+def in_force(groups: Sequence[Sequence[str]], lock: Lock | None) -> Iterator[str]:
+    """Pass over the extras and groups that an environment is not within: those are for another."""
+    for number, lines in enumerate(groups if lock else ()):
+        assert lock
+        wanted = [*map(Requirement, applying(lines, lock.python))]
+        has = [lock.versions.get(name_of(one.name)) for one in wanted]
+        fits = all(
+            not v or one.specifier.contains(v, True) for one, v in zip(wanted, has, strict=True)
+        )
+        for one in wanted if fits or not number else ():
+            one.extras = one.extras if all(has) or not number else set()
+            yield str(one)
+
+
+def _groups(table: dict[str, Any]) -> Iterator[list[str]]:
     project, poetry = table.get("project", {}), table.get("tool", {}).get("poetry", {})
+    yield [*project.get("dependencies", ()), *_of_poetry(poetry)]
     extras, groups = project.get("optional-dependencies", {}), table.get("dependency-groups", {})
-    for lines in (project.get("dependencies", ()), *extras.values(), *groups.values()):
-        yield from (line for line in lines if isinstance(line, str))
-    for group in (poetry, *poetry.get("group", {}).values()):
-        for name, stated in group.get("dependencies", {}).items():
-            # Several alternatives, each for another machine, are left to `--with .`.
-            versions = stated.get("version") if isinstance(stated, dict) else stated
-            if name != "python" and isinstance(versions, str) and "|" not in versions:
-                clauses = re.findall(r"([\^~<>=!]*)\s*(\d[\w.*+!]*)", versions)
-                yield name + ",".join(_from_poetry(*clause) for clause in clauses)
+    for lines in (*extras.values(), *groups.values()):
+        yield [line for line in lines if isinstance(line, str)]
+    yield from ([*_of_poetry(group)] for group in poetry.get("group", {}).values())
+
+
+def _of_poetry(group: dict[str, Any]) -> Iterator[str]:
+    """Several alternatives, each for another machine, are left to `--with .`."""
+    for name, stated in group.get("dependencies", {}).items():
+        table = stated if isinstance(stated, dict) else {"version": stated}
+        versions, extras = table.get("version"), ",".join(table.get("extras", ()))
+        if name != "python" and isinstance(versions, str) and "|" not in versions:
+            clauses = re.findall(r"([\^~<>=!]*)\s*(\d[\w.*+!]*)", versions)
+            yield f"{name}[{extras}]" + ",".join(_from_poetry(*clause) for clause in clauses)
 
 
 def _from_poetry(operator: str, version: str) -> str:

@@ -122,6 +122,16 @@ def read_requirements(
     )
 
 
+def with_included(path: Path) -> list[Path]:
+    """List a file, and those that it names with `-r` or `-c`, and so on."""
+    found = [path.resolve()]
+    for one in filter(Path.is_file, found):
+        lines = (_INCLUDE.match(line.strip()) for line in read_text(one, _LIMIT).split("\n"))
+        places = (_place(_expanded(named[3].split()[0]), one) for named in lines if named)
+        found += {place.resolve() for place in places if isinstance(place, Path)}.difference(found)
+    return found
+
+
 def read_rules(name: str) -> Sources:
     """Read a file of constraints, by its path or its URL."""
     reader = _Reader(())

@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from firstbad.investigations.core import emulation
 from firstbad.investigations.core.axis import Axis, span_of
+from firstbad.investigations.core.planner import day_of
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.upgrading.newest import Holds, Newest
 from firstbad.model.answers.upgrade import Hold
@@ -63,13 +64,17 @@ class HeldAt(Axis):
         return self.probe(step) if step else None
 
     def next_one(self, working: Probe) -> Probe | None:
-        """Return the next release if it works after all, be it only where nothing else moves."""
+        """Return the next release if it works after all, since what came with it was at fault.
+
+        So it is also tried with nothing else moved, and then with its new needs as of its day.
+        """
         for release in self.candidates[1:2]:
             probe = self.first_probe(self.session, release, Role.SEARCH)
             probe = self.session.prober.believed(probe, _AT_A_HOLD)
-            if probe.outcome is not Outcome.PASS:
-                holds = {**self.holds, self.package: release.version}
-                probe = self.newest.probe(holds, release, near=working.locked)
+            holds = {**self.holds, self.package: release.version}
+            for day in (None, day_of(release)):
+                if probe.outcome is not Outcome.PASS:
+                    probe = self.newest.probe(holds, release, working.locked, day)
             return probe if probe.outcome is Outcome.PASS else None
         return None
 

@@ -32,7 +32,8 @@ class Newest:
         self.session, self.good, self._day = session, good.locked, day
         self.clues = Clues(session, self.good)
         own = applying(session.repro.dependencies, self.good.python)
-        self.limits = self._limits([*own, *applying(rules, self.good.python)])
+        rules = applying(rules, self.good.python)
+        self.limits = self._limits([*own, *rules])
         self._configured = applying(session.resolver.indexes().constraints, self.good.python)
         """Those of uv's or pip's settings, which the resolver keeps to by itself."""
         self.fixed = self._fixed()
@@ -43,24 +44,32 @@ class Newest:
         self.wanted = {one for one in named if name_of(one) in kept}
         """All else comes and goes with what requires it."""
 
-    def lock(self, holds: Holds, near: Lock | None = None) -> Lock:
+    def lock(self, holds: Holds, near: Lock | None = None, day: datetime | None = None) -> Lock:
         """Resolve it, with nothing older than in the good environment. Raises Unbuildable.
 
-        With `near`, only what has to differs from that lock.
+        With `near`, only what has to differs from that lock, and that may be as of an earlier `day`.
         """
         free = (pin for pin in self.good.pins if pin.name not in {*holds, *self.fixed})
         limits = (*self.limits, *(f"{pin.name}>={Version(pin.version).public}" for pin in free))
         pins = (f"{name}=={holds[name]}" for name in sorted(holds))
         wanted = (*sorted(self.wanted), *(pin.requirement for pin in self.fixed.values()), *pins)
         keep, backend = near.pins if near else (), self.good.torch_backend
-        request = Request(wanted, self.good.python, self._day, keep, backend, limits)
+        request = Request(
+            wanted, self.good.python, min(day or self._day, self._day), keep, backend, limits
+        )
         return self.session.resolver.lock(request, _NEWEST)
 
-    def probe(self, holds: Holds, name: Candidate | None = None, near: Lock | None = None) -> Probe:
+    def probe(
+        self,
+        holds: Holds,
+        name: Candidate | None = None,
+        near: Lock | None = None,
+        day: datetime | None = None,
+    ) -> Probe:
         """Probe it, unless it has run under another name."""
         session, name = self.session, name or WholeEnvironment.named("+".join(["newest", *holds]))
         try:
-            lock = self.lock(holds, near)
+            lock = self.lock(holds, near, day)
             same = (probe for probe in session.judge.probes() if probe.lock == lock.id)
             known = filter(session.judge.runs, same)
             probe = next(known, None) or session.in_lock(name, lock, Role.SEARCH, "mixture")
