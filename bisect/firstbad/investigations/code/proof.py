@@ -23,7 +23,7 @@ from firstbad.search.subset import smallest_failing, without_needless
 
 _SECONDS, _MOST_TRIES = 600.0, 60
 """Where the user has set no budget."""
-_MOST_MENDS = 5
+_MOST_STARTS, _MOST_MENDS = 3, 5
 _REPEAT_THE_CURE = (3.0, 1, 4)
 _TO_SHOW_A_FLAKY_BUG = Checks(passes=8, failures=8)
 
@@ -86,7 +86,9 @@ class _Proof:
 
     def find(self) -> Patch:
         try:
-            while found := self._smallest():
+            for _ in range(_MOST_STARTS):  # a pass may prove to have been by chance
+                if not (found := self._smallest()):
+                    break
                 if self._is_confirmed(found):
                     return self._proved(found)
         except _Stopped as reason:

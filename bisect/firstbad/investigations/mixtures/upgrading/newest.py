@@ -47,7 +47,7 @@ class Newest:
     def lock(self, holds: Holds, near: Lock | None = None, day: datetime | None = None) -> Lock:
         """Resolve it, with nothing older than in the good environment. Raises Unbuildable.
 
-        With `near`, only what has to differs from that lock, and that may be as of an earlier `day`.
+        With `near`, only what has to differs from that lock, perhaps as of an earlier `day`.
         """
         free = (pin for pin in self.good.pins if pin.name not in {*holds, *self.fixed})
         limits = (*self.limits, *(f"{pin.name}>={Version(pin.version).public}" for pin in free))
