@@ -10,8 +10,9 @@ from enum import IntEnum, auto
 
 from firstbad.investigations.code.definitions import Definition, Function, Part
 from firstbad.investigations.code.functions import outline
+from firstbad.investigations.code.names import has_run, module_of
 from firstbad.investigations.code.rank import Executed
-from firstbad.investigations.code.ties import Ties, has_run, module_of
+from firstbad.investigations.code.ties import Ties
 from firstbad.model.answers.bisection import Suspect
 from firstbad.model.evidence import Frame
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.definitions import Definition
 from firstbad.investigations.code.reverts import Reverts
 from firstbad.investigations.code.suspects import KEPT, Leads, find_leads
@@ -30,8 +31,8 @@ _TO_SHOW_A_FLAKY_BUG = Checks(passes=8, failures=8)
 Chosen = Sequence[Definition]
 
 
-class _Stopped(Exception):
-    """The search cannot go on, for the reason given."""
+class _Spent(Exception):
+    """The budget allows no further try."""
 
 
 def find_patch(
@@ -46,7 +47,7 @@ def find_patch(
         session.notice(f"Does the code of {short(good.version)} cure it?")
         try:
             patch = _patch(session, good, bad, leads, budget)
-        except MachineFault as fault:  # the answer stands without a patch
+        except (MachineFault, Unbuildable) as fault:  # the answer stands without a patch
             patch = replace(patch, message=one_line(str(fault), 400))
     runs = len(record.probes(name)) - earlier
     return leads.suspects[:KEPT] if leads else (), replace(patch, runs=runs)
@@ -91,12 +92,13 @@ class _Proof:
                     break
                 if self._is_confirmed(found):
                     return self._proved(found)
-        except _Stopped as reason:
+            return Patch(PatchStatus.NONE, self._why_none())
+        except _Spent:
+            said = "The budget is spent. The same command goes on from here."
             for cure in sorted(self._cures, key=len)[:1]:
                 if self._is_confirmed(cure):
-                    return self._cure(PatchStatus.PARTIAL, cure, f"Fewer may do. {reason}")
-            return Patch(PatchStatus.NONE, str(reason))
-        return Patch(PatchStatus.NONE, self._why_none())
+                    return self._cure(PatchStatus.PARTIAL, cure, f"Fewer may do. {said}")
+            return Patch(PatchStatus.NONE, said)
 
     def _why_none(self) -> str:
         elsewhere = "The cause may lie in compiled code, in data, or in what else moved."
@@ -131,7 +133,7 @@ class _Proof:
         """What is searched for here is a cure, so that is what counts as bad."""
         is_new = self.reverts.lock(chosen).id not in self.reverts.tried
         if is_new and (time.monotonic() > self.deadline or self.tries_left == 0):
-            raise _Stopped("The budget is spent. The same command goes on from here.")
+            raise _Spent
         probe = self.reverts.probe(chosen)
         if is_new and self.tries_left and not probe.cached:
             self.tries_left -= 1
@@ -144,8 +146,8 @@ class _Proof:
         return Mark.GOOD if probe.outcome.testable else Mark.UNTESTABLE
 
     def _is_cured(self, probe: Probe) -> bool:
-        """Whether it passes, as do all tests that did, and a measure is all the way back."""
-        if probe.outcome is not Outcome.PASS:
+        """Whether each run passes, as do all tests that did, and a measure is all the way back."""
+        if any(run.outcome is not Outcome.PASS for run in (probe, *self.session.judge.runs(probe))):
             return False
         if self.session.oracle.compares:
             return not what_is_left(self.session, self.good, probe)
@@ -161,9 +163,6 @@ class _Proof:
         probe = self.reverts.probe(chosen)
         for checks in (repeats_of(probe, *_REPEAT_THE_CURE), checks_for(self.session)):
             probe = self.session.prober.believed(probe, checks)
-        is_steady = all(run.outcome is Outcome.PASS for run in self.session.judge.runs(probe))
-        if self._is_cured(probe) and not is_steady:
-            raise _Stopped("The patched release passes in some runs, and not in others.")
         return self._is_cured(probe)
 
     def _proved(self, found: Chosen) -> Patch:
