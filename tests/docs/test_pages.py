@@ -23,7 +23,7 @@ SESSIONS = {
 
 def parse(words):
     """Have the real command line read the words after `firstbad`, and run nothing."""
-    words = [*itertools.takewhile(lambda word: word not in (">", "|"), words)]
+    words = [*itertools.takewhile(lambda word: word not in (">", ">>", "|"), words)]
     words = [word for word in words if word != "..."]
     if not words or words[0] == "COMMAND":
         return
