@@ -113,7 +113,7 @@ def _cause(patch: Patch, room: _Room) -> Iterator[str]:
     shown = patch.definitions[: _MOST_GUILTY if room.details else 1]
     for one, change in zip(shown, patch.changes, strict=False):
         yield f"{code(one.function)} in {code(one.file)} changed so:"
-        yield block(shortened(change, room.traceback // 8), "diff")
+        yield block(shortened(change, room.traceback // max(len(shown), 2)), "diff")
     if others := patch.definitions[len(shown) :]:
         yield f"The others are {words(facts.some_of([one.function for one in others], 20))}."
 

@@ -152,6 +152,24 @@ def test_old_text_gets_back_what_another_package_has_dropped(lab):
     assert "+++ b/dep/__init__.py" in result.patch.diff
 
 
+def test_of_removed_names_that_need_each_other_the_missed_one_is_named(lab, prove):
+    old = """
+        TABLE = {"a".encode(): lambda: quote}
+        def quote(): return TABLE
+        class Unrelated:
+            def encode(self): pass
+    """
+    result = prove(old, "", "from lib import quote")
+    assert guilty(result) == ("proved", ["quote"]) and "Unrelated" not in result.patch.diff
+
+
+@pytest.mark.slow
+def test_what_the_error_misses_is_named_though_another_definition_brings_it(prove):
+    old = "def quote(): pass\ndef parse(): quote()"
+    result = prove(old, "", "from lib import quote\nfrom lib import parse")
+    assert [one.function for one in result.patch.definitions] == ["quote", "parse"]
+
+
 def test_a_change_outside_python_gets_no_patch_and_keeps_the_suspects(lab, prove):
     code = "def work():\n    assert open(__path__[0] + '/table').read() == 'a'"
     result = prove(code, code, files=({"lib/table": "a"}, {"lib/table": "b"}))

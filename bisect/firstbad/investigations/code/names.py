@@ -44,10 +44,11 @@ def given_by(one: Definition, part: Part | None) -> set[Name]:
         return set()
     module = module_of(one.file)
     homes = ("",) if one.scope else (module, f".{module.rpartition('.')[2]}")
-    itself = {(module, "")} if isinstance(part.node, ast.Module) else set()
-    return (
-        {(home, name) for home in homes for name in part.names} | itself | attributes_in(part.text)
-    )
+    names = {(home, name) for home in homes for name in part.names}
+    if isinstance(part.node, ast.Module):
+        return names | {(module, "")}
+    # What a removed definition sets or holds can only be reached through its own name.
+    return names | attributes_in(part.text) if one.new else names
 
 
 def members_of(file: str, scope: str, part: Part) -> set[Name]:

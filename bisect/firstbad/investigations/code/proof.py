@@ -112,8 +112,15 @@ class _Proof:
     def _smallest(self) -> list[Definition]:
         """Search with all that goes together, and then see what of that is needed."""
         found = smallest_failing(self.reverts.definitions, self._test_together, ranked=True)
-        # Also with what they need, since a name that came back with one may be the cure itself.
-        return without_needless(self._together(found), self._test)
+        # A name that came back for another's sake may be the cure itself, so all are tried.
+        found = without_needless(self._together(found), self._test_if_whole)
+        # Of two that need each other, the likelier is the one to name.
+        return without_needless(sorted(found, key=self._place, reverse=True), self._test)
+
+    def _test_if_whole(self, chosen: Chosen) -> Mark:
+        """To leave out what the others bring back anyway would show nothing."""
+        is_whole = len(self.reverts.ties.with_needs(chosen)) == len(chosen)
+        return self._test(chosen) if is_whole else Mark.UNTESTABLE
 
     def _together(self, some: Chosen) -> list[Definition]:
         learned = (other for one in some for other in self._lacked.get(one, ()))
@@ -171,7 +178,7 @@ class _Proof:
         return self._cure(PatchStatus.PROVED, found, "None can be left out." * bool(found[1:]))
 
     def _cure(self, status: PatchStatus, found: Chosen, more: str) -> Patch:
-        found = sorted(found, key=self._place)
+        found = sorted(self.reverts.with_the_missed(found), key=self._place)
         if others := self.reverts.others_in(found):
             more += f" The patch also restores what that needs of {' and '.join(others)}."
         message = (

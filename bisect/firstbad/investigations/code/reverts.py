@@ -47,6 +47,7 @@ class Reverts:
         self.definitions = likeliest_first(
             self._changed, self.ties, self._ran, leads.suspects, frames, error
         )
+        self._missed = leads.failing.witness and missing_name(leads.failing.witness)
         self.tried: dict[str, Lock] = {}
         """Each environment that was asked for, by its id."""
 
@@ -101,6 +102,11 @@ class Reverts:
             return self._session.in_lock(candidate, lock, Role.PATCH, "patched")
         except Unbuildable as failure:
             return self._session.prober.unbuildable(candidate, Role.PATCH, str(failure))
+
+    def with_the_missed(self, chosen: Sequence[Definition]) -> list[Definition]:
+        """Add what the bug's error says is missing, if that has only come back as their need."""
+        missed = [one for one in self.ties.with_needs(chosen) if one.name == self._missed]
+        return [*dict.fromkeys([*chosen, *missed[:1]])]
 
     def others_in(self, chosen: Sequence[Definition]) -> list[str]:
         """Name the other packages that it edits."""

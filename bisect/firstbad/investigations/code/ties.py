@@ -50,6 +50,7 @@ class Ties:
         for one in definitions:
             old, new = given_by(one, one.old), given_by(one, one.new)
             members = members_of(one.file, one.scope, one.old) if one.scope and one.old else set()
+            members = {name for name in members if one.new or name[1] in one.part.names}
             for name in (old | members) - new - has:
                 self._lost_with[name].append(one)
             self._brought[one] = new - old - had
