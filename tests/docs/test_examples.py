@@ -25,7 +25,7 @@ exec {real} "$@" --home {home}
 def check_without_running(command):
     """Check a command that installs firstbad, needs torch or runs these tests, if it is one."""
     script = (manual.ROOT / ".ci/run").read_text()
-    ci = [line.partition(" --home")[0] for line in script.splitlines()]
+    ci = [line.strip().partition(" --home")[0] for line in script.splitlines()]
     match command.words:
         case ["pip", "install", "."]:
             project = tomllib.loads((manual.ROOT / "pyproject.toml").read_text())["project"]
