@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -27,11 +27,16 @@ class Timed:
 
 
 def firstbad(
-    folder: Path, *arguments: str | Path, prefix: Sequence[str] = (), **variables: str
+    folder: Path,
+    *arguments: str | Path,
+    prefix: Sequence[str] = (),
+    program: Path = FIRSTBAD,
+    codes: Collection[int] = (0,),
+    **variables: str,
 ) -> Timed:
     """The whole command as a user runs it, with its home and its cache in `folder`."""
     folder.mkdir(exist_ok=True)
-    command = [*prefix, FIRSTBAD, *arguments]
+    command = [*prefix, program, *arguments]
     if "--help" not in arguments:
         command += ["--home", folder / "home"]
     if arguments[0] not in ("--help", "results"):
@@ -42,7 +47,7 @@ def firstbad(
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in codes:
         raise RuntimeError(f"{command} failed:\n{(folder / 'err').read_text()[-2000:]}")
     return Timed(seconds, usage.ru_maxrss / 1000, folder / "out")
 
