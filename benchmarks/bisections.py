@@ -80,8 +80,8 @@ def compare(case: Case, pairs: int) -> None:
 
 def _repeat(case: Case, folder: Path) -> None:
     times = {}
-    for name, variables in {"online": {}, "offline": {"UV_OFFLINE": "1"}}.items():
-        runs = [firstbad(folder, *case.arguments, **variables) for _ in range(5)]
+    for name, offline in {"online": "0", "offline": "1"}.items():
+        runs = [firstbad(folder, *case.arguments, UV_OFFLINE=offline) for _ in range(5)]
         if not all(probe["cached"] for probe in json.loads(runs[-1].output.read_text())["probes"]):
             raise RuntimeError("a finished bisection ran a probe")
         times[name] = median(run.seconds for run in runs)

@@ -67,8 +67,9 @@ def search(times, load, seed, hosts=lambda: "one", **goal):
         evidence = Evidence((RankEvidence(0, Ending.OK),), costs=costs, host=hosts())
         return Result(next(ids), evidence, None, cached=False)
 
-    scheduler = SimpleNamespace(map=lambda do, items: [*map(do, items)], prefetch=list)
+    scheduler = SimpleNamespace(map=lambda do, items: [*map(do, items)])
     runner = SimpleNamespace(run=run, scheduler=scheduler, slots=lambda *_: 1, listener=Listener())
+    runner.expect = list
     runner.settings = SimpleNamespace(as_of=None)
     record = Record("bisect", None, Warnings(runner.listener))
     record.write = lambda *_: None

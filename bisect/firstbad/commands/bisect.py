@@ -21,7 +21,8 @@ from firstbad.environments.listing.versions import eligible, find
 from firstbad.environments.source.git import Repository
 from firstbad.environments.source.history import resolve_end
 from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.code.commits import Commits, bisect_commits
+from firstbad.investigations.code.commit_axis import Commits
+from firstbad.investigations.code.commits import bisect_commits
 from firstbad.investigations.core.axis import DatedReleases, span_of
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.needs import is_of_the_set_up

@@ -1,8 +1,8 @@
 """`sweep`: every release that matches, and the affected ranges."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -15,7 +15,7 @@ from firstbad.commands.parts.wiring import wired
 from firstbad.environments.listing.versions import eligible, find, matching
 from firstbad.investigations.core.compare import controlled
 from firstbad.investigations.core.emulation import without_doubtful
-from firstbad.investigations.core.placing import dated, prepare
+from firstbad.investigations.core.placing import dated, first_trial, only_built
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
 from firstbad.investigations.measures.changes import spread_of
@@ -27,7 +27,9 @@ from firstbad.model.errors import BadInput
 from firstbad.model.measure import Measure
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.probe import Hint, Outcome, Probe, Role
+from firstbad.model.trial import Trial
 from firstbad.oracles.oracle import Checks
+from firstbad.trials.ahead import Guess
 from firstbad.trials.runner import Runner
 
 MAX_RELEASES = 2000
@@ -143,11 +145,14 @@ def _probe_all(work: Sequence[tuple[Session, Candidate]], runner: Runner) -> lis
     work = sorted(work, key=lambda item: _date(item[1]))
     scheduler = runner.scheduler
 
+    def built(session: Session, release: Candidate) -> Trial | None:
+        return only_built(first_trial(session, release))
+
     def probe(position: int) -> Probe:
         session, release = work[position]
         runner.listener.planned(len(work) - position)
         following = work[position + scheduler.machines.threads :][:2]
-        scheduler.prefetch(functools.partial(prepare, *one) for one in following)
+        runner.expect(Guess((one.repro.name, c), partial(built, one, c)) for one, c in following)
         return controlled(session, dated(session, release, Role.SEARCH))
 
     return scheduler.map(probe, range(len(work)))

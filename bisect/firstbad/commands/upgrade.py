@@ -17,7 +17,7 @@ from firstbad.commands.parts.needs import missing_packages
 from firstbad.commands.parts.sides import End, day_of, read_side
 from firstbad.commands.parts.wiring import Parts, wired
 from firstbad.commands.parts.written import pins_file, without_written, write
-from firstbad.environments.resolving.rules import version_of
+from firstbad.environments.resolving.resolve import version_of
 from firstbad.environments.source.wheels import metadata_of
 from firstbad.investigations.core.needs import is_of_the_set_up
 from firstbad.investigations.core.planner import loosened

@@ -19,6 +19,7 @@ from firstbad.environments.indexes import Indexes
 from firstbad.environments.temporary import temporary_folder
 from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import MachineFault
+from firstbad.model.packages.lock import Pin
 from firstbad.model.packages.sources import Index
 
 T = TypeVar("T")
@@ -78,6 +79,8 @@ class Uv:
         self.cache = cache
         self.resolved: dict[str, Indexes] = {}
         """The indexes that each of this command's locks came from, by its id."""
+        self.confirmed: set[Pin] = set()
+        """What the indexes have offered during this command."""
         self._known: dict[Hashable, Any] = {}
         self._downloads = Downloads(cache, indexes) if cache else None
         self.children = children

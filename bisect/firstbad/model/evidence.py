@@ -242,6 +242,10 @@ class Evidence(Serial):
     """Those of `used` that it opened."""
     warm: bool = False
     """Whether it had parents or extensions that an earlier run had left, or left parents."""
+    brief: bool = False
+    """Whether it was warm, and its libraries were spared what they do at exit."""
+    crowded: bool = False
+    """Whether it ran beside another probe, without `--jobs` having asked for that."""
     sandbox: Sandbox = Sandbox.NONE
     watched: bool = False
     """Whether `used` and `read` are known."""
@@ -260,6 +264,10 @@ class Evidence(Serial):
     @property
     def timed_out(self) -> bool:
         return self.is_unfinished or any(rank.ending is Ending.TIMEOUT for rank in self.ranks)
+
+    @property
+    def is_hasty(self) -> bool:
+        return self.warm or self.crowded
 
     @property
     def is_skipped_whole(self) -> bool:

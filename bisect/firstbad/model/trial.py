@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 
 from firstbad.model.basics.digests import digest
@@ -34,6 +34,14 @@ class Instrument(StrEnum):
     PEAKS = "measure.peaks"
 
 
+class Beside(Enum):
+    """Which of its runs beside another probe will do for a trial. Any other is made again alone."""
+
+    NONE = auto()
+    A_PASS = auto()
+    ANY = auto()
+
+
 @dataclass(frozen=True)
 class Interpreter:
     """An environment, as far as running in it goes."""
@@ -46,6 +54,16 @@ class Interpreter:
     """The probed package's modules."""
     home: Path | None = None
     """The folder that those must be imported from."""
+    is_linked: bool = False
+    """Whether these paths go through a link, which is led to one environment after another."""
+
+    @property
+    def root(self) -> Path:
+        return self.python.parents[1]
+
+    def through(self, link: Path) -> "Interpreter":
+        python, site = (link / path.relative_to(self.root) for path in (self.python, self.site))
+        return replace(self, python=python, site=site, home=site, is_linked=True)
 
 
 @dataclass(frozen=True)
@@ -76,6 +94,11 @@ class Trial:
     """If set, it runs now and alone, and no stored run stands in for it."""
     warm: bool = False
     """Whether a warm start will do."""
+    brief: bool = False
+    """Whether a warm run may end with its script."""
+    on_a_base: bool = False
+    """Whether its neighbours' locks are its own but for the candidate, so one parent serves all."""
+    beside: Beside = Beside.A_PASS
     rights: Rights = field(default_factory=Rights)
     settings: Mapping[str, object] = field(default_factory=dict)
     """Those of the command that can change a run."""

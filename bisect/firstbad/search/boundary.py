@@ -3,7 +3,7 @@
 In the drawings G is good, B bad, x untestable and ? not probed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
@@ -15,6 +15,7 @@ PATIENCE = 16
 
 _LIKELIER = 8
 """How much likelier the first release of a line is to bring a bug than a patch release is."""
+_WORTH_A_GUESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,41 @@ def next_step(span: Span, seen: Seen, width: int = 1) -> Try | Conclusion:
     return Conclusion.between(good, bad)
 
 
-def following(span: Span, seen: Seen, position: int) -> list[int]:
-    """List what is probed after `position`, should it turn out good or bad."""
-    steps = (next_step(span, {**seen, position: one}) for one in (Mark.GOOD, Mark.BAD))
-    return [after for step in steps if isinstance(step, Try) for after in step.positions]
+def upcoming(span: Span, seen: Seen, steps: int = 3) -> dict[int, float]:
+    """Say how likely each position is to be probed within the next steps, if that is likely."""
+    found: dict[int, float] = {}
+
+    def follow(seen: Seen, chance: float, steps: int) -> None:
+        if steps and chance >= _WORTH_A_GUESS and isinstance(step := next_step(span, seen), Try):
+            position = step.positions[0]
+            found[position] = found.get(position, 0.0) + chance
+            passes = _chance_to_pass(span, seen, position)
+            follow({**seen, position: Mark.GOOD}, chance * passes, steps - 1)
+            follow({**seen, position: Mark.BAD}, chance * (1 - passes), steps - 1)
+
+    follow(seen, 1.0, steps)
+    return found
+
+
+def _chance_to_pass(span: Span, seen: Seen, position: int) -> float:
+    """An end is taken to be as the user says."""
+    if position == span.count - 1 and span.bad_given:
+        return 0.0
+    if position == 0 and span.good_given:
+        return 1.0
+    good = max((p for p in where(seen, Mark.GOOD) if p < position), default=None)
+    bad = min((p for p in where(seen, Mark.BAD) if p > position), default=None)
+    if good is None or bad is None:
+        return 0.5
+    odds = _odds(span, range(good + 1, bad + 1))
+    return sum(odds[position - good :]) / sum(odds)
+
+
+def _odds(span: Span, positions: Iterable[int]) -> list[float]:
+    """Say how likely each is to bring the bug."""
+    if span.odds:
+        return [span.odds.get(p, 1.0) for p in positions]
+    return [_LIKELIER if p in span.new_lines else 1.0 for p in positions]
 
 
 def boundaries(seen: Seen) -> list[tuple[int, int]]:
@@ -75,15 +107,14 @@ def _narrow(span: Span, seen: Seen, unknown: list[range], good: int, bad: int, w
     left = sum(map(len, unknown)).bit_length()
     if width > 1 or len(unknown) > 1:
         return Try(spread(gap, width), left)
+    odds = _odds(span, (*gap, gap.stop))
     if span.odds:
-        odds = [span.odds.get(p, 1.0) for p in (*gap, gap.stop)]
         return Try((_likeliest_cut(gap, [*gap], odds),), left)
     # Off the middle only so far that no history costs more than a plain binary search may.
     budget = max((span.count - 1).bit_length() - (len(seen) - 2), left)
     allowed = [p for p in gap if max(p - gap.start, gap.stop - p - 1).bit_length() < budget]
     if span.line_start in allowed:
         return Try((span.line_start,), left)  # it needs a look in any case
-    odds = [_LIKELIER if p in span.new_lines else 1.0 for p in (*gap, gap.stop)]
     return Try((_likeliest_cut(gap, allowed, odds),), left)
 
 

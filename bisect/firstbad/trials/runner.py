@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from firstbad.environments.hub.access import users_token
@@ -20,15 +21,19 @@ from firstbad.model.probe import Role
 from firstbad.model.repro import Repro
 from firstbad.model.settings import Settings
 from firstbad.model.transcript import PAGES
-from firstbad.model.trial import Instrument, Interpreter, Trial
+from firstbad.model.trial import Beside, Instrument, Interpreter, Trial
 from firstbad.oracles.faults import is_of_memory
 from firstbad.trials import opened
+from firstbad.trials.ahead import Guess
 from firstbad.trials.gpus.choice import Choice, choose, shortfall
 from firstbad.trials.instruments import instruments_for
+from firstbad.trials.machines.base import Tell
+from firstbad.trials.machines.company import will_do
 from firstbad.trials.scheduler import Scheduler
 from firstbad.trials.scrub import Relay, scrubbed
 from firstbad.trials.stand_ins import replaced_in
 from firstbad.trials.store import Result, Store
+from firstbad.trials.supervisor.job import Show
 from firstbad.trials.supervisor.setting.inherited import machine_settings
 from firstbad.trials.supervisor.setting.variables import passed_on
 
@@ -121,10 +126,15 @@ class Runner:
         known = [] if self.settings.rerun else self.store.results(key)
         return known[0] if known else self.store.add_result(key, None, None)
 
-    def prefetch(self, trial: Trial) -> None:
-        """Build its environment ahead of time, unless it will not be needed."""
-        if not self._stored(trial):
-            self.scheduler.machines.prefetch(trial.installed)
+    def expect(self, guesses: Iterable[Guess]) -> None:
+        """Get ready for the trials that may come next, in the place of earlier guesses."""
+
+        def unless_stored(guess: Guess) -> Trial | None:
+            if not (trial := guess.trial()) or self._stored(trial):
+                return None
+            return replace(trial, beside=Beside.NONE) if self.listener.verbose else trial
+
+        self.scheduler.ahead.plan(replace(g, trial=partial(unless_stored, g)) for g in guesses)
 
     @property
     def _pages(self) -> Path:
@@ -132,7 +142,7 @@ class Runner:
 
     def _still_holds(self, run: Evidence, logs: Path | None, trial: Trial, fault: Fault) -> bool:
         """Whether a stored run can stand in for a new one."""
-        if not run.holds_for(trial.repro.timeout) or fault(run) or (run.warm and not trial.warm):
+        if not run.holds_for(trial.repro.timeout) or fault(run) or not will_do(run, trial):
             return False
         # What was refused may be had by now.
         if run.refused or run.is_denied or not (run.inputs_known or trial.guides):
@@ -154,17 +164,17 @@ class Runner:
         def tell(stage: Stage) -> None:
             self.listener.working(trial.candidate, role, stage)
             if stage in (Stage.RUNNING, Stage.SUBMITTED) and not (trial.plain or trial.occasion):
-                self.scheduler.start_prefetching()
+                self.scheduler.ahead.start()
 
         package, version = trial.candidate.package, trial.candidate.version
         folder = self.settings.home / "results" / "logs" / safe_name(trial.repro.name)
         if trial.occasion:
-            self.scheduler.finish_prefetching()
+            self.scheduler.ahead.settle()
         # After a fault it runs alone, as the memory may have gone to its neighbours.
         for alone in (bool(trial.occasion), True):
             logs = folder / safe_name(package, version, role, secrets.token_hex(4))
             show = Relay(self.listener, trial, role).show if self.listener.verbose else None
-            evidence = self.scheduler.machines.execute(trial, logs, alone, tell, show)
+            evidence = self._made(trial, logs, alone, tell, show)
             evidence = scrubbed(evidence, trial.repro, logs)
             if not (what := fault(evidence)):
                 _shelve_pages(evidence, logs, self._pages)
@@ -174,6 +184,18 @@ class Runner:
         raise (OutOfMemory if is_of_memory(str(what)) else MachineFault)(
             f"{package} {version}: {what} That is taken for a fault of the machine; "
             f"if it is the bug, name it in `expect`. Logs: {logs}"
+        )
+
+    def _made(
+        self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None
+    ) -> Evidence:
+        """Take the run that was made ahead, if there is one that will do."""
+        machines = self.scheduler.machines
+        early = self.scheduler.ahead.take(trial, logs, partial(tell, Stage.RUNNING))
+        if not early:
+            return machines.execute(trial, logs, alone, tell, show)
+        return (
+            early if will_do(early, trial) else machines.instead_of(early, trial, logs, tell, show)
         )
 
     def _save_lock(self, trial: Trial) -> None:

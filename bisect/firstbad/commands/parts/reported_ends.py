@@ -12,7 +12,7 @@ from firstbad.commands.inputs.posted.report import Report
 from firstbad.commands.parts.stated_releases import nearest, strides_after
 from firstbad.commands.parts.wiring import Parts
 from firstbad.environments.pythons import OWN, minor_of_day
-from firstbad.environments.resolving.rules import version_of
+from firstbad.environments.resolving.resolve import version_of
 from firstbad.environments.resolving.wheels_only import ONLY_WHEELS
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.core.planner import day_of

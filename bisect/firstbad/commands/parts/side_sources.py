@@ -11,9 +11,8 @@ from typing import Any
 
 from firstbad.commands.inputs.lists.requirements import read_requirements
 from firstbad.environments.pythons import OWN
-from firstbad.environments.resolving.resolve import Request
+from firstbad.environments.resolving.resolve import Request, version_of
 from firstbad.environments.resolving.resolver import Resolver
-from firstbad.environments.resolving.rules import version_of
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.mixtures.sides import Side
 from firstbad.model.errors import BadInput

@@ -39,6 +39,8 @@ class Environment:
     site: Path
     bytecode: Path
     distributions: dict[str, contents.Distribution]
+    is_exposed: bool = False
+    """Set while a program may write to it. Each file is then looked at afterwards."""
     edited: bool = False
     """Once its use has ended: whether its files changed meanwhile."""
 
@@ -52,6 +54,8 @@ class Builder:
         self._cache = cache
         self._uv = uv
         self._max_bytes = max_bytes
+        self._as_built: set[tuple[str, int]] = set()
+        """The builds that this command has made or looked through."""
 
     @contextlib.contextmanager
     def use(self, lock: Lock, on_install: Callable[[], None]) -> Iterator[Environment]:
@@ -62,7 +66,8 @@ class Builder:
             with self._lock(lock.id, "build") as building:
                 manifest = cache.manifest(lock.id)
                 usable = (root / "bin" / "python").exists() and (site / _HOOK).exists()
-                if not (manifest and usable and self._unchanged(lock, manifest)):
+                is_known = manifest and (lock.id, manifest.built_ns) in self._as_built
+                if not (manifest and usable and (is_known or self._unchanged(lock, manifest))):
                     on_install()
                     manifest = self._build(lock, building)
                 held.enter_context(self._lock(lock.id, "run", shared=True))
@@ -72,17 +77,19 @@ class Builder:
             try:
                 yield environment
             finally:
-                environment.edited = not self._unchanged(lock, manifest)
+                environment.edited = environment.is_exposed and not self._unchanged(lock, manifest)
 
-    def prefetch(self, lock: Lock) -> None:
-        """Build it ahead of its use, unless that takes a large download or a compiler."""
+    def prefetch(self, lock: Lock) -> bool:
+        """Build it unless that takes a large download or a compiler, and say if it is built."""
         if self._cache.manifest(lock.id):
-            return
+            return True
         missing = self._missing(lock)
-        if all(pin.has_wheel for pin in missing) and sum(pin.size for pin in missing) < _MODEST:
-            with self._lock(lock.id, "use", shared=True), self._lock(lock.id, "build") as building:
-                if not self._cache.manifest(lock.id):
-                    self._build(lock, building)
+        if not all(pin.has_wheel for pin in missing) or sum(p.size for p in missing) >= _MODEST:
+            return False
+        with self._lock(lock.id, "use", shared=True), self._lock(lock.id, "build") as building:
+            if not self._cache.manifest(lock.id):
+                self._build(lock, building)
+        return True
 
     def discard(self, lock: Lock) -> None:
         """Remove an environment that will not be needed again, unless it is in use."""
@@ -101,6 +108,7 @@ class Builder:
         """Whether it is as built. If not, retire it and whatever it shared the edit with."""
         site = self._site(lock)
         if self._checksum(lock) == manifest.checksum:
+            self._as_built.add((lock.id, manifest.built_ns))
             return True
         self._cache.mark_broken(lock.id)
         if edited := contents.edited_links(site, manifest.built_ns):
@@ -149,6 +157,7 @@ class Builder:
             built_ns = min((root / "pyvenv.cfg").stat().st_mtime_ns, time.time_ns())
             manifest = Manifest(installed, self._checksum(lock), built_ns, generation)
             cache.mark_complete(lock.id, manifest)
+            self._as_built.add((lock.id, built_ns))
         except BaseException:
             shutil.rmtree(root, ignore_errors=True)
             raise

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from firstbad.environments.resolving import build_tools, wheels_only
+from firstbad.environments.resolving.known import from_the_known
 from firstbad.environments.resolving.unbuilt import described
 from firstbad.environments.uv import Cutoffs, Unbuildable, Uv, limits
 from firstbad.model.packages.lock import Lock, Pin, Python, pin_of, read_pylock
@@ -51,6 +52,12 @@ def resolve(request: Request, uv: Uv, warn: Callable[[str], None]) -> Lock:
         return _Resolution(request, uv.using(uv.indexes.building(built)), warn).solve()
 
     return wheels_only.resolved(solve, uv)
+
+
+def version_of(requirement: str) -> str | None:
+    """Return the one version that it admits, if it names one."""
+    clauses = (one for one in Requirement(requirement).specifier if one.operator in ("==", "==="))
+    return next((one.version for one in clauses if not one.version.endswith("*")), None)
 
 
 def is_pin(requirement: str) -> bool:
@@ -187,8 +194,17 @@ class _Resolution:
             overrides += [
                 at_url(line, urls[name_of(line)]) for line in lost if name_of(line) in urls
             ]
-        text = self._pylock(requirements, overrides, routed, flags)
-        lock = Lock.parse(text, request.python, request.cutoff, request.torch_backend)
+
+        def locked(lines: Sequence[str], *more: str) -> Lock:
+            text = self._pylock(lines, overrides, routed, (*flags, *more))
+            return Lock.parse(text, request.python, request.cutoff, request.torch_backend)
+
+        may_be_known = request.keep and not (routed or "--no-deps" in flags)
+        pinned = {name_of(one): version for one in requirements if (version := version_of(one))}
+        lock = may_be_known and from_the_known(requirements, pinned, request.keep, locked, self.uv)
+        if not lock:
+            lock = locked(requirements)
+            self.uv.confirmed.update(lock.pins)
         return replace(lock, pins=tuple(apart.get(pin.name, pin) for pin in lock.pins))
 
     def _pylock(

@@ -16,8 +16,8 @@ from firstbad.environments.indexes import Indexes
 from firstbad.environments.listing.routing import file_for, routed, routes_for, stated_route
 from firstbad.environments.memos import BUILD_FAILURE_LIFETIME, LISTING_LIFETIME, Memos, expiring
 from firstbad.environments.pythons import Pythons
-from firstbad.environments.resolving.resolve import Request, at_url, resolve
-from firstbad.environments.resolving.rules import applying, ruled, version_of
+from firstbad.environments.resolving.resolve import Request, at_url, resolve, version_of
+from firstbad.environments.resolving.rules import applying, ruled
 from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.basics.digests import digest
 from firstbad.model.basics.text import without_credentials

@@ -10,15 +10,9 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from firstbad.environments.indexes import Indexes
-from firstbad.environments.resolving.resolve import Request
+from firstbad.environments.resolving.resolve import Request, version_of
 from firstbad.model.packages.lock import Python
 from firstbad.model.repro import name_of
-
-
-def version_of(requirement: str) -> str | None:
-    """Return the one version that it admits, if it names one."""
-    clauses = (one for one in Requirement(requirement).specifier if one.operator in ("==", "==="))
-    return next((one.version for one in clauses if not one.version.endswith("*")), None)
 
 
 def applying(requirements: Iterable[str], python: Python) -> list[str]:

@@ -123,6 +123,10 @@ def _builds_with_own_index(folder: Path) -> bool:
         return False
 
 
+def is_pure(wheel: Candidate) -> bool:
+    return (wheel.wheel or "").endswith("-none-any.whl")
+
+
 def modules_in(candidate: Candidate) -> list[str]:
     """List the top-level modules of a local wheel."""
     import zipfile

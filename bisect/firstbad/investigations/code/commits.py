@@ -1,104 +1,23 @@
 """The same search over commits: along one line of history, then into the merge that it ends at."""
 
-import contextlib
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 
 from firstbad.environments.source import history
 from firstbad.environments.source.git import Repository
-from firstbad.environments.source.history import folder_of
-from firstbad.environments.uv import Unbuildable
-from firstbad.investigations.code.local_copy import without_local_copy
-from firstbad.investigations.code.relevance import RUNS, odds_of
+from firstbad.investigations.code.commit_axis import Commits
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.boundary import BoundarySearch
-from firstbad.investigations.core.placing import dated, transplanted
-from firstbad.investigations.core.prober import MORE_TIME
-from firstbad.investigations.core.session import Session
 from firstbad.investigations.releases.bisection import Wanted, conclude, fix_alone
 from firstbad.investigations.releases.fix import find_fix
 from firstbad.investigations.suites.causes import for_each_cause
 from firstbad.model.answers.bisection import Bisection, Commit, Fix, FixStatus, Status
-from firstbad.model.basics.digests import digest
 from firstbad.model.errors import BadInput
-from firstbad.model.listener import Stage
 from firstbad.model.packages.candidate import Candidate
-from firstbad.model.packages.lock import Lock
-from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.trial import Instrument
+from firstbad.model.probe import Outcome, Role
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
 from firstbad.search.steps import Try
-
-_WORTH_A_TRACE = 1.0
-"""Seconds of one run."""
-_WORTH_WEIGHING = range(16, 500)
-"""Numbers of commits. Of more, some are first ruled out by halves."""
-
-
-@dataclass
-class Commits(Axis):
-    """Commits, each built into a wheel, all in the lock of the first one that runs."""
-
-    repository: Repository
-    _held: Lock | None = None
-    _first: threading.Lock = field(default_factory=threading.Lock)
-    has_code = True
-
-    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
-        behind = int(self.repository.git("rev-list", "--count", candidate.version))
-        candidate = replace(candidate, position=behind)
-        try:
-            candidate = self._built(candidate)
-        except Unbuildable as failure:
-            return session.prober.unbuildable(candidate, role, str(failure))
-        with self._first:
-            if self._held is None:
-                probe = dated(session, candidate, role)
-                self._held = probe.locked
-                return probe
-        return transplanted(session, candidate, self._held, role)
-
-    def odds(self, good: int, bad: int) -> dict[int, float]:
-        """Trace the bad one, where that costs less than it saves, and see who changed what ran."""
-        probe = self.probe(bad)
-        is_dear = probe.seconds >= _WORTH_A_TRACE and not probe.timed_out
-        if not (is_dear and probe.locked and bad - good in _WORTH_WEIGHING):
-            return {}
-        session = self.session.unmeasured().with_more_time(MORE_TIME)
-        trial = session.trial(probe.candidate, probe.locked, [Instrument.TRACE])
-        run = session.prober.run(trial, Role.TRACE).evidence
-        if not (run and run.executed):
-            return {}
-        hashes = [one.version for one in self.candidates[good : bad + 1]]
-        found = odds_of(self.repository, hashes, run.executed, probe.version)
-        session.notice(
-            f"{found.count(RUNS)} of {len(found)} commits change a function that it runs."
-        )
-        return dict(enumerate(found, good + 1))
-
-    def without_local_copy(self, commit: str) -> "Commits":
-        candidate = Candidate(self.session.repro.required_package(), commit)
-        if any(file.name.endswith(".py") for file in self.session.repro.files):
-            with contextlib.suppress(Unbuildable):
-                candidate = self._built(candidate)
-        return replace(self, session=without_local_copy(self.session, candidate, "commit"))
-
-    def _built(self, candidate: Candidate) -> Candidate:
-        wheels = self.session.tools.wheels
-        key = digest("commit", candidate.version, wheels.python)
-        tell = partial(self.session.runner.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
-        inner = folder_of(self.repository, candidate.version, candidate.package)
-        key = digest(key, inner) if inner else key
-        build = partial(wheels.from_commit, self.repository, candidate.version, inner, tell)
-        wheel = wheels.memos.unless_it_failed(key, build)
-        if wheel.package != candidate.package:
-            raise Unbuildable(f"this commit builds {wheel.package}, not {candidate.package}")
-        return replace(
-            wheel, version=candidate.version, date=candidate.date, position=candidate.position
-        )
 
 
 def bisect_commits(

@@ -1,21 +1,23 @@
 """Axes: ordered candidates, each of which gives a trial. A search knows only their positions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import ClassVar, Self
 
 from firstbad.environments.listing.versions import line_start, new_lines
-from firstbad.investigations.core.placing import dated, prepare, transplanted
+from firstbad.investigations.core.placing import dated, first_trial, transplanted
 from firstbad.investigations.core.session import Session
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Trial
 from firstbad.oracles.tests import cause_of
 from firstbad.search.boundary import Span
 from firstbad.search.steps import Mark, Try
+from firstbad.trials.ahead import Guess
 
 
 def span_of(releases: Sequence[Candidate], good_given: bool = True, bad_given: bool = True) -> Span:
@@ -54,8 +56,21 @@ class Axis(ABC):
     def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
         """Give a candidate its environment and its first run."""
 
-    def prefetch(self, positions: Collection[int]) -> None:  # noqa: B027
-        """Get ready for one of these to come next."""
+    def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
+        """Say what `first_probe` will run, if that is known. This is called from any thread."""
+        return None
+
+    def expect(self, chances: Mapping[int, float], variant: Session | None = None) -> None:
+        """Get ready for the positions that may come next, each with its chance."""
+        session, probed = variant or self.session, self.probed
+        new = {self.candidates[at]: chances[at] for at in chances if at not in probed}
+        session.runner.expect(
+            Guess(one, partial(self.first_trial, session, one), new[one]) for one in new
+        )
+
+    def doubt(self, positions: Sequence[int]) -> bool:
+        """Make sure of candidates that it made by a shortcut, and say if any was probed anew."""
+        return False
 
     def odds(self, good: int, bad: int) -> dict[int, float]:
         """Say how likely each position after `good`, up to `bad`, is to bring the bug, if known."""
@@ -112,12 +127,8 @@ class DatedReleases(Axis):
     def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
         return dated(session, candidate, role)
 
-    def prefetch(self, positions: Collection[int]) -> None:
-        session, scheduler = self.session, self.session.runner.scheduler
-        # Resolving mostly waits, but a build in vain costs a core.
-        build = len(positions) == 1 or scheduler.machines.has_idle_core(session.repro)
-        new = (self.candidates[position] for position in positions if position not in self._chosen)
-        scheduler.prefetch(partial(prepare, session, one, build=build) for one in new)
+    def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
+        return first_trial(session, candidate)
 
 
 @dataclass
@@ -128,7 +139,10 @@ class TransplantedReleases(Axis):
     has_backports = True
 
     def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
-        return transplanted(session, candidate, self.into, role)
+        return transplanted(replace(session, has_a_base=True), candidate, self.into, role)
+
+    def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
+        return first_trial(replace(session, has_a_base=True), candidate, self.into)
 
     def marks(self, start: int, stop: int) -> dict[int, Mark]:
         """Also mark the releases between two that have one and the same other error."""

@@ -5,14 +5,14 @@ from dataclasses import replace
 from firstbad.investigations.core.axis import Axis
 from firstbad.investigations.core.compare import both, controlled, repeats_of
 from firstbad.investigations.core.prober import MORE_TIME
-from firstbad.investigations.core.swap import fails_alone, prefetch_swap
+from firstbad.investigations.core.swap import expect_swap, fails_alone
 from firstbad.model.answers.bisection import Status
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.oracles.fingerprint import steady
 from firstbad.oracles.lacks import lack_of
 from firstbad.oracles.oracle import Checks
 from firstbad.oracles.resemblance import Likeness
-from firstbad.search.boundary import Span, boundaries, following, next_step
+from firstbad.search.boundary import Span, boundaries, next_step, upcoming
 from firstbad.search.flaky import Goal, next_flaky_step, runs_for_a_pass
 from firstbad.search.steps import Conclusion, Mark, Seen, Try, where
 
@@ -33,7 +33,11 @@ class BoundarySearch:
         """Search, and search again for as long as a check overturns the conclusion."""
         while True:
             found = self.narrow()
-            if self._session.prober.doubt(self._grounds(found)):
+            self.axis.expect({})
+            if self.axis.doubt(grounds := self._grounds(found)):
+                continue
+            self._expect_checks(found)
+            if self._session.prober.doubt([*map(self.axis.probe, grounds)]):
                 continue
             if not self.goal.flaky and (self._proves_slow(found) or self._proves_flaky(found)):
                 continue
@@ -80,20 +84,28 @@ class BoundarySearch:
         if self.goal.flaky:
             self._session.prober.keep_cold()
         while isinstance(step := self._next_step(), Try):
-            if not self.goal.flaky and len(step.positions) == 1:
-                self.axis.prefetch(following(self.span, self.seen, step.positions[0]))
             variant = None if self.goal.flaky else self._session.only_guiding()
+            if variant and len(step.positions) == 1:
+                self.axis.expect(upcoming(self.span, self.seen), variant)
             self.axis.take(step, Role.SEARCH, variant)
             self._ask_the_code()
         return step
 
-    def _grounds(self, found: Conclusion) -> list[Probe]:
-        """List the probes that a conclusion rests on."""
+    def _grounds(self, found: Conclusion) -> list[int]:
+        """List the positions that a conclusion rests on."""
         positions = self.axis.probed
         if found.status.located:
             around = {found.candidates[0] - 1, *found.candidates, self.newest_bad()}
             positions = [position for position in positions if position in around]
-        return [*map(self.axis.probe, positions)]
+        return positions
+
+    def _expect_checks(self, found: Conclusion) -> None:
+        if found.status.located and not self._session.oracle.compares:
+            good, bad = (
+                self.axis.probe(at) for at in (found.candidates[0] - 1, found.candidates[-1])
+            )
+            expect_swap(self._session, good, bad)
+            self._session.prober.expect_control(bad)
 
     def _ask_the_code(self) -> None:
         if self.axis.has_code and not (self.span.odds or self.goal.flaky):
@@ -140,9 +152,11 @@ class BoundarySearch:
         return self.goal.flaky
 
     def _repeat(self, good: Probe, bad: Probe) -> None:
-        prefetch_swap(self._session, good, bad)
         of_good, of_bad = _repeated(good, *_REPEAT_LAST_GOOD), _repeated(bad, *_REPEAT_FIRST_BAD)
-        if self._width == 1 and of_bad[1].failures == len(self._session.judge.runs(bad)) + 1:
+        if (
+            self._width == 1
+            and of_bad[1].failures == len(self._session.judge.with_twins(bad.subject)) + 1
+        ):
             # The swap test runs the first bad release again, so a failure there is its one repeat.
             self._session.prober.confirm(of_good)
             if self._session.judge.is_flaky(good) or fails_alone(self._session, good, bad):

@@ -14,6 +14,8 @@ from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Oracle, Sample, is_flaky, weight
 from firstbad.oracles.stand_ins import against_blaming
 
+_TOO_HASTY = "It started warm or ran beside another probe, and no longer counts."
+
 
 @dataclass(frozen=True)
 class Habits:
@@ -22,7 +24,7 @@ class Habits:
     patience: int = 1
     """The factor by which its timeout has grown, for slow releases."""
     is_cold: bool = False
-    """Whether all its runs must be fresh: it is flaky, or a warm start has disagreed."""
+    """Whether all its runs must be fresh and alone: it is flaky, or a hasty one has disagreed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +56,12 @@ class Judge:
         return self.decisive(controls) if controls else None
 
     def is_flaky(self, probe: Probe) -> bool:
-        # Beside a reference, all runs of a subject are judged as one.
-        return not self.referent and is_flaky(run.outcome for run in self.runs(probe))
+        """Whether it has both passed and failed, be that in a hasty run that is discarded."""
+        if self.referent:  # all runs of a subject are then judged as one
+            return False
+        entries = (entry for entry in self.ledger.of(probe.subject) if not entry.is_a_control)
+        counted = (e for e in entries if self._counts(e) or self._is_too_hasty(e))
+        return is_flaky(self._judged(entry).outcome for entry in counted)
 
     def probes(self) -> tuple[Probe, ...]:
         """Return every run, in order."""
@@ -67,6 +73,15 @@ class Judge:
 
     def evidence(self, subject: str, control: bool = False) -> list[Evidence]:
         return [e.probe.evidence for e in self.standing(subject, control) if e.probe.evidence]
+
+    def with_twins(self, subject: str) -> list[Evidence]:
+        """Add the runs of its environment under other names, if all of those ended as it did."""
+        own = self.evidence(subject)
+        if not own or self.oracle.compares:
+            return own
+        twins = [run for one in self.ledger.twins_of(subject) for run in self.evidence(one)]
+        agree = twins and len({self.oracle.judge(run).outcome for run in (*own, *twins)}) == 1
+        return [*twins, *own] if agree else own
 
     def standing(self, subject: str, control: bool = False) -> list[Entry]:
         """List the entries of a subject, or of its control, that still count."""
@@ -82,6 +97,14 @@ class Judge:
 
     def view(self, entry: Entry) -> Probe:
         """Give an entry its outcome."""
+        probe = self._judged(entry)
+        if self._is_too_hasty(entry):
+            whole = map(self._judged, self.standing(probe.subject, entry.is_a_control))
+            if all(one.outcome is not probe.outcome for one in whole):
+                return replace(probe, outcome=Outcome.SKIP, witness=None, reason=_TOO_HASTY)
+        return probe
+
+    def _judged(self, entry: Entry) -> Probe:
         probe = entry.probe
         if not (entry.trial and probe.evidence):
             return probe
@@ -148,9 +171,11 @@ class Judge:
         return Sample(subject, runs, references, pairs, len(made))
 
     def _counts(self, entry: Entry) -> bool:
-        run = entry.probe.evidence
-        is_too_warm = bool(run and run.warm and self.habits.is_cold)
-        return not (is_too_warm or entry.id in self.ledger.struck or self._was_cut_short(entry))
+        is_struck = entry.id in self.ledger.struck
+        return not (is_struck or self._is_too_hasty(entry) or self._was_cut_short(entry))
+
+    def _is_too_hasty(self, entry: Entry) -> bool:
+        return bool(self.habits.is_cold and entry.probe.evidence and entry.probe.evidence.is_hasty)
 
     def _was_cut_short(self, entry: Entry) -> bool:
         """Whether it met a timeout that has since proved too short."""

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.model.evidence import Evidence
 from firstbad.model.probe import Probe
@@ -64,6 +64,20 @@ class Ledger:
         trial = self._by_subject[subject][0].trial
         assert trial
         return trial
+
+    def twins_of(self, subject: str) -> list[str]:
+        """List the subjects that differ from this one only in the name of their candidate."""
+        firsts = [entries[0].trial for entries in [*self._by_subject.values()] if entries]
+        own = next((one for one in firsts if one and one.subject == subject), None)
+        return [
+            one.subject
+            for one in firsts
+            if own and one and one is not own and one.lock.id == own.lock.id
+            if replace(one, candidate=own.candidate).subject == subject
+        ]
+
+    def attempts_of(self, trial: Trial) -> int:
+        return self._attempts[trial.subject, trial.control]
 
     def next_attempt(self, trial: Trial) -> int:
         """Number a run among the repeats of its subject. One for an occasion takes no number."""

@@ -12,6 +12,7 @@ from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, Python
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import name_of
+from firstbad.model.trial import Beside, Trial
 from firstbad.oracles import symptoms
 from firstbad.oracles.lacks import lacks_an_own_module
 
@@ -63,12 +64,14 @@ def forced(session: Session, probe: Probe, like: Lock, names: Collection[str]) -
         return session.prober.unbuildable(probe.candidate, probe.role, str(failure))
 
 
-def prepare(
-    session: Session, candidate: Candidate, into: Lock | None = None, build: bool = True
-) -> None:
-    """Resolve the lock that it will be tried in first, and perhaps build that ahead of its use."""
-    if (lock := session.planner.first_lock(candidate, into)) and build:
-        session.runner.prefetch(session.trial(candidate, lock))
+def first_trial(session: Session, candidate: Candidate, into: Lock | None = None) -> Trial | None:
+    """Resolve what `dated` will run first, or with `into` `transplanted`."""
+    return session.upcoming(candidate, session.planner.first_lock(candidate, into))
+
+
+def only_built(trial: Trial | None) -> Trial | None:
+    """Have a guess built and not run, as one that is likely to fail and must then be alone."""
+    return trial and replace(trial, beside=Beside.NONE)
 
 
 def _on_some_python(

@@ -1,11 +1,14 @@
-"""Make runs, and decide how: how often, with how much time, and whether from a warm start."""
+"""Make runs, and decide how: how often, and with how much time."""
 
 import os
 import random
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from firstbad.investigations.core.haste import Haste
 from firstbad.investigations.core.judge import Judge
 from firstbad.investigations.core.ledger import Entry, Pair
 from firstbad.investigations.core.record import Knowledge, Record
@@ -13,21 +16,21 @@ from firstbad.model.basics.digests import digest
 from firstbad.model.basics.text import one_line
 from firstbad.model.errors import OutOfMemory
 from firstbad.model.evidence import Evidence
-from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.candidate import Candidate, short
 from firstbad.model.probe import Outcome, Probe, Role
-from firstbad.model.trial import Trial
+from firstbad.model.trial import Beside, Trial
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.oracle import Again, Checks, Oracle
 from firstbad.oracles.resemblance import Likeness
 from firstbad.oracles.tests import is_a_suite
+from firstbad.trials.ahead import Guess
 from firstbad.trials.isolation import isolation_notes
 from firstbad.trials.runner import Runner
+from firstbad.trials.store import Result
 
 MORE_TIME = 3
 """The factor by which a timeout grows, to tell a slow release from a hung one."""
 
-_WORTH_A_WARM_START = 1.0
-"""Seconds of imports."""
 _AFTER_A_DISAGREEMENT = 4
 _MOST_STARVED = 3
 """When this many ran out of memory and nothing else has run, the machine is too small."""
@@ -45,13 +48,17 @@ class Prober:
     waits_for_tests: bool = False
     """Whether nothing is learned from a suite, whose tests are then followed one by one."""
     only_guides: bool = False
-    """Whether a stored run with unknown inputs will do, since `doubt` follows."""
+    """Whether a hasty run will do, or a stored one with unknown inputs, since `doubt` follows."""
     like: Sequence[Evidence] = ()
     """Fresh runs of a repro like this one. With those, even its first run may be warm."""
 
     @property
     def judge(self) -> Judge:
         return self.knowledge.judge
+
+    @property
+    def haste(self) -> Haste:
+        return Haste(self.judge, self.only_guides, self.like)
 
     def run(self, trial: Trial, role: Role) -> Probe:
         """Run a trial, unless this session has already. Raises Unbuildable."""
@@ -61,6 +68,10 @@ class Prober:
             return self.settled(self._run(trial, role))
         except OutOfMemory as fault:
             return self._skip_starved(trial, role, fault)
+
+    def upcoming(self, trial: Trial | None, after: int = 0) -> Trial | None:
+        """Return a trial as it will be asked for, `after` so many more of its runs."""
+        return trial and self._asked(trial, self.judge.ledger.attempts_of(trial) + after)
 
     def unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
         """Note that there was nothing to run."""
@@ -98,7 +109,16 @@ class Prober:
 
         flaky = count_flaky()
         while count_flaky() == flaky and (waiting := [*self._missing(wanted)]):
+            if width == 1 and not self.judge.oracle.compares:
+                self.runner.expect(self._repeats(waiting))
             self.runner.scheduler.map(lambda run: self._as_asked(*run), waiting[:width])
+
+    def expect_control(self, probe: Probe) -> None:
+        """Have a failure's control run while others do."""
+        trial = replace(self.judge.ledger.trial_of(probe.subject), control=True)
+        if trial.repro.control and not self.judge.control(probe):
+            asked = self.upcoming(trial)
+            self.runner.expect([Guess((probe.subject, "control"), lambda: asked, lasts=True)])
 
     def believed(self, probe: Probe, checks: Checks) -> Probe:
         """Confirm one probe, and return the run that then decides its outcome."""
@@ -195,16 +215,28 @@ class Prober:
     def excuse(self, probes: Iterable[Probe], reason: str) -> None:
         self.record.excuse(self.knowledge, {probe.subject: reason for probe in probes})
 
+    def discard(self, probe: Probe) -> None:
+        """Take it for a skip from now on, since its environment was not the real thing."""
+        self.judge.ledger.strike(self.judge.ledger.of(probe.subject))
+        self.excuse([probe], "Its files were only laid over another commit's build.")
+
     def keep_cold(self) -> None:
-        """Make no more warm runs, and count none. Those of one parent share its hash seed."""
+        """Make no more hasty runs, and count none. Forks of one parent share its hash seed."""
         self.record.adapt(self.knowledge.repro, is_cold=True)
 
-    def doubt(self, probes: Iterable[Probe]) -> bool:
-        """Discard their stored runs whose inputs are unknown, and say whether there were any."""
+    def doubt(self, probes: Sequence[Probe]) -> bool:
+        """Make sure of probes that may only have guided, and say whether that changed anything.
+
+        Stored runs whose inputs are unknown are discarded, and hasty ones are repeated.
+        """
         entries = (entry for probe in probes for entry in self.judge.standing(probe.subject))
         stored = (entry for entry in entries if entry.probe.cached)
         unsure = [e for e in stored if e.probe.evidence and not e.probe.evidence.inputs_known]
         self.judge.ledger.strike(unsure)
+        hasty = (probe for probe in probes if not self.haste.is_vouched_for(probe.subject))
+        if not unsure and (probe := next(hasty, None)):
+            self.again(probe)
+            return True
         return bool(unsure)
 
     # One run
@@ -212,10 +244,20 @@ class Prober:
     def _missing(self, wanted: Iterable[tuple[Probe, Checks]]) -> Iterator[tuple[Probe, Again]]:
         judge = self.judge
         for probe, checks in wanted:
-            runs, controls = judge.evidence(probe.subject), judge.evidence(probe.subject, True)
+            runs, controls = judge.with_twins(probe.subject), judge.evidence(probe.subject, True)
             sample = judge.beside_the_reference(probe)
             if runs and (again := judge.oracle.again(runs, controls, checks, sample)):
                 yield from [(probe, again)] * again.runs
+
+    def _repeats(self, waiting: Sequence[tuple[Probe, Again]]) -> Iterator[Guess]:
+        """Guess them all. Warm runs of one subject have the same parents, so they go in turn."""
+        before: Counter[tuple[str, bool]] = Counter()
+        for probe, again in waiting:
+            trial = replace(self.judge.ledger.trial_of(probe.subject), control=again.control)
+            asked = self.upcoming(trial, before[probe.subject, again.control])
+            if asked and not (asked.warm and before[probe.subject, again.control]):
+                yield Guess((probe.subject, again.control, asked.attempt), partial(replace, asked))
+            before[probe.subject, again.control] += 1
 
     def _as_asked(self, probe: Probe, again: Again) -> None:
         judge = self.judge
@@ -228,18 +270,14 @@ class Prober:
         ledger, patience = self.judge.ledger, self.judge.habits.patience * more_time
         if trial.note:
             self.warn(trial.note)
-        fresh = [run for run in self.judge.evidence(trial.subject) if not run.warm]
-        asked = replace(
-            trial,
-            repro=replace(trial.repro, timeout=trial.repro.timeout * patience),
-            attempt=ledger.next_attempt(trial),
-            warm=self._may_be_warm(trial, fresh or self.like),
-            guides=self._may_guide(trial),
-        )
-        result = self.runner.run(asked, role, self.judge.oracle.fault)
-        run = result.evidence
-        if fresh and run and self._disagrees(run, fresh):
+        earlier = [] if trial.control else self.judge.with_twins(trial.subject)
+        result = self._result(self._asked(trial, ledger.next_attempt(trial), more_time), role)
+        run, disagree = result.evidence, self.haste.disagree
+        if run and run.warm and disagree(run, [one for one in earlier if not one.warm]):
+            self._distrust(trial, run)
             return self._without_warm_runs(trial, role, more_time)
+        if run and disagree(run, others := [one for one in earlier if one.is_hasty or run.crowded]):
+            self._distrust(trial, run if run.is_hasty else others[0])
         probe = Probe(trial.repro.name, trial.candidate, role, Outcome.OTHER, result.cached)
         probe = replace(probe, locked=trial.lock, reason=run.invalid if run else None)
         probe = replace(probe, evidence=run, logs=result.logs, subject=trial.subject)
@@ -251,35 +289,36 @@ class Prober:
             self.warn(aside)
         return probe
 
-    def _may_be_warm(self, trial: Trial, earlier: Sequence[Evidence]) -> bool:
-        """`earlier` are fresh runs that a warm one can be held against."""
-        # CUDA does not survive a fork, and some libraries start it as they are imported.
-        if trial.plain or trial.gpu or trial.control:
-            return False
-        if trial.occasion or trial.lock.edits:  # a proof rests on these
-            return False
-        if self.judge.habits.is_cold or self.judge.oracle.needs_fresh_starts:
-            return False
-        return any(run.costs.get("import-time", 0) >= _WORTH_A_WARM_START for run in earlier)
+    def _asked(self, trial: Trial, attempt: int, more_time: int = 1) -> Trial:
+        timeout = trial.repro.timeout * self.judge.habits.patience * more_time
+        repro = replace(trial.repro, timeout=timeout)
+        return replace(self.haste.allowed(trial), repro=repro, attempt=attempt)
 
-    def _may_guide(self, trial: Trial) -> bool:
-        """Nothing may be learned from a run with unknown inputs, nor measured against it."""
-        oracle, ledger = self.judge.oracle, self.judge.ledger
-        was_doubted = any(entry.id in ledger.struck for entry in ledger.of(trial.subject))
-        return self.only_guides and not (oracle.learning or oracle.compares or was_doubted)
+    def _result(self, asked: Trial, role: Role) -> Result:
+        """Take from a hasty run only a pass or the bug. Any other error may come of the haste."""
+        oracle = self.judge.oracle
+        result = self.runner.run(asked, role, oracle.fault)
+        run = result.evidence
+        if not (run and run.is_hasty) or oracle.judge(run).outcome.testable:
+            return result
+        if self.like:  # most tries of `shrink` fail in other ways, and it has checks of its own
+            return result
+        whole = replace(asked, warm=False, brief=False, beside=Beside.NONE)
+        result = self.runner.run(whole, role, oracle.fault)
+        if result.evidence and oracle.judge(result.evidence).outcome.testable:
+            self._distrust(asked, run)
+        return result
 
-    def _disagrees(self, run: Evidence, fresh: Sequence[Evidence]) -> bool:
-        judge = self.judge.oracle.judge
-        return run.warm and all(judge(one).outcome is not judge(run).outcome for one in fresh)
+    def _distrust(self, trial: Trial, hasty: Evidence) -> None:
+        self.keep_cold()
+        how = "from a warm start than from a fresh one" if hasty.warm else "in company than alone"
+        self.warn(
+            f"{trial.repro.name} on {trial.candidate.package} {short(trial.candidate.version)} "
+            f"ended otherwise {how}. All such runs are discarded, and the rest are fresh and alone."
+        )
 
     def _without_warm_runs(self, trial: Trial, role: Role, more_time: int) -> Probe:
         """Run it afresh, and often enough to tell whether the warm run showed a flaky repro."""
-        self.keep_cold()
-        self.warn(
-            f"A warm start of {trial.repro.name} on {trial.candidate.package} "
-            f"{trial.candidate.version} ended otherwise than a fresh one. All warm runs are "
-            "discarded, and the rest are fresh."
-        )
         for _ in range(_AFTER_A_DISAGREEMENT):
             probe = self._run(trial, role, more_time)
             if self.judge.is_flaky(probe):

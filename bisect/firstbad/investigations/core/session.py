@@ -62,6 +62,8 @@ class Session:
     """The ids of the tests to run, if not all."""
     passed_over: tuple[str, ...] = ()
     """The kinds of real GPU that the repro has proved unable to use."""
+    has_a_base: bool = False
+    """Whether its candidates all get the same other packages."""
 
     @classmethod
     def open(cls, repro: Repro, tools: Tools, resolver: Resolver, learns: bool) -> Self:
@@ -95,7 +97,16 @@ class Session:
         trial = self.runner.trial(
             self.repro, candidate, lock, instruments, existing, self.passed_over
         )
-        return replace(trial, only=self.only)
+        return replace(trial, only=self.only, on_a_base=self.has_a_base)
+
+    def upcoming(
+        self, candidate: Candidate, lock: Lock | None, instruments: Collection[Instrument] = ()
+    ) -> Trial | None:
+        """Return the trial of its first run, for a `Guess`. None if it has had that."""
+        trial = self.trial(candidate, lock, instruments) if lock else None
+        return (
+            None if not trial or self.judge.standing(trial.subject) else self.prober.upcoming(trial)
+        )
 
     def in_lock(self, candidate: Candidate, lock: Lock, role: Role, made: str = "given") -> Probe:
         """Probe a candidate in a lock that is at hand. Raises Unbuildable."""
@@ -170,7 +181,7 @@ class Session:
         return replace(self, prober=replace(self.prober, waits_for_tests=waits))
 
     def only_guiding(self) -> Self:
-        """Let stored runs with unknown inputs guide a search. `Prober.doubt` must follow."""
+        """Let hasty runs and those with unknown inputs guide. `Prober.doubt` must follow."""
         return replace(self, prober=replace(self.prober, only_guides=True))
 
     def vetted_by(self, vet: Callable[[Trial, Probe], None]) -> Self:

@@ -3,17 +3,18 @@
 The other packages of an environment are the probed one's companions.
 """
 
-import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from firstbad.investigations.core.compare import compare
-from firstbad.investigations.core.placing import forced, prepare, transplanted
+from firstbad.investigations.core.placing import first_trial, forced, only_built, transplanted
 from firstbad.investigations.core.session import Session
 from firstbad.model.answers.bisection import Swap
 from firstbad.model.packages.lock import PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Trial
 from firstbad.oracles.oracle import Checks
+from firstbad.trials.ahead import Guess
 
 _DECIDING_PASSES = 5
 """A companion's flaky bug may pass a few times in a row, which would leave the package to blame."""
@@ -102,11 +103,14 @@ class _Swaps:
         return compare(self.session, like, mixed, self.checks).after
 
 
-def prefetch_swap(session: Session, before: Probe, after: Probe) -> None:
+def expect_swap(session: Session, before: Probe, after: Probe) -> None:
     """Have the swap test's first environment built while other probes run."""
+
+    def trial() -> Trial | None:
+        return only_built(first_trial(session, after.candidate, before.locked))
+
     if _companions(before, after):
-        task = functools.partial(prepare, session, after.candidate, before.locked)
-        session.runner.scheduler.prefetch([task])
+        session.runner.expect([Guess((after.subject, before.subject), trial, lasts=True)])
 
 
 def fails_alone(session: Session, good: Probe, bad: Probe) -> bool:

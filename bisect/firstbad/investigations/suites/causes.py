@@ -17,7 +17,7 @@ from firstbad.model.answers.bisection import Bisection, Finding, Status
 from firstbad.model.basics.text import one_line
 from firstbad.model.probe import Probe, Role
 from firstbad.oracles.tests import gap_in, is_a_suite
-from firstbad.search.boundary import PATIENCE, following
+from firstbad.search.boundary import PATIENCE, upcoming
 from firstbad.search.steps import Try
 
 Conclude = Callable[[BoundarySearch], Bisection]
@@ -28,7 +28,7 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     session = axis.session
     if not session.oracle.takes_whole_runs:
         return conclude(search)
-    axis.prefetch(following(span, {}, top))
+    axis.expect(upcoming(span, {}))
     axis.take(Try((top,)), Role.SEARCH, session.at_first_sight())
     bad = axis.probe(top)
     if is_in_doubt(session, bad) and (said := vetted(session, bad, _others(search))):

@@ -16,7 +16,8 @@ from firstbad.model.sandbox import refusal
 from firstbad.model.trial import Interpreter, Trial
 from firstbad.trials.gpus.choice import Choice
 from firstbad.trials.gpus.inventory import Inventory
-from firstbad.trials.supervisor.job import UNCONFINED, Show
+from firstbad.trials.machines.early import Early, Withdrawn
+from firstbad.trials.supervisor.job import UNCONFINED, UNWANTED, Show
 
 Tell = Callable[[Stage], None]
 """Is told what a trial is now doing or waiting for."""
@@ -45,8 +46,19 @@ class Machines(ABC):
     def close(self) -> None:
         """Let go of whatever it holds open."""
 
-    def prefetch(self, lock: Lock) -> None:  # noqa: B027
-        """Build an environment ahead of its use, where it is known who will need it."""
+    def prefetch(self, lock: Lock) -> bool:
+        """Build an environment ahead of its use if that is cheap, and say whether it is built."""
+        return False
+
+    def execute_early(self, trial: Trial, logs: Path, early: Early) -> Evidence | None:
+        """Run a trial beside the one that is asked for, if that is safe. Raises Withdrawn."""
+        return None
+
+    def instead_of(
+        self, run: Evidence, trial: Trial, logs: Path, tell: Tell, show: Show | None
+    ) -> Evidence:
+        """Run a trial alone, since a run beside others will not do for it."""
+        return self.execute(trial, logs, True, tell, show)
 
     def use_idle_cores(self) -> None:  # noqa: B027
         """Without `--jobs`, let probes run side by side where that is seen to be safe."""
@@ -57,6 +69,8 @@ class Machines(ABC):
 
 
 def evidence_of(reply: dict[str, Any], trial: Trial) -> Evidence:
+    if UNWANTED in reply:
+        raise Withdrawn
     if UNCONFINED in reply:
         raise BadInput(refusal(trial.repro.name))
     return Evidence.from_dict(reply)

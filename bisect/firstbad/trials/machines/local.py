@@ -21,8 +21,9 @@ from firstbad.trials.gpus.holding import Holder
 from firstbad.trials.gpus.inventory import Inventory
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.machines.base import Machines, Tell, evidence_of, interpreter_in
-from firstbad.trials.machines.company import Company, passed
-from firstbad.trials.machines.gate import Gate, Need
+from firstbad.trials.machines.company import Company, may_have_company, will_do
+from firstbad.trials.machines.early import Early
+from firstbad.trials.machines.gate import IDLE, Gate, Need
 from firstbad.trials.supervisor.client import Supervisors
 from firstbad.trials.supervisor.job import ABILITIES, Job, Show, Surroundings
 from firstbad.trials.supervisor.process import capacity
@@ -53,10 +54,11 @@ class Local(Machines):
         self._hub, self._around = hub, Surroundings.here(settings.cache)
         self._cores = capacity.cores()
         self.threads = settings.jobs or 1
-        self._gate = Gate(self._room(), children.pause)
+        is_free = self._shares_cores and self._cores >= 2 and not (settings.jobs or settings.plain)
+        self._gate = Gate(self._room(), children.pause, Company() if is_free else None)
 
     def _room(self) -> Need:
-        return Need(self._cores, capacity.free_memory() if self.threads > 1 else 0)
+        return Need(self._cores, capacity.free_memory())
 
     def inventories(self) -> Sequence[Inventory]:
         with self._surveying:
@@ -70,38 +72,65 @@ class Local(Machines):
         return max(min(self.threads, int(self._cores // ranks), gpus().slots or self.threads), 1)
 
     def use_idle_cores(self) -> None:
-        if self._shares_cores and not self._settings.jobs and self._cores >= 2:
-            self.threads = min(int(self._cores), _MOST_UNASKED)
-            self._gate = Gate(self._room(), self._children.pause, Company())
+        if company := self._gate.company:
+            self.threads, company.in_stretches = min(int(self._cores), _MOST_UNASKED), True
 
     def has_idle_core(self, repro: Repro) -> bool:
-        return self._gate.idle_cores(repro, self.threads) >= 0.5
+        return self._gate.idle_cores(repro, self.threads) >= IDLE
 
     def execute(
         self, trial: Trial, logs: Path, alone: bool, tell: Tell, show: Show | None
     ) -> Evidence:
-        def job_in(interpreter: Interpreter, warm: bool = False) -> Job:
-            return Job(trial, interpreter, logs, self._around, warm=warm, verbose=bool(show))
+        if self._gate.company and self.threads > 1 and not trial.existing:
+            self._builder.prefetch(trial.installed)  # it may have to wait for its turn
+        run = self._admitted(trial, logs, alone, tell, show)
+        if run and will_do(run, trial):
+            return run
+        if run:
+            return self.instead_of(run, trial, logs, tell, show)
+        return self.execute(trial, logs, True, tell, show)
 
-        if self._gate.company and not trial.existing:  # it may have to wait for its turn
-            self._builder.prefetch(trial.installed)
-        with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM)) as ticket:
+    def execute_early(self, trial: Trial, logs: Path, early: Early) -> Evidence | None:
+        if not (self._gate.company and self.threads == 1 and may_have_company(trial)):
+            return None
+        return self._admitted(trial, logs, False, lambda stage: None, None, early)
+
+    def instead_of(
+        self, run: Evidence, trial: Trial, logs: Path, tell: Tell, show: Show | None
+    ) -> Evidence:
+        again, company = self.execute(trial, logs, True, tell, show), self._gate.company
+        return company.second_run(trial, run, again) if company else again
+
+    def prefetch(self, lock: Lock) -> bool:
+        return self._builder.prefetch(lock)
+
+    def _admitted(
+        self,
+        trial: Trial,
+        logs: Path,
+        alone: bool,
+        tell: Tell,
+        show: Show | None,
+        early: Early | None = None,
+    ) -> Evidence | None:
+        """Run it once there is room. None if a probe beside it may have spoiled it."""
+
+        def job_in(interpreter: Interpreter, warm: bool = False) -> Job:
+            job = Job(trial, interpreter, logs, self._around, warm=warm, verbose=bool(show))
+            return replace(job, unwanted=early.flag if early else None)
+
+        with self._gate.admit(trial, alone, lambda: tell(Stage.WAITING_FOR_ROOM), early) as ticket:
             if trial.existing:
                 return self._run(job_in(trial.existing), tell, show)
             with self._builder.use(trial.installed, lambda: self._installing(trial, tell)) as built:
-                warm = trial.warm and self._keeps_supervisors
+                warm, built.is_exposed = trial.warm and self._keeps_supervisors, True
                 evidence = self._run(job_in(interpreter_in(built, trial), warm), tell, show)
-            self._gate.learn(trial, evidence)
-        # A probe beside it may have taken its cores, or edited a file that the two share.
-        is_void = (evidence.timed_out and self._shares_cores) or built.edited
-        company = self._gate.company
-        if not (ticket.accompanied and (is_void or (company and not passed(evidence)))):
-            return evidence
-        again = self.execute(trial, logs, True, tell, show)
-        return company.second_run(trial, evidence, again) if company and not is_void else again
-
-    def prefetch(self, lock: Lock) -> None:
-        self._builder.prefetch(lock)
+                built.is_exposed = evidence.sandbox is Sandbox.NONE or bool(trial.rights.writable)
+            self._gate.learn(trial, evidence, ticket.accompanied)
+        # That one may have taken its cores, or edited a file that the two share.
+        if ticket.accompanied and ((evidence.timed_out and self._shares_cores) or built.edited):
+            return None
+        return replace(evidence, crowded=ticket.accompanied and bool(self._gate.company))
 
     def close(self) -> None:
         self._supervisors.close()

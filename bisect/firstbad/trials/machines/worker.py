@@ -128,6 +128,7 @@ def _run(
         # An edit to the environment may have been a neighbour's, through a shared file.
         for _ in range(2):
             with builder.use(trial.installed, supervisors.warm_up) as built:
+                built.is_exposed = True
                 job = Job(
                     trial, interpreter_in(built, trial), logs, around, assigned, verbose=bool(show)
                 )

@@ -3,10 +3,10 @@
 import contextlib
 import json
 import pickle
-import queue
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -97,23 +97,22 @@ class Supervisors:
 
     def __init__(self, children: Children, hub: Hub) -> None:
         self._children, self._hub = children, hub
-        self._idle: queue.SimpleQueue[Supervisor] = queue.SimpleQueue()
+        self._idle: list[Supervisor] = []
+        self._parents: dict[Supervisor, str] = {}
+        """The kin of each one's latest warm job, whose parents it may have kept."""
+        self._lock = threading.Lock()
         self._started = contextlib.ExitStack()
 
     def warm_up(self) -> None:
         """Have one start now, while its first environment is built."""
-        if self._idle.empty():
-            self._idle.put(Supervisor(self._children, self._started))
+        self._give_back(self._take(None))
 
     def execute(self, job: Job | Errand | str, show: Show | None = None) -> Any:
         """Run a job, and return what came of it as JSON has it."""
-        try:
-            supervisor = self._idle.get_nowait()
-        except queue.Empty:
-            supervisor = Supervisor(self._children, self._started)
+        supervisor = self._take(job.kin if isinstance(job, Job) and job.warm else None)
         supervisor.send(job)
         if reply := supervisor.reply(self.answering(job), show):
-            self._idle.put(supervisor)
+            self._give_back(supervisor)
             return reply
         if not isinstance(job, str):
             kill_marked(job.token)
@@ -130,3 +129,19 @@ class Supervisors:
 
     def close(self) -> None:
         self._started.close()
+
+    def _take(self, kin: str | None) -> Supervisor:
+        """Prefer the one that has a job's parents, and for other jobs one that has none."""
+        with self._lock:
+            fitting = [one for one in self._idle if self._parents.get(one) == kin]
+            if self._idle:
+                self._idle.remove(supervisor := (fitting or self._idle)[-1])
+            else:
+                supervisor = Supervisor(self._children, self._started)
+            if kin:
+                self._parents[supervisor] = kin
+        return supervisor
+
+    def _give_back(self, supervisor: Supervisor) -> None:
+        with self._lock:
+            self._idle.append(supervisor)

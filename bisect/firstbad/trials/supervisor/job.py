@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +24,8 @@ ABILITIES = "abilities"
 """Likewise, to ask which sandbox that machine allows."""
 QUESTION, UNCONFINED = "question", "unconfined"
 """The keys of a supervisor's question about the Hub, and of its refusal to run unconfined."""
+UNWANTED = "unwanted"
+"""The key of its answer to a job that was withdrawn while it ran."""
 NOTICE = "notice"
 """The key of what it has to tell the user while a job runs."""
 SHOWN = "shown"
@@ -73,12 +75,20 @@ class Job:
     warm: bool = False
     """Whether it may start from the parents that an earlier job has left, or leave some."""
     verbose: bool = False
+    unwanted: Path | None = None
+    """The job is given up once this file exists."""
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Marks every process of this job, in its environment variables."""
 
     @property
     def repro(self) -> Repro:
         return self.trial.repro
+
+    @property
+    def kin(self) -> str:
+        """Name the jobs that are likely to have the same parents."""
+        lock, package = self.trial.lock, self.trial.candidate.package
+        return replace(lock.without([package]), edits=()).id if self.trial.on_a_base else lock.id
 
 
 @dataclass(frozen=True)

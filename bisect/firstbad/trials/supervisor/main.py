@@ -10,9 +10,9 @@ from typing import Any
 
 from firstbad.trials.gpus.survey import survey
 from firstbad.trials.supervisor import cleanup, line
-from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, Errand, Job
+from firstbad.trials.supervisor.job import ABILITIES, UNCONFINED, UNWANTED, Errand, Job
 from firstbad.trials.supervisor.process import node
-from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned
+from firstbad.trials.supervisor.process.launch import STOP_SIGNALS, Abandoned, Unwanted
 from firstbad.trials.supervisor.process.parents import end_all
 from firstbad.trials.supervisor.run import run_errand, supervise
 from firstbad.trials.supervisor.sandbox.box import abilities
@@ -49,6 +49,8 @@ def _answer(request: Job | Errand | str) -> dict[str, Any]:
         return node.run_here(request, supervise).to_dict()
     except Unconfined:
         return {UNCONFINED: True}
+    except Unwanted:
+        return {UNWANTED: True}
 
 
 def _abandon(number: int, frame: object) -> None:

@@ -116,7 +116,7 @@ def _unhindered(job: Job) -> Evidence:
 def _warm_or_fresh(job: Job) -> Evidence:
     with contextlib.suppress(Lost), parents_for(job) as parents:
         if parents:
-            return _supervise(job, parents.place, parents)
+            return _supervise(parents.taking(job), parents.place, parents)
     with workplace_for(job) as place:
         evidence, has_waited = _supervise(job, place, None), bool(place.hub.waits_until)
     # Ranks that wait for one download each link it anew, and one may look while the link is gone.
@@ -166,7 +166,8 @@ class _Run:
                 reader.read(step)
             if step.invalid or any(rank.ending is not Ending.OK for rank in step.endings):
                 break
-        run = replace(self._outline(steps), cpu_seconds=_cpu_seconds() - before, warm=is_warm)
+        run = replace(self._outline(steps), cpu_seconds=_cpu_seconds() - before)
+        run = replace(run, warm=is_warm, brief=bool(self.parents) and job.trial.brief)
         for reader in readers:
             run = reader.finish(run, steps)
         return self._wound_up(run, steps)
@@ -192,6 +193,7 @@ class _Run:
                 compiler(job),
                 self.parents,
                 prepare_to_compare(records, self.hidden) if job.repro.compare else (None, None),
+                job.unwanted,
             )
         return read_step(job, number, ran, records, self.work, self.hidden)
 

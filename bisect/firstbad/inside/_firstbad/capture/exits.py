@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 before_end: list[Callable[[], None]] = []
 """Each is called as the process ends, also through `os._exit`."""
+by_request: list[bool] = []
+"""Has an entry once a SystemExit is ending the process."""
 
 _asked: list[dict[str, Any]] = []
 """The latest call of `sys.exit`, which may yet be caught."""
@@ -71,6 +73,8 @@ def _watch_system_exit() -> None:
 
     def code(error: SystemExit) -> Any:
         status = real.__get__(error)
+        if sys._getframe().f_back is None:
+            by_request.append(True)
         if status and sys._getframe().f_back is None:
             behind = error.__cause__ or error.__context__
             asked = next((one for one in _asked if one["of"] == (id(error), id(status))), None)

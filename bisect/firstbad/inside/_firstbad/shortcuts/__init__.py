@@ -10,4 +10,8 @@ def install() -> None:
         bytecode.install()
     from . import collector
 
+    if "FIRSTBAD_WARM" in os.environ:
+        from . import brief
+
+        brief.install()
     collector.install()

@@ -7,6 +7,7 @@ as it then is, with no frame of ours below it. The other end is `parents.py` in 
 from __future__ import annotations
 
 import gc
+import importlib
 import json
 import os
 import posix  # its functions are not watched
@@ -14,6 +15,7 @@ import sys
 import time
 
 from .. import capture, records
+from . import brief
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ def start() -> None:
         return
     del os.environ["FIRSTBAD_WARM"]
     place = f"{folder}/{os.environ.get('RANK', 0)}"
+    if plan["brief"]:
+        brief.begin(plan["ranks"])
     sys.path.insert(0, os.path.dirname(plan["script"]))
     try:
         exec(plan["imports"], {"__name__": "__main__"})
@@ -41,7 +45,8 @@ def start() -> None:
         os.execv(sys.executable, getattr(sys, "orig_argv", [sys.executable, *sys.argv]))
     sys.path.remove(os.path.dirname(plan["script"]))
     threading = sys.modules.get("threading")
-    if threading and threading.active_count() > 1:  # a fork would lack the others
+    has_threads = threading and threading.active_count() > 1  # a fork would lack the others
+    if has_threads or any(name in sys.modules for name in plan["changing"]):
         records.append(f"{folder}/no", b"")
     elif _all_have_imported(folder, place):
         _leave_a_parent(place)
@@ -112,6 +117,7 @@ def _begin_a_run(request: dict[str, Any], noted: list[dict[str, Any]]) -> None:
     os.environ.update(request["variables"])
     sys.argv[1:] = request["arguments"]
     sys.path_importer_cache.pop(request["folder"], None)
+    importlib.invalidate_caches()  # its environment may be another by now
     capture.begin_again()
     for record in (record for record in noted if record["kind"] != "start"):
         records.write(**{name: record[name] for name in record if name != "time"})

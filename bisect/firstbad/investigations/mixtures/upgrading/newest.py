@@ -6,8 +6,8 @@ from datetime import datetime
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from firstbad.environments.resolving.resolve import Request
-from firstbad.environments.resolving.rules import applying, version_of
+from firstbad.environments.resolving.resolve import Request, version_of
+from firstbad.environments.resolving.rules import applying
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.core.compare import checks_for
 from firstbad.investigations.core.planner import loosened

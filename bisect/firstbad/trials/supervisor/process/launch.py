@@ -54,6 +54,10 @@ class Abandoned(BaseException):
             signal.signal(number, signal.SIG_IGN)  # so that none can cut the clean-up short
 
 
+class Unwanted(Exception):
+    """firstbad has no more use for this run, and has others for this supervisor."""
+
+
 @dataclass(frozen=True)
 class Started:
     pid: int
@@ -88,11 +92,12 @@ def launch(
     compiler: Command | None = None,
     parents: Parents | None = None,
     copies: Copies = (None, None),
+    unwanted: Path | None = None,
 ) -> Launch:
     """Run commands to their end. `compiler` joins them once they have files to compile.
 
     `copies` take a pipe for each stream, so the logs may then have lines of the two out of order.
-    If `parents` are ready, they start the ranks.
+    If `parents` are ready, they start the ranks. Raises Unwanted once that file exists.
     """
     variables = {**variables, "FIRSTBAD_RECORDS": str(records)}
     helpers: list[Child] = []
@@ -109,6 +114,8 @@ def launch(
         return place.box.start(command.argv, own, folder, bool(stdout), last_word)
 
     def help_out() -> bool:
+        if unwanted and unwanted.exists():
+            raise Unwanted
         if parents:
             parents.attend()
         memory.look([helper.pid for helper in helpers])

@@ -60,6 +60,8 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
         return [Command(None, (found, *words, *arguments))]
     # Never from the machine's PATH, where it would belong to another Python.
     argv = (str(python if program == "python" else python.with_name(program)), *words, *arguments)
+    if launcher is not Launcher.DIRECT and job.interpreter.is_linked:
+        argv = (str(python), *argv)  # its first line names the environment behind the link
     if launcher is not Launcher.DIRECT or starts_its_ranks(repro):
         return [Command(None, argv)]
     if repro.ranks == 1:

@@ -3,16 +3,21 @@
 Imports remember paths and variables, so all runs of one set of parents have the same scratch
 folder, put back as the imports left it, and the same sandbox, as long as no run has written to
 its overlays. They need no launcher: each rank has its variables.
+
+Candidates that share the rest of their lock share parents too. Those import only torch, and know
+their environment by a link, which is led to the next candidate's before each run.
 """
 
 import ast
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -26,7 +31,7 @@ from firstbad.trials.supervisor import cleanup
 from firstbad.trials.supervisor.cleanup import Adopted
 from firstbad.trials.supervisor.job import Job
 from firstbad.trials.supervisor.process import capacity
-from firstbad.trials.supervisor.setting.workplace import workplace_for
+from firstbad.trials.supervisor.setting.workplace import SHARED_LINK, workplace_for
 
 _MOST = 2
 """Sets of parents: one for each side of a boundary."""
@@ -34,6 +39,7 @@ _ROOM = 3
 """They go unless this many times their own memory is free."""
 _SAVED = ("home", "tmp")
 _PATIENCE = 10.0
+_USES_TORCH = re.compile(r"(?m)^(import|from) (torch|accelerate|transformers|trl|peft)\b")
 
 _kept: dict[str, "Parents"] = {}
 """The one that was used last comes last."""
@@ -48,11 +54,18 @@ class Lost(Exception):
 class Parents:
     def __init__(self, job: Job, imports: str) -> None:
         self._held, repro = contextlib.ExitStack(), job.repro
-        self.place = self._held.enter_context(workplace_for(job))
+        self._is_shared = _shares_torch(job)
+        self.place = self._held.enter_context(workplace_for(job, is_shared=self._is_shared))
         self.scratch = self.place.scratch
         self.folder, self._ranks = self.scratch / "warm", range(repro.ranks)
         self.folder.mkdir()
-        plan = {"script": str(self.scratch / "work" / repro.filename), "imports": imports}
+        plan = {
+            "script": str(self.scratch / "work" / repro.filename),
+            "imports": imports,
+            "changing": job.interpreter.modules if self._is_shared else (),
+            "brief": job.trial.brief,
+            "ranks": repro.ranks,
+        }
         (self.folder / "plan").write_text(json.dumps(plan))
         self._pids: dict[int, int] = {}
 
@@ -63,6 +76,15 @@ class Parents:
     @property
     def refused(self) -> bool:
         return (self.folder / "no").exists()
+
+    def taking(self, job: Job) -> Job:
+        """Return a job as it is to run from these."""
+        if not self._is_shared:
+            return job
+        link = self.scratch / SHARED_LINK
+        link.unlink(missing_ok=True)
+        link.symlink_to(job.interpreter.root)
+        return replace(job, interpreter=job.interpreter.through(link))
 
     def attend(self) -> None:
         """During their first run: save the folders once all have imported, and adopt each."""
@@ -135,6 +157,7 @@ def parents_for(job: Job) -> Iterator[Parents | None]:
     while _kept and capacity.free_memory() < _ROOM * sum(one.memory() for one in _kept.values()):
         _kept.pop(next(iter(_kept))).end()
     imports = _first_imports(job.repro) if job.warm and sys.platform == "linux" else ""
+    imports = imports and ("import torch" if _shares_torch(job) else imports)
     key = imports and _key(job, imports)
     if not key or key in _refused:
         yield None
@@ -188,6 +211,22 @@ def _first_imports(repro: Repro) -> str:
     return "\n".join(found)
 
 
+def _shares_torch(job: Job) -> bool:
+    """Whether it may take torch from other candidates. Its launcher is then not run again."""
+    trial, repro = job.trial, job.repro
+    if not (trial.on_a_base and job.interpreter.modules and "torch" in trial.lock.versions):
+        return False
+    is_its_own = trial.candidate.package in ("torch", repro.launcher)
+    return not is_its_own and bool(_USES_TORCH.search(_first_imports(repro)))
+
+
+def _without_the_candidate(job: Job) -> object:
+    lock, modules = job.trial.lock, job.interpreter.modules
+    own = tuple(name.replace(".", "/") + end for name in modules for end in "/.")
+    edits = tuple(edit for edit in lock.edits if not edit.file.startswith(own))
+    return replace(lock.without([job.trial.candidate.package]), edits=edits).id, modules
+
+
 def _own_names(repro: Repro) -> list[str]:
     """List those that an import may find among its files."""
     paths = (repro.filename, *(file.name for file in repro.files))
@@ -201,7 +240,8 @@ def _key(job: Job, imports: str) -> str:
     # A library may read its settings from the folder, as from `.env`.
     configs = [f for f in repro.files if f.name in named or f.name.startswith((".", "/"))]
     return digest(
-        (imports, repro.filename, _own_names(repro), configs, job.interpreter, trial.lock.id),
+        (imports, repro.filename, _own_names(repro), configs, trial.brief),
+        _without_the_candidate(job) if _shares_torch(job) else (job.interpreter, trial.lock.id),
         (repro.ranks, repro.launcher, repro.launcher_args, repro.env, repro.pass_env, trial.only),
         (trial.passed, trial.instruments, trial.gpus_seen, repro.gpu_memory, trial.rights),
         (trial.is_logged_in, repro.folder, repro.miniature_steps),

@@ -108,7 +108,7 @@ def _ranks(
 
 
 def _own_folders(job: Job, work: Path) -> dict[str, str]:
-    prefix = [] if job.trial.existing else [job.interpreter.python.parents[1]]
+    prefix = [] if job.trial.existing else [job.interpreter.root]
     return {str(work.parent): "<scratch>"} | {str(one): "<environment>" for one in prefix}
 
 

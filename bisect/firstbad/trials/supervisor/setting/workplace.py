@@ -22,6 +22,9 @@ from firstbad.trials.supervisor.sandbox.plan import Plan
 from firstbad.trials.supervisor.setting import inherited, smi
 from firstbad.trials.supervisor.setting.hub_server import HubServer
 
+SHARED_LINK = "warm/environment"
+"""In the scratch folder."""
+
 wanted: set[str] = set()
 """Where earlier probes of this supervisor could not write until the sandbox was laid out for it."""
 
@@ -76,16 +79,19 @@ class Workplace:
 
 
 @contextlib.contextmanager
-def workplace_for(job: Job, watches: bool = True) -> Iterator[Workplace]:
+def workplace_for(job: Job, watches: bool = True, is_shared: bool = False) -> Iterator[Workplace]:
+    """Open one. If it `is_shared`, later jobs have other environments of firstbad's."""
     repro, interpreter = job.repro, job.interpreter
     python = Path(os.path.realpath(interpreter.python))
     library = python.parents[1] / "lib"
     if opened.is_of_the_system(f"{library}/"):
         library /= f"python3.{job.trial.lock.python.minor}"
     known = [library, INSIDE, interpreter.site]
-    known += [interpreter.python.parents[1], interpreter.bytecode] if interpreter.bytecode else []
+    if interpreter.bytecode:
+        known += [interpreter.root.parent if is_shared else interpreter.root, interpreter.bytecode]
     named = [repro.folder, *(file.name for file in repro.files if os.path.isdir(file.source or ""))]
     with temporary_folder() as scratch:
+        known += [scratch / SHARED_LINK] if is_shared else []
         plan = Plan(
             str(scratch),
             writable=(str(interpreter.bytecode),) if interpreter.bytecode else (),

@@ -1,0 +1,180 @@
+"""Commits as an axis: each a wheel, all in the lock of the first one that runs."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from firstbad.environments.source.git import Repository
+from firstbad.environments.source.history import folder_of
+from firstbad.environments.source.layers import is_the_same, laid_over
+from firstbad.environments.source.wheels import is_pure
+from firstbad.environments.uv import Unbuildable
+from firstbad.investigations.code.local_copy import without_local_copy
+from firstbad.investigations.code.relevance import RUNS, odds_of
+from firstbad.investigations.core.axis import Axis
+from firstbad.investigations.core.placing import dated, first_trial, transplanted
+from firstbad.investigations.core.prober import MORE_TIME
+from firstbad.investigations.core.session import Session
+from firstbad.model.basics.digests import digest
+from firstbad.model.listener import Stage
+from firstbad.model.packages.candidate import Candidate
+from firstbad.model.packages.lock import Lock
+from firstbad.model.probe import Probe, Role
+from firstbad.model.trial import Instrument, Trial
+from firstbad.trials.ahead import Guess
+
+_WORTH_A_TRACE = 1.0
+"""Seconds of one run."""
+_WORTH_WEIGHING = range(16, 500)
+"""Numbers of commits. Of more, some are first ruled out by halves."""
+
+
+@dataclass
+class Commits(Axis):
+    repository: Repository
+    _held: Lock | None = None
+    _first: threading.Lock = field(default_factory=threading.Lock)
+    _builds: list[Candidate] = field(default_factory=list)
+    """Those that the search has asked for, in that order, which a guess must not change."""
+    _laid: set[Candidate] = field(default_factory=set)
+    """The wheels that were made without a build, and have not been held against one."""
+    has_code = True
+
+    def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
+        candidate = self._placed(candidate)
+        if self._held and (laid := self._laid_over(session, candidate)):
+            probe = transplanted(_on_a_base(session), laid, self._held, role)
+            if probe.outcome.testable:
+                self._laid.add(laid)
+                return probe
+            session.prober.discard(probe)
+        return self._with_a_build(session, candidate, role)
+
+    def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
+        if not self._builds:
+            return None
+        candidate = self._placed(candidate)
+        wheel = self._laid_over(session, candidate)
+        if not wheel and is_pure(self._builds[0]):  # a compiler would take every core, and long
+            wheel = self._built(candidate, lambda: None)
+        return first_trial(_on_a_base(session), wheel, self._held) if wheel and self._held else None
+
+    def expect(self, chances: Mapping[int, float], variant: Session | None = None) -> None:
+        """With the good end, run the trace that will follow."""
+        if len(self.probed) == 1 and 0 in chances and (trace := self._trace(0, self.probed[0])):
+            session, trial = trace
+            self.session.runner.expect(
+                [Guess(trial.subject, partial(session.prober.upcoming, trial), lasts=True)]
+            )
+            chances = {0: chances[0]}
+        super().expect(chances, variant)
+
+    def doubt(self, positions: Sequence[int]) -> bool:
+        """Build those that were laid over another, and run them again if their wheels differ."""
+        laid = {at: one for at in positions if (one := self.probe(at).candidate) in self._laid}
+        has_changed = False
+        for at, wheel in laid.items():
+            self._laid.discard(wheel)
+            with contextlib.suppress(Unbuildable):
+                if is_the_same(wheel, self._built(wheel, self._telling(wheel))):
+                    continue
+            before, has_changed = self.probe(at), True
+            self._chosen[at] = self._with_a_build(self.session, wheel, Role.SEARCH)
+            self.session.prober.discard(before)
+            if self.probe(at).outcome is not before.outcome:
+                self._without_layers()
+                break
+        return has_changed
+
+    def odds(self, good: int, bad: int) -> dict[int, float]:
+        """Trace the bad one, where that costs less than it saves, and see who changed what ran."""
+        if not (trace := self._trace(good, bad)):
+            return {}
+        session, trial = trace
+        run = session.prober.run(trial, Role.TRACE).evidence
+        if not (run and run.executed):
+            return {}
+        hashes = [one.version for one in self.candidates[good : bad + 1]]
+        found = odds_of(self.repository, hashes, run.executed, trial.candidate.version)
+        session.notice(
+            f"{found.count(RUNS)} of {len(found)} commits change a function that it runs."
+        )
+        return dict(enumerate(found, good + 1))
+
+    def without_local_copy(self, commit: str) -> "Commits":
+        candidate = Candidate(self.session.repro.required_package(), commit)
+        if any(file.name.endswith(".py") for file in self.session.repro.files):
+            with contextlib.suppress(Unbuildable):
+                candidate = self._built(candidate, self._telling(candidate))
+        return replace(self, session=without_local_copy(self.session, candidate, "commit"))
+
+    def _trace(self, good: int, bad: int) -> tuple[Session, Trial] | None:
+        probe = self.probe(bad)
+        is_dear = probe.seconds >= _WORTH_A_TRACE and not probe.timed_out
+        if not (is_dear and probe.locked and bad - good in _WORTH_WEIGHING):
+            return None
+        session = self.session.unmeasured().with_more_time(MORE_TIME).only_guiding()
+        return session, session.trial(probe.candidate, probe.locked, [Instrument.TRACE])
+
+    def _with_a_build(self, session: Session, candidate: Candidate, role: Role) -> Probe:
+        try:
+            candidate = self._built(candidate, self._telling(candidate))
+        except Unbuildable as failure:
+            return session.prober.unbuildable(candidate, role, str(failure))
+        self._builds.append(candidate)
+        with self._first:
+            if self._held is None:
+                probe = dated(session, candidate, role)
+                self._held = probe.locked
+                return probe
+        return transplanted(_on_a_base(session), candidate, self._held, role)
+
+    def _laid_over(self, session: Session, candidate: Candidate) -> Candidate | None:
+        is_cold = session.judge.habits.is_cold or session.runner.settings.plain
+        if is_cold or not session.prober.haste.guides:
+            return None
+        for built in [*self._builds]:
+            if built.version == candidate.version:
+                break
+            if wheel := laid_over(built, candidate.version, self.repository, session.tools.wheels):
+                return _as(wheel, candidate)
+        return None
+
+    def _without_layers(self) -> None:
+        prober = self.session.prober
+        prober.keep_cold()
+        prober.warn(
+            "A commit ended otherwise when it was built than when its Python files were laid over "
+            "another build. All such runs are discarded, and each commit is built."
+        )
+        for probe in [*map(self.probe, self.probed)]:
+            if probe.candidate in self._laid:
+                prober.discard(probe)
+
+    def _placed(self, candidate: Candidate) -> Candidate:
+        behind = int(self.repository.git("rev-list", "--count", candidate.version))
+        return replace(candidate, position=behind)
+
+    def _telling(self, candidate: Candidate) -> Callable[[], None]:
+        return partial(self.session.runner.listener.working, candidate, Role.SEARCH, Stage.BUILDING)
+
+    def _built(self, candidate: Candidate, tell: Callable[[], None]) -> Candidate:
+        wheels = self.session.tools.wheels
+        key = digest("commit", candidate.version, wheels.python)
+        inner = folder_of(self.repository, candidate.version, candidate.package)
+        key = digest(key, inner) if inner else key
+        build = partial(wheels.from_commit, self.repository, candidate.version, inner, tell)
+        wheel = wheels.memos.unless_it_failed(key, build)
+        if wheel.package != candidate.package:
+            raise Unbuildable(f"this commit builds {wheel.package}, not {candidate.package}")
+        return _as(wheel, candidate)
+
+
+def _as(wheel: Candidate, commit: Candidate) -> Candidate:
+    return replace(wheel, version=commit.version, date=commit.date, position=commit.position)
+
+
+def _on_a_base(session: Session) -> Session:
+    return replace(session, has_a_base=True)
