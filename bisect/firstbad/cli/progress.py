@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
+from firstbad.cli.estimate import Estimate
 from firstbad.model.basics.text import one_line, printable
-from firstbad.model.listener import Listener, Stage
+from firstbad.model.listener import Listener, Stage, Step
 from firstbad.model.packages.candidate import Candidate, short
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _WORTH_A_BAR = 10e6
 """In a log, a smaller download gets one line."""
+_BETWEEN_ESTIMATES = 15.0
+"""Seconds, in a log."""
 COLOURS = {"pass": "green", "fail": "red"}
 
 
@@ -34,6 +38,12 @@ class Lines(Listener):
         self._several, self.verbose = several, verbose
         self._left: int | None = None
         self._quarters: dict[str, int] = {}
+        self._estimate, self._estimated = Estimate(), 0.0
+
+    def stepped(self, step: Step) -> None:
+        self._left = None
+        self._estimate.begin_step(step)
+        self._show_estimate(is_news=True)
 
     def planned(self, left: int | None) -> None:
         self._left = left
@@ -41,6 +51,17 @@ class Lines(Listener):
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         if stage in (Stage.INSTALLING, Stage.BUILDING, Stage.SUBMITTED):
             self._print(self._activity(candidate, role, stage))
+        self._count(stage)
+
+    def _count(self, stage: str) -> None:
+        if self._estimate.step and stage in (Stage.RUNNING, Stage.SUBMITTED):
+            self._estimate.begin_probe()
+            self._show_estimate(is_news=False)
+
+    def _show_estimate(self, is_news: bool) -> None:
+        if is_news or time.monotonic() > self._estimated + _BETWEEN_ESTIMATES:
+            self._estimated = time.monotonic()
+            self._print(self._estimate.words(self._left))
 
     def launched(self, candidate: Candidate, role: Role, line: str) -> None:
         self._detail(candidate, role, f"$ {line}")
@@ -93,11 +114,18 @@ class Live(Lines):
         self._display = display
         self._tasks: dict[int, TaskID] = {}
         self._downloads: dict[str, TaskID] = {}
+        self._step: TaskID | None = None
 
     def working(self, candidate: Candidate, role: Role, stage: str) -> None:
         self._clear()
         activity = printable(self._activity(candidate, role, stage))
         self._tasks[threading.get_ident()] = self._display.add_task(activity, total=None)
+        self._count(stage)
+
+    def _show_estimate(self, is_news: bool) -> None:
+        if self._step is None:
+            self._step = self._display.add_task("", total=None)
+        self._display.update(self._step, description=self._estimate.words(self._left))
 
     def downloading(self, name: str, done: int, size: int) -> None:
         if name not in self._downloads:

@@ -17,7 +17,7 @@ from firstbad.commands.parts.wiring import wired
 from firstbad.investigations.core import emulation
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
-from firstbad.investigations.measures.diff import diff_of, unless_stood_in
+from firstbad.investigations.measures.diff import both_sides, diff_of, unless_stood_in
 from firstbad.investigations.measures.measuring import measure_of, side_by_side
 from firstbad.model.answers.diff import Diff, DiffStatus
 from firstbad.model.errors import BadInput, did_you_mean
@@ -77,8 +77,8 @@ def diff(
 
 def _compared(session: Session, ends: Ends, names: Sequence[str]) -> tuple[Diff, list[Probe]]:
     """Compare the ends by all that they have, and by each `--compare` that is not among that."""
-    sides = [ends.probe(session, end) for end in ("good", "bad")]
-    result = diff_of(session, *sides)
+    sides, traces = both_sides(session, ends.probe)
+    result = diff_of(session, sides[0], sides[1], traces)
     judged = {one.name for one in (*result.differences, *result.unchanged, *result.unclear)}
     if all(side.outcome is Outcome.PASS for side in sides):
         for name in (name for name in names if name not in judged):

@@ -29,7 +29,8 @@ from firstbad.investigations.code.proof import find_patch
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures import circumstances
 from firstbad.investigations.mixtures.circumstances import Known
-from firstbad.investigations.why.cures import with_upgrades
+from firstbad.investigations.why import steps
+from firstbad.investigations.why.cures import expect_upgrade, with_upgrades
 from firstbad.investigations.why.explain import explain
 from firstbad.investigations.why.sizes import turned
 from firstbad.model.answers.culprits import Explanation
@@ -137,7 +138,8 @@ def _with_the_code(session: Session, result: Explanation, budget: float | None) 
     is_found = result.status.located and result.bad and result.bad.locked
     if not (is_found and before and after) or isinstance(after.candidate, WholeEnvironment):
         return result
-    session.notice(f"Which function of {after.package} is it?")
+    session.begin(steps.CODE)
+    expect_upgrade(session, result)
     suspects, patch = find_patch(session, before, after, budget)
     others = [one.package for one in result.culprits[1:]]
     if others and patch.diff:

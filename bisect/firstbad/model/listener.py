@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from firstbad.model.packages.candidate import Candidate
@@ -20,6 +20,26 @@ class Stage(StrEnum):
     RUNNING = "running"
 
 
+class Step(NamedTuple):
+    """One of the steps of `why` or `diff`."""
+
+    words: str
+    number: int
+    of: int
+    probes: int
+    """How many it usually takes."""
+    later: int
+    """How many the steps after it do."""
+
+
+def steps(*planned: tuple[str, int]) -> list[Step]:
+    """Number some steps, each given by its words and its usual probes."""
+    return [
+        Step(words, number, len(planned), probes, sum(more for _, more in planned[number:]))
+        for number, (words, probes) in enumerate(planned, 1)
+    ]
+
+
 class Listener:
     """Does nothing. Override what you need; with `jobs` above 1, calls come from any thread."""
 
@@ -27,6 +47,9 @@ class Listener:
     """Set this to allow that without `jobs` too, so that a sweep may use idle cores."""
     verbose = False
     """Set this to have `launched` and `output` called. A run from the store calls neither."""
+
+    def stepped(self, step: Step) -> None:
+        """A step begins. One may be left out, or come again for a further cause."""
 
     def planned(self, left: int | None) -> None:
         """About `left` probes remain, or an unknown number."""

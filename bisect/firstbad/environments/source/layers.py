@@ -50,7 +50,15 @@ def laid_over(
 
 
 def is_the_same(wheel: Candidate, other: Candidate) -> bool:
-    return _files_of(wheel) == _files_of(other)
+    """Whether they have the same files, but for the description, which is mostly the README."""
+    ours, theirs = (
+        {
+            name: content.partition(b"\n\n")[0] if name.endswith("-info/METADATA") else content
+            for name, content in _files_of(one).items()
+        }
+        for one in (wheel, other)
+    )
+    return ours == theirs
 
 
 def _may_be_an_input(path: str, home: str, of_a_pure_wheel: bool) -> bool:

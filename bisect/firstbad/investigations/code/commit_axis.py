@@ -55,19 +55,20 @@ class Commits(Axis):
     def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
         if not self._builds:
             return None
-        candidate = self._placed(candidate)
+        candidate, first = self._placed(candidate), self._builds[0]
         wheel = self._laid_over(session, candidate)
-        if not wheel and is_pure(self._builds[0]):  # a compiler would take every core, and long
+        if not wheel and is_pure(first):  # a compiler would take every core, and for long
             wheel = self._built(candidate, lambda: None)
-        return first_trial(_on_a_base(session), wheel, self._held) if wheel and self._held else None
+        held = self._held or session.planner.first_lock(first)
+        return first_trial(_on_a_base(session), wheel, held) if wheel and held else None
 
     def expect(self, chances: Mapping[int, float], variant: Session | None = None) -> None:
-        """With the good end, run the trace that will follow."""
-        if len(self.probed) == 1 and 0 in chances and (trace := self._trace(0, self.probed[0])):
-            session, trial = trace
-            self.session.runner.expect(
-                [Guess(trial.subject, partial(session.prober.upcoming, trial), lasts=True)]
-            )
+        """A trace may change what follows the two ends, so that is all that is run with them."""
+        top, ends = len(self.candidates) - 1, self.probed
+        if 0 in chances and ends and (trace := self._trace(0, ends[-1])):
+            upcoming = partial(trace[0].prober.upcoming, trace[1])
+            self.session.runner.expect([Guess(trace[1].subject, upcoming, lasts=True)])
+        if 0 in chances and top in _WORTH_WEIGHING:
             chances = {0: chances[0]}
         super().expect(chances, variant)
 
@@ -82,9 +83,8 @@ class Commits(Axis):
                     continue
             before, has_changed = self.probe(at), True
             self._chosen[at] = self._with_a_build(self.session, wheel, Role.SEARCH)
-            self.session.prober.discard(before)
             if self.probe(at).outcome is not before.outcome:
-                self._without_layers()
+                self._without_layers(before)
                 break
         return has_changed
 
@@ -142,16 +142,16 @@ class Commits(Axis):
                 return _as(wheel, candidate)
         return None
 
-    def _without_layers(self) -> None:
+    def _without_layers(self, wrong: Probe) -> None:
         prober = self.session.prober
         prober.keep_cold()
         prober.warn(
             "A commit ended otherwise when it was built than when its Python files were laid over "
             "another build. All such runs are discarded, and each commit is built."
         )
-        for probe in [*map(self.probe, self.probed)]:
-            if probe.candidate in self._laid:
-                prober.discard(probe)
+        for probe in (wrong, *map(self.probe, self.probed)):
+            if probe is wrong or probe.candidate in self._laid:
+                prober.discard(probe, "Its files were only laid over another commit's build.")
 
     def _placed(self, candidate: Candidate) -> Candidate:
         behind = int(self.repository.git("rev-list", "--count", candidate.version))

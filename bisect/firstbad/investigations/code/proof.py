@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from firstbad.environments.uv import Unbuildable
 from firstbad.investigations.code.definitions import Definition
 from firstbad.investigations.code.reverts import Reverts
-from firstbad.investigations.code.suspects import KEPT, Leads, find_leads
+from firstbad.investigations.code.suspects import KEPT, Leads, expect_trace, find_leads
 from firstbad.investigations.core.compare import checks_for, repeats_of
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import what_is_left
@@ -41,6 +41,7 @@ def find_patch(
     """Return the suspects at a boundary, and the patch. `budget` is in seconds."""
     record, name = session.tools.record, session.repro.name
     earlier = len(record.probes(name))
+    expect_trace(session, good)
     leads = find_leads(session, good, bad)
     patch = Patch(PatchStatus.NONE, "The bug did not show under the tracer.")
     if leads:
@@ -88,7 +89,10 @@ class _Proof:
     def find(self) -> Patch:
         try:
             for _ in range(_MOST_STARTS):  # a pass may prove to have been by chance
-                if not (found := self._smallest()):
+                found = self._smallest()
+                if self._is_in_doubt(found):
+                    continue
+                if not found:
                     break
                 if self._is_confirmed(found):
                     return self._proved(found)
@@ -99,6 +103,17 @@ class _Proof:
                 if self._is_confirmed(cure):
                     return self._cure(PatchStatus.PARTIAL, cure, f"Fewer may do. {said}")
             return Patch(PatchStatus.NONE, said)
+
+    def _is_in_doubt(self, found: Chosen) -> bool:
+        """Repeat the hasty tries that the answer would rest on, and say if one proves wrong."""
+        fewer = ([other for other in found if other != one] for one in found)
+        sets = [found, *fewer] if found else [self._together(self.reverts.definitions)]
+        tried = (some for some in sets if some and self.reverts.lock(some).id in self.reverts.tried)
+        was_cold = self.session.judge.habits.is_cold
+        for some in tried:
+            while self.session.prober.doubt([self.reverts.probe(some)]):
+                pass
+        return self.session.judge.habits.is_cold and not was_cold
 
     def _why_none(self) -> str:
         elsewhere = "The cause may lie in compiled code, in data, or in what else moved."

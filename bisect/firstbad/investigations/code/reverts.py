@@ -26,6 +26,7 @@ class Reverts:
 
     def __init__(self, session: Session, good: Probe, bad: Probe, leads: Leads) -> None:
         self._session, self._good, self._bad = session, good, bad
+        self._trying = replace(session.only_guiding(), has_a_base=True)
         before = traced(session.unmeasured() if session.oracle.compares else session, good)
         self._ran = _as_sets(before.evidence.executed if before.evidence else {}, leads.executed)
         error = leads.failing.error or ""
@@ -99,7 +100,7 @@ class Reverts:
         candidate, lock = replace(self._bad.candidate, version=version), self.lock(chosen)
         self.tried[lock.id] = self._session.trial(candidate, lock).installed
         try:
-            return self._session.in_lock(candidate, lock, Role.PATCH, "patched")
+            return self._trying.in_lock(candidate, lock, Role.PATCH, "patched")
         except Unbuildable as failure:
             return self._session.prober.unbuildable(candidate, Role.PATCH, str(failure))
 

@@ -1,7 +1,7 @@
 """Trace the first bad release, and compare what ran with the last good one."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from firstbad.environments.contents import files_of
 from firstbad.investigations.code.functions import changed_functions
@@ -12,8 +12,9 @@ from firstbad.model.answers.bisection import Suspect
 from firstbad.model.basics.digests import digest
 from firstbad.model.probe import Outcome, Probe, Role
 from firstbad.model.repro import name_of
-from firstbad.model.trial import Instrument
+from firstbad.model.trial import Beside, Instrument, Trial
 from firstbad.oracles.oracle import Checks
+from firstbad.trials.ahead import Guess
 
 KEPT = 20
 _TRIES = 5
@@ -65,11 +66,21 @@ def find_leads(session: Session, good: Probe, bad: Probe) -> Leads | None:
 
 
 def traced(session: Session, probe: Probe) -> Probe:
+    """It only orders a search, so it may run beside another."""
+    return session.prober.run(replace(_trace_of(session, probe), beside=Beside.ANY), Role.TRACE)
+
+
+def expect_trace(session: Session, probe: Probe) -> None:
+    if not session.oracle.compares:
+        trial = session.prober.upcoming(_trace_of(session, probe))
+        session.runner.expect([Guess(trial.subject, lambda: trial, lasts=True)])
+
+
+def _trace_of(session: Session, probe: Probe) -> Trial:
     assert probe.locked
     # Tracing is slow, but a hang has shown all that it will by the usual timeout.
     slower = session if probe.timed_out else session.with_more_time(MORE_TIME)
-    trial = slower.trial(probe.candidate, probe.locked, [Instrument.TRACE])
-    return session.prober.run(trial, Role.TRACE)
+    return slower.trial(probe.candidate, probe.locked, [Instrument.TRACE])
 
 
 def sources(

@@ -85,7 +85,7 @@ class Haste:
             return Beside.A_PASS
         if earlier:
             return Beside.NONE if all(run.crowded for run in earlier) else Beside.ANY
-        return Beside.ANY if self._may_guide(trial) else Beside.A_PASS
+        return Beside.ANY if self._may_guide(trial) else trial.beside
 
 
 def _imports(run: Evidence) -> float:

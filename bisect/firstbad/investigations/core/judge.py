@@ -37,7 +37,7 @@ class Judge:
     referent: str | None = None
     """For an oracle that compares, the subject that all others are compared with."""
     excused: Mapping[str, str] = field(default_factory=dict)
-    """Why, for each subject whose failure may be the virtual GPUs' doing."""
+    """Why, for each subject whose failure may be the virtual GPUs' doing, or that is struck."""
     _standing: dict[tuple[object, ...], list[Entry]] = field(default_factory=dict, repr=False)
     _samples: dict[tuple[object, ...], Sample] = field(default_factory=dict, repr=False)
     """Both are caches, whose keys hold all that the values depend on."""
@@ -121,6 +121,8 @@ class Judge:
         if outcome is Outcome.FAIL and probe.subject in self.excused:
             reason = f"{one_line(judged.error, 300)}. {self.excused[probe.subject]}"
             return replace(judged, outcome=Outcome.SKIP, witness=None, reason=reason)
+        if entry.id in self.ledger.struck and (said := self.excused.get(probe.subject)):
+            return replace(judged, outcome=Outcome.SKIP, witness=None, reason=said)
         return self._unless_stood_in(judged) if outcome is Outcome.FAIL else judged
 
     def _unless_stood_in(self, probe: Probe) -> Probe:

@@ -69,9 +69,9 @@ class Prober:
         except OutOfMemory as fault:
             return self._skip_starved(trial, role, fault)
 
-    def upcoming(self, trial: Trial | None, after: int = 0) -> Trial | None:
+    def upcoming(self, trial: Trial, after: int = 0) -> Trial:
         """Return a trial as it will be asked for, `after` so many more of its runs."""
-        return trial and self._asked(trial, self.judge.ledger.attempts_of(trial) + after)
+        return self._asked(trial, self.judge.ledger.attempts_of(trial) + after)
 
     def unbuildable(self, candidate: Candidate, role: Role, reason: str) -> Probe:
         """Note that there was nothing to run."""
@@ -127,25 +127,24 @@ class Prober:
 
     def pair(self, reference: str, subject: str, timed: bool, control: bool = False) -> None:
         """Run two subjects, one right after the other."""
-        ledger, sides = self.judge.ledger, (reference, subject)
-
-        def run(one: str) -> Evidence:
-            occasion = secrets.token_hex(8) if timed else ""
-            trial = replace(ledger.trial_of(one), control=control, occasion=occasion)
-            evidence = self._run(trial, Role.CONTROL if control else Role.MEASURE).evidence
-            assert evidence
-            return evidence
-
+        ledger = self.judge.ledger
+        sides = [replace(ledger.trial_of(one), control=control) for one in (reference, subject)]
         for one in sides:
             # A first run compiles, and fills the machine's caches.
-            if timed and all(entry.probe.cached for entry in ledger.of(one)):
-                run(one)
+            if timed and all(entry.probe.cached for entry in ledger.of(one.subject)):
+                self._measure(one, timed)
+        self.pair_of(sides, timed)
+
+    def pair_of(self, sides: Sequence[Trial], timed: bool) -> list[Probe]:
+        """Run a reference and another trial, in environments that have just been run in."""
         with self.knowledge.pairing:
             # Within each two pairs, each side goes first once, and chance says when.
-            made = ledger.pairs[reference, subject, control]
+            made = self.judge.ledger.pairs[sides[0].subject, sides[1].subject, sides[0].control]
             first = 1 - made[-1].first if len(made) % 2 else random.SystemRandom().getrandbits(1)
-            runs = {side: run(sides[side]) for side in (first, 1 - first)}
-            made.append(Pair((runs[0], runs[1]), first))
+            runs = {side: self._measure(sides[side], timed) for side in (first, 1 - first)}
+            assert runs[0].evidence and runs[1].evidence
+            made.append(Pair((runs[0].evidence, runs[1].evidence), first))
+        return [runs[0], runs[1]]
 
     def settled(self, probe: Probe) -> Probe:
         """Make the runs that a comparison with the reference takes, and tell the listener."""
@@ -215,10 +214,10 @@ class Prober:
     def excuse(self, probes: Iterable[Probe], reason: str) -> None:
         self.record.excuse(self.knowledge, {probe.subject: reason for probe in probes})
 
-    def discard(self, probe: Probe) -> None:
-        """Take it for a skip from now on, since its environment was not the real thing."""
+    def discard(self, probe: Probe, reason: str = "") -> None:
+        """Count its runs no more. With a `reason`, they show as skips."""
         self.judge.ledger.strike(self.judge.ledger.of(probe.subject))
-        self.excuse([probe], "Its files were only laid over another commit's build.")
+        self.excuse([probe] if reason else [], reason)
 
     def keep_cold(self) -> None:
         """Make no more hasty runs, and count none. Forks of one parent share its hash seed."""
@@ -255,9 +254,13 @@ class Prober:
         for probe, again in waiting:
             trial = replace(self.judge.ledger.trial_of(probe.subject), control=again.control)
             asked = self.upcoming(trial, before[probe.subject, again.control])
-            if asked and not (asked.warm and before[probe.subject, again.control]):
+            if not (asked.warm and before[probe.subject, again.control]):
                 yield Guess((probe.subject, again.control, asked.attempt), partial(replace, asked))
             before[probe.subject, again.control] += 1
+
+    def _measure(self, trial: Trial, timed: bool) -> Probe:
+        trial = replace(trial, occasion=secrets.token_hex(8) if timed else "")
+        return self._run(trial, Role.CONTROL if trial.control else Role.MEASURE)
 
     def _as_asked(self, probe: Probe, again: Again) -> None:
         judge = self.judge

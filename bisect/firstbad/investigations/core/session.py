@@ -20,6 +20,7 @@ from firstbad.investigations.core.prober import Prober
 from firstbad.investigations.core.record import Record
 from firstbad.model.errors import BadInput
 from firstbad.model.evidence import Evidence
+from firstbad.model.listener import Step
 from firstbad.model.measure import EVERYTHING
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock
@@ -62,6 +63,8 @@ class Session:
     """The ids of the tests to run, if not all."""
     passed_over: tuple[str, ...] = ()
     """The kinds of real GPU that the repro has proved unable to use."""
+    traces_torch: bool = False
+    """Whether its runs sum up their tensors, where they have torch."""
     has_a_base: bool = False
     """Whether its candidates all get the same other packages."""
 
@@ -94,6 +97,8 @@ class Session:
         instruments: Collection[Instrument] = (),
         existing: Interpreter | None = None,
     ) -> Trial:
+        if self.traces_torch and "torch" in lock.versions:
+            instruments = [*instruments, Instrument.TRAINING]
         trial = self.runner.trial(
             self.repro, candidate, lock, instruments, existing, self.passed_over
         )
@@ -102,11 +107,9 @@ class Session:
     def upcoming(
         self, candidate: Candidate, lock: Lock | None, instruments: Collection[Instrument] = ()
     ) -> Trial | None:
-        """Return the trial of its first run, for a `Guess`. None if it has had that."""
-        trial = self.trial(candidate, lock, instruments) if lock else None
-        return (
-            None if not trial or self.judge.standing(trial.subject) else self.prober.upcoming(trial)
-        )
+        """Return the trial of its first run, for a `Guess`. None if that has been asked for."""
+        asked = self.prober.upcoming(self.trial(candidate, lock, instruments)) if lock else None
+        return asked if asked and not asked.attempt else None
 
     def in_lock(self, candidate: Candidate, lock: Lock, role: Role, made: str = "given") -> Probe:
         """Probe a candidate in a lock that is at hand. Raises Unbuildable."""
@@ -126,6 +129,9 @@ class Session:
             return [], [0] * len(versions)
         releases = eligible(known, self.runner.settings.pre, *named)
         return releases, [*map(releases.index, named)]
+
+    def begin(self, step: Step) -> None:
+        self.runner.listener.stepped(step)
 
     def notice(self, message: str) -> None:
         """Tell the user what is going on."""

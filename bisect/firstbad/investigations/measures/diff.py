@@ -2,6 +2,7 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.investigations.core import emulation
@@ -11,6 +12,7 @@ from firstbad.investigations.measures.differences import Differences, difference
 from firstbad.investigations.measures.leads import higher_peaks, slower_functions
 from firstbad.model.answers.diff import Diff, DiffStatus, Divergence, Lead, Tensors
 from firstbad.model.basics.text import one_line
+from firstbad.model.listener import steps
 from firstbad.model.measure import OUTPUT, Measure
 from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Outcome, Probe, Role
@@ -23,14 +25,36 @@ _SLOWDOWN = 10
 """The instruments may take this many times the repro's timeout."""
 _NOT_TRACED = Tensors(None, 0, 0, (), "No call of a model was seen on the good side.")
 
+_RUN, _PAIR, _TRACE = steps(("running both sides", 2), ("comparing", 10), ("finding where", 2))
 
-def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
+
+def both_sides(
+    session: Session, probe: Callable[[Session, str], Probe]
+) -> tuple[list[Probe], list[Probe]]:
+    """Run the good side and the bad one. Also return the traces that this has made.
+
+    A first run compiles, and so cannot be timed. With torch, it is the one that is traced.
+    """
+    session.begin(_RUN)
+    firsts = [probe(replace(session, traces_torch=True), end) for end in ("good", "bad")]
+    with_torch = (one for one in firsts if one.locked and "torch" in one.locked.versions)
+    traces = [one for one in with_torch if not (one.cached or one.timed_out)]
+    if len(traces) < 2 or any(one.outcome is not Outcome.PASS for one in traces):
+        return [probe(session, end) for end in ("good", "bad")], traces
+    session.begin(_PAIR)
+    trials = [session.trial(one.candidate, one.locked) for one in traces if one.locked]
+    return session.prober.pair_of(trials, timed=True), traces
+
+
+def diff_of(session: Session, good: Probe, bad: Probe, traces: Sequence[Probe]) -> Diff:
     name, labels = session.repro.name, (short(good.version), short(bad.version))
     for end in (good, bad):
         if not end.evidence or end.outcome is Outcome.SKIP or end.evidence.invalid:
             message = f"{end.package} {end.version} is `{end.outcome}`: {one_line(end.error, 400)}"
             return Diff(name, DiffStatus.UNTESTABLE, message, labels)
     if good.outcome is bad.outcome is Outcome.PASS:
+        if good.role is not Role.MEASURE:
+            session.begin(_PAIR)
         found = differences(session, good, bad, _SECONDS)
     else:
         endings = [one_line(end.error, 300) or "exit 0" for end in (good, bad)]
@@ -39,7 +63,8 @@ def diff_of(session: Session, good: Probe, bad: Probe) -> Diff:
         found = Differences((Measure("outcome", "text", endings[0], endings[1]),))
         said = emulation.doubt(session, *((good, bad) if bad.witness else (bad, good)))
         found = replace(found, emulated={"outcome": said} if said else {})
-    divergence, tensors = _traced(session, good, bad)
+    session.begin(_TRACE)
+    divergence, tensors = _traced(session, good, bad, traces)
     doubts = found.doubts
     if tensors and tensors is not _NOT_TRACED and tensors.note and not tensors.matched:
         doubts = (tensors.note, *doubts)
@@ -96,16 +121,24 @@ def unless_stood_in(session: Session, result: Diff, good: Probe, bad: Probe) -> 
     return replace(result, status=DiffStatus.INCONCLUSIVE, message=f"{result.message} But {doubt}.")
 
 
-def _traced(session: Session, good: Probe, bad: Probe) -> tuple[Divergence | None, Tensors | None]:
+def _traced(
+    session: Session, good: Probe, bad: Probe, traces: Sequence[Probe]
+) -> tuple[Divergence | None, Tensors | None]:
+    def trace_of(end: Probe) -> Probe:
+        made = (one for one in traces if (one.candidate, one.lock) == (end.candidate, end.lock))
+        return next(made, None) or _with(session, end, Instrument.TRAINING)
+
     if not all(end.locked and "torch" in end.locked.versions for end in (good, bad)):
         return None, None
-    traced = _with(session, good, Instrument.TRAINING)
+    traced = trace_of(good)
     if traced.outcome is not Outcome.PASS and good.outcome is bad.outcome is Outcome.PASS:
         note = f"The good side failed while it was traced: {one_line(traced.error, 300)}"
         return None, Tensors(None, 0, 0, (), note)
     if not (first := _tensors(traced)):
         return None, _NOT_TRACED
-    other, again = (_tensors(_with(session, end, Instrument.TRAINING)) for end in (bad, good))
+    other = _tensors(trace_of(bad))
+    # A second run shows what is noise. Where the sides agree to the last digit, nothing is.
+    again = other if other == first else _tensors(_with(session, good, Instrument.TRAINING))
     tolerance = session.repro.tolerance
     found = first_divergence(first, other, again, tolerance)
     return found, tensors_of(first, other, found, first_divergence(first, again, {}, tolerance))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from firstbad.investigations.core import emulation
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.measures.measuring import curves_of, measure_of
-from firstbad.model.measure import Curves, Measure
+from firstbad.model.measure import Curves, Measure, cost_named
 from firstbad.model.packages.candidate import short
 from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.emulation import kind_of
@@ -35,8 +35,13 @@ class Differences:
     """Why, for each change that may be the virtual GPUs' doing. Those come last in `worse`."""
 
 
-def differences(session: Session, good: Probe, bad: Probe, seconds: float) -> Differences:
-    """Make pairs until all is clear. After the first few, only for as long as `seconds`."""
+def differences(
+    session: Session, good: Probe, bad: Probe, seconds: float, up_to_a_value: bool = False
+) -> Differences:
+    """Make pairs until all is clear. After the first few, only for as long as `seconds`.
+
+    With `up_to_a_value`, times and memory are left out once a value is seen to differ.
+    """
     deadline = time.monotonic() + seconds
     assert good.evidence and bad.evidence
     names = measures_in(good.evidence, bad.evidence)
@@ -47,7 +52,17 @@ def differences(session: Session, good: Probe, bad: Probe, seconds: float) -> Di
         turned = [(own, reference) for reference, own in sample.pairs]
         return sample, replace(sample, runs=sample.references, references=sample.runs, pairs=turned)
 
-    for made in range(_MOST_PAIRS):
+    def a_value_differs() -> bool:
+        values = [one for one in oracles if not cost_named(one.name)]
+        decided = {one.name: one.decide(sides(one)[0]) for one in values}
+        if any(decision.again for decision in decided.values()):
+            return False
+        changed = (name for name in decided if decided[name].outcome is Outcome.FAIL)
+        return any(not emulation.doubt(session, good, bad, name) for name in changed)
+
+    for made in range(session.judge.sample(oracles[0], good, bad).tries, _MOST_PAIRS):
+        if up_to_a_value and a_value_differs():
+            oracles = [one for one in oracles if not one.timed]
         if made >= _FEWEST_PAIRS and time.monotonic() > deadline:
             break
         if not any(oracle.decide(side).again for oracle in oracles for side in sides(oracle)):

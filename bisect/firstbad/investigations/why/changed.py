@@ -14,6 +14,7 @@ from firstbad.investigations.mixtures.circumstances import (
 from firstbad.investigations.mixtures.culprits import find_culprits
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.mixtures.sides import probe_side
+from firstbad.investigations.why import steps
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import hold
 from firstbad.investigations.why.showing import Seen
@@ -35,6 +36,7 @@ def explain_change(bad: Seen, known: Known) -> tuple[Session, Explanation]:
     repro, lock = bad.session.repro, bad.probe.locked
     assert lock
     bad.session.notice("Nothing fails, so it is compared with an earlier environment.")
+    bad.session.begin(steps.WORK)
     places = known.trusted(repro) if known.good else []
     places = [place for place in places if place not in known.suspected(repro)]
     places = [dated_like(repro, place, bad.place, lock) for place in places]
@@ -49,7 +51,7 @@ def explain_change(bad: Seen, known: Known) -> tuple[Session, Explanation]:
         names, verdict = [repro.compare], "It does no worse than with"
         if not bad.session.oracle.compares:
             after = probe_side(session, bad.place.side, "bad")
-            found = differences(session, good, after, _SECONDS_TO_COMPARE)
+            found = differences(session, good, after, _SECONDS_TO_COMPARE, up_to_a_value=True)
             result = replace(result, differences=(*found.worse, *found.better))
             for doubt in found.doubts:
                 session.warn(doubt)
@@ -71,7 +73,8 @@ def _may_be_of_a_cost(repro: Repro, known: Known) -> bool:
 
 
 def _culprits(session: Session, good: Place, bad: Seen) -> Explanation:
-    session.notice(f"It works with {good.words}. Now, to find the change that matters.")
+    session.notice(f"It works with {good.words}.")
+    session.begin(steps.CHANGE)
     assert bad.probe.locked
     side = replace(bad.place.side, python_minor=bad.probe.locked.python.minor)
     found = find_culprits(session, good.side, side)

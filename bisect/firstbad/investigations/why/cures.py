@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from firstbad.investigations.core.axis import TransplantedReleases
@@ -11,6 +12,7 @@ from firstbad.investigations.core.needs import accepted, too_new
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.releases.bisection import fix_alone
+from firstbad.investigations.why import steps
 from firstbad.model.answers.bisection import Fix, Status
 from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.packages.candidate import Candidate
@@ -20,6 +22,7 @@ from firstbad.oracles.lacks import may_be_too_new
 from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span
 from firstbad.search.flaky import Goal
+from firstbad.trials.ahead import Guess
 
 _MOST_OTHERS = 2
 _SLOW = 5.0
@@ -58,6 +61,7 @@ def with_upgrades(
     is_understood = result.status.located or result.status is Status.NO_GOOD
     if has_several_causes or not (is_understood and result.bad and result.bad.locked):
         return session, result, {}
+    session.begin(steps.UPGRADE)
     if result.causes and not result.culprits:
         session = session.following(result.causes[0].tests[0], ())
     bad = accepted(session, session.rerun(result.bad, Role.SEARCH))
@@ -68,6 +72,12 @@ def with_upgrades(
         message = too_new(bad, had, found[0].version)
         result = replace(result, status=Status.UNTESTABLE, message=message)
     return session, replace(result, cures=(*found, *result.cures)), upgrades.fixes
+
+
+def expect_upgrade(session: Session, result: Explanation) -> None:
+    """Have the first of the culprit's newer releases run while the patch is searched for."""
+    if result.bad and result.bad.locked and not result.causes[1:]:
+        _Upgrades(session, result.bad).expect(result.culprits[0].package)
 
 
 class _Upgrades:
@@ -87,6 +97,12 @@ class _Upgrades:
         if not (found and self._bad.seconds > _SLOW):
             found += filter(None, map(self._upgrade, others))
         return tuple(found)
+
+    def expect(self, package: str) -> None:
+        later = self._from(package, self._lock.versions.get(package))
+        axis = TransplantedReleases(self._session, later, self._lock)
+        trials = (partial(axis.first_trial, self._session, one) for one in later[1:2])
+        self._session.runner.expect(Guess(package, trial, lasts=True) for trial in trials)
 
     def _involved(self) -> Iterator[str]:
         """Name the user's package, and those on the traceback, the innermost first."""

@@ -7,7 +7,7 @@ from firstbad.investigations.core.modules import asked_for
 from firstbad.investigations.core.needs import is_of_the_set_up
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.circumstances import Known
-from firstbad.investigations.why import sizes
+from firstbad.investigations.why import sizes, steps
 from firstbad.investigations.why.builds import explain_build
 from firstbad.investigations.why.changed import explain_change
 from firstbad.investigations.why.rounds import Rounds
@@ -31,7 +31,7 @@ Found = tuple[Session, Explanation]
 
 def explain(session: Session, known: Known) -> Found:
     """Run where the fault should show, and take the first step that applies to what was seen."""
-    session.notice("First, to make the fault show.")
+    session.begin(steps.SHOW)
     tried = _at_a_fitting_size(session, known)
     session, result = (
         _a_failure(tried, known)

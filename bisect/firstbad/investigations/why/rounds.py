@@ -10,6 +10,7 @@ from firstbad.investigations.mixtures.clues import Clues
 from firstbad.investigations.mixtures.culprits import between, of_all_causes
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.suites import following as suites
+from firstbad.investigations.why import steps
 from firstbad.investigations.why.cures import pins_between
 from firstbad.investigations.why.holding import Held, hold
 from firstbad.investigations.why.target import Target
@@ -83,13 +84,15 @@ class Rounds:
         notice(f"It {'still fails' if self._causes else 'fails'}: {one_line(failure.error)}")
         if not target.lacks_something:
             accepted(target.session, target.probe)
+        session.begin(steps.WORK)
         working = Working(target, self._place_now())
         if not (good := self._working(target, working)):
             return None
         self._good.append(good)
         mended = target.mended(good.probe)
         what = one_line(mended[0], 100) or "It"
-        notice(f"{what} works with {good.words}. Now, to find the change that matters.")
+        notice(f"{what} works with {good.words}.")
+        session.begin(steps.CHANGE)
         own, bad = target.judging(mended[0], good.probe, session)
         passing, failing = (
             _again(own, one) for one in (good.probe, working.nearest_failure(mended[0], good.probe))

@@ -1,5 +1,6 @@
 """Choose the size at which `why` runs a program: real, in miniature, or somewhat larger again."""
 
+import ast
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from firstbad.environments.hub.messages import Repo, Request
 from firstbad.investigations.core.session import Session
+from firstbad.model.basics.syntax import parsed
 from firstbad.model.basics.text import counted, one_line
 from firstbad.model.errors import StartAgain
 from firstbad.model.measure import spelled
@@ -24,6 +26,9 @@ _BYTES_OF_A_RANK = 700e6
 """With torch and transformers imported."""
 _LOADS = re.compile(r"from_pretrained|load_dataset|load_from_disk|\bpipeline\(|\btrl \w+ -")
 _TRAINS = re.compile(r"Trainer|backward\(|\boptim|\btrl \w+ -")
+_OF_THE_HUB = r"[\w.-]+/[\w.-]+"
+_MAY_SAVE = re.compile(r"save|\.train\(|download\(")
+_CONDITIONS = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.comprehension)
 _NOT_THERE = re.compile(
     r"HFValidationError|Repo id must|Incorrect path_or_model_id|Can't (load|find) .*'|FileNotFound"
 )
@@ -141,13 +146,34 @@ def _misfits(session: Session, text: str, room: float) -> Iterator[str]:
     if repro.ranks * _BYTES_OF_A_RANK > capacity.free_memory() and not _is_elsewhere(session):
         yield f"this machine has no room for {counted(repro.ranks, 'rank')}"
     # To start so many ranks takes long, and would only show the same.
-    for name in re.findall(
-        r"--model_name(?:_or_path)?[ =]+[\"']?([\w.-]+/[\w.-]+)(?![\w./-])", text
-    ):
+    by_flag = re.findall(rf"--model_name(?:_or_path)?[ =]+[\"']?({_OF_THE_HUB})(?![\w./-])", text)
+    scripts = (code for name, code in texts_of(repro).items() if name.endswith(".py"))
+    for name in dict.fromkeys([*by_flag, *(one for code in scripts for one in _loaded_by(code))]):
         is_local = os.path.exists(os.path.join(repro.folder, name.partition("/")[0]))
         asked = Request("HEAD", Repo("model", name).file("main", "config.json"))
         if not is_local and (why := session.runner.hub.answer(asked).why):
             yield f"{name} cannot be had from the Hub: {why}"
+
+
+def _loaded_by(code: str) -> Iterator[str]:
+    """Name the Hub's models that a script loads at its top level, under no condition."""
+    named: dict[str, object] = {}
+    for statement in parsed(code).body:
+        is_plain = isinstance(statement, ast.Assign | ast.Expr)
+        nodes = [*ast.walk(statement)]
+        is_sure = is_plain and not any(isinstance(node, _CONDITIONS) for node in nodes)
+        for node in nodes:
+            match node:
+                case ast.Call(ast.Attribute(attr="from_pretrained"), [first, *_]) if is_sure:
+                    name = getattr(first, "value", None) or named.get(getattr(first, "id", ""))
+                    if isinstance(name, str) and re.fullmatch(_OF_THE_HUB, name):
+                        yield name
+        for node in nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                value = getattr(statement, "value", None)
+                named[node.id] = value.value if isinstance(value, ast.Constant) else None
+        if _MAY_SAVE.search(ast.unparse(statement)):
+            return  # a later name may be that of a folder which it has written
 
 
 def _out_of_reach(repro: Repro, probe: Probe) -> str:
