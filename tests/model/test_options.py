@@ -82,7 +82,6 @@ def test_what_changes_a_repros_run_changes_its_key(change):
         {"rights": Rights(network=True)},
         {"is_a_try": True},
         {"attempt": 1},
-        {"occasion": "now"},
         {"settings": {"new": 1}},
     ],
     ids=name_of,

@@ -90,8 +90,8 @@ class Trial:
     """What the user should hear about where it runs."""
     made: str = "given"
     """How it was locked: `dated`, `transplanted`, `forced`, `mixture`, `patched`, `given`."""
-    occasion: str = ""
-    """If set, it runs now and alone, and no stored run stands in for it."""
+    afresh: bool = False
+    """Whether it runs now and alone, and no stored run stands in for it."""
     warm: bool = False
     """Whether a warm start will do."""
     brief: bool = False
@@ -150,4 +150,4 @@ class Trial:
     def key(self) -> str:
         """Its name in the store. The timeout is left out, since the evidence holds that."""
         control = self.repro.control if self.control else ()
-        return digest(self.subject, control, self.occasion or self.attempt)
+        return digest(self.subject, control, self.attempt)

@@ -157,21 +157,21 @@ class Runner:
 
     def _stored(self, trial: Trial) -> list[Result]:
         # What is in the user's own environment can change unseen.
-        is_new = self.settings.rerun or trial.existing or trial.occasion
+        is_new = self.settings.rerun or trial.existing or trial.afresh
         return [] if is_new else self.store.results(trial.key)
 
     def _execute(self, trial: Trial, role: Role, fault: Fault) -> Result:
         def tell(stage: Stage) -> None:
             self.listener.working(trial.candidate, role, stage)
-            if stage in (Stage.RUNNING, Stage.SUBMITTED) and not (trial.plain or trial.occasion):
+            if stage in (Stage.RUNNING, Stage.SUBMITTED) and not (trial.plain or trial.afresh):
                 self.scheduler.ahead.start()
 
         package, version = trial.candidate.package, trial.candidate.version
         folder = self.settings.home / "results" / "logs" / safe_name(trial.repro.name)
-        if trial.occasion:
+        if trial.afresh:
             self.scheduler.ahead.settle()
         # After a fault it runs alone, as the memory may have gone to its neighbours.
-        for alone in (bool(trial.occasion), True):
+        for alone in (trial.afresh, True):
             logs = folder / safe_name(package, version, role, secrets.token_hex(4))
             show = Relay(self.listener, trial, role).show if self.listener.verbose else None
             evidence = self._made(trial, logs, alone, tell, show)

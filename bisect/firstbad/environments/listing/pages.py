@@ -17,6 +17,7 @@ from firstbad.model.basics.text import without_credentials
 from firstbad.model.errors import MachineFault
 from firstbad.model.packages.sources import Index
 
+_AT_ONCE = 4
 _RETRY = Retry(
     total=2,
     backoff_factor=1,
@@ -61,19 +62,24 @@ def _get(
     url: str, index: Index, uv: Uv, retry: bool, login: str | None = None
 ) -> requests.Response:
     config = uv.indexes
+    http, retries = requests.Session(), _RETRY if retry else 0
+    # A command's requests share their connections. A burst of new ones can stall a name server.
+    pool = uv.once(
+        ("connections", retry),
+        lambda: HTTPAdapter(pool_maxsize=_AT_ONCE, max_retries=retries, pool_block=True),
+    )
+    for scheme in ("http://", "https://"):
+        http.mount(scheme, pool)
     try:
-        with requests.Session() as http:
-            for scheme in ("http://", "https://"):
-                http.mount(scheme, HTTPAdapter(max_retries=_RETRY if retry else 0))
-            return http.get(
-                url,
-                headers={"Accept": ACCEPT_JSON_PREFERRED, "Authorization": login},
-                proxies=_proxies(url, config),
-                auth=_credentials(index, config),
-                timeout=(10, uv.patience),
-                verify=_certificates(index, config),
-                cert=os.environ.get("SSL_CLIENT_CERT"),
-            )
+        return http.get(
+            url,
+            headers={"Accept": ACCEPT_JSON_PREFERRED, "Authorization": login},
+            proxies=_proxies(url, config),
+            auth=_credentials(index, config),
+            timeout=(10, uv.patience),
+            verify=_certificates(index, config),
+            cert=os.environ.get("SSL_CLIENT_CERT"),
+        )
     except requests.RequestException as error:
         cause = re.findall(r"\[(?:Errno|SSL)[^'\")]+|\w+Timeout", str(error))
         raise Unreachable(

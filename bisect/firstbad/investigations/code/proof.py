@@ -107,7 +107,7 @@ class _Proof:
     def _is_in_doubt(self, found: Chosen) -> bool:
         """Repeat the hasty tries that the answer would rest on, and say if one proves wrong."""
         fewer = ([other for other in found if other != one] for one in found)
-        sets = [found, *fewer] if found else [self._together(self.reverts.definitions)]
+        sets = [*fewer] if found else [self._together(self.reverts.definitions)]
         tried = (some for some in sets if some and self.reverts.lock(some).id in self.reverts.tried)
         was_cold = self.session.judge.habits.is_cold
         for some in tried:
@@ -183,7 +183,9 @@ class _Proof:
 
     def _is_confirmed(self, chosen: Chosen) -> bool:
         probe = self.reverts.probe(chosen)
-        for checks in (repeats_of(probe, *_REPEAT_THE_CURE), checks_for(self.session)):
+        warm = sum(run.warm for run in self.session.judge.evidence(probe.subject))
+        fresh = repeats_of(probe, *_REPEAT_THE_CURE)
+        for checks in (replace(fresh, passes=fresh.passes + warm), checks_for(self.session)):
             probe = self.session.prober.believed(probe, checks)
         return self._is_cured(probe)
 

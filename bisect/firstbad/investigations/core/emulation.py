@@ -1,6 +1,5 @@
 """The check before blame on virtual GPUs: may they alone have made the difference?"""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -58,6 +57,6 @@ def _audit(session: Session, probe: Probe) -> Audit | None:
     trial = own.trial(probe.candidate, probe.locked, [Instrument.AUDIT], existing)
     run = own.prober.run(trial, Role.TRACE)
     if run.cached and not any(lines_of(run, "audit")):  # its logs have been cleared away
-        run = own.fresh().prober.run(replace(trial, occasion=secrets.token_hex(8)), Role.TRACE)
+        run = own.fresh().prober.run(replace(trial, afresh=True), Role.TRACE)
     records = [*lines_of(run, "audit")]
     return Audit.of(records) if records and not run.timed_out else None

@@ -33,6 +33,7 @@ class Haste:
         """Return the trial with the shortcuts that its next run may take."""
         earlier, guides = self.judge.with_twins(trial.subject), self._may_guide(trial)
         warm = self._may_be_warm(trial) and self._gains_by_it(earlier, guides)
+        warm = warm and not (earlier and trial.lock.edits)  # a proof rests on these
         brief = warm and not trial.repro.keep and self._shows_in_the_script()
         beside = self._beside(trial, earlier)
         return replace(trial, warm=warm, brief=brief, guides=guides, beside=beside)
@@ -48,7 +49,7 @@ class Haste:
 
     def _may_be_warm(self, trial: Trial) -> bool:
         # CUDA does not survive a fork, and some libraries start it as they are imported.
-        if trial.plain or trial.gpu or trial.control or trial.occasion:
+        if trial.plain or trial.gpu or trial.control or trial.afresh:
             return False
         return not (self.judge.habits.is_cold or self.judge.oracle.needs_fresh_starts)
 
@@ -79,7 +80,7 @@ class Haste:
         return self.guides and not was_doubted
 
     def _beside(self, trial: Trial, earlier: Sequence[Evidence]) -> Beside:
-        if self.judge.habits.is_cold or self.judge.oracle.compares or trial.occasion:
+        if self.judge.habits.is_cold or self.judge.oracle.compares or trial.afresh:
             return Beside.NONE
         if trial.control:
             return Beside.A_PASS

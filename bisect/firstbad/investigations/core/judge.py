@@ -83,6 +83,15 @@ class Judge:
         agree = twins and len({self.oracle.judge(run).outcome for run in (*own, *twins)}) == 1
         return [*twins, *own] if agree else own
 
+    def whole_twin(self, probe: Probe) -> Probe:
+        """Prefer a subject in its environment whose first run was not hasty, and so replays."""
+        firsts = (
+            self.ledger.of(one)[:1] for one in (probe.subject, *self.ledger.twins_of(probe.subject))
+        )
+        views = (self.view(entry) for some in firsts for entry in some)
+        whole = (one for one in views if one.evidence and not one.evidence.is_hasty)
+        return next((one for one in whole if one.outcome is probe.outcome), probe)
+
     def standing(self, subject: str, control: bool = False) -> list[Entry]:
         """List the entries of a subject, or of its control, that still count."""
         entries = self.ledger.of(subject)

@@ -80,10 +80,10 @@ class Ledger:
         return self._attempts[trial.subject, trial.control]
 
     def next_attempt(self, trial: Trial) -> int:
-        """Number a run among the repeats of its subject. One for an occasion takes no number."""
+        """Number a run among the repeats of its subject."""
         with self._lock:
             attempt = self._attempts[trial.subject, trial.control]
-            self._attempts[trial.subject, trial.control] += not trial.occasion
+            self._attempts[trial.subject, trial.control] += 1
         return attempt
 
     @property

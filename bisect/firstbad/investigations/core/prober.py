@@ -2,7 +2,6 @@
 
 import os
 import random
-import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -99,7 +98,7 @@ class Prober:
     def afresh(self, probe: Probe) -> Probe:
         """Run it once more, now and from a fresh start, whatever the store has."""
         trial = self.judge.ledger.trial_of(probe.subject)
-        return self._run(replace(trial, occasion=secrets.token_hex(8)), Role.REPEAT)
+        return self._run(replace(trial, afresh=True), Role.REPEAT)
 
     def confirm(self, *wanted: tuple[Probe, Checks], width: int = 1) -> None:
         """Make the runs that the oracle asks for, `width` at a time, until one proves flaky."""
@@ -259,7 +258,7 @@ class Prober:
             before[probe.subject, again.control] += 1
 
     def _measure(self, trial: Trial, timed: bool) -> Probe:
-        trial = replace(trial, occasion=secrets.token_hex(8) if timed else "")
+        trial = replace(trial, afresh=timed)
         return self._run(trial, Role.CONTROL if trial.control else Role.MEASURE)
 
     def _as_asked(self, probe: Probe, again: Again) -> None:

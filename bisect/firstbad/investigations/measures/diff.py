@@ -1,6 +1,5 @@
 """Set two environments side by side: what differs, where training parts, and which code grew."""
 
-import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -159,7 +158,7 @@ def _with(session: Session, probe: Probe, instrument: Instrument) -> Probe:
     assert probe.locked
     own = session.fresh().with_more_time(_SLOWDOWN)
     trial = own.trial(probe.candidate, probe.locked, [instrument])
-    return own.prober.run(replace(trial, occasion=secrets.token_hex(8)), Role.TRACE)
+    return own.prober.run(replace(trial, afresh=True), Role.TRACE)
 
 
 def _tensors(probe: Probe) -> Run:

@@ -9,6 +9,7 @@ from firstbad.investigations.core.axis import TransplantedReleases
 from firstbad.investigations.core.boundary import BoundarySearch
 from firstbad.investigations.core.modules import package_for
 from firstbad.investigations.core.needs import accepted, too_new
+from firstbad.investigations.core.placing import only_built
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.mixtures.mixing import free_to_move
 from firstbad.investigations.releases.bisection import fix_alone
@@ -18,6 +19,7 @@ from firstbad.model.answers.culprits import Culprit, Cure, Explanation
 from firstbad.model.packages.candidate import Candidate
 from firstbad.model.packages.lock import Lock, PackageChange
 from firstbad.model.probe import Outcome, Probe, Role
+from firstbad.model.trial import Trial
 from firstbad.oracles.lacks import may_be_too_new
 from firstbad.oracles.oracle import Checks
 from firstbad.search.boundary import Span
@@ -75,7 +77,7 @@ def with_upgrades(
 
 
 def expect_upgrade(session: Session, result: Explanation) -> None:
-    """Have the first of the culprit's newer releases run while the patch is searched for."""
+    """While the patch is searched for, have the culprit's next release run, and the newest built."""
     if result.bad and result.bad.locked and not result.causes[1:]:
         _Upgrades(session, result.bad).expect(result.culprits[0].package)
 
@@ -101,8 +103,13 @@ class _Upgrades:
     def expect(self, package: str) -> None:
         later = self._from(package, self._lock.versions.get(package))
         axis = TransplantedReleases(self._session, later, self._lock)
-        trials = (partial(axis.first_trial, self._session, one) for one in later[1:2])
-        self._session.runner.expect(Guess(package, trial, lasts=True) for trial in trials)
+
+        def trial(release: Candidate) -> Trial | None:
+            first = axis.first_trial(self._session, release)
+            return first if release == later[1] else only_built(first)
+
+        sure = dict.fromkeys(later[1:2] + later[2:][-1:])
+        self._session.runner.expect(Guess(one, partial(trial, one), lasts=True) for one in sure)
 
     def _involved(self) -> Iterator[str]:
         """Name the user's package, and those on the traceback, the innermost first."""

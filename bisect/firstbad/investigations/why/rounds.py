@@ -74,7 +74,8 @@ class Rounds:
                 continue
             # From here on any failure is of interest, since the first may have hidden it.
             session = session.fresh(replace(session.repro, expect=(), expect_in=None))
-            probe = session.surveying().rerun(cause.held.probe, cause.held.probe.role)
+            held = cause.session.judge.whole_twin(cause.held.probe)
+            probe = session.surveying().rerun(held, held.role)
         return self._answer(probe)
 
     def _next_cause(self, session: Session, target: Target) -> _Cause | None:

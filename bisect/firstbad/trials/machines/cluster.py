@@ -91,7 +91,7 @@ class Cluster(Machines):
     def _submit(self, parcel: Parcel, logs: Path) -> Any:
         trial, hosts = parcel.trial, self._hosts(parcel.trial)
         ranks: float = trial.repro.ranks
-        if trial.occasion:  # all on one node, which it has to itself
+        if trial.afresh:  # all on one node, which it has to itself
             hosts = [min(hosts, key=lambda node: node.id)]
             ranks = hosts[0].cores
         options: dict[str, Any] = {
@@ -102,7 +102,7 @@ class Cluster(Machines):
             "retry_exceptions": [ChildProcessError],
         }
         is_mixed = trial.gpu and {node.kind for node in self._alive()} - {trial.gpu, None}
-        if is_mixed or trial.occasion:
+        if is_mixed or trial.afresh:
             options["label_selector"] = {"ray.io/node-id": f"in({','.join(n.id for n in hosts)})"}
         name, archive = self._once("kit", self._put_kit)
         sent = [self._put_file(Path(path)) for path in parcel.paths]

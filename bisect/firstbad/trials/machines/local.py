@@ -93,6 +93,7 @@ class Local(Machines):
     def execute_early(self, trial: Trial, logs: Path, early: Early) -> Evidence | None:
         if not (self._gate.company and self.threads == 1 and may_have_company(trial)):
             return None
+        self._supervisors.warm_up()
         return self._admitted(trial, logs, False, lambda stage: None, None, early)
 
     def instead_of(

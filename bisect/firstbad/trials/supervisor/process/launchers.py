@@ -72,7 +72,7 @@ def commands(job: Job, arguments: tuple[str, ...], work: Path, port: int) -> lis
 def compiler(job: Job) -> Command | None:
     """Return the process that compiles ahead of the ranks, where it has a core to do so on."""
     trial = job.trial
-    if trial.plain or trial.occasion or not job.interpreter.bytecode or capacity.cores() < 2:
+    if trial.plain or trial.afresh or not job.interpreter.bytecode or capacity.cores() < 2:
         return None
     start = "from _firstbad.shortcuts.ahead import main; main()"
     python, site = job.interpreter.python, job.interpreter.site
