@@ -56,7 +56,7 @@ def test_repeats_import_nothing_and_are_otherwise_like_fresh_runs(lab, noted, la
     warm = {side.version: [] for side in result.probes}
     for probe in result.probes:
         warm[probe.version].append(probe.evidence.warm)
-    assert all(not runs[0] and all(runs[1:]) for runs in warm.values())
+    assert all(runs.count(False) == 1 < len(runs) for runs in warm.values())
     runs = noted("runs")
     assert len(noted("imports")) == 2 * 2 * 2 < len(runs) == 2 * len(result.probes)
     assert len({run["random"] for run in runs}) == len(runs)
@@ -118,7 +118,7 @@ def test_shrink_runs_each_edit_from_the_same_parents_and_outlives_their_loss(lab
 
 @pytest.mark.slow
 @pytest.mark.soak
-def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
+def test_an_extension_is_not_compiled_again_for_a_warm_repeat(lab, noted):
     history(lab)
     body = """
         import os, pathlib
@@ -132,7 +132,7 @@ def test_an_extension_is_compiled_once_in_each_environment(lab, noted):
         lib.work()
     """
     result = lab.bisect(script(lab, body))
-    assert (result.first_bad, len(noted("runs"))) == ("1.0.1", 2) and len(result.probes) > 4
+    assert (result.first_bad, len(noted("runs"))) == ("1.0.1", 3) and len(result.probes) > 4
 
 
 @pytest.mark.slow

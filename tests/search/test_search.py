@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firstbad.model.answers.bisection import FixStatus, Status
-from firstbad.search.boundary import PATIENCE, Span, boundaries, next_step
+from firstbad.search.boundary import PATIENCE, Span, boundaries, next_step, upcoming
 from firstbad.search.fix import next_fix_step
 from firstbad.search.flaky import Goal, next_flaky_step
 from firstbad.search.steps import Mark, Try
@@ -225,3 +225,11 @@ def test_without_ends_an_old_bug_is_reached_in_strides_and_the_budget_holds():
     assert [*answer.candidates] == [100] and len(seen) < 25
     answer, seen, _ = search("." * 300, bad_given=False, good_given=False)
     assert (answer.status, len(seen)) == (Status.NOT_REPRODUCED, 30)
+
+
+def test_what_may_come_next_has_its_chance():
+    span, ends = Span(9), {0: Mark.GOOD, 8: Mark.BAD}
+    assert upcoming(span, {}) == {8: 1.0, 0: 1.0, 4: 1.0}
+    assert upcoming(span, ends, steps=2) == {4: 1.0, 6: 0.5, 2: 0.5}
+    likely_late = Span(9, odds={7: 20.0, 8: 20.0})
+    assert 2 not in upcoming(likely_late, ends)

@@ -62,7 +62,7 @@ class Settings(Environments):
     )
     jobs: int | None = option(
         kinds.whole(1, MAX_JOBS),
-        "The most probes at once. [default: 1, or a sweep's idle cores; on Ray, all that fit]",
+        "The most probes at once. [default: what idle cores allow; on Ray, all that fit]",
         project=Scope.ALWAYS,
         keyed=False,
     )

@@ -11,6 +11,9 @@ from firstbad.environments.uv import Unbuildable, Uv
 from firstbad.model.errors import MachineFault
 from firstbad.model.packages.lock import Lock, Pin
 
+KEPT = "kept.txt"
+"""A file that each resolution has, of the packages that are kept and not asked for by version."""
+
 
 def from_the_known(
     requirements: Sequence[str],
@@ -30,8 +33,8 @@ def from_the_known(
     if new[1:] or not uv.cache or not any((pin.name, pin.version) in offered for pin in keep):
         return None
     with contextlib.suppress(MachineFault, Unbuildable):
-        if new:
-            uv.confirmed.update(locked(new, "--no-deps").pins)
+        if new:  # unlike --no-deps, this has uv fetch what it requires
+            uv.confirmed.update(locked(new, f"--excludes={KEPT}").pins)
         lock = locked(requirements, "--offline")
         if all(
             _is_a_wheel_here(pin)

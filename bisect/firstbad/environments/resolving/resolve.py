@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from firstbad.environments.resolving import build_tools, wheels_only
-from firstbad.environments.resolving.known import from_the_known
+from firstbad.environments.resolving.known import KEPT, from_the_known
 from firstbad.environments.resolving.unbuilt import described
 from firstbad.environments.uv import Cutoffs, Unbuildable, Uv, limits
 from firstbad.model.packages.lock import Lock, Pin, Python, pin_of, read_pylock
@@ -224,12 +224,14 @@ class _Resolution:
         constraints = [*request.constraints, *self.constraints]
         overrides = [line for line in overrides if name_of(line) not in request.pending]
         overrides += [f"{name} @ ./pending/{name}" for name in request.pending]
+        asked = {name_of(line) for line in requirements if version_of(line)}
         files = {
             "uv.toml": described(indexes, (*overrides, *requirements)).as_toml(without=()),
             "wanted.in": "\n".join(requirements),
             "constraints.txt": "\n".join(
                 c for c in constraints if name_of(c) not in request.pending
             ),
+            KEPT: "\n".join(pin.name for pin in request.keep if pin.name not in asked),
             "pylock.toml": header + (kept or "packages = []"),
         }
         for name in request.pending:

@@ -44,7 +44,8 @@ class Commits(Axis):
 
     def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
         candidate = self._placed(candidate)
-        if self._held and (laid := self._laid_over(session, candidate)):
+        laid = self._laid_over(session, candidate) if session.prober.haste.guides else None
+        if laid and self._held:
             probe = transplanted(_on_a_base(session), laid, self._held, role)
             if probe.outcome.testable:
                 self._laid.add(laid)
@@ -133,7 +134,7 @@ class Commits(Axis):
 
     def _laid_over(self, session: Session, candidate: Candidate) -> Candidate | None:
         is_cold = session.judge.habits.is_cold or session.runner.settings.plain
-        if is_cold or not session.prober.haste.guides:
+        if is_cold or session.oracle.compares or not session.prober.only_guides:
             return None
         for built in [*self._builds]:
             if built.version == candidate.version:

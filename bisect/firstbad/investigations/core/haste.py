@@ -80,7 +80,7 @@ class Haste:
         return self.guides and not was_doubted
 
     def _beside(self, trial: Trial, earlier: Sequence[Evidence]) -> Beside:
-        if self.judge.habits.is_cold or self.judge.oracle.compares or trial.afresh:
+        if self.judge.habits.is_cold or self.judge.oracle.compares or trial.afresh or self.like:
             return Beside.NONE
         if trial.control:
             return Beside.A_PASS

@@ -102,7 +102,10 @@ class Judge:
         return self._standing[state]
 
     def decisive(self, entries: Sequence[Entry]) -> Probe:
-        return min(map(self.view, entries), key=lambda probe: weight(probe.outcome))
+        def place(probe: Probe) -> tuple[int, bool]:
+            return weight(probe.outcome), bool(probe.evidence and probe.evidence.is_hasty)
+
+        return min(map(self.view, entries), key=place)
 
     def view(self, entry: Entry) -> Probe:
         """Give an entry its outcome."""

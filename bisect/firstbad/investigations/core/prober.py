@@ -278,7 +278,8 @@ class Prober:
         if run and run.warm and disagree(run, [one for one in earlier if not one.warm]):
             self._distrust(trial, run)
             return self._without_warm_runs(trial, role, more_time)
-        if run and disagree(run, others := [one for one in earlier if one.is_hasty or run.crowded]):
+        others = [one for one in earlier if run and (one.is_hasty or run.crowded)]
+        if run and not self.like and disagree(run, others):
             self._distrust(trial, run if run.is_hasty else others[0])
         probe = Probe(trial.repro.name, trial.candidate, role, Outcome.OTHER, result.cached)
         probe = replace(probe, locked=trial.lock, reason=run.invalid if run else None)

@@ -28,7 +28,7 @@ def for_each_cause(search: BoundarySearch, conclude: Conclude) -> Bisection:
     session = axis.session
     if not session.oracle.takes_whole_runs:
         return conclude(search)
-    axis.expect(upcoming(span, {}))
+    axis.expect(upcoming(span, {}), session.only_guiding())
     axis.take(Try((top,)), Role.SEARCH, session.at_first_sight())
     bad = axis.probe(top)
     if is_in_doubt(session, bad) and (said := vetted(session, bad, _others(search))):

@@ -77,7 +77,7 @@ def with_upgrades(
 
 
 def expect_upgrade(session: Session, result: Explanation) -> None:
-    """While the patch is searched for, have the culprit's next release run, and the newest built."""
+    """Beside the search for a patch, have the culprit's next release run and its newest built."""
     if result.bad and result.bad.locked and not result.causes[1:]:
         _Upgrades(session, result.bad).expect(result.culprits[0].package)
 

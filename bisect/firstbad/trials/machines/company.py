@@ -28,7 +28,9 @@ class Company:
         return is_early or is_likely_to_pass or trial.beside is Beside.ANY
 
     def learn(self, trial: Trial, evidence: Evidence) -> None:
-        if evidence.sandbox is not Sandbox.COPY_ON_WRITE:
+        # A hang in company is waited out twice.
+        may_hang = evidence.timed_out and not self.in_stretches
+        if may_hang or evidence.sandbox is not Sandbox.COPY_ON_WRITE:
             self._alone.add(trial.repro.name)
         if not trial.control:
             self._passing[trial.repro.name] = passed(evidence)

@@ -14,12 +14,14 @@ from dataclasses import dataclass
 from firstbad.model.evidence import Evidence
 from firstbad.model.repro import Repro
 from firstbad.model.trial import Trial
-from firstbad.trials.machines.company import Company
+from firstbad.trials.machines.company import Company, passed
 from firstbad.trials.machines.early import Early, Withdrawn
 
 _BYTES_WITH_TORCH, _BYTES_WITHOUT = 1.5e9, 1e8
 """The guess for each rank, until one has been measured."""
 _MARGIN = 1.25
+_BEYOND_A_FAILURE = 4
+"""A run that gets further than any so far may add gradients and an optimizer's two moments."""
 _OVERBOOKING = 1.25
 """One busy process measures up to 1.2 cores with its helpers, and two must fit on two cores."""
 IDLE = 0.5
@@ -52,6 +54,7 @@ class Gate:
         self._queue: list[Ticket] = []
         self._inside: list[Ticket] = []
         self._measured: dict[str, Need] = {}
+        self._has_passed: set[str] = set()
         self._lately: dict[str, float] = {}
         """The cores of each repro's latest whole run. Its first takes more, as it compiles."""
 
@@ -93,6 +96,7 @@ class Gate:
             known = self._measured.get(trial.repro.name, Need(0, 0))
             need = Need(max(cores, known.cores), max(memory, known.memory))
             self._measured[trial.repro.name] = need
+            self._has_passed |= {trial.repro.name} if passed(evidence) else set()
             if not (accompanied or evidence.warm):
                 self._lately[trial.repro.name] = cores
 
@@ -114,10 +118,12 @@ class Gate:
             return not ticket.early
         tickets = [*self._inside, ticket]
         needs = [self._need(one.trial) for one in tickets]
-        if any(map(self._is_alone, tickets)) or sum(n.memory for n in needs) > self._room.memory:
+        memory = sum(need.memory for need in needs)
+        if any(map(self._is_alone, tickets)) or memory > self._room.memory:
             return False
         if any(one.early for one in tickets):
-            return self._is_worth_the_cores(ticket)
+            memory *= 1 if ticket.trial.repro.name in self._has_passed else _BEYOND_A_FAILURE
+            return memory <= self._room.memory and self._is_worth_the_cores(ticket)
         return sum(need.cores for need in needs) <= self._room.cores * _OVERBOOKING
 
     def _is_worth_the_cores(self, ticket: Ticket) -> bool:
