@@ -1,6 +1,8 @@
 """Each repro of the catalogue ends the same way with the shortcuts as without them."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -15,36 +17,39 @@ from firstbad.oracles.fingerprint import Fingerprint
 pytestmark = pytest.mark.e2e
 
 REPROS = firstbad.list_repros()
+TABLE = (Path(__file__).parents[2] / "results" / "catalog" / "README.md").read_text()
+PUBLISHED = {name: row for row, name in re.findall(r"(?m)^(\| \[`?(\w+).*)", TABLE)}
 
 
-def runs_of(repro, version, count, **options):
-    """Of three runs, the first is fresh, the second leaves parents, and the third is a fork."""
-    with wired("run", options) as parts:
+def plainly(repro, version, home):
+    with wired("run", {"home": home, "plain": True}) as parts:
         release = release_named(version, "--version", parts, repro)
-        session, first = in_a_fitting_setup(
+        return in_a_fitting_setup(
             parts.session(replace(repro, control=())),
             lambda session: dated(session, release, Role.SEARCH),
             lambda probe: probe.outcome.testable,
-        )
-        runs = [first, *(session.prober.again(first) for _ in range(count - 1))]
-        assert not any("warm start" in warning for warning in parts.warnings.given)
-        return runs
+        )[1]
 
 
-@pytest.mark.parametrize("end", ["good", "bad"])
 @pytest.mark.parametrize("repro", [r for r in REPROS if not r.compare], ids=lambda r: r.name)
-def test_the_plain_path_gives_the_same_outcome(home, repro, end):
-    (plain,) = runs_of(repro, getattr(repro, end), 1, home=home, plain=True)
-    assert plain.outcome == {"good": "pass", "bad": "fail"}[end]
-    for quick in runs_of(repro, getattr(repro, end), 3, home=home):
-        assert (quick.outcome, quick.lock, quick.device) == (
-            plain.outcome,
-            plain.lock,
-            plain.device,
-        )
-        assert not quick.cached
-        if plain.witness:
-            assert Fingerprint.of(plain.witness).matches(quick.witness)
+def test_the_plain_path_agrees_at_the_boundary(home, repro):
+    result = firstbad.bisect(repro.name, home=home)
+    last_good, first_bad = PUBLISHED[repro.name].split(" | ")[2:4]
+    assert last_good == result.last_good
+    assert first_bad.removeprefix("one of ").split(", ") == [*result.candidates]
+    assert not any("discarded" in warning for warning in result.warnings)
+    for side in (result.good, result.bad):
+        plain = plainly(repro, side.version, home)
+        runs = [
+            p for p in result.probes if p.subject == side.subject and p.role is not Role.CONTROL
+        ]
+        for quick in runs:
+            assert (quick.outcome, quick.lock, quick.device) == (
+                plain.outcome,
+                plain.lock,
+                plain.device,
+            )
+            assert not plain.witness or Fingerprint.of(plain.witness).matches(quick.witness)
 
 
 @pytest.mark.parametrize("repro", [r for r in REPROS if r.compare], ids=lambda r: r.name)

@@ -1,7 +1,7 @@
 """Decide which shortcuts a run may take. Pure.
 
 A run is hasty if it starts warm or shares the machine. Such a run may steer a search or be a
-repeat. What an answer rests on has also run from a fresh start, and alone.
+repeat. What an answer rests on has a run from a fresh start, and one that was alone.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Haste:
         return replace(trial, warm=warm, brief=brief, guides=guides, beside=beside)
 
     def is_vouched_for(self, subject: str) -> bool:
-        """Whether it has run from a fresh start, and alone, if it has run at all."""
+        """Whether it has had a fresh run and a lone one, if it has had any."""
         runs = self.judge.with_twins(subject)
         return not (runs and (all(run.warm for run in runs) or all(run.crowded for run in runs)))
 

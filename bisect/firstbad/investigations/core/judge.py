@@ -102,8 +102,9 @@ class Judge:
         return self._standing[state]
 
     def decisive(self, entries: Sequence[Entry]) -> Probe:
-        def place(probe: Probe) -> tuple[int, bool]:
-            return weight(probe.outcome), bool(probe.evidence and probe.evidence.is_hasty)
+        def place(probe: Probe) -> tuple[int, bool, bool]:
+            run = probe.evidence
+            return weight(probe.outcome), bool(run and run.warm), bool(run and run.crowded)
 
         return min(map(self.view, entries), key=place)
 

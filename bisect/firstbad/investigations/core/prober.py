@@ -231,11 +231,13 @@ class Prober:
         stored = (entry for entry in entries if entry.probe.cached)
         unsure = [e for e in stored if e.probe.evidence and not e.probe.evidence.inputs_known]
         self.judge.ledger.strike(unsure)
-        hasty = (probe for probe in probes if not self.haste.is_vouched_for(probe.subject))
-        if not unsure and (probe := next(hasty, None)):
-            self.again(probe)
+        if unsure:
             return True
-        return bool(unsure)
+        hasty = [probe for probe in probes if not self.haste.is_vouched_for(probe.subject)]
+        self.runner.expect(self._repeats([(probe, Again(1)) for probe in hasty]))
+        for probe in hasty:
+            self.again(probe)
+        return bool(hasty)
 
     # One run
 

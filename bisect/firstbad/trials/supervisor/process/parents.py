@@ -39,7 +39,7 @@ _ROOM = 3
 """They go unless this many times their own memory is free."""
 _SAVED = ("home", "tmp")
 _PATIENCE = 10.0
-_USES_TORCH = re.compile(r"(?m)^(import|from) (torch|accelerate|transformers|trl|peft)\b")
+_USES_TORCH = re.compile(r"\b(torch|accelerate|transformers|trl|peft)\b")
 
 _kept: dict[str, "Parents"] = {}
 """The one that was used last comes last."""
