@@ -55,6 +55,6 @@ def test_a_planted_change_is_located(compare, torch, wrapper, plant):
 def test_the_same_run_does_not_part_and_keeps_its_numbers(compare, torch):
     result = compare(torch, "fsdp", "nothing")
     assert (result.status, result.first_divergence) == ("same", None)
-    assert {probe.role for probe in result.probes} == {"search", "trace"}
+    assert {probe.role for probe in result.probes} == {"search", "measure"}
     assert len({probe.evidence.output for probe in result.probes}) == 1
     assert len(result.probes[0].evidence.output) == 8

@@ -8,6 +8,7 @@ from uv import find_uv_bin
 import firstbad
 from firstbad import BadInput
 from firstbad.environments.pythons import OWN
+from firstbad.investigations.why import sizes
 
 USES_DEP = "import dep\ndef work(): dep.work()"
 FINE, BROKEN = "def work(): pass", "def work():\n    raise ValueError('the bug')"
@@ -237,3 +238,18 @@ def test_an_error_of_the_isolation_names_the_flag_that_ends_it(lab, cli, monkeyp
 def test_an_error_of_the_programs_own_names_no_flag(lab):
     probe = lab.probe("import os\nos.getenv('NOT_SET_ANYWHERE')\nopen('nowhere.txt')")
     assert (probe.outcome, probe.warnings) == ("fail", ())
+
+
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("name = 'org/big'\nTrainer(model=Auto.from_pretrained(name)).train()", ["org/big"]),
+        ("name = 'org/big'\nname = choose()\nAuto.from_pretrained(name)", []),
+        ("name = 'org'\nname += 'x/big'\nAuto.from_pretrained(name)", []),
+        ("if big:\n    Auto.from_pretrained('org/big')", []),
+        ("model = big and Auto.from_pretrained('org/big')", []),
+        ("model.save_pretrained('out/last')\nAuto.from_pretrained('out/last')", []),
+    ],
+)
+def test_only_a_model_that_is_sure_to_be_loaded_is_asked_about_before_a_run(code, names):
+    assert [*sizes._loaded_by(code)] == names

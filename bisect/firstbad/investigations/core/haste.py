@@ -12,8 +12,10 @@ from firstbad.model.evidence import Ending, Evidence, RankEvidence
 from firstbad.model.probe import Outcome
 from firstbad.model.trial import Beside, Trial
 
-_WORTH_IT, _SHARE = 0.5, 0.25
-"""The seconds of imports that make a warm start pay, and for a guide their share of a run."""
+_WORTH_IT, _WITH_TORCH = 1.0, 0.5
+"""The seconds of imports that make a warm start pay. torch also takes long to end."""
+_SHARE = 0.25
+"""For a guide, their least share of a run."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Haste:
     def allowed(self, trial: Trial) -> Trial:
         """Return the trial with the shortcuts that its next run may take."""
         earlier, guides = self.judge.with_twins(trial.subject), self._may_guide(trial)
-        warm = self._may_be_warm(trial) and self._gains_by_it(earlier, guides)
+        warm = self._may_be_warm(trial) and self._gains_by_it(trial, earlier, guides)
         warm = warm and not (earlier and trial.lock.edits)  # a proof rests on these
         brief = warm and not trial.repro.keep and self._shows_in_the_script()
         beside = self._beside(trial, earlier)
@@ -53,13 +55,14 @@ class Haste:
             return False
         return not (self.judge.habits.is_cold or self.judge.oracle.needs_fresh_starts)
 
-    def _gains_by_it(self, earlier: Sequence[Evidence], guides: bool) -> bool:
+    def _gains_by_it(self, trial: Trial, earlier: Sequence[Evidence], guides: bool) -> bool:
         """A repeat needs a fresh run to be held against. A guide may need one later, at a price."""
+        least = _WITH_TORCH if "torch" in trial.lock.versions else _WORTH_IT
         if guides and not earlier:
             fresh = (run for run in self._runs() if not run.warm)
-            return any(_imports(run) >= max(_WORTH_IT, _SHARE * run.seconds) for run in fresh)
+            return any(_imports(run) >= max(least, _SHARE * run.seconds) for run in fresh)
         fresh = (run for run in earlier if not run.warm)
-        return any(_imports(run) >= _WORTH_IT for run in [*fresh] or self.like)
+        return any(_imports(run) >= least for run in [*fresh] or self.like)
 
     def _shows_in_the_script(self) -> bool:
         """Whether the bug is known for an exception, which nothing at exit can bring or undo."""

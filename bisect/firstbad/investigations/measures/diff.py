@@ -35,11 +35,13 @@ def both_sides(
     A first run compiles, and so cannot be timed. With torch, it is the one that is traced.
     """
     session.begin(_RUN)
-    firsts = [probe(replace(session, traces_torch=True), end) for end in ("good", "bad")]
-    with_torch = (one for one in firsts if one.locked and "torch" in one.locked.versions)
-    traces = [one for one in with_torch if not (one.cached or one.timed_out)]
-    if len(traces) < 2 or any(one.outcome is not Outcome.PASS for one in traces):
-        return [probe(session, end) for end in ("good", "bad")], traces
+    traces = []
+    for end in ("good", "bad"):
+        first = probe(replace(session, traces_torch=True), end)
+        has_torch = first.locked and "torch" in first.locked.versions
+        traces += [first] if has_torch and not (first.cached or first.timed_out) else []
+        if first not in traces or first.outcome is not Outcome.PASS:
+            return [probe(session, "good"), probe(session, "bad")], traces
     session.begin(_PAIR)
     trials = [session.trial(one.candidate, one.locked) for one in traces if one.locked]
     return session.prober.pair_of(trials, timed=True), traces

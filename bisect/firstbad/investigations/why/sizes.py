@@ -170,7 +170,7 @@ def _loaded_by(code: str) -> Iterator[str]:
                         yield name
         for node in nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                value = getattr(statement, "value", None)
+                value = statement.value if isinstance(statement, ast.Assign) else None
                 named[node.id] = value.value if isinstance(value, ast.Constant) else None
         if _MAY_SAVE.search(ast.unparse(statement)):
             return  # a later name may be that of a folder which it has written

@@ -126,7 +126,8 @@ class Local(Machines):
             with self._builder.use(trial.installed, lambda: self._installing(trial, tell)) as built:
                 warm, built.is_exposed = trial.warm and self._keeps_supervisors, True
                 evidence = self._run(job_in(interpreter_in(built, trial), warm), tell, show)
-                built.is_exposed = evidence.sandbox is Sandbox.NONE or bool(trial.rights.writable)
+                is_apart = evidence.sandbox is Sandbox.COPY_ON_WRITE and not trial.rights.writable
+                built.is_exposed = not is_apart
             self._gate.learn(trial, evidence, ticket.accompanied)
         # That one may have taken its cores, or edited a file that the two share.
         if ticket.accompanied and ((evidence.timed_out and self._shares_cores) or built.edited):
