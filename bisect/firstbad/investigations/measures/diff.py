@@ -137,10 +137,10 @@ def _traced(
         return None, Tensors(None, 0, 0, (), note)
     if not (first := _tensors(traced)):
         return None, _NOT_TRACED
-    other = _tensors(trace_of(bad))
-    # A second run shows what is noise. Where the sides agree to the last digit, nothing is.
-    again = other if other == first else _tensors(_with(session, good, Instrument.TRAINING))
+    other = again = _tensors(trace_of(bad))
     tolerance = session.repro.tolerance
+    if other.keys() != first.keys() or first_divergence(first, other, {}, tolerance):
+        again = _tensors(_with(session, good, Instrument.TRAINING))  # to tell what is noise
     found = first_divergence(first, other, again, tolerance)
     return found, tensors_of(first, other, found, first_divergence(first, again, {}, tolerance))
 

@@ -13,6 +13,7 @@ from firstbad.model.probe import Outcome, Probe
 from firstbad.oracles.emulation import kind_of
 from firstbad.oracles.measures.base import Measured
 from firstbad.oracles.measures.choice import measures_in, oracle_for
+from firstbad.oracles.measures.growth import Growth
 from firstbad.oracles.oracle import Sample
 
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 30
@@ -52,6 +53,13 @@ def differences(
         turned = [(own, reference) for reference, own in sample.pairs]
         return sample, replace(sample, runs=sample.references, references=sample.runs, pairs=turned)
 
+    def is_open(oracle: Measured, sample: Sample) -> bool:
+        """A noisy cost that seems unchanged gets half the time. It may then be left unclear."""
+        spent = sum(run.seconds for pair in sample.pairs for run in pair)
+        if isinstance(oracle, Growth) and spent > seconds / 2 and oracle.seems_unchanged(sample):
+            return False
+        return bool(oracle.decide(sample).again)
+
     def a_value_differs() -> bool:
         values = [one for one in oracles if not cost_named(one.name)]
         decided = {one.name: one.decide(sides(one)[0]) for one in values}
@@ -65,7 +73,7 @@ def differences(
             oracles = [one for one in oracles if not one.timed]
         if made >= _FEWEST_PAIRS and time.monotonic() > deadline:
             break
-        if not any(oracle.decide(side).again for oracle in oracles for side in sides(oracle)):
+        if not any(is_open(oracle, side) for oracle in oracles for side in sides(oracle)):
             break
         session.prober.pair(good.subject, bad.subject, timed=True)
     lacks_series = good.evidence.lacks_series or bad.evidence.lacks_series

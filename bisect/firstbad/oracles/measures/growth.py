@@ -61,6 +61,13 @@ class Growth(Measured):
     def ratio(self, sample: Sample) -> float:
         return self.bounds(sample).middle if self._logs(sample) else 1.0
 
+    def seems_unchanged(self, sample: Sample) -> bool:
+        """Whether enough pairs for a pass point to one, however far apart they lie."""
+        logs, limit = self._logs(sample), math.log1p(self.least_growth)
+        if len(logs) < self._needed(Outcome.PASS):
+            return False
+        return max(statistics.fmean(logs), statistics.median(logs)) <= limit
+
     def bounds(self, sample: Sample) -> Interval:
         """Bound its ratio to the reference."""
         noise = self.noise if self.timed else 0.0
