@@ -44,6 +44,6 @@ def _gist(answer: Any) -> str:
     said = [answer["status"]]
     said += [f"{one['package']} {one['first_bad']}" for one in answer.get("culprits", ())]
     said += [one["requirement"] for one in answer.get("cures", ())]
-    said += [one["name"] for one in (answer.get("patch") or {}).get("definitions", ())]
+    said += [one["function"] for one in (answer.get("patch") or {}).get("definitions", ())]
     said += [json.dumps(answer["first_divergence"])] if "first_divergence" in answer else []
     return ", ".join(said)
