@@ -15,6 +15,7 @@ from firstbad.model.packages.candidate import Candidate, WholeEnvironment
 from firstbad.model.packages.lock import Lock, Python
 from firstbad.model.probe import Probe, Role
 from firstbad.model.repro import name_of
+from firstbad.model.trial import Trial
 from firstbad.oracles.symptoms import misses_setuptools
 
 _NAMED_IN_LABEL = 3
@@ -85,6 +86,14 @@ def lock_of(session: Session, side: Side) -> Lock:
     raise Unbuildable(reason or f"No Python at hand is {_admitted(session, side)}")
 
 
+def first_trial_of(session: Session, side: Side) -> Trial | None:
+    """Resolve a bad end on its own Python, for a `Guess`. Raises Unbuildable."""
+    end, minor = WholeEnvironment.named("bad"), side.python_minor or OWN.minor
+    python = next(session.resolver.pythons.choices("", [], minor, fetch=False), OWN)
+    lock = session.resolver.lock(_request(session, side, end, python), end, quiet=True)
+    return session.upcoming(end, lock)
+
+
 def can_be_had(session: Session, side: Side, like: Lock | None = None) -> bool:
     """Whether a side resolves; with `like`, with no more to compile than that lock has."""
     found = next(_locks(session, side, WholeEnvironment.named("good"), OWN.minor, []), None)
@@ -95,21 +104,29 @@ def _admitted(session: Session, side: Side) -> str:
     return ",".join(filter(None, [session.repro.requires_python, side.requires_python]))
 
 
+def _own_dependencies(session: Session, side: Side) -> list[str]:
+    named = set(map(name_of, (*side.requirements, *side.optional)))
+    own = [loosened(r) if name_of(r) in named else r for r in session.repro.dependencies]
+    return [] if side.candidate else own
+
+
+def _request(session: Session, side: Side, end: Candidate, python: Python) -> Request:
+    supplied = session.planner.supplies(python) if end.version == "good" else ()
+    wanted = (*side.requirements, *side.optional, *_own_dependencies(session, side), *supplied)
+    request = Request(wanted, python, side.cutoff, (), session.resolver.torch_backend)
+    # A swap may have put together what refuses each other.
+    return replace(request, overrides=wanted) if side.candidate else request
+
+
 def _locks(
     session: Session, side: Side, end: Candidate, near: int, reasons: list[str]
 ) -> Iterator[tuple[Lock, list[str]]]:
     """Resolve a side on its own Python alone, or else on the nearest that will do."""
     pythons, admitted = session.resolver.pythons, _admitted(session, side)
-    named = set(map(name_of, (*side.requirements, *side.optional)))
-    own = [loosened(r) if name_of(r) in named else r for r in session.repro.dependencies]
-    own = [] if side.candidate else own
+    own = _own_dependencies(session, side)
 
     def on(python: Python) -> list[tuple[Lock, list[str]]]:
-        supplied = session.planner.supplies(python) if end.version == "good" else ()
-        wanted = (*side.requirements, *side.optional, *own, *supplied)
-        request = Request(wanted, python, side.cutoff, (), session.resolver.torch_backend)
-        if side.candidate:  # a swap may have put together what refuses each other
-            request = replace(request, overrides=wanted)
+        request = _request(session, side, end, python)
         try:
             return [_lock_of_side(session, request, own, side, end)]
         except Unbuildable as failure:

@@ -8,6 +8,7 @@ from itertools import chain
 from firstbad.environments.pythons import OWN
 from firstbad.environments.source.builds import uncapped
 from firstbad.investigations.core.needs import is_in_doubt, is_of_the_set_up
+from firstbad.investigations.core.placing import only_built
 from firstbad.investigations.core.planner import pinning
 from firstbad.investigations.core.session import Session
 from firstbad.investigations.core.setups import in_a_fitting_setup
@@ -18,7 +19,7 @@ from firstbad.investigations.mixtures.circumstances import (
     other_pythons,
     other_setups,
 )
-from firstbad.investigations.mixtures.sides import probe_side
+from firstbad.investigations.mixtures.sides import first_trial_of, probe_side
 from firstbad.investigations.why import sizes
 from firstbad.investigations.why.builds import failed_build
 from firstbad.model.basics.text import one_line
@@ -27,6 +28,7 @@ from firstbad.model.trial import Trial
 from firstbad.oracles import symptoms, tests
 from firstbad.oracles.lacks import lacks_an_own_module
 from firstbad.oracles.oracle import Checks
+from firstbad.trials.ahead import Guess
 
 _A_QUARTER = 91
 _QUICK = 5
@@ -126,7 +128,13 @@ def elsewhere(base: Seen) -> Iterator[Seen]:
         )
         if repro.gpus != 0 or session.runner.settings.device != "cuda"
     ]
-    tries += [(session.repro, place) for place in other_pythons(session, base.place, lock)]
+    pythons = [*other_pythons(session, base.place, lock)]
+    tries += [(session.repro, place) for place in pythons]
+
+    def built(place: Place) -> Trial | None:
+        return only_built(first_trial_of(session, place.side))
+
+    session.runner.expect(Guess(p.words, functools.partial(built, p), lasts=True) for p in pythons)
     for repro, place in tries:
         session.notice(f"Trying {place.words}.")
         own = session.fresh(repro).at_first_sight()
