@@ -14,19 +14,17 @@ class Estimate:
         self._starts: list[float] = []
         self._before = 0
         """How many probes the earlier steps took."""
-        self._done = 0
 
     def begin_step(self, step: Step) -> None:
-        self.step, self._before, self._done = step, len(self._starts), len(self._starts)
+        self.step, self._before = step, len(self._starts)
 
     def begin_probe(self) -> None:
-        self._done = len(self._starts)
         self._starts.append(time.monotonic())
 
     def words(self, planned: int | None) -> str:
         """`planned` is what the search under way has left, if that is known."""
         assert self.step
-        step, done = self.step, self._done
+        step, done = self.step, max(self._before, len(self._starts) - 1)  # the latest still runs
         left = max(step.probes - (done - self._before), planned or 1) + step.later
         said = f"Step {step.number} of {step.of}, {step.words}: "
         said += f"{counted(done, 'probe')} done, about {left} left"

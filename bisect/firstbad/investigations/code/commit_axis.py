@@ -46,7 +46,7 @@ class Commits(Axis):
         candidate = self._placed(candidate)
         laid = self._laid_over(session, candidate) if session.prober.haste.guides else None
         if laid and self._held:
-            probe = transplanted(_on_a_base(session), laid, self._held, role)
+            probe = transplanted(session.on_a_base(), laid, self._held, role)
             if probe.outcome.testable:
                 self._laid.add(laid)
                 return probe
@@ -61,7 +61,7 @@ class Commits(Axis):
         if not wheel and is_pure(first):  # a compiler would take every core, and for long
             wheel = self._built(candidate, lambda: None)
         held = self._held or session.planner.first_lock(first)
-        return first_trial(_on_a_base(session), wheel, held) if wheel and held else None
+        return first_trial(session.on_a_base(), wheel, held) if wheel and held else None
 
     def expect(self, chances: Mapping[int, float], variant: Session | None = None) -> None:
         """A trace may change what follows the two ends, so that is all that is run with them."""
@@ -130,7 +130,7 @@ class Commits(Axis):
                 probe = dated(session, candidate, role)
                 self._held = probe.locked
                 return probe
-        return transplanted(_on_a_base(session), candidate, self._held, role)
+        return transplanted(session.on_a_base(), candidate, self._held, role)
 
     def _laid_over(self, session: Session, candidate: Candidate) -> Candidate | None:
         is_cold = session.judge.habits.is_cold or session.runner.settings.plain
@@ -175,7 +175,3 @@ class Commits(Axis):
 
 def _as(wheel: Candidate, commit: Candidate) -> Candidate:
     return replace(wheel, version=commit.version, date=commit.date, position=commit.position)
-
-
-def _on_a_base(session: Session) -> Session:
-    return replace(session, has_a_base=True)

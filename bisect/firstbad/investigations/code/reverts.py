@@ -26,7 +26,7 @@ class Reverts:
 
     def __init__(self, session: Session, good: Probe, bad: Probe, leads: Leads) -> None:
         self._session, self._good, self._bad = session, good, bad
-        self._trying = replace(session.only_guiding(), has_a_base=True)
+        self._trying = session.only_guiding().on_a_base()
         before = traced(session.unmeasured() if session.oracle.compares else session, good)
         self._ran = _as_sets(before.evidence.executed if before.evidence else {}, leads.executed)
         error = leads.failing.error or ""

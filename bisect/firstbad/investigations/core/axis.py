@@ -139,10 +139,10 @@ class TransplantedReleases(Axis):
     has_backports = True
 
     def first_probe(self, session: Session, candidate: Candidate, role: Role) -> Probe:
-        return transplanted(replace(session, has_a_base=True), candidate, self.into, role)
+        return transplanted(session.on_a_base(), candidate, self.into, role)
 
     def first_trial(self, session: Session, candidate: Candidate) -> Trial | None:
-        return first_trial(replace(session, has_a_base=True), candidate, self.into)
+        return first_trial(session.on_a_base(), candidate, self.into)
 
     def marks(self, start: int, stop: int) -> dict[int, Mark]:
         """Also mark the releases between two that have one and the same other error."""

@@ -99,11 +99,13 @@ class BoundarySearch:
             positions = [position for position in positions if position in around]
         return positions
 
+    def _sides(self, found: Conclusion) -> tuple[Probe, Probe]:
+        """Return the last good probe and the first bad one."""
+        return self.axis.probe(found.candidates[0] - 1), self.axis.probe(found.candidates[-1])
+
     def _expect_checks(self, found: Conclusion) -> None:
         if found.status.located and not self._session.oracle.compares:
-            good, bad = (
-                self.axis.probe(at) for at in (found.candidates[0] - 1, found.candidates[-1])
-            )
+            good, bad = self._sides(found)
             expect_swap(self._session, good, bad)
             self._session.prober.expect_control(bad)
 
@@ -142,7 +144,7 @@ class BoundarySearch:
             passing = axis.probe(where(self.seen, Mark.GOOD)[-1])
             session.prober.confirm(_repeated(passing, *_RETRY_PASSING_BAD_END), width=self._width)
         elif found.status.located:
-            self._repeat(axis.probe(found.candidates[0] - 1), axis.probe(found.candidates[-1]))
+            self._repeat(*self._sides(found))
         if probe := next(filter(session.judge.is_flaky, map(axis.probe, axis.probed)), None):
             self.goal = replace(self.goal, flaky=True)
             session.warn(
@@ -167,7 +169,7 @@ class BoundarySearch:
         """Give a doubtful hang at the boundary more time, and say whether it ends."""
         if not found.status.located:
             return False
-        good, bad = self.axis.probe(found.candidates[0] - 1), self.axis.probe(found.candidates[-1])
+        good, bad = self._sides(found)
         if not (good.evidence and bad.timed_out):
             return False
         # The bad end's hang is the user's word, or had more time before it was learned.

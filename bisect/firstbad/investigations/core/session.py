@@ -104,11 +104,9 @@ class Session:
         )
         return replace(trial, only=self.only, on_a_base=self.has_a_base)
 
-    def upcoming(
-        self, candidate: Candidate, lock: Lock | None, instruments: Collection[Instrument] = ()
-    ) -> Trial | None:
+    def upcoming(self, candidate: Candidate, lock: Lock | None) -> Trial | None:
         """Return the trial of its first run, for a `Guess`. None if that has been asked for."""
-        asked = self.prober.upcoming(self.trial(candidate, lock, instruments)) if lock else None
+        asked = self.prober.upcoming(self.trial(candidate, lock)) if lock else None
         return asked if asked and not asked.attempt else None
 
     def in_lock(self, candidate: Candidate, lock: Lock, role: Role, made: str = "given") -> Probe:
@@ -189,6 +187,9 @@ class Session:
     def only_guiding(self) -> Self:
         """Let hasty runs and those with unknown inputs guide. `Prober.doubt` must follow."""
         return replace(self, prober=replace(self.prober, only_guides=True))
+
+    def on_a_base(self) -> Self:
+        return replace(self, has_a_base=True)
 
     def vetted_by(self, vet: Callable[[Trial, Probe], None]) -> Self:
         return replace(self, prober=replace(self.prober, vet=vet))

@@ -96,7 +96,8 @@ class Gate:
             known = self._measured.get(trial.repro.name, Need(0, 0))
             need = Need(max(cores, known.cores), max(memory, known.memory))
             self._measured[trial.repro.name] = need
-            self._has_passed |= {trial.repro.name} if passed(evidence) else set()
+            if passed(evidence):
+                self._has_passed.add(trial.repro.name)
             if not (accompanied or evidence.warm):
                 self._lately[trial.repro.name] = cores
 
